@@ -1,0 +1,19 @@
+"""Who and what a night is about, coded as integers."""
+
+from fairrec_core.data.entities import Catalogue, Role, Users
+from fairrec_core.data.records import Events, Pairs, incidence
+from fairrec_core.data.segments import UNKNOWN, Segments, Slicing
+from fairrec_core.data.vocabulary import Vocabulary
+
+__all__ = [
+    "UNKNOWN",
+    "Catalogue",
+    "Events",
+    "Pairs",
+    "Role",
+    "Segments",
+    "Slicing",
+    "Users",
+    "Vocabulary",
+    "incidence",
+]

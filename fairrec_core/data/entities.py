@@ -1,0 +1,124 @@
+"""The catalogue and the users, each backed by an Arrow table whose row order gives the codes."""
+
+from enum import StrEnum
+from functools import cached_property, reduce
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from fairrec_core.data.records import incidence
+from fairrec_core.data.segments import MAX_SEGMENTS, Segments
+from fairrec_core.data.vocabulary import Vocabulary
+from fairrec_core.errors import InputError, suggest
+
+
+class Role(StrEnum):
+    """What an item is to one night. An item that was never logged has no role."""
+
+    WARM = "warm"
+    COLD_TUNE = "cold_tune"
+    COLD_TEST = "cold_test"
+
+
+class Entities:
+    """An id column, and a string column for each attribute."""
+
+    side: ClassVar[str]
+    reserved: ClassVar[tuple[str, ...]]  # columns that are not attributes
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+        self.ids = Vocabulary(table[f"{self.side}_id"])
+        self._segments: dict[tuple[str, ...], Segments] = {}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def attributes(self) -> list[str]:
+        return [name for name in self.table.column_names if name not in self.reserved]
+
+    def column(self, name: str) -> pa.Array | None:
+        return self.table[name].combine_chunks() if name in self.table.column_names else None
+
+    def take(self, codes: np.ndarray) -> Self:
+        return type(self)(self.table.take(codes))
+
+    def with_columns(self, **columns: pa.Array | np.ndarray) -> Self:
+        return type(self)(pa.table(dict(zip(self.table.column_names, self.table.columns, strict=True)) | columns))
+
+    def segments(self, *attributes: str) -> Segments:
+        """The segments of one attribute, of several crossed, or, with none, a single segment of everyone."""
+        if attributes not in self._segments:
+            parts = [self._segments_of(name) for name in attributes] or [Segments.everything(len(self))]
+            segments = reduce(Segments.cross, parts)
+            if len(segments) > MAX_SEGMENTS:
+                raise InputError(
+                    f"the {self.side} attribute {' × '.join(attributes)} has {len(segments):,} distinct values, and "
+                    f"the limit is {MAX_SEGMENTS}. Group the values into bands, or leave the attribute out."
+                )
+            self._segments[attributes] = segments
+        return self._segments[attributes]
+
+    def _segments_of(self, name: str) -> Segments:
+        if name not in self.attributes:
+            raise InputError(f"the {self.side}s have no attribute {name!r}. {suggest(name, self.attributes)}")
+        return Segments.of(self.column(name))
+
+
+class Users(Entities):
+    """Columns: `user_id`, attributes, and the built-in `taste` and `activity` once histories are known."""
+
+    side = "user"
+    reserved = ("user_id",)
+
+
+class Catalogue(Entities):
+    """Columns: `item_id` and attributes. These are optional:
+
+    categories   list of strings, which is also an attribute
+    role         a `Role`, or null. Without the column every item is warm
+    popularity   θ, the share of users with the item in their history
+    text, numbers, embedding     content: a string, a list of floats with nulls, a list of floats
+    """
+
+    side = "item"
+    reserved = ("item_id", "role", "popularity", "text", "numbers", "embedding", "first_day")
+
+    def has_role(self, role: Role) -> np.ndarray:
+        roles = self.column("role")
+        if roles is None:
+            return np.full(len(self), role == Role.WARM)
+        return pc.equal(roles.cast(pa.string()), role.value).fill_null(False).to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def warm(self) -> np.ndarray:
+        """A mask of the items that training may see. The others are new to the model."""
+        return self.has_role(Role.WARM)
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        shares = self.column("popularity")
+        return np.zeros(len(self)) if shares is None else shares.fill_null(0.0).to_numpy()
+
+    @cached_property
+    def category_shares(self) -> sparse.csr_array:
+        """p(c|i), as items × categories. The row of an item with no category is empty."""
+        lists = self.column("categories")
+        if lists is None:
+            return sparse.csr_array((len(self), 0))
+        names = Vocabulary(pc.unique(lists.flatten()).sort())
+        owners = pc.list_parent_indices(lists).to_numpy()
+        shares = incidence(owners, names.encode(lists.flatten()), (len(self), len(names))).astype(float)
+        counts = np.diff(shares.indptr)
+        shares.data /= np.repeat(counts, counts)
+        return shares
+
+    @cached_property
+    def tie_order(self) -> np.ndarray:
+        """The codes in the order that breaks ties: by a hash of the id, so blind to labels and to row order."""
+        keys = pa.table({"hash": self.ids.hashes, "id": self.ids.ids})
+        return pc.sort_indices(keys, [("hash", "ascending"), ("id", "ascending")]).to_numpy().astype(np.int32)

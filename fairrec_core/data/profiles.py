@@ -1,0 +1,52 @@
+"""What training data says of items and users: popularity, taste, activity and engagement levels."""
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from fairrec_core.data.entities import Catalogue, Users
+
+TASTE_GROUPS = 10
+BUILT_IN_ATTRIBUTES = ("taste", "activity")
+
+
+def with_habits(users: Users, history_size: np.ndarray, mean_popularity: np.ndarray) -> Users:
+    """Add `taste` and `activity`.
+
+    Taste cuts the users who have a history into ten groups of equal count, from niche (G1) to blockbuster (G10).
+    Activity is `heavy` above their mean history size, else `light`.
+    """
+    active = np.flatnonzero(history_size)
+    # Rounded, so that the order in which a mean was summed cannot move a user across a cut.
+    order = active[np.lexsort((users.ids.hashes[active], mean_popularity[active].round(12)))]
+    taste = np.full(len(users), None, object)
+    labels = np.array([f"G{group + 1}" for group in range(TASTE_GROUPS)], object)
+    taste[order] = labels[np.arange(len(order)) * TASTE_GROUPS // max(len(order), 1)]
+    heavy = history_size > history_size.sum() / max(len(active), 1)
+    return users.with_columns(taste=pa.array(taste, pa.string()), activity=np.where(heavy, "heavy", "light"))
+
+
+def with_profiles(users: Users, items: Catalogue, history: sparse.csr_array) -> tuple[Users, Catalogue]:
+    """Add the users' habits and the items' popularity, from a users × items history."""
+    sizes = np.diff(history.indptr)
+    popularity = np.bincount(history.indices, minlength=len(items)) / max(np.count_nonzero(sizes), 1)
+    mean_popularity = history @ popularity / np.maximum(sizes, 1)
+    return with_habits(users, sizes, mean_popularity), items.with_columns(popularity=popularity)
+
+
+def level_edges(engagement: np.ndarray, levels: int) -> list[float]:
+    """The upper edges of all but the last quantile level. Equal edges merge, and no level is empty.
+
+    >>> level_edges(np.array([4.0, 4, 4, 4, 5, 5]), 4)
+    [4.0]
+    """
+    known = engagement[~np.isnan(engagement)]
+    if not known.size:
+        return []
+    edges = np.unique(np.quantile(known, np.arange(1, levels) / levels, method="inverted_cdf"))
+    return edges[edges < known.max()].tolist()
+
+
+def to_levels(engagement: np.ndarray, edges: list[float]) -> np.ndarray:
+    """Levels from 1. A click with no recorded engagement is in the lowest."""
+    return np.searchsorted(edges, np.nan_to_num(engagement, nan=-np.inf), side="left").astype(np.int32) + 1

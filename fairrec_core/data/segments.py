@@ -1,0 +1,110 @@
+"""Groups of items or users, and the attributes that define them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from fairrec_core.data.records import incidence
+from fairrec_core.errors import InputError
+
+UNKNOWN = "unknown"
+CROSS = " × "
+MAX_SEGMENTS = 500
+
+
+@dataclass(frozen=True)
+class Slicing:
+    """Attributes to slice by. Several are crossed, item attributes first. None at all covers everything."""
+
+    item: tuple[str, ...] = ()
+    user: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, by: str | Iterable[str]) -> "Slicing":
+        """
+        >>> Slicing.parse(["user.age", "item.size"]).name
+        'item.size × user.age'
+        """
+        sides: dict[str, list[str]] = {"item": [], "user": []}
+        for name in dict.fromkeys(by.split(CROSS) if isinstance(by, str) else by):
+            side, _, attribute = name.partition(".")
+            if side not in sides or not attribute:
+                raise InputError(f"cannot slice by {name!r}. Write item.ATTRIBUTE or user.ATTRIBUTE.")
+            sides[side].append(attribute)
+        return cls(tuple(sides["item"]), tuple(sides["user"]))
+
+    @property
+    def name(self) -> str | None:
+        return CROSS.join([f"item.{a}" for a in self.item] + [f"user.{a}" for a in self.user]) or None
+
+
+def cross_label(first: str | None, second: str | None) -> str | None:
+    return CROSS.join(part for part in (first, second) if part is not None) or None
+
+
+def is_unknown(segment: str | None) -> bool:
+    return segment is not None and UNKNOWN in segment.split(CROSS)
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Which segments each item or user is in: exactly one, or several for a list such as an item's categories."""
+
+    labels: tuple[str | None, ...]
+    members: sparse.csr_array  # entities × segments
+
+    @classmethod
+    def everything(cls, size: int) -> "Segments":
+        return cls((None,), incidence(np.arange(size), np.zeros(size, np.int32), (size, 1)))
+
+    @classmethod
+    def of(cls, values: pa.Array) -> "Segments":
+        """The segments of a column of strings, or of lists of strings. A missing value is the segment `unknown`."""
+        size, owners = len(values), np.arange(len(values))
+        if pa.types.is_list(values.type):
+            empty = np.flatnonzero(pc.list_value_length(values).fill_null(0).to_numpy() == 0)
+            owners = np.concatenate([pc.list_parent_indices(values).to_numpy(), empty])
+            values = pa.concat_arrays([values.flatten().cast(pa.string()), pa.nulls(len(empty), pa.string())])
+        values = values.cast(pa.string()).fill_null(UNKNOWN)
+        labels = pc.unique(values).sort()
+        codes = pc.index_in(values, value_set=labels).to_numpy()
+        return cls(tuple(labels.to_pylist()), incidence(owners, codes, (size, len(labels))))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def codes(self) -> np.ndarray | None:
+        """Each entity's one segment, or None where some have several."""
+        return self.members.indices if self.members.nnz == self.members.shape[0] else None
+
+    def explode(self, entities: np.ndarray) -> tuple[np.ndarray | slice, np.ndarray]:
+        """One entry for each segment of each of `entities`: an index into `entities`, and the segment."""
+        if self.codes is not None:
+            return slice(None), self.codes[entities]
+        rows = self.members[entities]
+        return np.repeat(np.arange(len(entities)), np.diff(rows.indptr)), rows.indices
+
+    def contains(self, entities: np.ndarray, segments: np.ndarray) -> np.ndarray:
+        if self.codes is not None:
+            return self.codes[entities] == segments
+        return self.members.toarray()[entities, segments]
+
+    def sizes(self, among: np.ndarray | None = None) -> np.ndarray:
+        """How many entities each segment holds, of those in the mask `among`."""
+        members = self.members if among is None else self.members[np.flatnonzero(among)]
+        return np.bincount(members.indices, minlength=len(self))
+
+    def cross(self, other: "Segments") -> "Segments":
+        """The combinations that occur."""
+        entities = np.arange(self.members.shape[0])
+        first_index, first = self.explode(entities)
+        second_index, second = other.explode(entities[first_index])
+        found, codes = np.unique(first[second_index].astype(np.int64) * len(other) + second, return_inverse=True)
+        labels = tuple(cross_label(self.labels[c // len(other)], other.labels[c % len(other)]) for c in found)
+        return Segments(labels, incidence(entities[first_index][second_index], codes, (len(entities), len(labels))))

@@ -1,0 +1,20 @@
+"""The errors that a user can act on."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad data or a bad config. The message says where, what was found and what to do."""
+
+
+def suggest(found: str, valid: Iterable[str]) -> str:
+    """A sentence that names the valid choice nearest to `found`, or lists them all.
+
+    >>> suggest("ndgc@10", ["ndcg@10", "gini"])
+    "Did you mean 'ndcg@10'?"
+    """
+    choices = sorted(valid)
+    if nearest := difflib.get_close_matches(found, choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {', '.join(choices)}." if choices else "There is nothing to choose from."

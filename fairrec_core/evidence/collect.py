@@ -1,0 +1,133 @@
+"""From observations to evidence: which metrics to take by which attributes, and their sums."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from fairrec_core.data import UNKNOWN, Catalogue, Segments, Slicing, Users
+from fairrec_core.data.segments import cross_label
+from fairrec_core.evidence.store import BUCKETS, Evidence, ItemSums, Key
+from fairrec_core.evidence.sums import cell_sums, group_sums
+from fairrec_core.metrics import METRICS, ItemMetric, Metric, Observations, Rows, metric_named
+from fairrec_core.metrics.privacy import Fact
+
+SLOT_COUNTS = "randomized_slots"  # the statistic behind the sample-ratio check; its level is the position
+SHARE, COLD_SHARE, ITEMS, COLD_ITEMS = "share", "cold_share", "items", "cold_items"  # the census
+STANDARD_TAILS = {"mdg_min": (10, 20), "mdg_max": (10,)}
+DIAGNOSTICS = ("pair_tie_rate", "list_tie_rate")
+
+
+class Measure(NamedTuple):
+    metric: str
+    by: Slicing = Slicing()
+
+
+def can_slice(metric: Metric, by: Slicing) -> bool:
+    if isinstance(metric, Fact):
+        return by == Slicing()
+    return metric.by_item != ("never" if by.item else "must")
+
+
+def standard_measures(slicings: Iterable[Slicing], cut_offs: Iterable[int]) -> list[Measure]:
+    """Every registered metric, overall and by each of `slicings` that suits it."""
+    measures, slicings, cut_offs = [], list(dict.fromkeys([Slicing(), *slicings])), list(cut_offs)
+    for family in METRICS.targets:
+        suffix = METRICS[family].suffix
+        numbers = cut_offs if suffix == "@" else STANDARD_TAILS.get(family, (10,))
+        for name in [family] if suffix is None else [f"{family}{suffix}{number}" for number in numbers]:
+            metric = metric_named(name)
+            measures += [Measure(name, by) for by in slicings if can_slice(metric, by) and _is_standard(metric, by)]
+    return measures
+
+
+def _is_standard(metric: Metric, by: Slicing) -> bool:
+    """Leave to the rules the combinations that are many and seldom read."""
+    if metric.name in DIAGNOSTICS:
+        return by == Slicing()
+    if isinstance(metric, ItemMetric):
+        return not by.user and (metric.of_cold_items or "categories" not in by.item)
+    return "categories" not in by.item or metric.is_share
+
+
+def collect(seen: Observations, measures: Iterable[Measure], model: str) -> Evidence:
+    """The sums of every measure that the observations allow."""
+    evidence, measures = Evidence(), list(measures)
+    computed: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Slicing]] = {}
+    metrics = {}
+    for name, by in measures:
+        metric = metric_named(name)
+        if all(getattr(seen, need) is not None for need in metric.needs):
+            metrics[metric.statistics] = metric
+            computed.setdefault((metric.statistics, by.item), []).append(by)
+    for (statistics, item_attributes), slicings in computed.items():
+        metric = metrics[statistics]
+        all_rows = metric.rows(seen, seen.items.segments(*item_attributes))
+        for (statistic, rows), by in product(zip(statistics, all_rows, strict=True), dict.fromkeys(slicings)):
+            _add(evidence, Key(model, statistic, by.name), rows, seen, by, metric.bounds)
+    if seen.slots is not None:
+        for attributes in dict.fromkeys(by.item for _, by in measures if by.item):
+            index, segment = seen.items.segments(*attributes).explode(seen.slots.item)
+            shown, by = seen.slots[index], Slicing(attributes)
+            rows = Rows(shown.user, np.ones(len(shown)), segment, shown.position)
+            _add(evidence, Key(model, SLOT_COUNTS, by.name), rows, seen, by, (0.0, 1.0))
+    return evidence
+
+
+def _add(
+    evidence: Evidence, key: Key, rows: Rows, seen: Observations, by: Slicing, bounds: tuple[float, float] | None
+) -> None:
+    item_groups, user_groups = seen.items.segments(*by.item), seen.users.segments(*by.user)
+    cell = np.zeros(len(rows.user), np.int64) if rows.segment is None else rows.segment.astype(np.int64)
+    if by.user:
+        cell = cell * len(user_groups) + user_groups.explode(rows.user)[1]
+    keys = [key._replace(segment=cross_label(*labels)) for labels in product(item_groups.labels, user_groups.labels)]
+    buckets = seen.users.ids.hashes % BUCKETS
+
+    pooled = cell_sums(cell, rows.user, rows.value, rows.count, buckets, bounds)
+    for index, sums in pooled.items():
+        evidence.cells[keys[index]] = {None: sums}
+    if rows.level is not None:
+        span = int(rows.level.max(initial=0)) + 1
+        if span <= 2:
+            by_level = {index * span + 1: sums for index, sums in pooled.items()}
+        else:
+            by_level = cell_sums(cell * span + rows.level, rows.user, rows.value, rows.count, buckets, bounds)
+        for index, sums in by_level.items():
+            evidence.cells[keys[index // span]][index % span] = sums
+    if rows.item is not None:
+        size = len(seen.items) * BUCKETS
+        slot = cell * size + rows.item.astype(np.int64) * BUCKETS + (buckets[rows.user] if rows.resampled else 0)
+        found, (total, count) = group_sums(slot, len(keys) * size, rows.value, None)
+        for index in pooled:
+            part = slice(*np.searchsorted(found, [index * size, (index + 1) * size]))
+            item, bucket = np.divmod(found[part] % size, BUCKETS)
+            evidence.items[keys[index]] = ItemSums(seen.items.ids.decode(item), bucket, total[part], count[part])
+
+
+def census(items: Catalogue, users: Users, cold: np.ndarray | None, measures: Sequence[Measure]) -> Evidence:
+    """How much of the catalogue and of the users each segment holds. `cold` masks the evaluated cold items.
+
+    Rules take their segments from here and not from tonight's data, so a group that vanishes is noticed.
+    """
+    evidence = Evidence()
+    for by in dict.fromkeys(measure.by for measure in measures):
+        item_groups, user_groups = items.segments(*by.item), users.segments(*by.user)
+        # Taste exists only for those with a history.
+        counted = _known(users.segments("taste")) if "taste" in by.user else np.ones(len(users), bool)
+        user_shares = user_groups.sizes(counted) / max(counted.sum(), 1)
+        populations = {(SHARE, ITEMS): np.ones(len(items), bool)}
+        if cold is not None and cold.any():
+            populations[COLD_SHARE, COLD_ITEMS] = cold
+        for (share, count), among in populations.items():
+            sizes = item_groups.sizes(among)
+            for i, u in product(np.flatnonzero(sizes), np.flatnonzero(user_shares)):
+                segment = cross_label(item_groups.labels[i], user_groups.labels[u])
+                evidence.facts[Key(None, share, by.name, segment)] = float(sizes[i] / among.sum() * user_shares[u])
+                evidence.facts[Key(None, count, by.name, segment)] = float(sizes[i])
+    return evidence
+
+
+def _known(segments: Segments) -> np.ndarray:
+    return np.array([label != UNKNOWN for label in segments.labels], bool)[segments.codes]

@@ -1,0 +1,103 @@
+"""A value with what its interval needs: a jackknife over user buckets, and one worst-case user."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fairrec_core.evidence.store import BUCKETS, Cell
+
+WORST_CASE_FACTOR = 1.5
+POWER_Z = 0.84  # the normal quantile of 80% power
+
+
+class Side(NamedTuple):
+    """What one limit of the interval is built from. The two sides differ in their centre only for tails."""
+
+    centre: float
+    without_bucket: np.ndarray  # the centre again, with each bucket left out in turn
+    with_worst_user: float  # the centre again, with one user added who pulls it to this side
+
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(np.sum((self.without_bucket - self.centre) ** 2)))
+
+    @property
+    def pull(self) -> float:
+        return WORST_CASE_FACTOR * abs(self.with_worst_user - self.centre)
+
+    def reach(self, t: float) -> float:
+        return self.pull + float(np.hypot(self.pull, t * self.error))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """NaN stands for a value or a limit that is undefined."""
+
+    value: float
+    lower: Side
+    upper: Side
+    df: float
+
+    @classmethod
+    def exact(cls, value: float) -> "Estimate":
+        side = Side(value, np.full(BUCKETS, value), value)
+        return cls(value, side, side, np.inf)
+
+    def interval(self, confidence: float) -> tuple[float, float]:
+        """Two one-sided limits, each at `confidence`."""
+        t = stdtrit(self.df, confidence)
+        with np.errstate(invalid="ignore"):
+            return float(self.lower.centre - self.lower.reach(t)), float(self.upper.centre + self.upper.reach(t))
+
+    def growth_to_settle(self, bound: float, confidence: float) -> float:
+        """About how many times today's users would put the whole interval on one side of `bound`."""
+        side, distance = self.upper if bound > self.value else self.lower, abs(bound - self.value)
+        if not distance:
+            return np.inf
+        spread = (stdtrit(self.df, confidence) + POWER_Z) * side.error
+        return float((spread**2 + 2 * (side.pull + abs(side.centre - self.value)) * distance) / distance**2)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return self._against(other, operator.sub)
+
+    def __truediv__(self, other: "Estimate") -> "Estimate":
+        """The ratio of two values that cannot be negative."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self._against(other, np.divide)
+
+    def _against(self, other: "Estimate", combine: Callable[[Any, Any], Any]) -> "Estimate":
+        lower = Side(*map(combine, self.lower, other.upper))
+        upper = Side(*map(combine, self.upper, other.lower))
+        return Estimate(float(combine(self.value, other.value)), lower, upper, min(self.df, other.df))
+
+
+def degrees_of_freedom(counts: np.ndarray) -> float:
+    """From the counts per bucket, in the last axis: the least over all cells."""
+    return max(1.0, float(np.min(counts.sum(axis=-1) ** 2 / (counts**2).sum(axis=-1))) - 1)
+
+
+def of_means(cells: Sequence[Sequence[Cell]], finish: Callable[[Sequence[np.ndarray]], np.ndarray]) -> Estimate:
+    """The mean over levels of `finish`. `cells` holds, for each statistic, a cell for each level."""
+    sums = Cell(*np.moveaxis(np.array(cells), 2, 0))  # each: statistics × levels × buckets
+    with np.errstate(divide="ignore", invalid="ignore"):
+        total, count = sums.total.sum(axis=-1), sums.count.sum(axis=-1)
+        means = total / count
+        value = float(finish(list(means)).mean())
+        others = count[..., None] - sums.count
+        left = np.where(others > 0, (total[..., None] - sums.total) / others, np.nan)
+        lowest, highest = sums.lowest.min(axis=-1), sums.highest.max(axis=-1)
+        without_bucket = finish(list(np.clip(left, lowest[..., None], highest[..., None]))).mean(axis=0)
+
+        step = 1 / (count**2 / sums.count_squares.sum(axis=-1) + 1)
+        up, down = means + step * (highest - means), means + step * (lowest - means)
+        alone = np.eye(len(means), dtype=bool)[..., None]
+        rising = np.array(
+            [finish(list(np.where(a, up, means))) >= finish(list(np.where(a, down, means))) for a in alone]
+        )
+        raised, lowered = (finish(list(np.where(rising, a, b))).mean() for a, b in ((up, down), (down, up)))
+        df = degrees_of_freedom(sums.count)
+    return Estimate(value, Side(value, without_bucket, lowered), Side(value, without_bucket, raised), df)

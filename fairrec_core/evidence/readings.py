@@ -1,0 +1,109 @@
+"""Reads a metric's value off the evidence: for one segment, or as the rows of the `metrics` table."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairrec_core.evidence.collect import COLD_ITEMS, ITEMS, Measure
+from fairrec_core.evidence.estimate import Estimate, of_means
+from fairrec_core.evidence.store import Evidence, Key
+from fairrec_core.evidence.tails import of_items
+from fairrec_core.metrics import ItemMetric, Metric, metric_named
+from fairrec_core.metrics.privacy import Fact
+
+
+@dataclass(frozen=True)
+class Reading:
+    estimate: Estimate
+    raw: float = math.nan  # without the cap on one user's weight, as the papers define it
+    n: int = 0
+    users: int = 0
+    left_out: int = 0
+
+
+@dataclass(frozen=True)
+class MetricRow:
+    """`attribute`, `segment` and `level` are None where the row covers everything."""
+
+    model: str
+    metric: str
+    attribute: str | None
+    segment: str | None
+    level: int | None
+    value: float | None
+    raw: float | None
+    low: float | None
+    high: float | None
+    n: int
+    users: int
+
+
+def defined(number: float) -> float | None:
+    return float(number) if math.isfinite(number) else None
+
+
+def levels_of(evidence: Evidence, model: str, metric: Metric, attribute: str | None) -> list[int]:
+    """The engagement levels that occur in any segment."""
+    wanted = (model, *metric.statistics[:1], attribute)
+    found = {level for key, levels in evidence.cells.items() if key[:3] == wanted for level in levels}
+    return sorted(level for level in found if level is not None)
+
+
+def segments_of(evidence: Evidence, model: str, metric: Metric, attribute: str | None) -> list[str | None]:
+    return evidence.segments(model, metric.name if isinstance(metric, Fact) else metric.statistics[0], attribute)
+
+
+def read(
+    evidence: Evidence,
+    model: str,
+    metric: Metric,
+    attribute: str | None = None,
+    segment: str | None = None,
+    level: int | None = None,
+) -> Reading:
+    """One segment's value, at one level or averaged over all. It is NaN if a level, or all evidence, is missing."""
+    if isinstance(metric, Fact):
+        value = evidence.facts.get(Key(model, metric.name), math.nan)
+        return Reading(Estimate.exact(value), value)
+    keys = [Key(model, statistic, attribute, segment) for statistic in metric.statistics]
+    cells = [evidence.cells.get(key, {}) for key in keys]
+    if level not in cells[0]:
+        return Reading(Estimate.exact(math.nan))
+    pooled = cells[0][level]
+    n, users, left_out = (int(sums.sum()) for sums in (pooled.raw_count, pooled.users, pooled.left_out))
+    levels: list[int | None] = [level] if level else [*levels_of(evidence, model, metric, attribute)] or [None]
+
+    if not n or any(one not in cell for cell in cells for one in levels):
+        estimate, raw = Estimate.exact(math.nan), math.nan
+    elif isinstance(metric, ItemMetric):
+        size = evidence.facts.get(Key(None, COLD_ITEMS if metric.of_cold_items else ITEMS, attribute, segment))
+        estimate = (
+            Estimate.exact(math.nan) if size is None else of_items(metric, evidence.items[keys[0]], pooled, int(size))
+        )
+        raw = estimate.value
+    else:
+        chosen = [[cell[one] for one in levels] for cell in cells]
+        estimate = of_means(chosen, metric.finish)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            raw_means = [np.array([c.raw_total.sum() / c.raw_count.sum() for c in row]) for row in chosen]
+            raw = float(metric.finish(raw_means).mean())
+    return Reading(estimate, raw, n, users, left_out)
+
+
+def metric_rows(evidence: Evidence, measures: Iterable[Measure], confidence: float = 0.95) -> list[MetricRow]:
+    """A row for each model, measure and segment with evidence, and for each level where there are several."""
+    rows, measures = [], list(dict.fromkeys(measures))
+    for model in evidence.models:
+        for name, by in measures:
+            metric = metric_named(name)
+            levels = levels_of(evidence, model, metric, by.name)
+            for segment in segments_of(evidence, model, metric, by.name):
+                for level in [None, *levels] if len(levels) > 1 else [None]:
+                    reading = read(evidence, model, metric, by.name, segment, level)
+                    limits = (math.nan, math.nan) if metric.is_exact else reading.estimate.interval(confidence)
+                    value, raw, low, high = map(defined, (reading.estimate.value, reading.raw, *limits))
+                    where = (model, name, by.name, segment, level)
+                    rows.append(MetricRow(*where, value, raw, low, high, reading.n, reading.users))
+    return rows

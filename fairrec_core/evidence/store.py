@@ -1,0 +1,73 @@
+"""The sums that a verdict rests on. They hold no user id."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+BUCKETS = 256
+CANDIDATE, CHAMPION, BASELINE = "candidate", "champion", "baseline"
+
+
+class Key(NamedTuple):
+    model: str | None  # None for the census, which no model changes
+    statistic: str
+    attribute: str | None = None
+    segment: str | None = None
+
+
+class Cell(NamedTuple):
+    """The sums of one mean, each with an entry per bucket. s and n are one user's capped sum and count."""
+
+    total: np.ndarray  # Σs
+    count: np.ndarray  # Σn
+    count_squares: np.ndarray  # Σn²
+    users: np.ndarray
+    raw_total: np.ndarray  # without the cap
+    raw_count: np.ndarray
+    left_out: np.ndarray  # rows that gave no value
+    lowest: np.ndarray  # of one row's value, and +inf in a bucket without any
+    highest: np.ndarray
+
+
+class ItemSums(NamedTuple):
+    """Sums for each item and bucket that has rows."""
+
+    item: pa.Array
+    bucket: np.ndarray
+    total: np.ndarray
+    count: np.ndarray
+
+
+@dataclass
+class Evidence:
+    cells: dict[Key, dict[int | None, Cell]] = field(default_factory=dict)  # by level; None pools the levels
+    items: dict[Key, ItemSums] = field(default_factory=dict)
+    facts: dict[Key, float] = field(default_factory=dict)  # the census, and what models state about themselves
+
+    def __or__(self, other: "Evidence") -> "Evidence":
+        """The evidence of other models or statistics, side by side."""
+        return Evidence(self.cells | other.cells, self.items | other.items, self.facts | other.facts)
+
+    @classmethod
+    def of_facts(cls, model: str, facts: Mapping[str, float]) -> "Evidence":
+        return cls(facts={Key(model, name): value for name, value in facts.items()})
+
+    @property
+    def models(self) -> list[str]:
+        found = {key.model for key in (*self.cells, *self.facts)}
+        return sorted((model for model in found if model), key=lambda model: (model != CANDIDATE, model))
+
+    def segments(self, model: str | None, statistic: str, attribute: str | None) -> list[str | None]:
+        """The segments that have sums or, for a fact, a value."""
+        keys = (key for key in (*self.cells, *self.facts) if key[:3] == (model, statistic, attribute))
+        return sorted((key.segment for key in keys), key=_natural_order)
+
+
+def _natural_order(segment: str | None) -> tuple[str, int, str]:
+    """G2 comes before G10."""
+    label = segment or ""
+    stem = label.rstrip("0123456789")
+    return stem, len(label), label

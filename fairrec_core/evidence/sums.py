@@ -1,0 +1,51 @@
+"""Sums rows per user, caps each user's weight, and sums the users per bucket."""
+
+import numpy as np
+
+from fairrec_core.evidence.store import BUCKETS, Cell
+
+USER_CAP = 10  # no user weighs more in a cell than this many rows, so that no bot decides a verdict
+
+
+def group_sums(keys: np.ndarray, space: int, *weights: np.ndarray | None) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The distinct keys, each below `space`, and the sum of each of `weights` per key. None counts the rows."""
+    if space > 4 * len(keys) + 65_536:
+        found, keys = np.unique(keys, return_inverse=True)
+        return found, [np.bincount(keys, weight, len(found)) for weight in weights]
+    counts = np.bincount(keys, minlength=space)
+    found = np.flatnonzero(counts)
+    return found, [(counts if weight is None else np.bincount(keys, weight, space))[found] for weight in weights]
+
+
+def cell_sums(
+    cell: np.ndarray,
+    user: np.ndarray,
+    value: np.ndarray,
+    count: np.ndarray | None,
+    buckets: np.ndarray,
+    bounds: tuple[float, float] | None,
+) -> dict[int, Cell]:
+    """The sums of each cell that has rows. `buckets` holds every user's bucket."""
+    cells = int(cell.max(initial=-1)) + 1
+    cell, size = cell.astype(np.int64, copy=False), cells * BUCKETS
+    missing = np.isnan(value)
+    left_out = np.bincount(cell[missing] * BUCKETS + buckets[user[missing]], minlength=size)
+    if missing.any():
+        cell, user, value = cell[~missing], user[~missing], value[~missing]
+        count = None if count is None else count[~missing]
+
+    found, (total, rows) = group_sums(cell * len(buckets) + user, cells * len(buckets), value, count)
+    slot = found // len(buckets) * BUCKETS + buckets[found % len(buckets)]
+    capped = np.minimum(rows, USER_CAP)
+    sums = [np.bincount(slot, w, size) for w in (total * capped / rows, capped, capped**2, None, total, rows)]
+
+    lowest, highest = np.full(size, np.inf), np.full(size, -np.inf)
+    if bounds is None:
+        row_slot, per_row = cell * BUCKETS + buckets[user], value if count is None else value / count
+        np.minimum.at(lowest, row_slot, per_row)
+        np.maximum.at(highest, row_slot, per_row)
+    else:
+        lowest[slot], highest[slot] = bounds
+    table = np.stack([*sums, left_out, lowest, highest]).reshape(len(Cell._fields), cells, BUCKETS)
+    used = np.flatnonzero((sums[-1] + left_out).reshape(cells, BUCKETS).any(axis=1))
+    return {int(index): Cell(*table[:, index]) for index in used}

@@ -1,0 +1,85 @@
+"""Turns a rule's readings into comparisons with its bound."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import permutations
+from typing import NamedTuple
+
+from fairrec_core.evidence import Estimate, Reading
+from fairrec_core.evidence.readings import defined
+from fairrec_core.gate.outcomes import Check, Outcome
+from fairrec_core.gate.rules import Rule
+from fairrec_core.metrics import metric_named
+
+Readings = Mapping[tuple[str | None, int | None], Reading]  # by segment and level
+TOO_CLOSE = 100  # times today's users
+ROUNDING = 1e-12  # bounds are inclusive, and 0.8 - 0.75 is a hair above 0.05 in floating point
+
+
+class Comparison(NamedTuple):
+    kind: str
+    estimate: Estimate
+    readings: tuple[Reading, ...]
+    segment: str | None
+    level: int | None
+    other_segment: str | None = None
+
+
+def _comparisons(rule: Rule, candidate: Readings, rival: Readings) -> Iterator[Comparison]:
+    for kind in rule.bounds:
+        if kind in ("min", "max"):
+            yield from (Comparison(kind, own.estimate, (own,), *where) for where, own in candidate.items())
+        elif kind == "max_drop":
+            for where, own in candidate.items():
+                higher = metric_named(rule.metric).better == "higher"
+                drop = rival[where].estimate - own.estimate if higher else own.estimate - rival[where].estimate
+                yield Comparison(kind, drop, (own, rival[where]), *where)
+        else:
+            for ((segment, level), own), ((other, other_level), theirs) in permutations(candidate.items(), 2):
+                # A ratio over zero is far above any bound, and its mirror image decides.
+                over_zero = kind == "min_ratio" and theirs.estimate.value == 0 < own.estimate.value
+                if level == other_level and not over_zero:
+                    estimate = own.estimate - theirs.estimate if kind == "max_gap" else own.estimate / theirs.estimate
+                    yield Comparison(kind, estimate, (own, theirs), segment, level, other)
+
+
+def run_checks(rule: Rule, candidate: Readings, rival: Readings, confidence: float) -> list[Check]:
+    """A pass needs every check to pass, so each gets the full error rate. A fail needs one, so they share it."""
+    comparisons = list(_comparisons(rule, candidate, rival))
+    fail_confidence = 1 - (1 - confidence) / max(len(comparisons), 1)
+    return [_check(rule, comparison, confidence, fail_confidence) for comparison in comparisons]
+
+
+def _check(rule: Rule, comparison: Comparison, confidence: float, fail_confidence: float) -> Check:
+    estimate, bound = comparison.estimate, rule.bounds[comparison.kind]
+    at_least = comparison.kind in ("min", "min_ratio")
+    low, high = estimate.interval(confidence)
+    passing, failing = (low, high), estimate.interval(fail_confidence)
+    if rule.evidence == "point":
+        passing = failing = (estimate.value, estimate.value)
+    if passing[0] >= bound - ROUNDING if at_least else passing[1] <= bound + ROUNDING:
+        outcome = Outcome.PASS
+    elif failing[1] < bound if at_least else failing[0] > bound:
+        outcome = Outcome.FAIL
+    else:
+        outcome = Outcome.INCONCLUSIVE
+
+    users, more_users = min(reading.users for reading in comparison.readings), None
+    if outcome == Outcome.INCONCLUSIVE:
+        inside = estimate.value >= bound if at_least else estimate.value <= bound
+        growth = estimate.growth_to_settle(bound, confidence if inside else fail_confidence)
+        if growth <= TOO_CLOSE:
+            more_users = max(1, math.ceil((growth - 1) * users))
+    return Check(
+        outcome,
+        comparison.kind,
+        "at least" if at_least else "at most",
+        bound,
+        *map(defined, (estimate.value, low, high)),
+        segment=comparison.segment,
+        other_segment=comparison.other_segment,
+        level=comparison.level,
+        compared=tuple(defined(reading.estimate.value) for reading in comparison.readings),
+        users=users,
+        more_users=more_users,
+    )

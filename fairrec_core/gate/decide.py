@@ -1,0 +1,157 @@
+"""The verdict. Missing or broken evidence is inconclusive, and never a pass."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from fairrec_core.data import Slicing
+from fairrec_core.data.segments import is_unknown
+from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, Evidence, read
+from fairrec_core.evidence.collect import COLD_SHARE, SHARE
+from fairrec_core.evidence.readings import levels_of, segments_of
+from fairrec_core.evidence.store import Key
+from fairrec_core.gate.checks import Readings, run_checks
+from fairrec_core.gate.explain import MODEL_NAMES, explain, place
+from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
+from fairrec_core.gate.randomization import ALARM, sample_ratio_p
+from fairrec_core.gate.rules import Gate, Rule
+from fairrec_core.metrics import ItemMetric, Metric, metric_named
+from fairrec_core.metrics.privacy import Fact
+
+MIN_USERS = 10
+NEEDS = {
+    "pairs": "randomized pairs",
+    "lists": "recommendation lists",
+    "truth": "held-out clicks",
+    "history": "user histories",
+    "categories": "item categories",
+    "cold_lists": "a ranking of new items",
+    "cold_truth": "clicks on new items",
+    "new_items": "new items",
+    "predictions": "predicted ratings",
+}
+
+
+def decide(
+    gate: Gate, evidence: Evidence, *, refused: Mapping[str, str] | None = None, observational: bool = False
+) -> Verdict:
+    """Judge the candidate. `refused` maps a model that must not be compared with to the reason why.
+
+    `observational` says that the pairs come from ordinary traffic, and labels every result that rests on them.
+    """
+    results = [_judge(rule, gate, evidence, refused or {}) for rule in gate.rules]
+    if observational:
+        label = " The pairs are observational, so what users were shown biases them."
+        results = [replace(r, reason=r.reason + label) if _uses_pairs(r.metric) else r for r in results]
+    blocking = [result.outcome for result in results if result.blocking]
+    return Verdict(
+        Outcome.worst(blocking) if blocking else None, tuple(results), gate.mode == "enforce", _warnings(gate)
+    )
+
+
+def _uses_pairs(metric: str) -> bool:
+    return "pairs" in metric_named(metric).needs
+
+
+def _warnings(gate: Gate) -> tuple[str, ...]:
+    blocking, warnings = [rule for rule in gate.rules if rule.severity == "block"], []
+    if blocking and not any(rule.guards_accuracy for rule in blocking):
+        warnings.append("No blocking rule guards accuracy, and a coin flip is fair by almost every metric.")
+    if any(rule.evidence == "point" for rule in blocking):
+        warnings.append("A rule is judged on its value alone, so this verdict carries no promise of an error rate.")
+    return tuple(warnings)
+
+
+def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str]) -> RuleResult:
+    metric, attribute = metric_named(rule.metric), rule.slicing.name
+    covered, not_covered = _coverage(rule, gate, metric, evidence)
+    against: str | None = rule.against
+    if against == CHAMPION and CHAMPION not in evidence.models and CHAMPION not in refused:
+        against = BASELINE
+
+    def result(
+        outcome: Outcome, reason: str, decisive: Check | None = None, checks: Sequence[Check] = ()
+    ) -> RuleResult:
+        if not_covered:
+            shown = ", ".join(not_covered[:5]) + (f" and {len(not_covered) - 5} more" if len(not_covered) > 5 else "")
+            reason += f" Too small to be covered: {shown}."
+        head = (rule.label, rule.metric, attribute, outcome, rule.severity == "block", reason)
+        return RuleResult(*head, decisive, tuple(checks), against, not_covered)
+
+    models = [CANDIDATE, against] if against else [CANDIDATE]
+    for model in models:
+        if problem := refused.get(model) or _broken_evidence(rule, gate, metric, evidence, model):
+            return result(Outcome.INCONCLUSIVE, f"{rule.metric} cannot be judged: {problem}.")
+    if len(covered) < (2 if rule.max_gap is not None or rule.min_ratio is not None else 1):
+        found = f"only {covered[0]}" if covered else "none"
+        return result(
+            Outcome.INCONCLUSIVE, f"{rule.metric} needs more segments of {attribute}; the rule covers {found}."
+        )
+
+    levels = (levels_of(evidence, CANDIDATE, metric, attribute) if rule.per_level else []) or [None]
+    cells = [(segment, level) for segment in covered for level in levels]
+    readings = [{cell: read(evidence, model, metric, attribute, *cell) for cell in cells} for model in models]
+    thin = {cell: problem for cell in cells for own in readings if (problem := _too_thin(rule, metric, own, cell))}
+    solid = [{cell: reading for cell, reading in own.items() if cell not in thin} for own in readings]
+    checks = run_checks(rule, solid[0], solid[-1], gate.confidence)
+
+    # A segment that cannot be judged does not excuse one that clearly fails.
+    if thin and not any(check.outcome == Outcome.FAIL for check in checks):
+        more = f", and {len(thin) - 1} more segments lack evidence too" if len(thin) > 1 else ""
+        return result(Outcome.INCONCLUSIVE, f"{next(iter(thin.values()))}{more}.", checks=checks)
+    outcome = Outcome.worst(check.outcome for check in checks)
+    decisive = min((check for check in checks if check.outcome == outcome), key=lambda check: check.slack)
+    return result(outcome, explain(rule, decisive, against), decisive, checks)
+
+
+def _coverage(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence) -> tuple[list[str | None], tuple[str, ...]]:
+    """The segments that the rule covers, and those that it leaves out."""
+    attribute = rule.slicing.name
+    if attribute is None:
+        return [None], ()
+    statistic = COLD_SHARE if isinstance(metric, ItemMetric) and metric.of_cold_items else SHARE
+    least = gate.min_share if rule.min_share is None else rule.min_share
+    known = evidence.segments(None, statistic, attribute)
+    large = [segment for segment in known if evidence.facts[Key(None, statistic, attribute, segment)] >= least]
+    covered = list(dict.fromkeys([*large, *rule.segments]))
+    return covered, tuple(str(segment) for segment in known if segment not in covered)
+
+
+def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence, model: str) -> str | None:
+    attribute = rule.slicing.name
+    segments = segments_of(evidence, model, metric, attribute)
+    if not segments:
+        needs = " and ".join(NEEDS.get(need, need) for need in metric.needs) or "a model that states it"
+        whose = f" for {MODEL_NAMES[model]}" if model in MODEL_NAMES else ""
+        return f"there is no evidence{whose}, as it needs {needs}"
+    if isinstance(metric, Fact):
+        return None
+    allowed = gate.max_unknown if rule.max_unknown is None else rule.max_unknown
+    cells = {
+        segment: evidence.cells[Key(model, metric.statistics[0], attribute, segment)][None] for segment in segments
+    }
+    weights = {segment: (c.raw_total if metric.is_share else c.raw_count).sum() for segment, c in cells.items()}
+    unknown = sum(weight for segment, weight in weights.items() if is_unknown(segment))
+    if unknown > allowed * sum(weights.values()):
+        share = unknown / sum(weights.values())
+        return f"{attribute} is missing for {share:.0%} of the evidence, above max_unknown ({allowed:.0%})"
+    left_out, used = (sum(getattr(c, name).sum() for c in cells.values()) for name in ("left_out", "raw_count"))
+    if left_out > allowed * (left_out + used):
+        share = left_out / (left_out + used)
+        return f"it had to leave out {share:.0%} of the evidence, above max_unknown ({allowed:.0%})"
+    if _uses_pairs(rule.metric):
+        by_item = Slicing(rule.slicing.item).name
+        p = sample_ratio_p(evidence, by_item)
+        if p is not None and p < ALARM:
+            return f"the randomization is broken, as an item's slot depends on {by_item} (sample-ratio p = {p:.1g})"
+    return None
+
+
+def _too_thin(rule: Rule, metric: Metric, readings: Readings, cell: tuple[str | None, int | None]) -> str | None:
+    reading, where = readings[cell], place(rule, *cell)
+    if not isinstance(metric, Fact) and reading.users < MIN_USERS:
+        found = f"only {reading.users} users" if reading.users else "no evidence"
+        return f"{rule.metric} has {found}{where}, and at least {MIN_USERS} users are needed"
+    if math.isnan(reading.estimate.value):
+        return f"{rule.metric} is undefined{where}, as part of its evidence, such as an engagement level, is empty"
+    return None

@@ -1,0 +1,82 @@
+"""What the gate returns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+
+class Outcome(StrEnum):
+    """From best to worst."""
+
+    PASS = "pass"
+    INCONCLUSIVE = "inconclusive"
+    FAIL = "fail"
+
+    @classmethod
+    def worst(cls, outcomes: Iterable["Outcome"]) -> "Outcome":
+        return max(outcomes, key=list(cls).index)
+
+
+EXIT_CODES = {Outcome.PASS: 0, Outcome.FAIL: 3, Outcome.INCONCLUSIVE: 4}
+
+
+@dataclass(frozen=True)
+class Check:
+    """One comparison of a value, a gap, a ratio or a drop with its bound."""
+
+    outcome: Outcome
+    kind: str  # the bound's key in the rule
+    limit: Literal["at most", "at least"]
+    bound: float
+    value: float | None
+    low: float | None
+    high: float | None
+    segment: str | None = None
+    other_segment: str | None = None  # of a gap or a ratio
+    level: int | None = None
+    compared: tuple[float | None, ...] = ()  # the two values behind a gap, a ratio or a drop
+    users: int = 0  # of the smaller segment
+    more_users: int | None = None  # about how many more would settle it; None if settled or too close to call
+
+    @property
+    def slack(self) -> float:
+        """How far the value lies inside the bound. It is negative outside, and -inf for an undefined value."""
+        if self.value is None:
+            return float("-inf")
+        return self.bound - self.value if self.limit == "at most" else self.value - self.bound
+
+
+@dataclass(frozen=True)
+class RuleResult:
+    rule: str  # its label
+    metric: str
+    attribute: str | None
+    outcome: Outcome
+    blocking: bool
+    reason: str
+    decisive: Check | None  # the check that the reason tells of; None where the evidence did not allow any
+    checks: tuple[Check, ...] = ()
+    against: str | None = None  # the model really compared with
+    not_covered: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome | None  # None without blocking rules. In observe mode, what it would have been
+    results: tuple[RuleResult, ...] = ()
+    enforced: bool = True
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def promotes(self) -> bool:
+        return self.enforced and self.outcome == Outcome.PASS
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.outcome] if self.enforced and self.outcome else 0
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it did not pass: the sentences of the blocking rules in the way."""
+        return [result.reason for result in self.results if result.blocking and result.outcome != Outcome.PASS]

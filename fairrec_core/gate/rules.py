@@ -1,0 +1,118 @@
+"""The `gate:` section of a config."""
+
+import hashlib
+import json
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from fairrec_core.data import Slicing
+from fairrec_core.evidence import Measure
+from fairrec_core.evidence.collect import can_slice
+from fairrec_core.metrics import metric_named
+from fairrec_core.settings import Settings
+
+BOUNDS = ("min", "max", "max_gap", "min_ratio", "max_drop")
+
+
+class Rule(Settings):
+    """One metric and one bound, or `min` and `max` together. Bounds are absolute and inclusive."""
+
+    metric: str
+    by: tuple[str, ...] = ()
+    min: float | None = None
+    max: float | None = None
+    max_gap: float | None = Field(None, ge=0)
+    min_ratio: float | None = Field(None, gt=0, le=1)
+    max_drop: float | None = None  # below 0 it demands an improvement
+    against: Literal["champion", "baseline"] | None = None
+    severity: Literal["block", "warn"] = "block"
+    evidence: Literal["interval", "point"] = "interval"
+    per_level: bool = False
+    segments: tuple[str, ...] = ()  # covered however small they are
+    min_share: float | None = Field(None, ge=0, le=1)  # these two override the gate's
+    max_unknown: float | None = Field(None, ge=0, le=1)
+
+    @field_validator("by", "segments", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return (given,) if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        metric, by, bounds = metric_named(self.metric), self.slicing, tuple(self.bounds)
+        if len(bounds) != 1 and bounds != ("min", "max"):
+            raise ValueError(f"a rule needs exactly one of {', '.join(BOUNDS)} (or min with max), not {len(bounds)}.")
+        problems = {
+            "only describes the data, so no rule can use it.": not metric.gates,
+            f"cannot be sliced by {by.name}. Slice it another way, or drop `by`.": by.name
+            and not can_slice(metric, by)
+            and (by.item or metric.by_item != "must"),
+            "compares groups of items. Add `by: item.ATTRIBUTE`.": metric.by_item == "must" and not by.item,
+            "needs `by` to compare or name segments.": not by.name
+            and (self.max_gap is not None or self.min_ratio is not None or self.segments),
+            "can be negative, so a ratio means nothing. Use max_gap.": self.min_ratio is not None and metric.signed,
+            "needs max_drop and `against` (champion or baseline) together.": (self.max_drop is None)
+            != (self.against is None),
+            "has no better direction, so it cannot drop.": self.max_drop is not None and metric.better is None,
+            "has no engagement levels. Drop per_level.": self.per_level and "pairs" not in metric.needs,
+            "has min above max. Swap them.": self.min is not None and self.max is not None and self.min > self.max,
+        }
+        for problem, found in problems.items():
+            if found:
+                raise ValueError(f"the rule on {self.metric} {problem}")
+        return self
+
+    @property
+    def slicing(self) -> Slicing:
+        return Slicing.parse(self.by)
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in BOUNDS if getattr(self, name) is not None}
+
+    @property
+    def label(self) -> str:
+        """
+        >>> Rule(metric="ndcg@10", against="champion", max_drop=0.01).label
+        'ndcg@10: max_drop 0.01 against champion'
+        """
+        by = f" by {self.slicing.name}" if self.by else ""
+        bounds = ", ".join(f"{name} {bound:g}" for name, bound in self.bounds.items())
+        against = f" against {self.against}" if self.against else ""
+        return f"{self.metric}{by}: {bounds}{against}{' per level' if self.per_level else ''}"
+
+    @property
+    def guards_accuracy(self) -> bool:
+        metric = metric_named(self.metric)
+        floor = self.min if metric.better == "higher" else self.max
+        return metric.is_accuracy and (self.max_drop is not None or floor is not None)
+
+
+class Gate(Settings):
+    rules: tuple[Rule, ...] = ()
+    mode: Literal["enforce", "observe"] = "enforce"  # observe reports, blocks nothing and promotes nothing
+    confidence: float = Field(0.95, gt=0.5, lt=1)
+    min_share: float = Field(0.01, ge=0, le=1)  # of the catalogue or the users, for a rule to cover a segment
+    max_unknown: float = Field(0.10, ge=0, le=1)  # of the evidence: with no attribute, or left out by the metric
+    ties: Literal["half", "zero"] = "half"  # what a tied pair counts; the paper has zero
+
+    @model_validator(mode="after")
+    def _needs_a_blocking_rule(self) -> Self:
+        if self.mode == "enforce" and not any(rule.severity == "block" for rule in self.rules):
+            raise ValueError("there is no blocking rule, so any model would pass. Add one, or set `mode: observe`.")
+        return self
+
+    @property
+    def tie_credit(self) -> float:
+        return 0.5 if self.ties == "half" else 0.0
+
+    @property
+    def measures(self) -> list[Measure]:
+        return [Measure(rule.metric, rule.slicing) for rule in self.rules]
+
+    @property
+    def digest(self) -> str:
+        """Changes with any rule or setting, and not with a key that a later release adds."""
+        stated = json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+        return hashlib.sha256(stated.encode()).hexdigest()[:16]

@@ -1,0 +1,66 @@
+"""The metrics, one file a family, and their names."""
+
+import re
+
+from fairrec_core.errors import InputError, suggest
+from fairrec_core.metrics.base import ItemMetric, Metric, Rows
+from fairrec_core.metrics.observations import Lists, Observations, Predictions, ScoredPairs, Slots
+from fairrec_core.registry import Registry
+
+__all__ = [
+    "METRICS",
+    "ItemMetric",
+    "Lists",
+    "Metric",
+    "Observations",
+    "Predictions",
+    "Rows",
+    "ScoredPairs",
+    "Slots",
+    "metric_named",
+]
+
+METRICS: Registry[Metric] = Registry(
+    "metric",
+    "fairrec.metrics",
+    {
+        "pairwise_accuracy": "fairrec_core.metrics.pairwise:PairwiseAccuracy",
+        "intra_group_accuracy": "fairrec_core.metrics.pairwise:IntraGroupAccuracy",
+        "inter_group_accuracy": "fairrec_core.metrics.pairwise:InterGroupAccuracy",
+        "exposure": "fairrec_core.metrics.pairwise:Exposure",
+        "mixed_click_share": "fairrec_core.metrics.pairwise:MixedClickShare",
+        "pair_tie_rate": "fairrec_core.metrics.pairwise:PairTieRate",
+        "ndcg": "fairrec_core.metrics.accuracy:Ndcg",
+        "precision": "fairrec_core.metrics.accuracy:Precision",
+        "recall": "fairrec_core.metrics.accuracy:Recall",
+        "cold_ndcg": "fairrec_core.metrics.accuracy:ColdNdcg",
+        "list_tie_rate": "fairrec_core.metrics.accuracy:ListTieRate",
+        "no_list_share": "fairrec_core.metrics.accuracy:NoListShare",
+        "mdg_all": "fairrec_core.metrics.mdg:MdgAll",
+        "mdg_min": "fairrec_core.metrics.mdg:MdgMin",
+        "mdg_max": "fairrec_core.metrics.mdg:MdgMax",
+        "mdg_zero_share": "fairrec_core.metrics.mdg:MdgZeroShare",
+        "miscalibration": "fairrec_core.metrics.calibration:Miscalibration",
+        "popularity_lift": "fairrec_core.metrics.calibration:PopularityLift",
+        "popularity_gap": "fairrec_core.metrics.calibration:PopularityGap",
+        "exposure_share": "fairrec_core.metrics.exposure:ExposureShare",
+        "cold_share": "fairrec_core.metrics.exposure:ColdShare",
+        "coverage": "fairrec_core.metrics.exposure:Coverage",
+        "gini": "fairrec_core.metrics.exposure:Gini",
+        "rmse": "fairrec_core.metrics.rating:Rmse",
+        "epsilon": "fairrec_core.metrics.privacy:Epsilon",
+    },
+)
+
+
+def metric_named(name: str) -> Metric:
+    """The metric behind a name such as `gini`, `ndcg@10` or `mdg_min20`."""
+    if name in METRICS.targets and METRICS[name].suffix is None:
+        return METRICS[name](name)
+    match = re.fullmatch(r"(.+?)(@?)([1-9]\d*)", name)
+    if match and match[1] in METRICS.targets and METRICS[match[1]].suffix == match[2]:
+        return METRICS[match[1]](name, int(match[3]))
+    number = match[3] if match else "10"
+    suffixes = {family: METRICS[family].suffix for family in METRICS.targets}
+    valid = [family if suffix is None else f"{family}{suffix}{number}" for family, suffix in suffixes.items()]
+    raise InputError(f"unknown metric {name!r}. {suggest(name, valid)}")

@@ -1,0 +1,71 @@
+"""What a metric is: rows for whole users, and a function of their means."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from fairrec_core.data import Segments
+from fairrec_core.errors import InputError
+from fairrec_core.metrics.observations import Observations
+
+MAX_CUT_OFF = 1000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The values of one statistic. A NaN value is a row that had to be left out, and is counted as such."""
+
+    user: np.ndarray
+    value: np.ndarray
+    segment: np.ndarray | None = None  # the item segment, if the metric can be sliced by item
+    level: np.ndarray | None = None  # the metric is then averaged over levels
+    count: np.ndarray | None = None  # how many rows each entry sums up, if not 1
+    item: np.ndarray | None = None  # for an ItemMetric
+    resampled: bool = True  # False keeps one sum an item, where no interval needs them per bucket
+
+
+class Metric(ABC):
+    """Write `rows`, and `finish` if the value is more than their mean. Segments and intervals come with it."""
+
+    needs: ClassVar[tuple[str, ...]] = ()  # the attributes of Observations that must not be None
+    suffix: ClassVar[Literal["@", ""] | None] = None  # what stands before the number in its name, if it takes one
+    better: ClassVar[Literal["higher", "lower"] | None] = "higher"
+    bounds: ClassVar[tuple[float, float] | None] = (0.0, 1.0)  # of one row's value. None uses the observed range
+    signed: ClassVar[bool] = False  # the value can be negative
+    by_item: ClassVar[Literal["never", "may", "must"]] = "never"
+    is_accuracy: ClassVar[bool] = False  # a coin flip does badly on it
+    is_share: ClassVar[bool] = False  # its item segments split one total
+    is_exact: ClassVar[bool] = False  # it has no interval
+    gates: ClassVar[bool] = True  # a rule may use it
+
+    def __init__(self, name: str, number: int = 0) -> None:
+        if number > MAX_CUT_OFF:
+            raise InputError(f"the number in {name!r} is above the limit of {MAX_CUT_OFF}. Use a smaller one.")
+        self.name, self.number = name, number
+
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        """The names under which its sums are stored. Metrics with the same names share their sums."""
+        return (self.name,)
+
+    @abstractmethod
+    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+        """One `Rows` for each statistic. `groups` are the item segments: a single one unless sliced by item."""
+
+    def finish(self, means: Sequence[np.ndarray]) -> np.ndarray:
+        """The value from the statistics' means, element by element. It must be monotone in each."""
+        return means[0]
+
+
+class ItemMetric(Metric):
+    """A metric whose sums are kept per item, because its value is a function of the items' values."""
+
+    by_item = "may"
+    of_cold_items: ClassVar[bool] = False
+
+    @abstractmethod
+    def over_items(self, totals: np.ndarray, counts: np.ndarray, catalogue_size: int) -> float:
+        """The value from the sums of the items that have rows. `catalogue_size` counts the others too."""

@@ -1,0 +1,66 @@
+"""How the slots of the served lists are shared out. None of these needs pairs or clicks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairrec_core.data import Segments
+from fairrec_core.metrics.base import ItemMetric, Metric, Rows
+from fairrec_core.metrics.observations import Observations
+
+
+class ExposureShare(Metric):
+    """An item segment's share of the first K slots."""
+
+    needs = ("lists",)
+    suffix = "@"
+    by_item = "must"
+    is_share = True
+
+    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+        top = seen.top(self.number)
+        served = np.flatnonzero(np.diff(top.indptr))
+        slots = (top[served] @ groups.members).toarray()
+        segments, lengths = np.tile(np.arange(len(groups)), len(served)), np.diff(top.indptr)[served]
+        return [Rows(served.repeat(len(groups)), slots.ravel(), segments, count=lengths.repeat(len(groups)))]
+
+
+class ColdShare(Metric):
+    """The share of the first K slots that goes to items which the night did not train on."""
+
+    needs = ("lists", "new_items")
+    suffix = "@"
+
+    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+        top = seen.top(self.number)
+        served = np.flatnonzero(np.diff(top.indptr))
+        return [Rows(served, (top @ seen.new_items)[served], count=np.diff(top.indptr)[served])]
+
+
+class Coverage(ItemMetric):
+    """The share of the catalogue that is in someone's first k items. It grows with the number of users counted."""
+
+    needs = ("lists",)
+    is_exact = True
+
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        return ("times_listed",)
+
+    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+        top = seen.top(seen.k).tocoo()
+        index, segment = groups.explode(top.col)
+        return [Rows(top.row[index], top.data[index], segment, item=top.col[index], resampled=False)]
+
+    def over_items(self, totals: np.ndarray, counts: np.ndarray, catalogue_size: int) -> float:
+        return len(totals) / catalogue_size
+
+
+class Gini(Coverage):
+    """Σ (2i - n - 1)·x_i / (n·Σx), with x the n catalogue items' exposures in rising order. 0 is even."""
+
+    better = "lower"
+
+    def over_items(self, totals: np.ndarray, counts: np.ndarray, catalogue_size: int) -> float:
+        places = np.arange(catalogue_size - len(totals) + 1, catalogue_size + 1)
+        return float((2 * places - catalogue_size - 1) @ np.sort(totals) / (catalogue_size * totals.sum()))

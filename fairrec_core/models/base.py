@@ -1,0 +1,20 @@
+"""What a kind of model provides."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from fairrec_core.scoring import Model
+from fairrec_core.settings import Settings
+from fairrec_core.training import Context, TrainingData
+
+
+class ModelSettings(Settings, ABC):
+    """The `model:` section of a config. Import torch inside `fit`."""
+
+    kind: str
+    takes_penalties: ClassVar[bool] = False  # it adds `Context.penalties` to its loss
+    encodes_items: ClassVar[bool] = False  # it scores new items from their content
+
+    @abstractmethod
+    def fit(self, data: TrainingData, context: Context) -> Model:
+        """A model whose codes are those of `data`: its users are `data.users.ids`, its items `data.items.ids`."""

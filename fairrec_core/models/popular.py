@@ -1,0 +1,19 @@
+"""The most-popular baseline."""
+
+import numpy as np
+
+from fairrec_core.models.base import ModelSettings
+from fairrec_core.scoring import Model, VectorScorer
+from fairrec_core.training import Context, TrainingData
+
+
+class Popular(ModelSettings):
+    """Scores an item by the share of users who clicked it in training. An unknown item scores 0."""
+
+    kind: str = "popular"
+
+    def fit(self, data: TrainingData, context: Context) -> Model:
+        users, items = len(data.users) + 1, len(data.items) + 1
+        popularity = np.append(data.items.popularity, 0)
+        scorer = VectorScorer(np.zeros((users, 0)), np.zeros((items, 0)), np.zeros(users), popularity)
+        return Model(scorer, data.users.ids, data.items.ids)

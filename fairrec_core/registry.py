@@ -1,0 +1,27 @@
+"""Names for models, remedies and metrics: ours, and those that other packages add through entry points."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Generic, TypeVar
+
+from fairrec_core.errors import InputError, suggest
+
+T = TypeVar("T")
+
+
+class Registry(Generic[T]):
+    """Maps a name to a class, which is imported only when it is asked for."""
+
+    def __init__(self, noun: str, group: str, built_in: Mapping[str, str]) -> None:
+        self.noun, self.group, self.built_in = noun, group, built_in
+
+    @cached_property
+    def targets(self) -> dict[str, str]:
+        return {entry.name: entry.value for entry in entry_points(group=self.group)} | dict(self.built_in)
+
+    def __getitem__(self, name: str) -> type[T]:
+        if name not in self.targets:
+            raise InputError(f"unknown {self.noun} {name!r}. {suggest(name, self.targets)}")
+        return resolve_name(self.targets[name])

@@ -1,0 +1,88 @@
+"""Dense user and item vectors: the form in which nearly every model is stored."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from fairrec_core.errors import InputError
+from fairrec_core.scoring.scorer import Scorer
+from fairrec_core.scoring.topk import TopK, top_k
+
+PAIRS_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True)
+class VectorScorer(Scorer):
+    """score = user vector · item vector + user offset + item offset.
+
+    Each array has one more row than there are users or items. That last row is the default, which code -1 picks.
+    """
+
+    kind = "vectors"
+    user_vectors: np.ndarray
+    item_vectors: np.ndarray
+    user_offsets: np.ndarray
+    item_offsets: np.ndarray
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            values = np.ascontiguousarray(getattr(self, field.name), np.float32)
+            if broken := np.count_nonzero(~np.isfinite(values)):
+                raise InputError(
+                    f"the model's {field.name} hold {broken:,} values that are NaN or infinite. "
+                    "Train it again, with a lower learning rate if it diverged."
+                )
+            object.__setattr__(self, field.name, values)
+
+    @classmethod
+    def of(
+        cls,
+        user_vectors: np.ndarray,
+        item_vectors: np.ndarray,
+        user_offsets: np.ndarray | None = None,
+        item_offsets: np.ndarray | None = None,
+        *,
+        trained_users: np.ndarray | None = None,
+        trained_items: np.ndarray | None = None,
+    ) -> Self:
+        """Add the default: the mean of the trained rows. It also replaces the rows outside those masks."""
+        user_offsets = np.zeros(len(user_vectors)) if user_offsets is None else user_offsets
+        item_offsets = np.zeros(len(item_vectors)) if item_offsets is None else item_offsets
+        return cls(
+            _with_default(user_vectors, trained_users),
+            _with_default(item_vectors, trained_items),
+            _with_default(user_offsets, trained_users),
+            _with_default(item_offsets, trained_items),
+        )
+
+    def score_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        scores = self.user_offsets[users] + self.item_offsets[items]
+        for start in range(0, len(users), PAIRS_AT_ONCE):
+            part = slice(start, start + PAIRS_AT_ONCE)
+            scores[part] += np.einsum("nd,nd->n", self.user_vectors[users[part]], self.item_vectors[items[part]])
+        return scores
+
+    def top_k(self, users: np.ndarray, items: np.ndarray, k: int, seen: sparse.csr_array | None = None) -> TopK:
+        # The item offset rides in the product as one more factor, which saves a pass over the scores.
+        left = np.column_stack([self.user_vectors[users], np.ones(len(users), np.float32)])
+        right = np.vstack([self.item_vectors[items].T, self.item_offsets[items]])
+        best = top_k(lambda block: left[block] @ right, (len(users), len(items)), k, seen)
+        return TopK(best.items, best.scores + self.user_offsets[users, None])
+
+    def with_item_offsets(self, offsets: np.ndarray) -> Self:
+        return replace(self, item_offsets=self.item_offsets + np.append(offsets, 0))
+
+    def keep_users(self, users: np.ndarray) -> Self:
+        rows = np.append(users, -1)
+        return replace(self, user_vectors=self.user_vectors[rows], user_offsets=self.user_offsets[rows])
+
+
+def _with_default(rows: np.ndarray, trained: np.ndarray | None) -> np.ndarray:
+    trained = np.ones(len(rows), bool) if trained is None else trained
+    default = rows[trained].sum(axis=0, dtype=np.float64) / max(np.count_nonzero(trained), 1)
+    result = np.empty((len(rows) + 1, *rows.shape[1:]), np.float32)
+    result[:-1] = rows
+    result[np.append(~trained, True)] = default
+    return result

@@ -1,0 +1,67 @@
+"""The data of one night, as the core sees it. All codes are positions in `users` and `items`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from fairrec_core.data import Catalogue, Events, Pairs, Users, incidence
+from fairrec_core.data.profiles import with_profiles
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """What a model is judged on: the tuning data in a night, and the test data too in a benchmark."""
+
+    events: Events  # their clicks are the truth for served lists, and their ratings for predictions
+    pairs: Pairs = field(default_factory=Pairs.none)
+    cold_events: Events | None = None  # their clicks are the truth for the ranking of `cold_items`
+    cold_items: np.ndarray | None = None  # a mask over the catalogue
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Training events on warm items. `users` and `items` also hold those with no such event."""
+
+    users: Users
+    items: Catalogue
+    shards: Sequence[Callable[[], Events]]  # each loads a shuffled part of the events, small enough for memory
+    pairs: Pairs = field(default_factory=Pairs.none)  # the fit side of the randomized pairs
+
+    @classmethod
+    def in_memory(cls, users: Users, items: Catalogue, events: Events, pairs: Pairs | None = None) -> "TrainingData":
+        """For data that fits in memory. It adds popularity, taste and activity, as the `dataset` step does."""
+        clicks = events[events.clicked]
+        users, items = with_profiles(users, items, incidence(clicks.user, clicks.item, (len(users), len(items))))
+        return cls(users, items, [lambda: events], Pairs.none() if pairs is None else pairs)
+
+    def batches(
+        self, size: int, rng: np.random.Generator, keep: Callable[[Events], np.ndarray] | None = None
+    ) -> Iterator[Events]:
+        """One pass over the events that `keep` masks, in a new order, holding one shard at a time."""
+        for shard in rng.permutation(len(self.shards)):
+            events = self.shards[shard]()
+            events = events[rng.permutation(len(events) if keep is None else np.flatnonzero(keep(events)))]
+            for start in range(0, len(events), size):
+                yield events[start : start + size]
+
+    @cached_property
+    def history(self) -> sparse.csr_array:
+        """Each user's clicked items, as users × items of booleans."""
+        history = sparse.csr_array((len(self.users), len(self.items)), dtype=bool)
+        for load in self.shards:
+            events = load()
+            history += incidence(events.user[events.clicked], events.item[events.clicked], history.shape)
+        return history
+
+    @cached_property
+    def event_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """How many training events each user has, and each item."""
+        users, items = np.zeros(len(self.users), np.int64), np.zeros(len(self.items), np.int64)
+        for load in self.shards:
+            events = load()
+            users += np.bincount(events.user, minlength=len(users))
+            items += np.bincount(events.item, minlength=len(items))
+        return users, items

@@ -1,0 +1,1 @@
+"""A recipe, which is a model and its remedies, and the search over its strengths."""
