@@ -29,7 +29,7 @@ def with_habits(users: Users, history_size: np.ndarray, mean_popularity: np.ndar
 def with_profiles(users: Users, items: Catalogue, history: sparse.csr_array) -> tuple[Users, Catalogue]:
     """Add the users' habits and the items' popularity, from a users × items history."""
     sizes = np.diff(history.indptr)
-    popularity = np.bincount(history.indices, minlength=len(items)) / max(np.count_nonzero(sizes), 1)
+    popularity = np.bincount(history.indices, minlength=len(items)) / max(int(np.count_nonzero(sizes)), 1)
     mean_popularity = history @ popularity / np.maximum(sizes, 1)
     return with_habits(users, sizes, mean_popularity), items.with_columns(popularity=popularity)
 

@@ -3,12 +3,13 @@
 import zlib
 from collections.abc import Iterable
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Strings = pa.Array | pa.ChunkedArray | Iterable[str]
+Strings: TypeAlias = pa.Array | pa.ChunkedArray | Iterable[str]
 
 
 def as_strings(ids: Strings) -> pa.Array:

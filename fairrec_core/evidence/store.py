@@ -22,7 +22,7 @@ class Cell(NamedTuple):
     """The sums of one mean, each with an entry per bucket. s and n are one user's capped sum and count."""
 
     total: np.ndarray  # Σs
-    count: np.ndarray  # Σn
+    count: np.ndarray  # type: ignore[assignment]  # Σn
     count_squares: np.ndarray  # Σn²
     users: np.ndarray
     raw_total: np.ndarray  # without the cap
@@ -38,7 +38,7 @@ class ItemSums(NamedTuple):
     item: pa.Array
     bucket: np.ndarray
     total: np.ndarray
-    count: np.ndarray
+    count: np.ndarray  # type: ignore[assignment]
 
 
 @dataclass

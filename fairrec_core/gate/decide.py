@@ -88,7 +88,8 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
             Outcome.INCONCLUSIVE, f"{rule.metric} needs more segments of {attribute}; the rule covers {found}."
         )
 
-    levels = (levels_of(evidence, CANDIDATE, metric, attribute) if rule.per_level else []) or [None]
+    found_levels = levels_of(evidence, CANDIDATE, metric, attribute) if rule.per_level else []
+    levels: list[int | None] = [*found_levels] or [None]
     cells = [(segment, level) for segment in covered for level in levels]
     readings = [{cell: read(evidence, model, metric, attribute, *cell) for cell in cells} for model in models]
     thin = {cell: problem for cell in cells for own in readings if (problem := _too_thin(rule, metric, own, cell))}

@@ -12,6 +12,7 @@ from fairrec_core.errors import InputError
 from fairrec_core.metrics.observations import Observations
 
 MAX_CUT_OFF = 1000
+ByItem = Literal["never", "may", "must"]  # whether a metric is sliced by item attributes
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Metric(ABC):
     better: ClassVar[Literal["higher", "lower"] | None] = "higher"
     bounds: ClassVar[tuple[float, float] | None] = (0.0, 1.0)  # of one row's value. None uses the observed range
     signed: ClassVar[bool] = False  # the value can be negative
-    by_item: ClassVar[Literal["never", "may", "must"]] = "never"
+    by_item: ClassVar[ByItem] = "never"
     is_accuracy: ClassVar[bool] = False  # a coin flip does badly on it
     is_share: ClassVar[bool] = False  # its item segments split one total
     is_exact: ClassVar[bool] = False  # it has no interval

@@ -4,11 +4,12 @@ Each metric is averaged over engagement levels. A tie counts `tie_credit`, and a
 """
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from fairrec_core.data import Segments
-from fairrec_core.metrics.base import Metric, Rows
+from fairrec_core.metrics.base import ByItem, Metric, Rows
 from fairrec_core.metrics.observations import Observations, ScoredPairs
 
 
@@ -18,13 +19,13 @@ def _wins(first: np.ndarray, second: np.ndarray, tie_credit: float) -> np.ndarra
 
 class PairMetric(Metric):
     needs = ("pairs",)
-    by_item = "must"
+    by_item: ClassVar[ByItem] = "must"
 
 
 class PairwiseAccuracy(PairMetric):
     """P(j scores above j' | j in s)."""
 
-    by_item = "may"
+    by_item: ClassVar[ByItem] = "may"
     is_accuracy = True
     other_in_segment: bool | None = None
 
@@ -60,7 +61,8 @@ def _mixed_rows(pairs: ScoredPairs, groups: Segments, if_clicked: np.ndarray, if
         index, segment = groups.explode(own)
         mixed = ~groups.contains(opposite[index], segment)
         parts.append((pairs.user[index][mixed], value[index][mixed], segment[mixed], pairs.level[index][mixed]))
-    return Rows(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    user, value, segment, level = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return Rows(user, value, segment, level)
 
 
 class Exposure(PairMetric):

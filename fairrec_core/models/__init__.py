@@ -10,5 +10,17 @@ MODELS: Registry[ModelSettings] = Registry(
     "fairrec.models",
     {
         "popular": "fairrec_core.models.popular:Popular",
+        "bpr": "fairrec_core.models.bpr:Bpr",
+        "ranker": "fairrec_core.models.ranker:Ranker",
+        "user_knn": "fairrec_core.models.neighbours:UserKnn",
+        "item_knn": "fairrec_core.models.neighbours:ItemKnn",
+        "biased_mf": "fairrec_core.models.ratings:BiasedMf",
+        "svdpp": "fairrec_core.models.ratings:SvdPlusPlus",
+        "ease": "fairrec_core.models.ease:Ease",
+        "heater": "fairrec_core.models.cold_start:Heater",
+        "dropoutnet": "fairrec_core.models.cold_start:DropoutNet",
+        "deepmusic": "fairrec_core.models.cold_start:DeepMusic",
+        "content_knn": "fairrec_core.models.cold_start:ContentKnn",
+        "federated": "fairrec_core.federated.settings:Federated",
     },
 )

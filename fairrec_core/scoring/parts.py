@@ -20,6 +20,8 @@ PARTS: Registry[Part] = Registry(
     "fairrec.parts",
     {
         "vectors": "fairrec_core.scoring.vectors:VectorScorer",
+        "sparse": "fairrec_core.scoring.sparse:SparseScorer",
+        "calibrated": "fairrec_core.remedies.calibration:CalibratedReranker",
     },
 )
 

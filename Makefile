@@ -1,0 +1,50 @@
+VENV ?= .venv
+PYTHON ?= python3
+BIN := $(VENV)/bin
+export FAIRREC_DATA ?= $(abspath ../shared/data)
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: install java demo lint test test-fast test-system bench airflow cluster constraints
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml infra/constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --native-tls -p $(VENV) -c infra/constraints.txt -e '.[airflow,mlflow]' --group dev
+	touch $@
+
+java:
+	@command -v java >/dev/null || test -x "$$JAVA_HOME/bin/java" || \
+	{ echo "Spark needs Java 17 or 21: install it, for example with 'apt install openjdk-17-jre-headless'."; exit 2; }
+
+demo: java install
+	$(BIN)/fairrec demo
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-fast: install
+	$(BIN)/pytest -m 'not spark and not system'
+
+test: java install
+	$(BIN)/pytest -m 'not system'
+
+test-system: java install
+	$(BIN)/pytest -m system
+
+bench: install
+	$(BIN)/python -m benchmarks.$(subst -,_,$(NAME)) $(ARGS)
+
+airflow: java install
+	infra/airflow.sh
+
+cluster: java install
+	$(BIN)/python infra/cluster.py
+
+constraints: install
+	$(BIN)/uv pip compile --quiet --native-tls --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev pyproject.toml -o infra/constraints.txt
