@@ -1,0 +1,77 @@
+"""A decision in the terminal."""
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from fairrec.report.shown import Shown
+from fairrec.report.wording import headline, interval, printable, rule_texts
+from fairrec_core.gate.explain import number
+
+if TYPE_CHECKING:
+    from fairrec.decisions import Decision
+
+COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow", "none": "blue"}
+
+
+def show(decision: "Decision", *, as_json: bool) -> None:
+    """With `as_json`, stdout holds only the JSON, and warnings and notes go to stderr."""
+    console = Console(stderr=as_json, markup=False, highlight=False, emoji=False)
+    if as_json:
+        print(json.dumps(decision.to_json(), indent=1))
+    else:
+        for table in _metric_tables(decision):
+            console.print(table)
+    remarks = {"Note": decision.notes, "Disclosure": decision.disclosures, "Warning": decision.verdict.warnings}
+    for label, sentences in remarks.items():
+        for sentence in sentences:
+            console.print(Text.assemble((f"{label}: ", "bold"), printable(sentence)))
+    if not as_json:
+        console.print(_verdict(decision))  # last, so that it is what stays on the screen
+
+
+def _verdict(decision: "Decision") -> Panel:
+    top, body = headline(decision.verdict), Table.grid()
+    body.add_column(overflow="fold")
+    body.add_row(Text(top.sentence, "bold"))
+    for text in rule_texts(decision.gate.rules, decision.verdict):
+        status = (f"{text.status}. ", f"bold {COLOURS[text.result.outcome]}")
+        body.add_row(Text.assemble("\n", status, (printable(text.question), "bold")))
+        body.add_row(Text(printable(text.result.reason)))
+        if text.meaning:
+            body.add_row(Text(f"{text.rule.metric} is {text.meaning}.", "dim"))
+    subject = printable(decision.name) + (f", {decision.day}" if decision.day else "")
+    title = Text(f"{top.title.upper()}: {subject}", "bold")
+    return Panel(body, title=title, title_align="left", border_style=COLOURS[top.tone], expand=False)
+
+
+def _metric_tables(decision: "Decision") -> Iterator[RenderableType]:
+    """Without rules the metrics are the result, so all are shown. With rules, only the main ones."""
+    shown, rules = Shown(decision.metrics), decision.gate.rules
+    rivals = shown.models[1:]
+    overall = _table("Overall", "Candidate", "Likely range", *map(str.capitalize, rivals))
+    for metric in shown.headline_metrics(rule.metric for rule in rules) if rules else shown.metrics():
+        own, *others = (shown.overall(metric, model) for model in shown.models)
+        assert own is not None
+        overall.add_row(metric, number(own.value), interval(own), *(number(o.value) if o else "" for o in others))
+    tables = [overall]
+    for attribute in () if rules else shown.attributes:
+        tables.append(_table(f"By {printable(attribute)}", "Lowest", "Highest"))
+        for metric in shown.metrics(attribute):
+            if rows := sorted(shown.valued(metric, attribute), key=lambda row: row.value or 0):
+                ends = (f"{number(row.value)} {printable(row.segment)}" for row in (rows[0], rows[-1]))
+                tables[-1].add_row(metric, *ends)
+    return (table for table in tables if table.row_count)
+
+
+def _table(*headers: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table

@@ -1,0 +1,1 @@
+"""A decision for people: one offline HTML file, and a Markdown summary."""

@@ -1,0 +1,50 @@
+"""The metric rows that may be shown. Every table and figure takes its values from here."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from fairrec_core.data import Slicing
+from fairrec_core.evidence import CANDIDATE, MetricRow
+from fairrec_core.gate.decide import MIN_USERS
+
+HEADLINES = ("pairwise_accuracy", "ndcg@", "mdg_min10", "miscalibration", "popularity_lift", "coverage", "rmse")
+
+
+def is_withheld(row: MetricRow) -> bool:
+    """A value for a handful of users says too much about each of them."""
+    return row.users < MIN_USERS and bool(Slicing.parse(row.attribute or ()).user)
+
+
+class Shown:
+    """Rows in their given order, with the figures of small user segments blanked."""
+
+    def __init__(self, rows: Iterable[MetricRow]) -> None:
+        self._rows: dict[tuple[str, str, str | None], list[MetricRow]] = defaultdict(list)
+        for row in rows:
+            blanked = replace(row, value=None, raw=None, low=None, high=None) if is_withheld(row) else row
+            self._rows[row.model, row.metric, row.attribute].append(blanked)
+        self.models = list(dict.fromkeys(model for model, _, _ in self._rows))
+        self.attributes = list(dict.fromkeys(attribute for _, _, attribute in self._rows if attribute))
+
+    def metrics(self, attribute: str | None = None) -> list[str]:
+        """Those that the candidate has."""
+        return [metric for model, metric, by in self._rows if (model, by) == (CANDIDATE, attribute)]
+
+    def rows(self, metric: str, attribute: str | None = None, model: str = CANDIDATE) -> list[MetricRow]:
+        """One for each segment, over all engagement levels."""
+        return [row for row in self._rows.get((model, metric, attribute), ()) if row.level is None]
+
+    def valued(self, metric: str, attribute: str | None = None, model: str = CANDIDATE) -> list[MetricRow]:
+        return [row for row in self.rows(metric, attribute, model) if row.value is not None]
+
+    def per_level(self, metric: str, attribute: str | None) -> list[MetricRow]:
+        return [row for row in self._rows.get((CANDIDATE, metric, attribute), ()) if row.level is not None]
+
+    def overall(self, metric: str, model: str = CANDIDATE) -> MetricRow | None:
+        return next(iter(self.rows(metric, None, model)), None)
+
+    def headline_metrics(self, ruled: Iterable[str]) -> list[str]:
+        """Of the overall metrics, those that a rule names and the best known of each family."""
+        ruled = set(ruled)
+        return [metric for metric in self.metrics() if metric in ruled or metric.startswith(HEADLINES)]

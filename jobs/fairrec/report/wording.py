@@ -1,0 +1,78 @@
+"""A verdict and its rules in plain words, the same in the terminal, the report and the summary."""
+
+from typing import NamedTuple
+
+from fairrec_core.evidence import MetricRow
+from fairrec_core.gate import Outcome, Rule, RuleResult, Verdict
+from fairrec_core.gate.explain import MODEL_NAMES, number, plain_name
+
+
+class Headline(NamedTuple):
+    tone: str  # an outcome's value, or "none"
+    title: str
+    sentence: str
+
+
+def headline(verdict: Verdict) -> Headline:
+    if verdict.outcome is None:
+        why = "No rule is set to block" if verdict.results else "No rules were given"
+        return Headline("none", "No verdict", f"{why}, so the model was only measured.")
+    blocking = [result.outcome for result in verdict.results if result.blocking]
+    count, total = blocking.count(verdict.outcome), len(blocking)
+    which = f"{count} of the {total} blocking rules"
+    if count == total:
+        which = {1: "the blocking rule", 2: "both blocking rules"}.get(total, f"all {total} blocking rules")
+    finding, consequence = {
+        Outcome.PASS: (f"The model meets {which}.", "It may be promoted."),
+        Outcome.FAIL: (f"The model breaks {which}.", "It is blocked."),
+        Outcome.INCONCLUSIVE: (f"The evidence cannot settle {which}.", "The model is blocked until it can."),
+    }[verdict.outcome]
+    if not verdict.enforced:
+        consequence = "The gate only observes, so nothing is blocked or promoted."
+    return Headline(verdict.outcome.value, verdict.outcome.value.capitalize(), f"{finding} {consequence}")
+
+
+class RuleText(NamedTuple):
+    rule: Rule
+    result: RuleResult
+    status: str
+    question: str
+    meaning: str | None  # of the metric
+
+
+def rule_texts(rules: tuple[Rule, ...], verdict: Verdict) -> list[RuleText]:
+    """Those in the way come first."""
+    texts = [
+        RuleText(rule, result, _status(result), _question(rule, result), plain_name(rule.metric))
+        for rule, result in zip(rules, verdict.results, strict=True)
+    ]
+    return sorted(texts, key=lambda text: (not text.result.blocking, -list(Outcome).index(text.result.outcome)))
+
+
+def _status(result: RuleResult) -> str:
+    return result.outcome.value.capitalize() + ("" if result.blocking else " (warning only)")
+
+
+def _question(rule: Rule, result: RuleResult) -> str:
+    by = rule.slicing.name
+    if rule.max_gap is not None or rule.min_ratio is not None:
+        return f"Is {rule.metric} even across {by}?"
+    everywhere = f" in every segment of {by}" if by else ""
+    if rule.max_drop is not None:
+        verb = "improve on" if rule.max_drop < 0 else "keep up with"
+        return f"Does {rule.metric} {verb} {MODEL_NAMES[str(result.against)]}{everywhere}?"
+    quality = "low enough" if rule.min is None else "high enough" if rule.max is None else "within its range"
+    return f"Is {rule.metric} {quality}{everywhere}?"
+
+
+def interval(row: MetricRow) -> str:
+    return "" if row.low is None or row.high is None else f"{number(row.low)} to {number(row.high)}"
+
+
+def printable(text: object) -> str:
+    r"""Text from a user's files on one line, with nothing that a terminal would obey.
+
+    >>> printable("a\nb\x1b[2J")
+    'a b [2J'
+    """
+    return "".join(character if character.isprintable() else " " for character in str(text))
