@@ -1,0 +1,167 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pydantic import ValidationError
+from scipy import sparse
+
+from fairrec_core.data import Catalogue, Events, Users
+from fairrec_core.errors import InputError
+from fairrec_core.metrics.calibration import category_mix
+from fairrec_core.remedies import calibration
+from fairrec_core.remedies.calibration import CalibratedReranker, Calibration
+from fairrec_core.remedies.greedy import Mix, closeness, greedy_order
+from fairrec_core.scoring import TopK
+from fairrec_core.scoring.parts import pack, unpack
+from fairrec_core.scoring.topk import top_k
+from fairrec_core.training import Context, TrainingData
+from fairrec_core.tuning.recipe import Recipe
+
+BOTH = CalibratedReranker(12, 0.7, 0.4, (0.3, 0.7))
+
+
+def catalogue_of(categories, **columns):
+    lists = pa.array([list(letters) for letters in categories], pa.list_(pa.string()))
+    return Catalogue(pa.table({"item_id": [f"i{n}" for n in range(len(lists))], "categories": lists, **columns}))
+
+
+def random_case(seed, users=30, items=25):
+    """It has uncategorized and new items, a user with no history, one with a short list and one with none."""
+    rng = np.random.default_rng(seed)
+    categories = [rng.choice(list("ABCDE"), rng.integers(4), replace=False) for _ in range(items)]
+    catalogue = catalogue_of(categories, popularity=[None, None, *rng.random(items - 2)])
+    clicked = rng.random((users, items)) < 0.2
+    clicked[0], clicked[1, 3:], clicked[2] = False, True, True
+    history, scores = sparse.csr_array(clicked), rng.normal(size=(users, items)).astype(np.float32)
+    return top_k(lambda block: scores[block], scores.shape, 20, history), history, catalogue
+
+
+def divergence(p, q):
+    p, q = np.asarray(p, float), np.asarray(q, float)
+    return -closeness(p[p > 0], q[p > 0]).sum()
+
+
+def plain_greedy(reranker, items, scores, history, catalogue, k):
+    """One user's list, by trying every candidate in the whole objective."""
+    tiers = np.eye(3)[np.searchsorted(reranker.tier_edges, catalogue.popularity)]
+    terms = [(catalogue.category_shares.toarray(), reranker.category_weight), (tiers, reranker.popularity_weight)]
+    items, scores = items[items >= 0][: reranker.candidates], scores[items >= 0][: reranker.candidates].astype(float)
+    relevance = dict(zip(items, (scores - scores.min()) / (np.ptp(scores) or 1), strict=True)) if len(items) else {}
+
+    def mix(rows):
+        return rows.sum(axis=0) / (rows.sum() or 1)
+
+    def objective(chosen):
+        cost = sum(weight * divergence(mix(shares[history]), mix(shares[chosen])) for shares, weight in terms)
+        return sum(relevance[item] for item in chosen) - cost
+
+    chosen = []
+    for _ in range(min(k, len(items))):
+        chosen.append(max((i for i in items if i not in chosen), key=lambda i: objective([*chosen, i])))
+    return chosen + [-1] * (k - len(chosen))
+
+
+@pytest.mark.parametrize(
+    ("p", "q", "nats"), [((0.7, 0.3), (1, 0), 1.133982), ((0.7, 0.3), (0.5, 0.5), 0.080691), ((1, 0), (0, 1), 4.605170)]
+)
+def test_the_divergence_is_stecks(p, q, nats):
+    assert divergence(p, q) == pytest.approx(nats, abs=1e-6)
+
+
+def test_an_item_is_shared_between_its_categories():
+    sets = sparse.csr_array([[1, 1, 1, 0], [1, 0, 0, 1]])
+    p, q = category_mix(sets, catalogue_of(["A", "AR", "C", "AC"]).category_shares).toarray()
+    assert divergence(p, q) == pytest.approx(0.661250, abs=1e-6)
+
+
+@pytest.mark.parametrize(("strength", "expected"), [(0, [0, 1, 2]), (0.5, [0, 3, 1])])
+def test_greedy_on_raw_scores(strength, expected):
+    shares = catalogue_of("AAARR").category_shares
+    mix = Mix(sparse.csr_array([[0.7, 0.3]]), shares, np.arange(5)[None], strength / (1 - strength))
+    assert greedy_order(np.array([[0.9, 0.8, 0.7, 0.3, 0.2]]), [mix], 3).tolist() == [expected]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_batch_gets_the_lists_of_one_user_at_a_time(seed, monkeypatch):
+    monkeypatch.setattr(calibration, "CANDIDATES_AT_ONCE", 100)
+    best, history, catalogue = random_case(seed)
+    ranked = BOTH.rerank(best, 6, history, catalogue)
+    for user, clicked in enumerate(history.toarray()):
+        items, scores = best.items[user], best.scores[user]
+        assert ranked.items[user].tolist() == plain_greedy(BOTH, items, scores, clicked, catalogue, 6)
+        score_of = dict(zip(items, scores, strict=True))
+        assert ranked.scores[user].tolist() == [score_of[item] for item in ranked.items[user]]
+    assert ranked.items[0].tolist() == best.items[0, :6].tolist()
+
+
+def test_the_start_of_a_list_does_not_depend_on_its_length():
+    best, history, catalogue = random_case(0)
+    longest = BOTH.rerank(best, 20, history, catalogue).items
+    assert np.array_equal(np.sort(longest), np.sort(best.items))
+    for k in (1, 5, 12, 13):
+        shortlist = TopK(best.items[:, : BOTH.depth(k)], best.scores[:, : BOTH.depth(k)])
+        assert np.array_equal(BOTH.rerank(shortlist, k, history, catalogue).items, longest[:, :k])
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1e-20, 0), (1e20, 0), (3, -50)])
+def test_the_scale_of_the_scores_does_not_matter(factor, shift):
+    best, history, catalogue = random_case(1)
+    moved = TopK(best.items, best.scores * factor + shift)
+    assert np.array_equal(*(BOTH.rerank(one, 8, history, catalogue).items for one in (best, moved)))
+
+
+def test_equal_scores_leave_the_choice_to_calibration():
+    best = TopK(np.array([[0, 1, 2]]), np.zeros((1, 3), np.float32))
+    ranked = CalibratedReranker(3, 0.1).rerank(best, 3, sparse.csr_array([[0, 0, 0, 1]]), catalogue_of("AARR"))
+    assert ranked.items.tolist() == [[2, 0, 1]]
+
+
+@pytest.mark.parametrize("users", [slice(0), slice(1), slice(2, 3)], ids=["nobody", "no history", "no list"])
+def test_a_batch_with_nothing_to_calibrate(users):
+    best, history, catalogue = random_case(0)
+    ranked = BOTH.rerank(TopK(best.items[users], best.scores[users]), 5, history[users], catalogue)
+    assert np.array_equal(ranked.items, best.items[users, :5])
+
+
+def test_it_is_stored_and_loaded():
+    assert unpack(json.loads(json.dumps(pack(BOTH, "reranker", {}))), {}) == BOTH
+
+
+def test_it_loads_without_torch():
+    code = "import sys, fairrec_core.remedies.calibration; sys.exit('torch' in sys.modules or 'numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def repaired(remedies, categories="AARRAR", clicks=((0, 0, 0, 1, 1, 1, 2, 2, 3, 4), (0, 1, 2, 0, 1, 4, 0, 2, 3, 5))):
+    events = Events.of_clicks(*np.array(clicks, np.int32))
+    data = TrainingData.in_memory(Users(pa.table({"user_id": list("uvwxy")})), catalogue_of(categories), events)
+    recipe = Recipe(model="popular", remedies=[{"kind": "calibration", **remedy} for remedy in remedies])
+    strengths = [remedy.strength for remedy in recipe.remedies]
+    return recipe.repair(recipe.train(data, strengths, Context()), data, None, strengths, Context()), data
+
+
+@pytest.mark.parametrize(
+    ("over", "strength", "first"), [("categories", 0, "0"), ("categories", 0.9, "2"), ("popularity", 0.9, "45")]
+)
+def test_a_niche_user_gets_what_they_usually_pick(over, strength, first):
+    model, data = repaired([{"over": over, "strength": strength}])
+    assert str(model.recommend(["x"], data.items, data.history[[3]], 1).items[0, 0]) in first
+
+
+def test_two_remedies_share_one_pass():
+    model, _ = repaired(
+        [{"strength": 0.5, "candidates": 30}, {"over": "popularity", "strength": 0.2, "candidates": 20}]
+    )
+    assert model.reranker == CalibratedReranker(30, 1.0, 0.25, (0.2, 0.6))
+
+
+def test_what_it_cannot_work_with_is_refused():
+    with pytest.raises(InputError, match="over: popularity"):
+        repaired([{"strength": 0.5}], categories=[""] * 6)
+    with pytest.raises(InputError, match="needs clicks"):
+        repaired([{"strength": 0.5, "over": "popularity"}], clicks=((), ()))
+    with pytest.raises(ValidationError, match="less than 1"):
+        Calibration(strength=1)
