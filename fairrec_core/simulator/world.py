@@ -1,0 +1,136 @@
+"""One simulated service: its tables, its nights, and the truth behind them."""
+
+from datetime import timedelta
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec_core.data import Catalogue, Events, Users
+from fairrec_core.errors import InputError
+from fairrec_core.simulator.night import FIT, SIDE_SHARES, Night, cut, to_pairs
+from fairrec_core.simulator.population import CATEGORIES, Population, respond
+from fairrec_core.simulator.settings import Simulation
+from fairrec_core.simulator.traffic import Log, serve
+from fairrec_core.training import HeldOut
+
+REGIONS = ("east", "west")
+SECONDS_A_DAY = 86_400
+
+
+class Stream(IntEnum):
+    """Each has its own random numbers, so that no result depends on what was asked for before it."""
+
+    POPULATION = 0
+    CONTENT = 1
+    REGION = 2
+    TRAFFIC = 3
+    CLOCK = 4
+    SIDES = 5
+    TRUTH = 6
+
+
+def _ids(prefix: str, count: int) -> pa.Array:
+    return pc.binary_join_element_wise(prefix, pa.array(np.arange(count)).cast(pa.string()), "")
+
+
+class World:
+    """Days are numbered from 0. An id is `u` or `i` and the row's code."""
+
+    def __init__(self, settings: Simulation) -> None:
+        self.settings = settings
+        self.population = Population.draw(settings, self._rng(Stream.POPULATION))
+        self.dates = [settings.start + timedelta(days=day) for day in range(settings.days)]
+        self._user_ids, self._item_ids = _ids("u", settings.users), _ids("i", len(self.population.traits))
+
+    def items(self) -> pa.Table:
+        """Every item of every day."""
+        population = self.population
+        content = population.content(self.settings.content_noise, self._rng(Stream.CONTENT))
+        names = np.array(CATEGORIES)
+        return pa.table(
+            {
+                "item_id": self._item_ids,
+                "creator_size": np.where(population.small, "small", "large"),
+                "categories": [names[shares > 0].tolist() for shares in population.categories],
+                "embedding": pa.array(list(content), pa.list_(pa.float32())),
+                "first_day": pa.array(self.dates).take(population.first_day),
+            }
+        )
+
+    def users(self) -> pa.Table:
+        """`region` has no effect on anything, so a gap between regions is a false alarm."""
+        audience = np.where(self.population.niche, "niche", "mainstream")
+        region = self._rng(Stream.REGION).choice(REGIONS, self.settings.users)
+        return pa.table({"user_id": self._user_ids, "audience": audience, "region": region})
+
+    def day(self, day: int) -> pa.Table:
+        log, slots = self._log(day), self.settings.slots
+        requests = len(log) // slots
+        request = np.repeat(np.arange(requests), slots)
+        seconds = np.sort(self._rng(Stream.CLOCK, day).integers(SECONDS_A_DAY, size=requests))
+        time = np.datetime64(self.dates[day], "us") + seconds.astype("timedelta64[s]")
+        return pa.table(
+            {
+                "request_id": _ids(f"r{day}-", requests).take(request),
+                "user_id": self._user_ids.take(log.user),
+                "item_id": self._item_ids.take(log.item),
+                "time": pa.array(time[request], pa.timestamp("us", "UTC")),
+                "position": log.position,
+                "clicked": log.clicked,
+                "engagement": pa.array(log.engagement.astype(float), mask=~log.clicked),
+                "randomized": log.randomized,
+            }
+        )
+
+    def night(self, day: int | None = None) -> Night:
+        """The night whose gate is on `day`, by default the last. It holds all of its events in memory."""
+        day = self.settings.days - 1 if day is None else day
+        if day < 2:
+            raise InputError(f"a night needs days for training, tuning and the gate, so day 2 or later, not {day}.")
+        logs = [self._log(n) for n in range(day + 1)]
+        sides = [self._sides(log, n) for n, log in enumerate(logs)]
+        items = Catalogue(self.items().slice(0, self.population.live(day)))
+        return cut(logs, sides, Users(self.users()), items, self.settings.seed)
+
+    def truth(self, night: Night, *, looks: int = 300, requests: int = 500_000) -> HeldOut:
+        """Fresh data with none of the logging's faults, to judge a model of `night` by.
+
+        Every user looks at `looks` random items of the catalogue, and at as many of the gate's new items.
+        Pairs come from `requests` randomized requests. Only the clicks are kept.
+        """
+        rng, items, cold = self._rng(Stream.TRUTH), night.data.items, night.gate.cold_items
+
+        def look(user: np.ndarray, item: np.ndarray) -> Events:
+            clicked, engagement = respond(self.population.affinity(user, item), 1.0, rng)
+            return Events(user, item, clicked, engagement, np.full(len(user), np.nan, np.float32))
+
+        def clicks_among(codes: np.ndarray) -> Events:
+            # A run of a shuffled catalogue is a sample without repeats, and needs no users × items matrix.
+            users, count = self.settings.users, min(looks, len(codes))
+            runs = (rng.integers(len(codes), size=(users, 1)) + np.arange(count)) % len(codes)
+            events = look(np.repeat(np.arange(users), count), rng.permutation(codes)[runs.ravel()])
+            return events[events.clicked]
+
+        activity = self.population.activity
+        shown = rng.choice(np.flatnonzero(items.warm), (requests, 2))
+        shown = shown[shown[:, 0] != shown[:, 1]]
+        owner = rng.choice(len(activity), len(shown), p=activity / activity.sum())
+        pairs = to_pairs(look(np.repeat(owner, 2), shown.ravel()), night.level_edges)
+        cold_events = None if cold is None else clicks_among(np.flatnonzero(cold))
+        return HeldOut(clicks_among(np.arange(len(items))), pairs, cold_events, cold)
+
+    def _log(self, day: int) -> Log:
+        if not 0 <= day < self.settings.days:
+            raise InputError(f"there is no day {day}: they run from 0 to {self.settings.days - 1}. Raise `days`.")
+        return serve(self.settings, self.population, day, self._rng(Stream.TRAFFIC, day))
+
+    def _sides(self, log: Log, day: int) -> np.ndarray:
+        """The side of each row's request. Ordinary requests count as fit."""
+        in_experiment = log.randomized.reshape(-1, self.settings.slots).any(axis=1)
+        drawn = self._rng(Stream.SIDES, day).choice(len(SIDE_SHARES), len(in_experiment), p=SIDE_SHARES)
+        return np.repeat(np.where(in_experiment, drawn, FIT), self.settings.slots)
+
+    def _rng(self, stream: Stream, day: int = 0) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, stream, day])
