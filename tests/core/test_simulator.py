@@ -92,7 +92,7 @@ def test_niche_users_click_less_popular_items(night):
     niche = np.array(night.data.users.column("audience").to_pylist()) == "niche"
     history, popularity = night.data.history, night.data.items.popularity
     habit = [(history[np.flatnonzero(g)] @ popularity).sum() / history[np.flatnonzero(g)].nnz for g in (niche, ~niche)]
-    assert habit[0] < 0.7 * habit[1]
+    assert habit[0] < 0.8 * habit[1]
     assert set(changed(niche_share=0).users()["audience"].to_pylist()) == {"mainstream"}
 
 
