@@ -22,6 +22,13 @@ PARTS: Registry[Part] = Registry(
         "vectors": "fairrec_core.scoring.vectors:VectorScorer",
         "sparse": "fairrec_core.scoring.sparse:SparseScorer",
         "calibrated": "fairrec_core.remedies.calibration:CalibratedReranker",
+        "content_features": "fairrec_core.cold_start.features:ContentFeatures",
+        "dense_layer": "fairrec_core.cold_start.layers:Dense",
+        "expert_layer": "fairrec_core.cold_start.layers:Experts",
+        "unit_layer": "fairrec_core.cold_start.layers:UnitLength",
+        "content_encoder": "fairrec_core.cold_start.encoder:ContentEncoder",
+        "repaired_encoder": "fairrec_core.cold_start.repair:RepairedEncoder",
+        "exposure_floor": "fairrec_core.cold_start.floor:ExposureFloor",
     },
 )
 
