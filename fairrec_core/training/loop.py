@@ -1,7 +1,7 @@
 """The one training loop."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -11,6 +11,12 @@ from fairrec_core.errors import InputError
 from fairrec_core.training.context import Context, PairScorer
 
 Batch = TypeVar("Batch")
+
+
+class Optimizer(Protocol):
+    def zero_grad(self) -> None: ...
+
+    def step(self) -> object: ...
 
 
 def seeded(context: Context) -> np.random.Generator:
@@ -23,12 +29,12 @@ def train(
     network: nn.Module,
     batches: Callable[[], Iterable[Batch]],
     loss_of: Callable[[Batch], Tensor],
-    optimizer: torch.optim.Optimizer,
+    optimizer: Optimizer,
     *,
     epochs: int,
     context: Context,
     rng: np.random.Generator,
-    score: PairScorer | None = None,
+    score: "PairScorer | None" = None,
     after_epoch: Callable[[int], None] | None = None,
 ) -> None:
     """Minimize `loss_of`, plus the context's penalties on `score` if that is given. It ends in evaluation mode."""

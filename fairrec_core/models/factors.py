@@ -1,0 +1,68 @@
+"""What `bpr` and `ranker` share: their common settings, and the fit."""
+
+from abc import ABC
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from fairrec_core.data import Slicing
+from fairrec_core.errors import InputError
+from fairrec_core.models.base import ModelSettings
+from fairrec_core.scoring import Model
+from fairrec_core.training import Context, TrainingData
+
+BATCH_SIZES = 256, 8192
+STEPS_PER_EPOCH = 32  # what the batch size aims for, within those limits
+
+
+class FactorSettings(ModelSettings, ABC):
+    factors: int = Field(32, ge=1)
+    epochs: int = Field(6, ge=1)
+    learning_rate: float = Field(0.2, gt=0)
+    regularisation: float = Field(0.3, ge=0)  # L2 on each user and item, times the root of its number of events
+
+    takes_penalties: ClassVar[bool] = True
+
+    def _fit(
+        self,
+        data: TrainingData,
+        context: Context,
+        *,
+        clicks_only: bool,
+        features: Slicing,
+        engagement_weight: float = 0,
+        sampled_weight: float = 0,
+    ) -> Model:
+        from fairrec_core.training.adagrad import Adagrad
+        from fairrec_core.training.loop import seeded, train
+        from fairrec_core.training.objective import Objective, Survey
+        from fairrec_core.training.towers import Tower, TwoTowers
+
+        order, draws = seeded(context).spawn(2)
+        survey = Survey.of(data, clicks_only)
+        if not survey.clicks:
+            raise InputError(f"{self.kind} has no click to train on. Check that the training days hold clicks.")
+        network = TwoTowers(
+            Tower(data.users, features.user, survey.user_counts, self.factors),
+            Tower(data.items, features.item, survey.item_counts, self.factors),
+            engagement_weight if survey.engagement.size else 0,
+        )
+        network.start_from(context.start_from)
+        network.to(context.device)
+        if survey.clicks == survey.events:
+            sampled_weight = 1
+        objective = Objective(network, survey, sampled_weight, self.regularisation, draws)
+        size = int(np.clip(survey.events // STEPS_PER_EPOCH, *BATCH_SIZES))
+        steps = self.epochs * -(-survey.events // size)
+        train(
+            network,
+            lambda: data.batches(size, order, (lambda events: events.clicked) if clicks_only else None),
+            lambda batch: objective(batch) / size,
+            Adagrad(network.parameters(), self.learning_rate, steps, size),
+            epochs=self.epochs,
+            context=context,
+            rng=draws,
+            score=network.score,
+        )
+        return network.to_model()

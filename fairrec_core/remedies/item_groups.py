@@ -1,0 +1,41 @@
+"""What the remedies that read randomized pairs share: the groups of one item attribute."""
+
+from abc import ABC
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import field_validator
+
+from fairrec_core.data import Catalogue, Segments, Slicing
+from fairrec_core.data.segments import is_unknown
+from fairrec_core.remedies.base import Remedy
+from fairrec_core.scoring import Model
+
+
+class ItemGroupRemedy(Remedy, ABC):
+    by: str
+    fairness: Literal["inter_group", "overall"] = "inter_group"  # which pairwise accuracy it makes equal
+
+    repairs: ClassVar[tuple[str, ...]] = ("inter_group_accuracy", "pairwise_accuracy")
+
+    @field_validator("by")
+    @classmethod
+    def _names_an_item_attribute(cls, by: str) -> str:
+        if Slicing.parse(by).user:
+            raise ValueError(f"`by` is {by!r}, but this remedy compares groups of items. Write item.ATTRIBUTE.")
+        return by
+
+    @property
+    def slicing(self) -> Slicing:
+        return Slicing.parse(self.by)
+
+    def groups(self, items: Catalogue) -> Segments:
+        """Items whose value is missing are in no group: they count among the rest of each."""
+        segments = items.segments(*self.slicing.item)
+        known = np.flatnonzero([not is_unknown(label) for label in segments.labels])
+        return Segments(tuple(segments.labels[n] for n in known), segments.members[:, known])
+
+
+def disclose(model: Model, disclosure: str) -> Model:
+    return replace(model, disclosures=(*model.disclosures, disclosure))

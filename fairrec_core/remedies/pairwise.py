@@ -1,0 +1,91 @@
+"""The pairwise regulariser (Beutel et al. 2019) as a remedy."""
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from fairrec_core.data import Pairs
+from fairrec_core.models import ModelSettings
+from fairrec_core.remedies.base import Stage
+from fairrec_core.remedies.item_groups import ItemGroupRemedy, disclose
+from fairrec_core.scoring import Model
+from fairrec_core.training import Context, HeldOut, PairScorer, Penalty, TrainingData
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+PAIRS_PER_STEP = 1024
+
+
+class Pairwise(ItemGroupRemedy):
+    """Adds λ·|Corr| over the fit side of the randomized pairs to the loss. The strength is λ."""
+
+    kind: str = "pairwise"
+
+    stage: ClassVar[Stage] = Stage.LOSS
+    ladder: ClassVar[tuple[float, ...]] = (0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.3)
+
+    def check(self, model: ModelSettings) -> None:
+        if not model.takes_penalties:
+            raise ValueError(
+                f"the pairwise remedy adds to a loss, and the model {model.kind!r} takes no such term. "
+                "Use the model `ranker` or `bpr`, or the remedy `offset`."
+            )
+
+    def penalties(self, data: TrainingData, strength: float, context: Context) -> tuple[Penalty, ...]:
+        import torch
+
+        from fairrec_core.training.losses import pairwise_regulariser
+
+        pairs, members = self._fit_pairs(data)
+        if not len(pairs):
+            return ()
+        # Every group is drawn equally often, so that a small one is in each step. The weights undo that.
+        inside, outside = self._clicks(pairs, members)
+        chance = inside @ (1 / inside.sum(axis=0)) + outside @ (1 / outside.sum(axis=0))
+        bounds = np.cumsum(chance)
+        columns = np.stack([pairs.user, pairs.clicked, pairs.other]).astype(np.int64)
+        codes, in_group, weights = (
+            torch.as_tensor(array, device=context.device) for array in (columns, members, (1 / chance).astype("f4"))
+        )
+
+        def penalty(score: PairScorer, rng: np.random.Generator) -> "Tensor":
+            points = (np.arange(PAIRS_PER_STEP) + rng.random(PAIRS_PER_STEP)) * (bounds[-1] / PAIRS_PER_STEP)
+            drawn = torch.as_tensor(np.searchsorted(bounds[:-1], points), device=context.device)
+            user, clicked, other = codes[:, drawn]
+            clicked_score, other_score = score(user.repeat(2), torch.cat([clicked, other])).chunk(2)
+            return strength * pairwise_regulariser(
+                clicked_score,
+                other_score,
+                in_group[clicked],
+                in_group[other],
+                inter_group=self.fairness == "inter_group",
+                weights=weights[drawn],
+            )
+
+        return (penalty,)
+
+    def apply(self, model: Model, data: TrainingData, tuning: HeldOut, strength: float, context: Context) -> Model:
+        if len(self._fit_pairs(data)[0]):
+            return model
+        return disclose(
+            model,
+            f"The pairwise remedy did nothing: no group of {self.by} has randomized pairs to fit on, "
+            "with clicks both for it and against it.",
+        )
+
+    def _fit_pairs(self, data: TrainingData) -> tuple[Pairs, np.ndarray]:
+        """The pairs that can move the model, and items × groups for the groups with clicks on both sides."""
+        pairs, members = data.pairs, self.groups(data.items).members.toarray()
+        # The model gives its default to a user or item without events, whatever the regulariser did to that row.
+        users, items = data.event_counts
+        pairs = pairs[(users[pairs.user] > 0) & (items[pairs.clicked] > 0) & (items[pairs.other] > 0)]
+        inside, outside = self._clicks(pairs, members)
+        two_sided = inside.any(axis=0) & outside.any(axis=0)
+        return pairs[(inside | outside)[:, two_sided].any(axis=1)], members[:, two_sided]
+
+    def _clicks(self, pairs: Pairs, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As pairs × groups: the clicks that count for each group, and those that count for its rest."""
+        own = members[pairs.clicked]
+        counted = own != members[pairs.other] if self.fairness == "inter_group" else np.ones_like(own)
+        return counted & own, counted & ~own

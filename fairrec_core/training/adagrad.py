@@ -1,0 +1,40 @@
+"""An optimizer whose step costs what the batch costs, however many users there are."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+DAMPING = 0.1  # the squared gradient that each weight starts with, so that its first event cannot throw it far
+
+
+class Adagrad:
+    """Adagrad for dense and sparse gradients, at a rate that falls to 0 over the last half of `steps`.
+
+    The loss is a mean over `batch_size` events. `torch.optim.Adagrad` sorts every sparse gradient, and making any
+    `torch.optim` optimizer imports the compiler; the two cost more than a whole small fit.
+    """
+
+    def __init__(self, parameters: Iterable[Tensor], rate: float, steps: int, batch_size: int) -> None:
+        self.parameters = list(parameters)
+        self.squares = [torch.full_like(weights, DAMPING / batch_size**2) for weights in self.parameters]
+        self.rate, self.steps, self.taken = rate, steps, 0
+
+    def zero_grad(self) -> None:
+        for weights in self.parameters:
+            weights.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        rate = self.rate * min(1, 2 * max(self.steps - self.taken, 1) / self.steps)
+        self.taken += 1
+        for weights, squares in zip(self.parameters, self.squares, strict=True):
+            gradient = weights.grad
+            if gradient is None:
+                continue
+            if gradient.is_sparse:
+                rows, values = gradient._indices()[0], gradient._values()
+                squares.index_add_(0, rows, values.square())
+                weights.index_add_(0, rows, squares.index_select(0, rows).rsqrt_().mul_(values).mul_(-rate))
+            else:
+                weights.addcdiv_(gradient, squares.addcmul_(gradient, gradient).sqrt(), value=-rate)

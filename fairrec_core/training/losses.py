@@ -1,0 +1,67 @@
+"""Losses and regularisers: functions from tensors to a scalar, which work with any torch model."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fairrec_core.errors import InputError
+
+
+def bpr_loss(clicked_score: Tensor, other_score: Tensor) -> Tensor:
+    """The mean of -log σ(g_j - g_j') (Rendle et al. 2009). The two shapes broadcast.
+
+    >>> round(bpr_loss(torch.zeros(1), torch.zeros(3)).item(), 4)
+    0.6931
+    """
+    return -functional.logsigmoid(clicked_score - other_score).mean()
+
+
+def pairwise_regulariser(
+    clicked_score: Tensor,
+    other_score: Tensor,
+    clicked_in_group: Tensor,
+    other_in_group: Tensor,
+    *,
+    inter_group: bool = True,
+    weights: Tensor | None = None,
+) -> Tensor:
+    """|Corr(A, B)| over randomized pairs (Beutel et al. 2019). Add it to a loss, times a strength λ.
+
+    A = g_j - g_j' is the clicked item's lead in score, and B = s_j - s_j', where s is 1 for an item in the group.
+    The scores have one entry a pair. So have the memberships, or they are pairs × groups: each group is then set
+    against the rest, and the result is the mean. `inter_group` keeps only the pairs with one item in the group.
+
+    Pairs are weighted so that the group and the rest each supply half of the clicks, on top of any `weights`.
+    A group counts 0 where either side has no click, or where A or B does not vary.
+
+    >>> group = torch.tensor([True, True, False, False])
+    >>> round(pairwise_regulariser(torch.tensor([2.0, 1, 0, -1]), torch.zeros(4), group, ~group).item(), 6)
+    0.894427
+    """
+    shapes = [tuple(part.shape) for part in (clicked_score, other_score, clicked_in_group, other_in_group)]
+    if not shapes[0] == shapes[1] == shapes[2][:1] or shapes[2] != shapes[3]:
+        raise InputError(
+            f"the scores and memberships have the shapes {shapes}. Give each score as (pairs,), "
+            "and each membership as (pairs,) or (pairs, groups)."
+        )
+    lead = (clicked_score.float() - other_score.float())[:, None]
+    own, opposite = (torch.column_stack([part]).float() for part in (clicked_in_group, other_in_group))
+    side = own - opposite
+    weight = side.abs() if inter_group else torch.ones_like(side)
+    if weights is not None:
+        weight = weight * weights[:, None]
+    halves = _shares(weight * own), _shares(weight * (1 - own))
+    two_sided = halves[0].any(dim=0) & halves[1].any(dim=0)
+    return (_correlation(lead, side, (halves[0] + halves[1]) / 2).abs() * two_sided).mean()
+
+
+def _shares(weight: Tensor) -> Tensor:
+    return weight / weight.sum(dim=0).clamp(min=torch.finfo(weight.dtype).tiny)
+
+
+def _correlation(first: Tensor, second: Tensor, shares: Tensor) -> Tensor:
+    """Pearson's, for each column. It is 0, with a gradient of 0, where a variance vanishes."""
+    first, second = (values - (shares * values).sum(dim=0) for values in (first, second))
+    variances = (shares * first**2).sum(dim=0) * (shares * second**2).sum(dim=0)
+    flat = variances < 1e-12
+    return (shares * first * second).sum(dim=0) * variances.masked_fill(flat, 1).rsqrt() * ~flat

@@ -1,0 +1,112 @@
+"""What `bpr` and `ranker` minimize on a batch of events."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fairrec_core.data import Events
+from fairrec_core.training.data import TrainingData
+from fairrec_core.training.losses import bpr_loss
+from fairrec_core.training.towers import TwoTowers
+
+NEGATIVES = 8  # this many clicks share this many sampled items, which costs little more than one item each
+SAMPLE_PER_SHARD = 10_000
+QUANTILES = 256
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass over the training events finds."""
+
+    user_counts: np.ndarray
+    item_counts: np.ndarray
+    clicks: int
+    engagement: np.ndarray  # quantiles of the clicks' engagement; empty if it is missing or never varies
+
+    @classmethod
+    def of(cls, data: TrainingData, clicks_only: bool) -> "Survey":
+        users, items = np.zeros(len(data.users), np.int64), np.zeros(len(data.items), np.int64)
+        clicks, samples = 0, [np.zeros(0)]
+        for load in data.shards:
+            events = load()
+            used = events.clicked if clicks_only else slice(None)
+            users += np.bincount(events.user[used], minlength=len(users))
+            items += np.bincount(events.item[used], minlength=len(items))
+            clicks += int(np.count_nonzero(events.clicked))
+            known = events.engagement[events.clicked & np.isfinite(events.engagement)]
+            samples.append(known[:: len(known) // SAMPLE_PER_SHARD + 1])
+        sample = np.concatenate(samples)
+        if clicks_only or not sample.size or not np.ptp(sample):
+            return cls(users, items, clicks, np.zeros(0))
+        return cls(users, items, clicks, np.quantile(sample, np.linspace(0, 1, QUANTILES), method="inverted_cdf"))
+
+    @property
+    def events(self) -> int:
+        return int(self.user_counts.sum())
+
+    def engagement_rank(self, engagement: np.ndarray) -> np.ndarray:
+        """The mid-rank from 0 to 1, so that neither the unit nor a long tail matters."""
+        below, up_to = (np.searchsorted(self.engagement, engagement, side) for side in ("left", "right"))
+        return ((below + up_to) / (2 * QUANTILES)).astype(np.float32)
+
+
+class Objective:
+    """The sum, over a batch, of the terms that the logs allow.
+
+    click        cross-entropy, if some events are not clicks
+    engagement   cross-entropy against its rank, on the clicks that have one
+    sampled      `sampled_weight` × BPR's loss, for each click against items drawn evenly from those in training
+    """
+
+    def __init__(
+        self, network: TwoTowers, survey: Survey, sampled_weight: float, regularisation: float, rng: np.random.Generator
+    ) -> None:
+        self.network, self.survey, self.rng = network, survey, rng
+        self.sampled_weight, self.regularisation = sampled_weight, regularisation
+        self.candidates = np.flatnonzero(survey.item_counts)
+        self.has_skips = survey.clicks < survey.events
+
+    def __call__(self, batch: Events) -> Tensor:
+        clicks = np.flatnonzero(batch.clicked)
+        negatives = self.rng.choice(
+            self.candidates, len(clicks) + -len(clicks) % NEGATIVES if self.sampled_weight else 0
+        )
+        users, user_penalty = self.network.users(self._tensor(batch.user), len(batch))
+        items, item_penalty = self.network.items(self._tensor(np.append(batch.item, negatives)), len(batch))
+        loss = self.regularisation * (user_penalty + item_penalty)
+        items, others = items.split([len(batch), len(negatives)]) if len(negatives) else (items, None)
+        if self.has_skips or self.survey.engagement.size:
+            loss = loss + self._pointwise(self.network.heads(users, items), batch)
+        if others is not None:
+            if self.has_skips:
+                users, items = (rows.index_select(0, self._tensor(clicks)) for rows in (users, items))
+            loss = loss + self.sampled_weight * self._sampled(users, items, others)
+        return loss
+
+    def _pointwise(self, logits: Tensor, batch: Events) -> Tensor:
+        targets, mask = np.zeros((2, *logits.shape), np.float32)
+        targets[:, 0], mask[:, 0] = batch.clicked, self.has_skips
+        if self.survey.engagement.size:
+            engaged = np.flatnonzero(batch.clicked & np.isfinite(batch.engagement))
+            targets[engaged, 1], mask[engaged, 1] = self.survey.engagement_rank(batch.engagement[engaged]), 1
+        return functional.binary_cross_entropy_with_logits(
+            logits, self._tensor(targets), self._tensor(mask), reduction="sum"
+        )
+
+    def _sampled(self, user_rows: Tensor, item_rows: Tensor, other_rows: Tensor) -> Tensor:
+        clicks, width = user_rows.shape
+        # With (1, 0) in place of the user's biases, one product gives u·v plus the item's click bias.
+        keep = user_rows.new_tensor([1] * (width - 2) + [0, 0])
+        users = torch.addcmul(user_rows.new_tensor([0] * (width - 2) + [1, 0]), user_rows, keep)
+        clicked_scores = (users * item_rows).sum(dim=1, keepdim=True)
+        if clicks < len(other_rows):
+            users = functional.pad(users, (0, 0, 0, len(other_rows) - clicks))
+        other_scores = users.view(-1, NEGATIVES, width) @ other_rows.view(-1, NEGATIVES, width).mT
+        return clicks * bpr_loss(clicked_scores, other_scores.view(-1, NEGATIVES)[:clicks])
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        dtype = torch.int64 if values.dtype.kind in "iu" else torch.float32
+        return torch.as_tensor(values, dtype=dtype, device=self.network.mix.device)

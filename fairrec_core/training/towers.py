@@ -1,0 +1,110 @@
+"""The network behind `bpr` and `ranker`: a tower for users, one for items, and heads over their product."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fairrec_core.data.entities import Entities
+from fairrec_core.scoring import Model, VectorScorer
+
+HEADS = 2  # click and engagement
+INITIAL_SPREAD = 0.05
+BIAS_DECAY = 0.25  # as a share of the factors' decay
+ROWS_AT_ONCE = 65_536
+
+
+class Tower(nn.Module):
+    """Gives each user or item its factors, then a bias for each head: its own row plus a row for each feature."""
+
+    features: Tensor
+    decay: Tensor
+    column_decay: Tensor
+
+    def __init__(self, entities: Entities, attributes: Sequence[str], counts: np.ndarray, factors: int) -> None:
+        super().__init__()
+        self.ids, self.trained = entities.ids, counts > 0
+        members = [entities.segments(name).members for name in attributes] or [sparse.csr_array((len(entities), 0))]
+        self.register_buffer("features", torch.from_numpy(sparse.hstack(members).astype(bool).toarray()))
+        # A row's noise grows with the root of its events. A penalty that does too suits logs of any size.
+        self.register_buffer("decay", torch.from_numpy(np.maximum(counts, 1) ** -0.5).float())
+        self.register_buffer("column_decay", torch.tensor([1.0] * factors + [BIAS_DECAY] * HEADS))
+        self.own = nn.Parameter(torch.zeros(len(entities), factors + HEADS))
+        self.shared = nn.Parameter(torch.zeros(self.features.shape[1], factors + HEADS))
+        with torch.no_grad():
+            # Drawn for the trained rows alone, so that a held-out user or item cannot change the others.
+            self.own[self.trained, :factors] = INITIAL_SPREAD * torch.randn(int(self.trained.sum()), factors)
+
+    def forward(self, codes: Tensor, events: int = 0) -> tuple[Tensor, Tensor]:
+        """The rows of `codes`, and the L2 penalty that the first `events` of them bring."""
+        distinct, inverse = torch.unique(codes, return_inverse=True)
+        rows = functional.embedding(distinct, self.own, sparse=True)
+        penalty = rows.new_zeros(())
+        if events:
+            decay = torch.bincount(inverse[:events], minlength=len(distinct)) * self.decay[distinct]
+            penalty = decay @ (rows * rows) @ self.column_decay / 2
+        if len(self.shared):
+            rows = torch.addmm(rows, self.features.index_select(0, distinct).float(), self.shared)
+        return rows.index_select(0, inverse), penalty
+
+    @torch.no_grad()
+    def table(self) -> Tensor:
+        codes = torch.arange(len(self.own), device=self.own.device)
+        return torch.cat([self(part)[0] for part in codes.split(ROWS_AT_ONCE)])
+
+    @torch.no_grad()
+    def start_from(self, codes: np.ndarray, vectors: np.ndarray, offsets: np.ndarray) -> None:
+        """Copy row `codes[n]` to entity n, unless that is -1. Offsets are centred: the intercept holds their level."""
+        known = codes >= 0
+        rows = np.column_stack([vectors[codes[known]], offsets[codes[known]] - offsets[-1]])
+        self.own[known, :-1] = torch.from_numpy(rows)
+
+
+class TwoTowers(nn.Module):
+    """click = u·v + biases, engagement = (u∘d)·v + biases, and g = click + `engagement_weight` × engagement."""
+
+    mix: Tensor
+
+    def __init__(self, users: Tower, items: Tower, engagement_weight: float) -> None:
+        super().__init__()
+        self.users, self.items, self.factors = users, items, users.own.shape[1] - HEADS
+        self.engagement_scale = nn.Parameter(torch.zeros(self.factors))
+        self.intercepts = nn.Parameter(torch.zeros(HEADS))
+        self.register_buffer("mix", torch.tensor([1.0, engagement_weight]))
+
+    def heads(self, user_rows: Tensor, item_rows: Tensor) -> Tensor:
+        """Both logits, as rows × heads."""
+        (users, user_biases), (items, item_biases) = self.parts(user_rows), self.parts(item_rows)
+        return (users * items) @ self._scales() + user_biases + item_biases + self.intercepts
+
+    def parts(self, rows: Tensor) -> list[Tensor]:
+        """The factors and the biases."""
+        return list(rows.split([self.factors, HEADS], dim=-1))
+
+    def score(self, users: Tensor, items: Tensor) -> Tensor:
+        """The ranking score g."""
+        return self.heads(self.users(users)[0], self.items(items)[0]) @ self.mix
+
+    def start_from(self, model: Model | None) -> None:
+        """Take over the users and items that `model` knows, if it is made of vectors of this length."""
+        if model is None or not isinstance(old := model.scorer, VectorScorer):
+            return
+        if old.user_vectors.shape[1] == self.factors:
+            self.users.start_from(model.users.encode(self.users.ids.ids), old.user_vectors, old.user_offsets)
+            self.items.start_from(model.items.encode(self.items.ids.ids), old.item_vectors, old.item_offsets)
+
+    @torch.no_grad()
+    def to_model(self) -> Model:
+        (users, user_biases), (items, item_biases) = self.parts(self.users.table()), self.parts(self.items.table())
+        user_offsets, item_offsets = (user_biases + self.intercepts) @ self.mix, item_biases @ self.mix
+        parts = users, items * (self._scales() @ self.mix), user_offsets, item_offsets
+        scorer = VectorScorer.of(
+            *(part.cpu().numpy() for part in parts), trained_users=self.users.trained, trained_items=self.items.trained
+        )
+        return Model(scorer, self.users.ids, self.items.ids)
+
+    def _scales(self) -> Tensor:
+        return torch.stack([torch.ones_like(self.engagement_scale), self.engagement_scale], dim=1)
