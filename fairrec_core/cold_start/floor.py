@@ -15,6 +15,7 @@ from scipy.special import expit
 from fairrec_core.cold_start.repair import Repair, repaired
 from fairrec_core.cold_start.rows import ZScores, sample_users, vectors_of
 from fairrec_core.data import Catalogue
+from fairrec_core.errors import InputError
 from fairrec_core.metrics.accuracy import discount
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.scoring.topk import BLOCK_CELLS, top_k
