@@ -1,6 +1,6 @@
 """The pairwise regulariser (Beutel et al. 2019) as a remedy."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,12 +9,7 @@ from fairrec_core.models import ModelSettings
 from fairrec_core.remedies.base import Stage
 from fairrec_core.remedies.item_groups import ItemGroupRemedy, disclose
 from fairrec_core.scoring import Model
-from fairrec_core.training import Context, HeldOut, PairScorer, Penalty, TrainingData
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-PAIRS_PER_STEP = 1024
+from fairrec_core.training import Context, HeldOut, Penalty, TrainingData
 
 
 class Pairwise(ItemGroupRemedy):
@@ -33,37 +28,15 @@ class Pairwise(ItemGroupRemedy):
             )
 
     def penalties(self, data: TrainingData, strength: float, context: Context) -> tuple[Penalty, ...]:
-        import torch
-
-        from fairrec_core.training.losses import pairwise_regulariser
+        from fairrec_core.training.pair_penalty import PairPenalty
 
         pairs, members = self._fit_pairs(data)
         if not len(pairs):
             return ()
-        # Every group is drawn equally often, so that a small one is in each step. The weights undo that.
         inside, outside = self._clicks(pairs, members)
-        chance = inside @ (1 / inside.sum(axis=0)) + outside @ (1 / outside.sum(axis=0))
-        bounds = np.cumsum(chance)
-        columns = np.stack([pairs.user, pairs.clicked, pairs.other]).astype(np.int64)
-        codes, in_group, weights = (
-            torch.as_tensor(array, device=context.device) for array in (columns, members, (1 / chance).astype("f4"))
-        )
-
-        def penalty(score: PairScorer, rng: np.random.Generator) -> "Tensor":
-            points = (np.arange(PAIRS_PER_STEP) + rng.random(PAIRS_PER_STEP)) * (bounds[-1] / PAIRS_PER_STEP)
-            drawn = torch.as_tensor(np.searchsorted(bounds[:-1], points), device=context.device)
-            user, clicked, other = codes[:, drawn]
-            clicked_score, other_score = score(user.repeat(2), torch.cat([clicked, other])).chunk(2)
-            return strength * pairwise_regulariser(
-                clicked_score,
-                other_score,
-                in_group[clicked],
-                in_group[other],
-                inter_group=self.fairness == "inter_group",
-                weights=weights[drawn],
-            )
-
-        return (penalty,)
+        # Every group is drawn equally often, so that a small one is in each step.
+        chances = inside @ (1 / inside.sum(axis=0)) + outside @ (1 / outside.sum(axis=0))
+        return (PairPenalty(data, pairs, chances, members, strength, self.fairness == "inter_group", context.device),)
 
     def apply(self, model: Model, data: TrainingData, tuning: HeldOut, strength: float, context: Context) -> Model:
         if len(self._fit_pairs(data)[0]):
