@@ -11,7 +11,7 @@ from fairrec_core.data import Catalogue, incidence
 from fairrec_core.errors import InputError
 from fairrec_core.metrics.calibration import category_mix
 from fairrec_core.remedies.base import Remedy, Stage
-from fairrec_core.remedies.greedy import Mix, greedy_order
+from fairrec_core.remedies.greedy import OBJECTIVES, Mix, greedy_order
 from fairrec_core.scoring import Model, Reranker, TopK
 from fairrec_core.training import Context, HeldOut, TrainingData
 
@@ -22,23 +22,24 @@ CANDIDATES_AT_ONCE = 50_000  # few enough for a step to stay in the processor's 
 def tier_edges(popularity: np.ndarray) -> tuple[float, ...]:
     """The highest popularity in the tail, and in the middle.
 
-    >>> tier_edges(np.array([0.0, 0.1, 0.2, 0.3, 0.3, 0.4]))
-    (0.2, 0.4)
+    >>> tier_edges(np.array([0.0, 0.1, 0.1, 0.1, 0.1, 0.2, 0.3, 0.3, 0.4]))
+    (0.1, 0.3)
     """
-    return tuple(np.quantile(popularity, TIER_CUTS, weights=popularity, method="inverted_cdf").tolist())
+    tail, head = np.quantile(popularity, TIER_CUTS, weights=popularity, method="inverted_cdf")
+    # The item on the upper cut is in the head, even where it alone has over a fifth of the clicks.
+    return float(tail), float(popularity.max(where=popularity < head, initial=tail))
 
 
 @dataclass(frozen=True)
 class CalibratedReranker(Reranker):
-    """Maximizes Σ score - Σ weight · KL(the history's mix ‖ the list's mix), with each user's scores scaled to 0..1.
+    """Trades each user's scores, scaled to 0..1, against the divergence of the list's mixes from the history's.
 
     A user with no history keeps the scorer's order. An item with no popularity is in the tail.
     """
 
     kind = "calibrated"
     candidates: int
-    category_weight: float = 0.0
-    popularity_weight: float = 0.0
+    terms: tuple[tuple[str, str, float], ...] = ()  # `over`, `objective` and λ / (1 - λ) of each remedy
     tier_edges: tuple[float, ...] = ()
 
     def depth(self, k: int) -> int:
@@ -47,23 +48,23 @@ class CalibratedReranker(Reranker):
     def rerank(self, best: TopK, k: int, history: sparse.csr_array, catalogue: Catalogue) -> TopK:
         # Ranks beyond the candidates stay as they are, so that a longer list cannot change its own start.
         ranked = TopK(best.items[:, :k].copy(), best.scores[:, :k].copy())
-        terms = self._terms(catalogue)
+        terms = [(self._shares(over, catalogue), OBJECTIVES[name], weight) for over, name, weight in self.terms]
         length = min(k, self.candidates, best.items.shape[1])
         step = max(1, CANDIDATES_AT_ONCE // self.candidates)
-        for start in range(0, len(best.items) if terms else 0, step):
+        for start in range(0, len(best.items), step):
             block = slice(start, start + step)
             items, scores = best.items[block, : self.candidates], best.scores[block, : self.candidates]
-            mixes = [Mix(category_mix(history[block], shares), shares, items, weight) for shares, weight in terms]
+            mixes = [Mix(category_mix(history[block], shares), shares, items, *rest) for shares, *rest in terms]
             order = greedy_order(_scaled(scores, items >= 0), mixes, length)
             ranked.items[block, :length] = np.where(order < 0, -1, np.take_along_axis(items, order, axis=1))
             ranked.scores[block, :length] = np.where(order < 0, -np.inf, np.take_along_axis(scores, order, axis=1))
         return ranked
 
-    def _terms(self, catalogue: Catalogue) -> list[tuple[sparse.csr_array, float]]:
+    def _shares(self, over: str, catalogue: Catalogue) -> sparse.csr_array:
+        if over == "categories":
+            return catalogue.category_shares
         tiers = np.searchsorted(self.tier_edges, catalogue.popularity)
-        tier_shares = incidence(np.arange(len(tiers)), tiers, (len(tiers), len(self.tier_edges) + 1)).astype(float)
-        terms = [(catalogue.category_shares, self.category_weight), (tier_shares, self.popularity_weight)]
-        return [(shares, weight) for shares, weight in terms if weight and shares.nnz]
+        return incidence(np.arange(len(tiers)), tiers, (len(tiers), len(self.tier_edges) + 1)).astype(float)
 
 
 def _scaled(scores: np.ndarray, filled: np.ndarray) -> np.ndarray:
@@ -77,16 +78,17 @@ def _scaled(scores: np.ndarray, filled: np.ndarray) -> np.ndarray:
 class Calibration(Remedy):
     """Brings each list's mix of categories, or of popularity tiers, close to that of the user's history.
 
-    `strength` is Steck's λ. List the remedy twice to calibrate over both: they share one pass.
+    `strength` is λ, the divergence's share of the objective. List the remedy twice to calibrate over both.
     """
 
     kind: str = "calibration"
     strength: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] = "auto"
     over: Literal["categories", "popularity"] = "categories"
+    objective: Literal["hellinger", "steck"] = "hellinger"  # `steck` is the paper's, which costs more accuracy
     candidates: int = Field(100, ge=2, le=1000)  # how many of the scorer's best items it chooses from
 
     stage = Stage.RERANK
-    ladder = (0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 0.95)
+    ladder = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.75, 0.9)
 
     @property
     def repairs(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -99,17 +101,19 @@ class Calibration(Remedy):
                 f"calibration cannot follow the re-ranker {reranker.kind!r}, because a model has only one. "
                 "Remove one of the two from `remedies`."
             )
-        weight = strength / (1 - strength)
-        if self.over == "categories":
-            if not data.items.category_shares.nnz:
-                raise InputError(
-                    "calibration over categories needs them, and no item has any. "
-                    "Map `categories` under sources.items.columns, or write `over: popularity`."
-                )
-            reranker = replace(reranker, category_weight=reranker.category_weight + weight)
-        else:
+        if self.over == "popularity":
             if not data.items.popularity.any():
-                raise InputError("calibration over popularity needs clicks, and the training days hold none.")
-            edges = tier_edges(data.items.popularity)
-            reranker = replace(reranker, popularity_weight=reranker.popularity_weight + weight, tier_edges=edges)
-        return replace(model, reranker=replace(reranker, candidates=max(reranker.candidates, self.candidates)))
+                raise InputError(
+                    "calibration over popularity needs clicks, and the training days hold none. "
+                    "Check what `sources` counts as a click."
+                )
+            reranker = replace(reranker, tier_edges=tier_edges(data.items.popularity))
+        elif not data.items.category_shares.nnz:
+            raise InputError(
+                "calibration over categories needs them, and no item has any. "
+                "Map `categories` under sources.items.columns, or write `over: popularity`."
+            )
+        terms = (*reranker.terms, (self.over, self.objective, strength / (1 - strength)))
+        return replace(
+            model, reranker=replace(reranker, candidates=max(reranker.candidates, self.candidates), terms=terms)
+        )

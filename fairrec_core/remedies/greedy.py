@@ -1,6 +1,7 @@
 """Steck's greedy construction of calibrated lists, with every user of a batch taking each step together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -8,13 +9,27 @@ from scipy import sparse
 SMOOTHING = 0.01  # the share of p that is mixed into q, which keeps the divergence finite
 
 
-def closeness(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+def minus_kl(p: np.ndarray, q: np.ndarray) -> np.ndarray:
     """Each class's term of -KL(p ‖ 0.99·q + 0.01·p), for p > 0 (Steck 2018).
 
-    >>> float(-closeness(np.array([0.7, 0.3]), np.array([1.0, 0.0])).sum().round(6))
+    >>> float(-minus_kl(np.array([0.7, 0.3]), np.array([1.0, 0.0])).sum().round(6))
     1.133982
     """
     return p * np.log((1 - SMOOTHING) * q / p + SMOOTHING)
+
+
+def overlap(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """Each class's term of 1 - Hellinger(p, q)², the distance that `miscalibration` reports."""
+    return np.sqrt(p * q)
+
+
+class Objective(NamedTuple):
+    closeness: Callable[[np.ndarray, np.ndarray], np.ndarray]  # summed over classes: a constant less the divergence
+    per_item: bool  # the divergence is weighed against the list's mean score, and not against its sum
+
+
+# Against a sum, the divergence decides the first ranks, which matter most, and fades as the list grows.
+OBJECTIVES = {"hellinger": Objective(overlap, per_item=True), "steck": Objective(minus_kl, per_item=False)}
 
 
 class Mix:
@@ -23,10 +38,17 @@ class Mix:
     It holds only the cells that can change the divergence, so a thousand categories cost no more than ten.
     """
 
-    def __init__(self, wanted: sparse.csr_array, shares: sparse.csr_array, candidates: np.ndarray, weight: float):
+    def __init__(
+        self,
+        wanted: sparse.csr_array,
+        shares: sparse.csr_array,
+        candidates: np.ndarray,
+        objective: Objective,
+        weight: float,
+    ) -> None:
         """`wanted` is users × classes, `shares` items × classes, and `candidates` users × depth of item codes."""
-        users, self.depth = candidates.shape
-        self.weight, self.p = weight, wanted.data
+        users, depth = candidates.shape
+        self.objective, self.weight, self.p = objective, weight, wanted.data
         self.owner = np.repeat(np.arange(users), np.diff(wanted.indptr))
         self.total, self.size = np.zeros(wanted.nnz), np.zeros(users)
 
@@ -34,17 +56,18 @@ class Mix:
         self.classed = (np.diff(offered.indptr) > 0).reshape(candidates.shape)
         slot = np.repeat(np.arange(candidates.size), np.diff(offered.indptr))
         numbered = sparse.csr_array((np.arange(1, wanted.nnz + 1), wanted.indices, wanted.indptr), wanted.shape)
-        cell = numbered[slot // self.depth, offered.indices] - 1 if len(slot) else slot
+        cell = numbered[slot // depth, offered.indices] - 1 if len(slot) else slot
         self.slot, self.cell, self.share = slot[cell >= 0], cell[cell >= 0], offered.data[cell >= 0]
 
-    def gains(self) -> np.ndarray:
-        """The weighted fall in divergence that each candidate would bring, as users × depth."""
-        size = self.size[self.owner]
+    def gains(self, rank: int) -> np.ndarray:
+        """The weighted fall in divergence that each candidate would bring at `rank`, from 1, as users × depth."""
+        closeness, size = self.objective.closeness, self.size[self.owner]
         diluted = closeness(self.p, self.total / (size + 1))
         dilution = np.bincount(self.owner, diluted - closeness(self.p, self.total / size.clip(1)), len(self.size))
         raised = closeness(self.p[self.cell], (self.total[self.cell] + self.share) / (size[self.cell] + 1))
         gains = np.bincount(self.slot, raised - diluted[self.cell], self.classed.size).reshape(self.classed.shape)
-        return self.weight * (gains + dilution[:, None]) * self.classed
+        weight = self.weight * rank if self.objective.per_item else self.weight
+        return weight * (gains + dilution[:, None]) * self.classed
 
     def add(self, picks: np.ndarray) -> None:
         """Put each user's candidate number `picks[user]` on their list."""
@@ -57,14 +80,14 @@ class Mix:
 
 
 def greedy_order(relevance: np.ndarray, mixes: Sequence[Mix], k: int) -> np.ndarray:
-    """The positions of k candidates a user, each the one that most raises Σ relevance - Σ weight · divergence.
+    """The positions of k candidates a user, each the one that adds most in relevance and in the mixes' gains.
 
     Ties go to the earlier candidate. A relevance of -inf is no candidate, and a short list is padded with -1.
     """
     relevance, users = relevance.astype(float), np.arange(len(relevance))
     order = np.full((len(users), k), -1)
     for step in range(k):
-        picks = (relevance + sum(mix.gains() for mix in mixes)).argmax(axis=1)
+        picks = (relevance + sum(mix.gains(step + 1) for mix in mixes)).argmax(axis=1)
         order[:, step] = np.where(relevance[users, picks] > -np.inf, picks, -1)
         relevance[users, picks] = -np.inf
         for mix in mixes:

@@ -13,14 +13,19 @@ from fairrec_core.errors import InputError
 from fairrec_core.metrics.calibration import category_mix
 from fairrec_core.remedies import calibration
 from fairrec_core.remedies.calibration import CalibratedReranker, Calibration
-from fairrec_core.remedies.greedy import Mix, closeness, greedy_order
+from fairrec_core.remedies.greedy import OBJECTIVES, Mix, greedy_order, minus_kl
 from fairrec_core.scoring import TopK
 from fairrec_core.scoring.parts import pack, unpack
 from fairrec_core.scoring.topk import top_k
 from fairrec_core.training import Context, TrainingData
 from fairrec_core.tuning.recipe import Recipe
 
-BOTH = CalibratedReranker(12, 0.7, 0.4, (0.3, 0.7))
+
+def over_both(objective):
+    return CalibratedReranker(12, (("categories", objective, 0.7), ("popularity", objective, 0.4)), (0.3, 0.7))
+
+
+BOTH = over_both("hellinger")
 
 
 def catalogue_of(categories, **columns):
@@ -41,13 +46,13 @@ def random_case(seed, users=30, items=25):
 
 def divergence(p, q):
     p, q = np.asarray(p, float), np.asarray(q, float)
-    return -closeness(p[p > 0], q[p > 0]).sum()
+    return -minus_kl(p[p > 0], q[p > 0]).sum()
 
 
 def plain_greedy(reranker, items, scores, history, catalogue, k):
     """One user's list, by trying every candidate in the whole objective."""
     tiers = np.eye(3)[np.searchsorted(reranker.tier_edges, catalogue.popularity)]
-    terms = [(catalogue.category_shares.toarray(), reranker.category_weight), (tiers, reranker.popularity_weight)]
+    classes = {"categories": catalogue.category_shares.toarray(), "popularity": tiers}
     items, scores = items[items >= 0][: reranker.candidates], scores[items >= 0][: reranker.candidates].astype(float)
     relevance = dict(zip(items, (scores - scores.min()) / (np.ptp(scores) or 1), strict=True)) if len(items) else {}
 
@@ -55,7 +60,10 @@ def plain_greedy(reranker, items, scores, history, catalogue, k):
         return rows.sum(axis=0) / (rows.sum() or 1)
 
     def objective(chosen):
-        cost = sum(weight * divergence(mix(shares[history]), mix(shares[chosen])) for shares, weight in terms)
+        cost = 0
+        for over, name, weight in reranker.terms:
+            p, q = mix(classes[over][history]), mix(classes[over][chosen])
+            cost += weight * (divergence(p, q) if name == "steck" else len(chosen) * (1 - np.sqrt(p * q).sum()))
         return sum(relevance[item] for item in chosen) - cost
 
     chosen = []
@@ -80,18 +88,22 @@ def test_an_item_is_shared_between_its_categories():
 @pytest.mark.parametrize(("strength", "expected"), [(0, [0, 1, 2]), (0.5, [0, 3, 1])])
 def test_greedy_on_raw_scores(strength, expected):
     shares = catalogue_of("AAARR").category_shares
-    mix = Mix(sparse.csr_array([[0.7, 0.3]]), shares, np.arange(5)[None], strength / (1 - strength))
+    mix = Mix(
+        sparse.csr_array([[0.7, 0.3]]), shares, np.arange(5)[None], OBJECTIVES["steck"], strength / (1 - strength)
+    )
     assert greedy_order(np.array([[0.9, 0.8, 0.7, 0.3, 0.2]]), [mix], 3).tolist() == [expected]
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_batch_gets_the_lists_of_one_user_at_a_time(seed, monkeypatch):
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_a_batch_gets_the_lists_of_one_user_at_a_time(objective, seed, monkeypatch):
     monkeypatch.setattr(calibration, "CANDIDATES_AT_ONCE", 100)
     best, history, catalogue = random_case(seed)
-    ranked = BOTH.rerank(best, 6, history, catalogue)
+    reranker = over_both(objective)
+    ranked = reranker.rerank(best, 6, history, catalogue)
     for user, clicked in enumerate(history.toarray()):
         items, scores = best.items[user], best.scores[user]
-        assert ranked.items[user].tolist() == plain_greedy(BOTH, items, scores, clicked, catalogue, 6)
+        assert ranked.items[user].tolist() == plain_greedy(reranker, items, scores, clicked, catalogue, 6)
         score_of = dict(zip(items, scores, strict=True))
         assert ranked.scores[user].tolist() == [score_of[item] for item in ranked.items[user]]
     assert ranked.items[0].tolist() == best.items[0, :6].tolist()
@@ -115,7 +127,7 @@ def test_the_scale_of_the_scores_does_not_matter(factor, shift):
 
 def test_equal_scores_leave_the_choice_to_calibration():
     best = TopK(np.array([[0, 1, 2]]), np.zeros((1, 3), np.float32))
-    ranked = CalibratedReranker(3, 0.1).rerank(best, 3, sparse.csr_array([[0, 0, 0, 1]]), catalogue_of("AARR"))
+    ranked = BOTH.rerank(best, 3, sparse.csr_array([[0, 0, 0, 1]]), catalogue_of("AARR"))
     assert ranked.items.tolist() == [[2, 0, 1]]
 
 
@@ -124,6 +136,12 @@ def test_a_batch_with_nothing_to_calibrate(users):
     best, history, catalogue = random_case(0)
     ranked = BOTH.rerank(TopK(best.items[users], best.scores[users]), 5, history[users], catalogue)
     assert np.array_equal(ranked.items, best.items[users, :5])
+
+
+def test_a_catalogue_without_categories_or_popularity_changes_nothing():
+    best, history, catalogue = random_case(0)
+    bare = Catalogue(catalogue.table.select(["item_id"]))
+    assert np.array_equal(BOTH.rerank(best, 5, history, bare).items, best.items[:, :5])
 
 
 def test_it_is_stored_and_loaded():
@@ -155,7 +173,9 @@ def test_two_remedies_share_one_pass():
     model, _ = repaired(
         [{"strength": 0.5, "candidates": 30}, {"over": "popularity", "strength": 0.2, "candidates": 20}]
     )
-    assert model.reranker == CalibratedReranker(30, 1.0, 0.25, (0.2, 0.6))
+    assert model.reranker == CalibratedReranker(
+        30, (("categories", "hellinger", 1.0), ("popularity", "hellinger", 0.25)), (0.2, 0.4)
+    )
 
 
 def test_what_it_cannot_work_with_is_refused():
