@@ -1,0 +1,198 @@
+"""The `sources:` and `quality:` sections: where the logs are, and what a batch of them must satisfy."""
+
+import re
+from datetime import timedelta
+from typing import Any, ClassVar, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from fairrec.config.paths import Location
+from fairrec.config.read_options import ReadOptions
+from fairrec_core.errors import suggest
+from fairrec_core.settings import Settings
+
+EVENT_COLUMNS = (
+    *("day", "request_id", "user_id", "item_id", "time"),
+    *("position", "clicked", "engagement", "rating", "randomized"),
+)
+
+
+class Source(ReadOptions):
+    """Files of one kind. A column that bears our name is read unless `columns` maps that name, or maps it to null."""
+
+    needed: ClassVar[tuple[str, ...]]
+    offered: ClassVar[tuple[str, ...]]
+    several: ClassVar[tuple[str, ...]] = ()  # those that may be made of a list of columns
+
+    path: Location  # a file, a folder or a glob, in which {day} stands for YYYY-MM-DD
+    columns: dict[str, str | tuple[str, ...] | None] = Field(default_factory=dict)  # our name: the file's
+    optional: bool = False  # whether the path may match nothing
+    time_format: str | None = None  # a Spark pattern such as dd/MM/yyyy HH:mm, for times that are not ISO or epoch
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """Our names for the columns that every file must have."""
+        return tuple(dict.fromkeys([*self.needed, *(name for name, theirs in self.columns.items() if theirs)]))
+
+    @property
+    def mapping(self) -> dict[str, tuple[str, ...]]:
+        """For each of our names, the file's columns."""
+        named = {name: self.columns.get(name, name) for name in (*self.required, *self.offered)}
+        return {name: (theirs,) if isinstance(theirs, str) else theirs for name, theirs in named.items() if theirs}
+
+    def _names(self) -> tuple[str, ...]:
+        return (*self.needed, *self.offered)
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        for name, theirs in self.columns.items():
+            if name not in self._names():
+                raise ValueError(f"columns maps {name!r}, which is not one of ours. {suggest(name, self._names())}")
+            if not theirs and name not in self.offered:
+                raise ValueError(f"columns.{name} is empty, but that column is needed. Give its name in the file.")
+            if isinstance(theirs, tuple) and name not in self.several:
+                raise ValueError(f"columns.{name} is a list. Give one column.")
+        return self
+
+
+class Impressions(Source):
+    """A row for each item shown. With nothing to say which were clicked, all were."""
+
+    needed = ("user_id", "item_id")
+    offered = ("request_id", "time", "position", "clicked", "engagement", "rating", "randomized")
+
+    randomized: bool = False  # every row of this source is randomized traffic
+    clicked_from_rating: float | None = None  # a rating of at least this is a click
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*super().required, *([] if self.clicked_from_rating is None else ["rating"])]))
+
+    @model_validator(mode="after")
+    def _one_origin_each(self) -> Self:
+        if self.clicked_from_rating is not None and self.columns.get("clicked"):
+            raise ValueError("both clicked_from_rating and columns.clicked say what a click is. Keep one.")
+        if self.clicked_from_rating is not None and "rating" not in self.mapping:
+            raise ValueError("clicked_from_rating needs ratings, but columns.rating is empty.")
+        if self.randomized and self.columns.get("randomized"):
+            raise ValueError("both randomized and columns.randomized say which rows are randomized. Keep one.")
+        return self
+
+
+class Clicks(Source):
+    """A click belongs to the last impression of its item before it, in its request or else of its user."""
+
+    needed = ("item_id", "time")
+    offered = ("request_id", "user_id", "engagement")
+
+    within: timedelta = Field(timedelta(minutes=30), gt=timedelta(0), le=timedelta(days=7))
+
+    @field_validator("within", mode="before")
+    @classmethod
+    def _short_form(cls, given: Any) -> Any:
+        if isinstance(given, str) and (short := re.fullmatch(r"(\d{1,9}) ?([smhd])", given)):
+            return int(short[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[short[2]]
+        return given
+
+
+class EntitySource(Source):
+    """A row for each id. The whole source is read again whenever one of its files changes."""
+
+    reserved: ClassVar[tuple[str, ...]]
+
+    attributes: tuple[str, ...] = Field((), max_length=100)
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*super().required, *self.attributes]))
+
+    def _names(self) -> tuple[str, ...]:
+        return (*super()._names(), *self.attributes)
+
+    @field_validator("attributes")
+    @classmethod
+    def _plain_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        taken = {*cls.needed, *cls.offered, *cls.reserved}
+        for name in names:
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name) or name.lower() in taken:
+                raise ValueError(
+                    f"{name!r} cannot name an attribute: it is taken, or not made of letters, digits and _. "
+                    f"Choose another name and map it, as in columns: {{my_name: {name!r}}}."
+                )
+            taken.add(name.lower())
+        return names
+
+
+class ItemSource(EntitySource):
+    needed = ("item_id",)
+    offered = ("categories", "text", "numbers", "embedding", "first_day")
+    several = ("categories", "text", "numbers", "embedding")
+    reserved = ("role", "popularity")
+
+    separator: str = Field("|", min_length=1)  # between the values of a list that is held in one cell
+
+
+class UserSource(EntitySource):
+    needed = ("user_id",)
+    offered = ()
+    reserved = ("taste", "activity")
+
+
+class Sources(Settings):
+    timezone: str = "UTC"  # decides where a day ends, and the meaning of a time without a zone
+    impressions: tuple[Impressions, ...] = Field(min_length=1, max_length=20)  # one source, or a list
+    clicks: Clicks | None = None
+    items: ItemSource | None = None
+    users: UserSource | None = None
+    late_days: int = Field(3, ge=0, le=366)  # how far back {day} paths are searched for late files
+
+    @field_validator("impressions", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return given if isinstance(given, list | tuple) else [given]
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone. Give a name such as UTC or Europe/Berlin.") from None
+        return name
+
+
+class Volume(Settings):
+    """Bounds on a day's events, as multiples of the median of the seven days before it."""
+
+    min_ratio: float = Field(0.25, ge=0, le=1)
+    max_ratio: float = Field(10.0, ge=1)
+
+
+class Expectation(Settings):
+    """A Great Expectations check on a batch of events, in that library's own terms."""
+
+    type: str
+    kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _holds_no_sql(self) -> Self:
+        if not re.fullmatch(r"expect_(column|compound|multicolumn|select|table)_[a-z_]+", self.type):
+            raise ValueError(f"{self.type!r} is not a check of columns, such as expect_column_values_to_be_between.")
+        if "row_condition" in self.kwargs:
+            raise ValueError("row_condition is SQL, which a config may not hold. Use `mostly` to allow exceptions.")
+        for key in ("column", "column_A", "column_B", "column_list"):
+            named = self.kwargs.get(key, [])
+            for name in named if isinstance(named, list) else [named]:
+                if name not in EVENT_COLUMNS:
+                    raise ValueError(f"events have no column {name!r}. {suggest(str(name), EVENT_COLUMNS)}")
+        return self
+
+
+class Quality(Settings):
+    max_quarantined: float = Field(0.1, ge=0, le=1)  # the share of a file's or a source's new rows
+    tolerated_rows: int = Field(5, ge=0)  # so many may be quarantined whatever their share
+    min_known_items: float = Field(0.9, ge=0, le=1)  # the share of new events whose item is in `sources.items`
+    max_request_items: int = Field(10_000, ge=1)
+    volume: Volume | None = Volume()
+    expectations: tuple[Expectation, ...] = Field((), max_length=200)

@@ -1,0 +1,110 @@
+import gzip
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from upath import UPath
+
+from fairrec.readers import ReadOptions, as_booleans, as_numbers, as_text, read_table
+from fairrec_core.errors import InputError
+
+CLEAN = 'user_id,score,title\n007,0.5,"two\nlines"\n7,1.25,Café\n7.0,-3,\n'
+TABLE = {"user_id": ["007", "7", "7.0"], "score": ["0.5", "1.25", "-3"], "title": ["two\nlines", "Café", None]}
+SAVED = {
+    "clean.csv": CLEAN.encode(),
+    "semicolons.csv": CLEAN.replace(",", ";").encode(),
+    "tabs.tsv": CLEAN.replace(",", "\t").encode(),
+    "bom.csv": CLEAN.encode("utf-8-sig"),
+    "crlf.csv": CLEAN.replace("\n", "\r\n").encode(),
+    "blank-rows.csv": ("\n" + CLEAN.replace("\n7,", "\n\n,,\n7,") + "\n,,\n").encode(),
+    "header-case.csv": CLEAN.replace("user_id,score", "User ID, SCORE").encode(),
+    "packed.csv.gz": gzip.compress(CLEAN.encode()),
+    "title.csv": ("Scores of May\n\n" + CLEAN).encode(),
+    "title-from-a-spreadsheet.csv": ("Scores of May,,\n,,\n" + CLEAN).encode(),
+    "odd [name]*.csv": CLEAN.encode(),
+    "lines.jsonl": (
+        '{"User_ID": "007", "score": 0.5, "title": "two\\nlines"}\n\n'
+        '{"User_ID": 7, "score": 1.25, "title": "Café"}\n{"User_ID": 7.0, "score": -3}\n'
+    ).encode(),
+}
+
+
+def saved(folder, name, content):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder / name
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_files_as_people_save_them_read_like_the_clean_one(tmp_path, name):
+    assert read_table(saved(tmp_path, name, SAVED[name]), required=list(TABLE)).to_pydict() == TABLE
+
+
+def test_parquet_delta_and_urls(tmp_path):
+    from deltalake import write_deltalake
+
+    table = pa.table({"USER_ID": [7, 8], "score": [0.5, None], "other": ["x", "y"]})
+    pq.write_table(table, tmp_path / "one.parquet")
+    write_deltalake(tmp_path / "delta", table)
+    UPath("memory://readers/one.parquet").write_bytes((tmp_path / "one.parquet").read_bytes())
+    UPath("memory://readers/one.csv").write_text("USER_ID,score,other\n7,0.5,x\n8,,y\n")
+    for path in (tmp_path / "one.parquet", tmp_path / "delta", *UPath("memory://readers").iterdir()):
+        read = read_table(path, required=["user_id"], optional=["score", "rank"])
+        assert read.column_names == ["user_id", "score"]
+        assert as_text(read, "user_id", path).to_pylist() == ["7", "8"]
+        assert as_numbers(read, "score", path).to_pylist() == [0.5, None]
+        assert read_table(path, required=["user_id"], optional=None).column_names == ["user_id", "score", "other"]
+
+
+def test_settings_settle_what_is_ambiguous(tmp_path):
+    path = saved(tmp_path, "movies.dat", '1::Café, "Le"::A|B\n2::\'Til::B\n'.encode("latin-1"))
+    with pytest.raises(InputError, match=r"movies\.dat is not utf-8.*`encoding`"):
+        read_table(path)
+    options = ReadOptions(encoding="latin-1", delimiter="::", quote="", header=["id", "title", "genres"])
+    assert read_table(path, options)["title"].to_pylist() == ['Café, "Le"', "'Til"]
+
+
+def test_a_quote_far_below_the_sniffed_rows_is_still_a_quote(tmp_path):
+    path = saved(tmp_path, "long.csv", "id,title\n" + "1,plain\n" * 30_000 + '2,"a, ""b"""\n#3,c\n')
+    assert read_table(path)[-2:].to_pydict() == {"id": ["2", "#3"], "title": ['a, "b"', "c"]}
+
+
+def test_dense_matrices(tmp_path):
+    path = saved(tmp_path, "m.ascii", "0 4 1\r\n1 0 0\r\n")
+    cells = read_table(path, ReadOptions(format="matrix"))
+    assert cells.to_pydict() == {"row": ["0", "0", "1"], "column": ["1", "2", "0"], "value": ["4.0", "1.0", "1.0"]}
+    names = saved(tmp_path, "map.txt", "fit:slim\nfit:very wide\nsale:yes")
+    features = read_table(path, ReadOptions(format="one_hot", header_file=str(names)))
+    assert features.to_pydict() == {"row": ["0", "1"], "fit": ["very wide", "slim"], "sale": ["yes", None]}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", "user_id,score\n", "has no rows"),
+        ("a.csv", "uid,score\n1,2\n", "no column 'user_id'. Its columns are: 'uid', 'score'"),
+        ("a.csv", "user_id,score,User_ID\n1,2,3\n", "more than one column named 'user_id'"),
+        ("a.csv", "user_id,score\n1,2\n3,4,5\n6,7\n", "do not fit.*'3,4,5'"),
+        ("a.csv", "user_id,score\n1,2\n3\n", "do not fit.*'3'"),
+        ("a.jsonl", '{"user_id": 1, "score": 2}\n{"user_id": 2, "sc', "do not fit.*user_id"),
+        ("a.csv.gz", gzip.compress(b"user_id,score\n" + b"1,2\n" * 99)[:-9], "is damaged"),
+        ("a.parquet", "user_id,score\n1,2\n", "cannot be read as parquet"),
+    ],
+)
+def test_a_broken_file_is_named_with_its_fault(tmp_path, name, content, message):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read_table(saved(tmp_path, name, content), required=["user_id", "score"])
+
+
+@pytest.mark.parametrize("bad", ["1,5", "NaN", "1e999", "n/a", float("nan"), float("inf")])
+def test_what_is_no_finite_number_is_named_and_counted(bad):
+    table = pa.table({"score": [type(bad)(1), None, bad]})
+    with pytest.raises(InputError, match=rf"f\.csv, row 3: score is {bad!r}\. 1 of"):
+        as_numbers(table, "score", "f.csv")
+
+
+def test_booleans():
+    table = pa.table({"text": ["TRUE", "no", "1"], "whole": [1, 0, 1], "bad": ["1", "maybe", "2"]})
+    assert as_booleans(table, "text", "f").to_pylist() == as_booleans(table, "whole", "f").to_pylist() == [1, 0, 1]
+    with pytest.raises(InputError, match=r"row 2: bad is 'maybe'\. 2 of"):
+        as_booleans(table, "bad", "f")
