@@ -24,8 +24,9 @@ from fairrec_core.gate import Gate, RuleResult, Verdict, decide
 from fairrec_core.tuning.search import Trial
 
 FORMAT = 1
-MANIFEST, RULES, SUMS, REPORT, SUMMARY = "decision.json", "rules.json", "sums.parquet", "report.html", "summary.md"
-FILES = (RULES, SUMS, REPORT, SUMMARY, MANIFEST)
+MANIFEST, RULES, SUMS = "decision.json", "rules.json", "sums.parquet"
+REPORT, SUMMARY, METRICS = "report.html", "summary.md", "metrics.csv"
+FILES = (RULES, SUMS, REPORT, SUMMARY, METRICS, MANIFEST)
 FIGURES = ("value", "low", "high", "bound")
 Folder = UPath | PathLike[str] | str
 
@@ -60,6 +61,11 @@ class Decision:
         """The rows of every model."""
         return metric_rows(self.evidence, [*self.measures, *self.gate.measures], self.gate.confidence)
 
+    @property
+    def rule_rows(self) -> list[dict[str, Any]]:
+        """Each rule's outcome, with the figures of the check that decided it."""
+        return [_rule_row(result) for result in self.verdict.results]
+
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints: the verdict, each rule's outcome and the candidate's metrics."""
         rows = [asdict(row) for row in self.metrics]
@@ -67,11 +73,12 @@ class Decision:
 
     def _outcomes(self) -> dict[str, Any]:
         outcome = self.verdict.outcome
-        return {"verdict": outcome and outcome.value, "rules": [_rule_row(result) for result in self.verdict.results]}
+        return {"verdict": outcome and outcome.value, "rules": self.rule_rows}
 
     def write(self, folder: Folder) -> None:
         """Store it with its report. A finished folder is never rewritten: a retry of the same run leaves it alone."""
         from fairrec.report.page import render_html
+        from fairrec.report.spreadsheet import render_metrics
         from fairrec.report.summary import render_summary
 
         folder = UPath(folder)
@@ -88,6 +95,7 @@ class Decision:
             SUMS: sums.getvalue().to_pybytes(),
             REPORT: render_html(self).encode(),
             SUMMARY: render_summary(self).encode(),
+            METRICS: render_metrics(self.metrics).encode("utf-8-sig"),  # without the mark, Excel guesses the encoding
         }
         manifest = {"format": FORMAT, **self._outcomes(), **{name: getattr(self, name) for name in _DESCRIPTION}}
         manifest["measures"] = [[measure.metric, measure.by.name] for measure in self.measures]
@@ -122,7 +130,7 @@ class Decision:
         """Like `read`, but it insists that every file is intact and that the sums give the stored verdict."""
         folder = UPath(folder)
         decision, manifest = cls.read(folder), _manifest(folder)
-        for name in (REPORT, SUMMARY):
+        for name in manifest["sha256"]:
             _intact(folder, name, manifest)
         if differences := _differences(manifest, decision._outcomes()):
             raise InputError(

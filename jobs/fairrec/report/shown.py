@@ -21,9 +21,12 @@ class Shown:
 
     def __init__(self, rows: Iterable[MetricRow]) -> None:
         self._rows: dict[tuple[str, str, str | None], list[MetricRow]] = defaultdict(list)
-        for row in rows:
-            blanked = replace(row, value=None, raw=None, low=None, high=None) if is_withheld(row) else row
-            self._rows[row.model, row.metric, row.attribute].append(blanked)
+        self.all = [replace(r, value=None, raw=None, low=None, high=None) if is_withheld(r) else r for r in rows]
+        self.withheld: dict[str | None, dict[str | None, None]] = defaultdict(dict)  # segments, by attribute
+        for row in self.all:
+            self._rows[row.model, row.metric, row.attribute].append(row)
+            if is_withheld(row):
+                self.withheld[row.attribute][row.segment] = None
         self.models = list(dict.fromkeys(model for model, _, _ in self._rows))
         self.attributes = list(dict.fromkeys(attribute for _, _, attribute in self._rows if attribute))
 
@@ -43,6 +46,15 @@ class Shown:
 
     def overall(self, metric: str, model: str = CANDIDATE) -> MetricRow | None:
         return next(iter(self.rows(metric, None, model)), None)
+
+    def family(self, prefix: str) -> list[MetricRow]:
+        """The candidate's overall values at each cut-off."""
+        return [row for metric in self.metrics() if metric.startswith(prefix) for row in self.valued(metric)]
+
+    def side_by_side(self, metric: str, attribute: str) -> list[list[MetricRow | None]]:
+        """For each of the candidate's segments, the row of each model."""
+        by_model = [{row.segment: row for row in self.rows(metric, attribute, model)} for model in self.models]
+        return [[rows.get(row.segment) for rows in by_model] for row in self.rows(metric, attribute)]
 
     def headline_metrics(self, ruled: Iterable[str]) -> list[str]:
         """Of the overall metrics, those that a rule names and the best known of each family."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fairrec_core.evidence import MetricRow
-from fairrec_core.gate import Outcome, Rule, RuleResult, Verdict
+from fairrec_core.gate import Check, Outcome, Rule, RuleResult, Verdict
 from fairrec_core.gate.explain import MODEL_NAMES, number, plain_name
 
 
@@ -65,7 +65,7 @@ def _question(rule: Rule, result: RuleResult) -> str:
     return f"Is {rule.metric} {quality}{everywhere}?"
 
 
-def interval(row: MetricRow) -> str:
+def interval(row: MetricRow | Check) -> str:
     return "" if row.low is None or row.high is None else f"{number(row.low)} to {number(row.high)}"
 
 
@@ -76,3 +76,20 @@ def printable(text: object) -> str:
     'a b [2J'
     """
     return "".join(character if character.isprintable() else " " for character in str(text))
+
+
+def quantity(rule: Rule) -> str:
+    """What a rule's bound applies to."""
+    noun = {"max_gap": "gap in ", "min_ratio": "ratio of ", "max_drop": "drop in "}.get(next(iter(rule.bounds)))
+    return f"{noun or 'value of '}{rule.metric}"
+
+
+def allowed_range(rule: Rule) -> tuple[float | None, float | None]:
+    at_most = next((bound for bound in (rule.max, rule.max_gap, rule.max_drop) if bound is not None), None)
+    return rule.min_ratio or rule.min, at_most
+
+
+def subject(rule: Rule) -> str:
+    """A rule's label without its bound."""
+    by = f" by {rule.slicing.name}" if rule.by else ""
+    return rule.metric + by + (f" against the {rule.against}" if rule.against else "")

@@ -1,0 +1,80 @@
+"""Several recipes side by side, each judged as the candidate on one split."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import cycle
+from typing import TYPE_CHECKING, NamedTuple
+
+from matplotlib.axes import Axes
+from upath import UPath
+
+from fairrec.report.charts import PALETTE, Chart, chart, label_point, numbers, shade_allowed
+from fairrec.report.page import templates
+from fairrec.report.shown import Shown
+from fairrec.report.wording import allowed_range, headline, quantity, subject
+from fairrec_core.errors import InputError
+from fairrec_core.evidence import MetricRow
+from fairrec_core.gate import Check, Rule
+from fairrec_core.metrics import metric_named
+
+if TYPE_CHECKING:
+    from fairrec.decisions import Decision
+
+COMPARISON = "comparison.html"
+ACCURACY = ("ndcg@", "rmse", "pairwise_accuracy", "")  # the first of these that was measured is the y axis
+Figures = Sequence[MetricRow | Check | None]  # one for each recipe
+
+
+class Axis(NamedTuple):
+    label: str
+    figures: Figures
+
+
+def write_comparison(folder: UPath, decisions: Mapping[str, "Decision"]) -> UPath:
+    """Write the table and the plots, and return the file's path. The decisions must share their rules."""
+    if len({decision.gate.digest for decision in decisions.values()}) != 1:
+        raise InputError("a comparison needs at least one recipe, and the same rules for all of them.")
+    first, shown = next(iter(decisions.values())), [Shown(decision.metrics) for decision in decisions.values()]
+    names = dict.fromkeys(metric for own in shown for metric in own.metrics())
+    metrics = {metric: [own.overall(metric) for own in shown] for metric in names}
+    results = list(zip(*(decision.verdict.results for decision in decisions.values()), strict=True))
+    rules = list(zip(first.gate.rules, results, strict=True))
+    legend = list(zip([f"{n} {name}" for n, name in enumerate(decisions, 1)], cycle(PALETTE), strict=False))
+
+    planes: list[tuple[str, Axis, Axis, Rule | None]] = []
+    accurate = [m for start in ACCURACY for m in metrics if m.startswith(start) and metric_named(m).is_accuracy]
+    if accurate:
+        accuracy = Axis(accurate[0], metrics[accurate[0]])
+        for rule, own in rules:
+            if not rule.guards_accuracy:
+                planes.append((subject(rule), Axis(quantity(rule), [r.decisive for r in own]), accuracy, rule))
+        ruled = {rule.metric for rule in first.gate.rules if not rule.by}
+        unruled = [m for m in ("miscalibration", "mdg_min10", "gini") if m in metrics and m not in ruled]
+        planes += [(metric, Axis(metric, metrics[metric]), accuracy, None) for metric in unruled]
+    if {"popularity_lift", "miscalibration"} <= set(metrics):
+        lift, distance = (Axis(metric, metrics[metric]) for metric in ("popularity_lift", "miscalibration"))
+        planes.append(("Lift against miscalibration", lift, distance, None))
+    charts: list[Chart] = [
+        chart(title, "", x.label, y.label, partial(_draw, x.figures, y.figures, rule), legend)
+        for title, x, y, rule in planes
+        if any(x.figures)
+    ]
+
+    tops = [headline(decision.verdict) for decision in decisions.values()]
+    page = templates().get_template(COMPARISON)
+    html = page.render(decisions=decisions, first=first, tops=tops, rules=rules, metrics=metrics, charts=charts)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / COMPARISON).write_bytes(html.encode())
+    return folder / COMPARISON
+
+
+def _draw(xs: Figures, ys: Figures, rule: Rule | None, axes: Axes) -> None:
+    for place, (across, up, colour) in enumerate(zip(xs, ys, cycle(PALETTE), strict=False), 1):
+        if across and up and across.value is not None and up.value is not None:
+            axes.plot(numbers([across.low, across.high]), [up.value] * 2, color=colour, alpha=0.4, linewidth=2)
+            axes.plot([across.value] * 2, numbers([up.low, up.high]), color=colour, alpha=0.4, linewidth=2)
+            axes.plot(across.value, up.value, "o", color=colour, markersize=7)
+            label_point(axes, place, across.value, up.value)
+    axes.margins(0.12)
+    if rule:
+        shade_allowed(axes, *allowed_range(rule), vertical=False)

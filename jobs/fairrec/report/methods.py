@@ -1,0 +1,124 @@
+"""Each fairness method's own figure."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from fairrec.report.charts import MODEL_COLOURS, PALETTE, Chart, chart, label_point, numbers
+from fairrec.report.shown import Shown
+from fairrec_core.data import Slicing
+from fairrec_core.evidence import CANDIDATE, CHAMPION, Evidence, MetricRow
+from fairrec_core.evidence.correlation import lift_miscalibration_correlation
+from fairrec_core.evidence.store import Key
+from fairrec_core.evidence.tails import per_item
+
+MAX_ATTRIBUTES, MAX_LABELS, WORST_ITEMS = 3, 12, 6
+ACROSS_GROUPS = {"inter_group_accuracy": "Against other groups", "intra_group_accuracy": "Within the group"}
+
+
+class ServedItem(NamedTuple):
+    item: str
+    mdg: float
+    likes: int
+
+
+def engagement_charts(shown: Shown) -> list[Chart]:
+    """Pairwise accuracy of each segment at each engagement level."""
+    charts = []
+    for attribute in [by for by in shown.attributes if shown.valued("pairwise_accuracy", by)][:MAX_ATTRIBUTES]:
+        titles = ACROSS_GROUPS if Slicing.parse(attribute).item else {"pairwise_accuracy": "All pairs"}
+        by_size = sorted(shown.valued("pairwise_accuracy", attribute), key=lambda row: -row.n)
+        colours = {row.segment: colour for row, colour in zip(by_size, PALETTE, strict=False)}
+        caption = f"The {len(colours)} largest of {len(by_size)} segments." if len(by_size) > len(colours) else ""
+        for metric, title in titles.items():
+            rows = shown.per_level(metric, attribute) or shown.rows(metric, attribute)
+            lines = {s: [row for row in rows if row.segment == s and row.value is not None] for s in colours}
+            if legend := [(str(segment), colours[segment]) for segment, line in lines.items() if line]:
+                draw = partial(_draw_levels, [(colours[segment], line) for segment, line in lines.items() if line])
+                x = "engagement level, from lowest to highest"
+                charts.append(chart(f"{title}, by {attribute}", caption, x, metric, draw, legend))
+    return charts
+
+
+def _draw_levels(lines: Sequence[tuple[str, Sequence[MetricRow]]], axes: Axes) -> None:
+    for place, (colour, rows) in enumerate(lines):
+        x = numbers([row.level or 1 for row in rows]) + (place - (len(lines) - 1) / 2) * 0.05
+        low, high = (numbers([getattr(row, end) for row in rows]).clip(0, 1) for end in ("low", "high"))
+        axes.vlines(x, low, high, color=colour, alpha=0.4, linewidth=2)
+        axes.plot(x, numbers([row.value for row in rows]), "o-", color=colour)
+    levels = sorted({row.level or 1 for _, rows in lines for row in rows})
+    axes.set(xticks=levels, xlim=(levels[0] - 0.4, levels[-1] + 0.4))
+
+
+def served_items(evidence: Evidence, model: str = CANDIDATE) -> list[ServedItem]:
+    """The new items that someone liked, from the worst served. Among equals, the most liked comes first."""
+    sums = evidence.items.get(Key(model, "discounted_gain"))
+    if sums is None:
+        return []
+    items, totals, counts = per_item(sums)
+    order = np.lexsort((-counts, totals / counts))
+    return [ServedItem(items[i], totals[i] / counts[i], int(counts[i])) for i in order]
+
+
+def mdg_chart(evidence: Evidence) -> Chart | None:
+    curves = {model: items for model in (CANDIDATE, CHAMPION) if (items := served_items(evidence, model))}
+    if CANDIDATE not in curves:
+        return None
+
+    def draw(axes: Axes) -> None:
+        for model, items in reversed(curves.items()):
+            gains = [item.mdg for item in items]
+            axes.stairs(gains, np.linspace(0, 1, len(gains) + 1), baseline=None, color=MODEL_COLOURS[model], lw=2)
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+    unseen = sum(item.mdg == 0 for item in curves[CANDIDATE])
+    caption = f"Of {len(curves[CANDIDATE]):,} new items that someone liked, {unseen:,} reached none of those users."
+    legend = [(model, MODEL_COLOURS[model]) for model in curves]
+    return chart("MDG by item", caption, "new items, from worst to best served", "mean discounted gain", draw, legend)
+
+
+def calibration_charts(shown: Shown) -> list[Chart]:
+    """Popularity lift against miscalibration, with a point for each user segment."""
+    charts = []
+    for attribute in shown.attributes:
+        rows = {
+            model: [
+                *shown.valued("popularity_lift", attribute, model),
+                *shown.valued("miscalibration", attribute, model),
+            ]
+            for model in (CANDIDATE, CHAMPION)
+        }
+        points = {model: found for model, own in rows.items() if (found := _lift_points(own))}
+        if CANDIDATE in points and len(charts) < MAX_ATTRIBUTES:
+            r = lift_miscalibration_correlation(rows[CANDIDATE], CANDIDATE, attribute)
+            caption = "" if r is None else f"Across {len(points[CANDIDATE])} segments the correlation is {r:.2f}."
+            if attribute == "user.taste":
+                caption += " G1 has the most niche taste, and G10 the most mainstream."
+            legend = [(model, MODEL_COLOURS[model]) for model in points]
+            title, draw = f"Lift against miscalibration, by {attribute}", partial(_draw_lift, points)
+            charts.append(chart(title, caption, "popularity_lift", "miscalibration", draw, legend))
+    return charts
+
+
+def _lift_points(rows: Sequence[MetricRow]) -> dict[str | None, tuple[float | None, float | None]]:
+    lifts = {row.segment: row.value for row in rows if row.metric == "popularity_lift"}
+    distances = {row.segment: row.value for row in rows if row.metric == "miscalibration"}
+    return {segment: (lift, distances[segment]) for segment, lift in lifts.items() if segment in distances}
+
+
+def _draw_lift(points: dict[str, dict[str | None, tuple[float, float]]], axes: Axes) -> None:
+    for model, own in reversed(points.items()):
+        axes.plot(*zip(*own.values(), strict=True), "o", color=MODEL_COLOURS[model])
+    axes.margins(0.12)
+    spans = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
+    labelled: list[tuple[float, float]] = []
+    segments = list(points[CANDIDATE])
+    for segment in dict.fromkeys([segments[0], segments[-1], *segments[:MAX_LABELS]]):
+        x, y = points[CANDIDATE][segment]
+        if all(abs(x - x0) > 0.08 * spans[0] or abs(y - y0) > 0.07 * spans[1] for x0, y0 in labelled):
+            label_point(axes, segment, x, y)
+            labelled.append((x, y))

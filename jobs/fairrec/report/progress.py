@@ -1,0 +1,92 @@
+"""How the model came to be: each rule over the nights, and the trials of the search."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from fairrec.report.charts import (
+    INK,
+    MODEL_COLOURS,
+    MUTED,
+    OUTCOME_COLOURS,
+    Chart,
+    chart,
+    label_point,
+    numbers,
+    shade_allowed,
+)
+from fairrec.report.wording import allowed_range, quantity, subject
+from fairrec_core.evidence import CANDIDATE, CHAMPION
+from fairrec_core.gate import Rule
+from fairrec_core.metrics import metric_named
+from fairrec_core.tuning.search import Trial
+
+if TYPE_CHECKING:
+    from fairrec.decisions import Decision
+
+Night = Mapping[str, Any]
+
+
+def trend_charts(decision: "Decision") -> list[Chart]:
+    """For each rule with a value on an earlier night. A rule whose bound changed starts a new line."""
+    charts = []
+    for rule, tonight in zip(decision.gate.rules, decision.rule_rows, strict=True):
+        earlier = [night for night in decision.trend if night["rule"] == rule.label]
+        by_day = {night["day"]: night for night in [*earlier, tonight | {"day": decision.day}] if night["day"]}
+        nights = [by_day[day] for day in sorted(by_day)]
+        if len(nights) > 1 and any(night["value"] is not None for night in nights):
+            outcomes = [night["outcome"] for night in nights]
+            caption = f"Passed on {outcomes.count('pass')} of {len(nights)} nights."
+            if blank := sum(night["value"] is None for night in nights):
+                caption += f" No value on {blank}."
+            legend = [(outcome, colour) for outcome, colour in OUTCOME_COLOURS.items() if outcome in outcomes]
+            draw = partial(_draw_trend, rule, nights)
+            charts.append(chart(subject(rule), caption, "", quantity(rule), draw, legend))
+    return charts
+
+
+def _draw_trend(rule: Rule, nights: Sequence[Night], axes: Axes) -> None:
+    days = [night["day"].toordinal() for night in nights]
+    value, low, high = (numbers([night[name] for night in nights]) for name in ("value", "low", "high"))
+    colours = [OUTCOME_COLOURS[night["outcome"]] for night in nights]
+    axes.plot(days, value, color=MUTED, linewidth=1)
+    axes.vlines(days, low, high, color=colours, alpha=0.45, linewidth=2.5)
+    axes.scatter(days, value, color=colours, zorder=3)
+    ticks = range(days[-1], days[0] - 1, -((days[-1] - days[0]) // 4 + 1))
+    axes.set_xticks(ticks, [f"{date.fromordinal(tick):%b} {date.fromordinal(tick).day}" for tick in ticks])
+    shade_allowed(axes, *allowed_range(rule), vertical=True)
+
+
+def trial_charts(rules: Sequence[Rule], trials: Sequence[Trial]) -> list[Chart]:
+    """Accuracy against each fairness rule."""
+    charts = []
+    for rule in rules:
+        tried = [trial for trial in trials if trial.accuracy is not None and trial.rules.get(rule.label) is not None]
+        if len(tried) > 1 and not rule.guards_accuracy:
+            legend = [("meets every rule", MODEL_COLOURS[CANDIDATE]), ("does not", MODEL_COLOURS[CHAMPION])]
+            caption = "The line joins the settings that no other beats on both counts."
+            draw = partial(_draw_trials, rule, tried)
+            charts.append(chart(subject(rule), caption, quantity(rule), tried[0].objective, draw, legend))
+    return charts
+
+
+def _draw_trials(rule: Rule, trials: Sequence[Trial], axes: Axes) -> None:
+    x, y = numbers([trial.rules[rule.label] for trial in trials]), numbers([trial.accuracy for trial in trials])
+    low, high = allowed_range(rule)
+    unfairness = -x if high is None else x if low is None else abs(x - (low + high) / 2)
+    merit = -y if metric_named(trials[0].objective).better == "lower" else y
+    front: list[int] = []
+    for index in np.lexsort((-merit, unfairness)):
+        if not front or merit[index] > merit[front[-1]]:
+            front.append(index)
+    axes.plot(x[front], y[front], color=MUTED, linewidth=1)
+    axes.scatter(x, y, color=[MODEL_COLOURS[CANDIDATE if t.meets_rules else CHAMPION] for t in trials], zorder=3)
+    for index in np.flatnonzero([trial.chosen for trial in trials]):
+        axes.scatter(x[index], y[index], s=130, facecolors="none", edgecolors=INK, zorder=4)
+        label_point(axes, "chosen", x[index], y[index], lift=10)
+    axes.margins(0.14)
+    shade_allowed(axes, low, high, vertical=False)

@@ -1,0 +1,94 @@
+"""Intervals on a common scale, one a row. Positions are percentages, so a strip fits any width."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from matplotlib.ticker import MaxNLocator
+
+from fairrec.report.charts import MODEL_COLOURS, OUTCOME_COLOURS, Legend
+from fairrec.report.shown import Shown
+from fairrec.report.wording import RuleText, quantity
+from fairrec_core.evidence import CANDIDATE, CHAMPION
+from fairrec_core.gate import Check, Outcome
+
+MAX_CHECKS, MAX_SEGMENTS = 6, 12
+
+
+class Mark(NamedTuple):
+    value: float
+    low: float | None
+    high: float | None
+    colour: str
+
+
+class Strips:
+    """`rows` are labels with their marks. `limit` is "at most" or "at least", if there is a `bound`."""
+
+    def __init__(
+        self,
+        title: str,
+        rows: Sequence[tuple[str, Sequence[Mark]]],
+        *,
+        limit: str | None = None,
+        bound: float | None = None,
+        more: int = 0,
+        legend: Legend = (),
+    ) -> None:
+        self.title, self.rows, self.limit, self.bound, self.more, self.legend = title, rows, limit, bound, more, legend
+        figures = [x for _, marks in rows for mark in marks for x in (mark.value, mark.low, mark.high)] + [bound]
+        known = [x for x in figures if x is not None]
+        margin = (max(known) - min(known)) * 0.15 or abs(known[0]) * 0.2 or 0.1
+        self.start, self.end = min(known) - margin, max(known) + margin
+        ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(self.start, self.end)
+        self.ticks = [(self.at(tick), f"{round(tick, 12) + 0:g}") for tick in ticks if 5 < self.at(tick) < 95]
+
+    def at(self, value: float) -> float:
+        return round(100 * (value - self.start) / (self.end - self.start), 2)
+
+
+def rule_strips(text: RuleText, shown: Shown) -> list[Strips]:
+    """The rule's closest checks against each of its bounds, then the values that they compare."""
+    strips = []
+    for kind in text.rule.bounds:
+        checks = [check for check in text.result.checks if check.kind == kind and _worth_showing(check, text)]
+        checks.sort(key=lambda check: (-list(Outcome).index(check.outcome), check.slack))
+        rows = [
+            (_label(check), [Mark(check.value, check.low, check.high, OUTCOME_COLOURS[check.outcome])])
+            for check in checks[:MAX_CHECKS]
+            if check.value is not None
+        ]
+        if rows:
+            limit, bound, more = checks[0].limit, checks[0].bound, len(checks) - len(rows)
+            strips.append(Strips(quantity(text.rule).capitalize(), rows, limit=limit, bound=bound, more=more))
+    if not strips or not {"min", "max"} & set(text.rule.bounds):
+        strips += _values(text, shown)
+    return strips
+
+
+def _worth_showing(check: Check, text: RuleText) -> bool:
+    """Each two segments are checked both ways round, and one way says it all."""
+    if check.value is None:
+        return False
+    mirrored = {"max_gap": check.value < 0, "min_ratio": check.value > 1}.get(check.kind, False)
+    return check is text.result.decisive or not mirrored
+
+
+def _label(check: Check) -> str:
+    between = " − " if check.kind == "max_gap" else " ÷ "
+    segments = between.join(part for part in (check.segment, check.other_segment) if part is not None)
+    return (segments or "All users") + (f", level {check.level}" if check.level else "")
+
+
+def _values(text: RuleText, shown: Shown) -> list[Strips]:
+    marks: dict[str | None, list[Mark]] = {}
+    legend = []
+    for model in (CANDIDATE, text.result.against or CHAMPION):
+        rows = shown.valued(text.rule.metric, text.result.attribute, model)
+        for row in rows:
+            if row.value is not None and (model == CANDIDATE or row.segment in marks):
+                marks.setdefault(row.segment, []).append(Mark(row.value, row.low, row.high, MODEL_COLOURS[model]))
+        legend += [(model, MODEL_COLOURS[model])] if rows else []
+    by_value = sorted(marks, key=lambda segment: marks[segment][0].value)
+    ends = {*by_value[: MAX_SEGMENTS // 2], *by_value[-MAX_SEGMENTS // 2 :]}
+    kept = [(segment or "All users", own) for segment, own in marks.items() if segment in ends]
+    return [Strips("The values behind it", kept, more=len(marks) - len(kept), legend=legend)] if kept else []
