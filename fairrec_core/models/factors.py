@@ -1,7 +1,7 @@
 """What `bpr` and `ranker` share: their common settings, and the fit."""
 
 from abc import ABC
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -21,8 +21,13 @@ class FactorSettings(ModelSettings, ABC):
     epochs: int = Field(6, ge=1)
     learning_rate: float = Field(0.2, gt=0)
     regularisation: float = Field(0.3, ge=0)  # L2 on each user and item, times the root of its number of events
+    new_items: Literal["default", "content"] = "default"  # how an item with no training event is scored
 
     takes_penalties: ClassVar[bool] = True
+
+    @property
+    def encodes_items(self) -> bool:  # type: ignore[override]
+        return self.new_items == "content"
 
     def _fit(
         self,
@@ -34,12 +39,16 @@ class FactorSettings(ModelSettings, ABC):
         engagement_weight: float = 0,
         sampled_weight: float = 0,
     ) -> Model:
+        from fairrec_core.cold_start.encoder import with_content_encoder
         from fairrec_core.training.adagrad import Adagrad
+        from fairrec_core.training.distributed import Team
         from fairrec_core.training.loop import seeded, train
         from fairrec_core.training.objective import Objective, Survey
         from fairrec_core.training.towers import Tower, TwoTowers
 
-        order, draws = seeded(context).spawn(2)
+        team = Team.current()
+        order, *streams = seeded(context).spawn(1 + team.size)
+        draws = streams[team.rank]
         survey = Survey.of(data, clicks_only)
         if not survey.clicks:
             raise InputError(f"{self.kind} has no click to train on. Check that the training days hold clicks.")
@@ -57,12 +66,13 @@ class FactorSettings(ModelSettings, ABC):
         steps = self.epochs * -(-survey.events // size)
         train(
             network,
-            lambda: data.batches(size, order, (lambda events: events.clicked) if clicks_only else None),
-            lambda batch: objective(batch) / size,
-            Adagrad(network.parameters(), self.learning_rate, steps, size),
+            lambda: team.share(data.batches(size, order, (lambda events: events.clicked) if clicks_only else None)),
+            lambda batch: objective(batch) * (team.size / size),
+            Adagrad(network.parameters(), self.learning_rate, steps, size, team),
             epochs=self.epochs,
             context=context,
             rng=draws,
             score=network.score,
         )
-        return network.to_model()
+        model = network.to_model()
+        return with_content_encoder(model, data, context) if self.encodes_items else model

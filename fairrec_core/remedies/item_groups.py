@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import field_validator
 
-from fairrec_core.data import Catalogue, Segments, Slicing
+from fairrec_core.data import Catalogue, Pairs, Segments, Slicing
 from fairrec_core.data.segments import is_unknown
 from fairrec_core.remedies.base import Remedy
 from fairrec_core.scoring import Model
@@ -35,6 +35,12 @@ class ItemGroupRemedy(Remedy, ABC):
         segments = items.segments(*self.slicing.item)
         known = np.flatnonzero([not is_unknown(label) for label in segments.labels])
         return Segments(tuple(segments.labels[n] for n in known), segments.members[:, known])
+
+    def clicks(self, pairs: Pairs, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As pairs × groups: the clicks that count for each group, and those that count for its rest."""
+        own = members[pairs.clicked]
+        counted = own != members[pairs.other] if self.fairness == "inter_group" else np.ones_like(own)
+        return counted & own, counted & ~own
 
 
 def disclose(model: Model, disclosure: str) -> Model:

@@ -33,7 +33,7 @@ class Pairwise(ItemGroupRemedy):
         pairs, members = self._fit_pairs(data)
         if not len(pairs):
             return ()
-        inside, outside = self._clicks(pairs, members)
+        inside, outside = self.clicks(pairs, members)
         # Every group is drawn equally often, so that a small one is in each step.
         chances = inside @ (1 / inside.sum(axis=0)) + outside @ (1 / outside.sum(axis=0))
         return (PairPenalty(data, pairs, chances, members, strength, self.fairness == "inter_group", context.device),)
@@ -53,12 +53,6 @@ class Pairwise(ItemGroupRemedy):
         # The model gives its default to a user or item without events, whatever the regulariser did to that row.
         users, items = data.event_counts
         pairs = pairs[(users[pairs.user] > 0) & (items[pairs.clicked] > 0) & (items[pairs.other] > 0)]
-        inside, outside = self._clicks(pairs, members)
+        inside, outside = self.clicks(pairs, members)
         two_sided = inside.any(axis=0) & outside.any(axis=0)
         return pairs[(inside | outside)[:, two_sided].any(axis=1)], members[:, two_sided]
-
-    def _clicks(self, pairs: Pairs, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As pairs × groups: the clicks that count for each group, and those that count for its rest."""
-        own = members[pairs.clicked]
-        counted = own != members[pairs.other] if self.fairness == "inter_group" else np.ones_like(own)
-        return counted & own, counted & ~own

@@ -29,6 +29,7 @@ PARTS: Registry[Part] = Registry(
         "content_encoder": "fairrec_core.cold_start.encoder:ContentEncoder",
         "repaired_encoder": "fairrec_core.cold_start.repair:RepairedEncoder",
         "exposure_floor": "fairrec_core.cold_start.floor:ExposureFloor",
+        "offset_encoder": "fairrec_core.remedies.offset:OffsetEncoder",
     },
 )
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from fairrec_core.training.distributed import Team
+
 DAMPING = 0.1  # the squared gradient that each weight starts with, so that its first event cannot throw it far
 
 
@@ -15,10 +17,10 @@ class Adagrad:
     `torch.optim` optimizer imports the compiler; the two cost more than a whole small fit.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], rate: float, steps: int, batch_size: int) -> None:
+    def __init__(self, parameters: Iterable[Tensor], rate: float, steps: int, batch_size: int, team: Team) -> None:
         self.parameters = list(parameters)
         self.squares = [torch.full_like(weights, DAMPING / batch_size**2) for weights in self.parameters]
-        self.rate, self.steps, self.taken = rate, steps, 0
+        self.rate, self.steps, self.team, self.taken = rate, steps, team, 0
 
     def zero_grad(self) -> None:
         for weights in self.parameters:
@@ -29,9 +31,9 @@ class Adagrad:
         rate = self.rate * min(1, 2 * max(self.steps - self.taken, 1) / self.steps)
         self.taken += 1
         for weights, squares in zip(self.parameters, self.squares, strict=True):
-            gradient = weights.grad
-            if gradient is None:
+            if weights.grad is None:
                 continue
+            gradient = self.team.average(weights.grad)
             if gradient.is_sparse:
                 rows, values = gradient._indices()[0], gradient._values()
                 squares.index_add_(0, rows, values.square())
