@@ -27,10 +27,11 @@ class Remedy(Settings, ABC):
 
     kind: str
     strength: Annotated[float, Field(ge=0)] | Literal["auto"] = "auto"
+    max_loss: float = Field(0.02, ge=0, le=1)  # the share of accuracy that `auto` may give up where no rule guides it
 
     stage: ClassVar[Stage]
     ladder: ClassVar[tuple[float, ...]]  # the strengths that `auto` may try, from mild to strong
-    repairs: ClassVar[tuple[str, ...]]  # how the names of the metrics that it acts on begin
+    repairs: ClassVar[tuple[str, ...]]  # how the names of the metrics that it acts on begin. The first is its goal
 
     @property
     def slicing(self) -> Slicing:

@@ -1,15 +1,28 @@
 """Looks for the most accurate setting of a recipe that meets the rules, on tuning data only."""
 
+import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 
 from pydantic import Field
 
+from fairrec_core.evidence.readings import defined
 from fairrec_core.gate import Gate
+from fairrec_core.remedies import Stage
 from fairrec_core.scoring import Model
 from fairrec_core.settings import Settings
 from fairrec_core.training import Context, HeldOut, TrainingData
+from fairrec_core.tuning.goals import Goal, acts_on, objective
+from fairrec_core.tuning.judge import Judge, sign
+from fairrec_core.tuning.notes import describe, in_the_way
 from fairrec_core.tuning.recipe import Recipe
+from fairrec_core.tuning.standing import Measured, Setting
+from fairrec_core.tuning.walk import Dial, OutOfTrials, Walk
+from fairrec_core.tuning.workshop import Workshop
+
+TRIALS_A_GOAL = 4  # kept back for each remedy without a rule: enough to bisect a ladder
 
 
 class Tuning(Settings):
@@ -17,6 +30,7 @@ class Tuning(Settings):
 
     trials: int = Field(24, ge=1)
     users: int = Field(20_000, ge=1)  # the size of the sample of tuning users
+    margin: float = Field(2.5, ge=0)  # how far inside a bound to aim, in reaches of the tuning interval
 
 
 @dataclass(frozen=True)
@@ -28,7 +42,7 @@ class Trial:
     objective: str  # the name of the accuracy metric
     accuracy: float | None
     rules: Mapping[str, float | None]  # by label, the value of each rule's worst check
-    meets_rules: bool
+    meets_rules: bool  # the gate would pass it on the tuning data
     chosen: bool
 
 
@@ -37,6 +51,10 @@ class Search:
     model: Model
     trials: tuple[Trial, ...]
     notes: tuple[str, ...] = ()  # such as the rule that is in the way
+
+    @property
+    def chosen(self) -> Trial:
+        return next(trial for trial in self.trials if trial.chosen)
 
 
 def search(
@@ -53,6 +71,84 @@ def search(
     mdg_k: int = 100,
 ) -> Search:
     """`rivals` are the baseline and the champion, by those names. `previous` is last night's choice."""
-    strengths = tuple(r.ladder[len(r.ladder) // 2] if r.strength == "auto" else r.strength for r in recipe.remedies)
-    model = recipe.repair(recipe.train(data, strengths, context), data, held_out, strengths, context)
-    return Search(model, (Trial(1, strengths, f"ndcg@{k}", None, {}, False, True),))
+    workshop, remedies = Workshop(recipe, data, held_out, context), recipe.remedies
+    judge = Judge(data, held_out, gate, rivals, tuning.margin, k, mdg_k)
+    dials = [_dial(recipe, index, gate, previous) for index in workshop.order if remedies[index].strength == "auto"]
+    goals = {dial.index: Goal.of(remedies[dial.index], k) for dial in dials if not dial.rules}
+    last = tuple(_last_strength(recipe, index, previous) for index in range(len(remedies)))
+    start = tuple(0.0 if index in goals else strength for index, strength in enumerate(last))
+    metrics: list[str] = []  # the first trial shows which accuracy metric has evidence
+    numbers = count(1)
+
+    def measure(setting: Setting) -> Measured:
+        context.progress(f"trial {next(numbers)}: {describe(remedies, setting)}")
+        model = workshop.model(setting)
+        return judge(model, setting, metrics or objective(gate, held_out, model.predicts_ratings, k), goals)
+
+    first = measure(start)
+    metrics.append(min(first.merits, key=lambda name: math.isnan(first.merits[name])))
+    judged = [index for index, standing in enumerate(first.standings) if standing.worst is not None]
+    priorities = [[rule for rule in judged if gate.rules[rule].severity == kind] for kind in ("block", "warn")]
+    for dial in dials:
+        dial.rules = [rule for rule in dial.rules if rule in judged]
+
+    budget = max(tuning.trials - TRIALS_A_GOAL * len(goals), (tuning.trials + 1) // 2)
+    walk = Walk(measure, priorities, metrics[0], budget, {start: first})
+    with suppress(OutOfTrials):
+        walk.meet_rules(start, [dial for dial in dials if dial.rules])
+    chosen, walk.budget = walk.best, tuning.trials
+    for dial in dials:
+        if (goal := goals.get(dial.index)) and not math.isnan(chosen.unfairness[dial.index]):
+            chosen = walk.fairest(chosen, dial, last[dial.index], goal.accuracy, remedies[dial.index].max_loss)
+
+    trials = (_trial(n, one, walk.objective, one is chosen) for n, one in enumerate(walk.tried.values(), 1))
+    model = workshop.model(chosen.setting)
+    notes = _notes(recipe, walk, chosen, dials, goals) if dials else []
+    if "epsilon" in model.facts and len(workshop.trained) > 1:
+        notes.append(f"The search trained {len(workshop.trained)} models, and epsilon covers only the chosen one.")
+    return Search(model, tuple(trials), tuple(notes))
+
+
+def _last_strength(recipe: Recipe, index: int, previous: Sequence[float] | None) -> float:
+    """The fixed strength, or last night's if it fits tonight's recipe, or else 0."""
+    remedy = recipe.remedies[index]
+    if remedy.strength != "auto":
+        return remedy.strength
+    if previous is None or len(previous) != len(recipe.remedies):
+        return 0.0
+    return float(previous[index]) if 0 <= previous[index] <= max(remedy.ladder) else 0.0
+
+
+def _dial(recipe: Recipe, index: int, gate: Gate, previous: Sequence[float] | None) -> Dial:
+    remedy = recipe.remedies[index]
+    rungs = sorted({0.0, *remedy.ladder, _last_strength(recipe, index, previous)})
+    rules = [number for number, rule in enumerate(gate.rules) if acts_on(remedy, rule)]
+    return Dial(index, rungs, rules, remedy.stage == Stage.LOSS)
+
+
+def _trial(number: int, one: Measured, metric: str, chosen: bool) -> Trial:
+    rules = {s.rule.label: None if s.worst is None else s.worst.value for s in one.standings}
+    meets_rules = all(standing.passes for standing in one.standings if standing.result.blocking)
+    return Trial(number, one.setting, metric, defined(sign(metric) * one.merits[metric]), rules, meets_rules, chosen)
+
+
+def _notes(recipe: Recipe, walk: Walk, chosen: Measured, dials: Sequence[Dial], goals: Mapping[int, Goal]) -> list[str]:
+    notes, tried = [], list(walk.tried.values())
+    for rule, standing in enumerate(chosen.standings):
+        if not any(rule in rules for rules in walk.priorities):
+            reason = standing.result.reason
+            notes.append(f"The rule `{standing.rule.label}` played no part in the search. On tuning data, {reason}")
+        elif not standing.passes:
+            notes.append(in_the_way(rule, chosen, tried, recipe.remedies, any(rule in dial.rules for dial in dials)))
+    for index, goal in goals.items():
+        remedy, metric = recipe.remedies[index], goal.ideal.metric
+        if math.isnan(chosen.unfairness[index]):
+            notes.append(f"The {remedy.kind} remedy is off, because the tuning data gives no {metric} to tune it on.")
+        else:
+            notes.append(
+                f"No rule speaks for the {remedy.kind} remedy, so its strength, {chosen.setting[index]:g}, is the "
+                f"fairest by {metric} that costs at most {100 * remedy.max_loss:g}% of {goal.accuracy}."
+            )
+    if walk.cut_short:
+        notes.append(f"The search ran out of trials after {len(tried)}. Raise tuning.trials to let it finish.")
+    return notes

@@ -1,0 +1,44 @@
+"""What the search maximizes, and what a remedy pursues where no rule speaks for it."""
+
+from dataclasses import dataclass
+
+from fairrec_core.gate import Gate, Rule
+from fairrec_core.metrics import metric_named
+from fairrec_core.remedies import Remedy
+from fairrec_core.training import HeldOut
+
+FAMILY_HEADS = {"mdg_": "mdg_min10", "popularity_": "popularity_lift"}
+COLD_ACCURACY = "cold_ndcg@30"
+
+
+def objective(gate: Gate, held_out: HeldOut, predicts_ratings: bool, k: int) -> list[str]:
+    """The accuracy metrics to maximize. The first one with evidence is used."""
+    stated = [rule.metric for rule in gate.rules if rule.guards_accuracy]
+    if predicts_ratings and any(rule.metric == "rmse" for rule in gate.rules):
+        stated.insert(0, "rmse")
+    if held_out.events.clicked.any():
+        return [*stated, f"ndcg@{k}"]
+    return [*stated, "rmse" if predicts_ratings else "pairwise_accuracy" if len(held_out.pairs) else COLD_ACCURACY]
+
+
+def acts_on(remedy: Remedy, rule: Rule) -> bool:
+    """A remedy for the groups of one attribute answers only to rules on that attribute."""
+    own, ruled = remedy.slicing, rule.slicing
+    same_groups = set(own.item) <= set(ruled.item) and set(own.user) <= set(ruled.user)
+    return rule.metric.startswith(remedy.repairs) and same_groups
+
+
+@dataclass(frozen=True)
+class Goal:
+    ideal: Rule  # perfect fairness, which nothing meets: the distance to its bound is the unfairness
+    accuracy: str  # the metric that the remedy's `max_loss` is a share of
+
+    @classmethod
+    def of(cls, remedy: Remedy, k: int) -> "Goal":
+        name = FAMILY_HEADS.get(remedy.repairs[0], remedy.repairs[0])
+        metric, by = metric_named(name), remedy.slicing.name
+        bounds = {"max_gap": 0} if by else {"min": 1} if metric.better == "higher" else {"min": 0, "max": 0}
+        names = [f"item.{a}" for a in remedy.slicing.item] + [f"user.{a}" for a in remedy.slicing.user]
+        ideal = Rule.model_validate({"metric": name, "by": names, "evidence": "point", **bounds})
+        on_same_data = {"pairs": "pairwise_accuracy", "cold_lists": COLD_ACCURACY, "predictions": "rmse"}
+        return cls(ideal, next((on_same_data[need] for need in metric.needs if need in on_same_data), f"ndcg@{k}"))
