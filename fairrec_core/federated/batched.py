@@ -1,0 +1,54 @@
+"""The fast simulation: a round's clients run as a few batches of sparse products."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairrec_core.federated.clients import ClientData, owners
+from fairrec_core.federated.messages import Broadcast, Totals
+from fairrec_core.federated.network import LocalFit
+from fairrec_core.federated.uploads import Rules
+
+RATINGS_AT_ONCE = 100_000
+
+
+class Batched:
+    """Gives the totals of `protocol.OneByOne`, without passing its messages."""
+
+    def __init__(self, clients: ClientData, rules: Rules) -> None:
+        self.clients, self.rules = clients, rules
+        width = rules.network.factors if rules.network.expands else 0
+        # What the matcher would hold: for each client its last embedding, and a 1 once there is one.
+        self.state = {"announced": np.zeros((len(clients), width + 1), np.float32)}
+        self.holders = clients.ratings.T.copy()
+        self.holders.data[:] = 1
+
+    def round(self, broadcast: Broadcast, present: np.ndarray, rng: np.random.Generator) -> Totals:
+        total, announced = self.rules.nothing(self.clients.groups), self.state["announced"].copy()
+        for rows, clients, fit in self._fits(broadcast, present, final=False):
+            total += self.rules.upload(clients, fit, broadcast)
+            if self.rules.network.expands:
+                announced[rows, :-1], announced[rows, -1] = fit.user_vectors, 1
+        self.state = {"announced": announced}
+        total = self.rules.with_noise(total, rng, on_client=True, draws=len(present))
+        total = self.rules.with_noise(total, rng, on_client=False)
+        return Totals(total.update, total.statistics)
+
+    def user_weights(self, broadcast: Broadcast) -> np.ndarray:
+        """[h_u, b_u] of every client, from all of its ratings."""
+        fits = self._fits(broadcast, np.arange(len(self.clients)), final=True)
+        return np.vstack([np.column_stack([fit.user_vectors, fit.user_biases]) for _, _, fit in fits])
+
+    def _fits(
+        self, broadcast: Broadcast, present: np.ndarray, *, final: bool
+    ) -> Iterator[tuple[np.ndarray, ClientData, LocalFit]]:
+        network, announced = self.rules.network, self.state["announced"]
+        by_item = self.holders @ announced if network.expands else None
+        batch = np.cumsum(np.diff(self.clients.ratings.indptr)[present] + 1) // RATINGS_AT_ONCE
+        for rows in np.split(present, np.flatnonzero(np.diff(batch)) + 1) if len(present) else ():
+            clients = self.clients[rows]
+            ratings, neighbours = clients.ratings if final else clients.fitted, None
+            if by_item is not None:
+                others = by_item.take(ratings.indices, axis=0) - announced.take(rows[owners(ratings)], axis=0)
+                neighbours = others[:, :-1] / np.maximum(others[:, -1:], 1)
+            yield rows, clients, LocalFit(network, broadcast.weights, ratings, neighbours)

@@ -1,0 +1,52 @@
+"""All that the parties say to each other.
+
+server ── Broadcast ──> client ── Upload ──> aggregator ── Totals ──> server
+client ── Query, Announcement ──> matcher ── Neighbours ──> client
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    weights: np.ndarray  # the shared weights, flat
+    scaling: np.ndarray  # the factor L of each group, and last that of a client in none
+
+
+@dataclass(frozen=True)
+class Upload:
+    """Dense, so that its shape says nothing of the client's items or group."""
+
+    update: np.ndarray
+    statistics: np.ndarray  # for each group: a held-out loss and its count. Zeros for the groups it is not in
+
+    def __add__(self, other: "Upload") -> "Upload":
+        return Upload(self.update + other.update, self.statistics + other.statistics)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The sums of a round's uploads. They do not say who took part, nor how many."""
+
+    update: np.ndarray
+    statistics: np.ndarray
+
+
+@dataclass(frozen=True)
+class Query:
+    pseudonym: bytes
+    tokens: tuple[bytes, ...]  # keyed hashes of item ids, sorted so that their order says nothing
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    embeddings: np.ndarray  # for each token, the mean embedding of the other clients that hold it
+
+
+@dataclass(frozen=True)
+class Announcement:
+    pseudonym: bytes
+    tokens: tuple[bytes, ...]
+    embedding: np.ndarray

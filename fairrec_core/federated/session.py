@@ -1,0 +1,75 @@
+"""One training: its parties, its rounds and its checkpoints."""
+
+import hashlib
+import secrets
+from typing import Protocol
+
+import numpy as np
+
+from fairrec_core.errors import InputError
+from fairrec_core.federated.batched import Batched
+from fairrec_core.federated.budget import plan_of
+from fairrec_core.federated.clients import ClientData
+from fairrec_core.federated.messages import Broadcast, Totals
+from fairrec_core.federated.network import Network
+from fairrec_core.federated.server import Server
+from fairrec_core.federated.settings import Federated
+from fairrec_core.federated.uploads import Rules
+from fairrec_core.training import Context, TrainingData
+
+
+class Cohort(Protocol):
+    """The clients, the matcher and the aggregator, as the server sees them."""
+
+    def round(self, broadcast: Broadcast, present: np.ndarray, rng: np.random.Generator) -> Totals: ...
+
+
+class Session:
+    def __init__(self, settings: Federated, data: TrainingData, seed: int) -> None:
+        self.settings, self.seed, self.plan = settings, seed, plan_of(settings)
+        self.clients = clients = ClientData.of(data, settings, seed)
+        self.rules = Rules(Network.of(settings, len(data.items)), self.plan.mechanism)
+        self.server = Server(
+            settings, self.rules, clients=len(clients), groups=clients.groups, rounds=self.plan.rounds, seed=seed
+        )
+        self.batched = Batched(clients, self.rules)
+        # Whoever can repeat the noise can subtract it, and the config's seed is no secret.
+        private = settings.privacy.is_on
+        self.entropy = np.frombuffer(secrets.token_bytes(32), np.uint8) if private else np.array([seed])
+
+    def round(self, cohort: Cohort) -> None:
+        rng = np.random.default_rng([self.server.done + 1, *self.entropy.tolist()])
+        called, answers = rng.random((2, len(self.clients)))
+        present = np.flatnonzero((called < self.settings.participation) & (answers >= self.settings.drop_out))
+        self.server.receive(cohort.round(self.server.broadcast(), present, rng))
+
+    def run(self, context: Context) -> None:
+        """All the rounds that are left. A round that is repeated after a kill repeats its noise, so it spends no more."""
+        store, name = context.checkpoints, self._checkpoint_name()
+        if store is not None and (saved := store.load(name)) is not None:
+            self.server.state = {key: saved[key] for key in self.server.state}
+            self.batched.state, self.entropy = {key: saved[key] for key in self.batched.state}, saved["entropy"]
+        while self.server.done < self.plan.rounds:
+            self._save(context, name)
+            try:
+                with np.errstate(over="raise", invalid="raise"):
+                    self.round(self.batched)
+            except (FloatingPointError, np.linalg.LinAlgError) as error:
+                raise InputError(
+                    f"training diverged in round {self.server.done + 1}. Lower the model's learning_rate."
+                ) from error
+            context.progress(f"round {self.server.done} of {self.plan.rounds}")
+        self.entropy = np.zeros_like(self.entropy)  # the last checkpoint overwrites the secret
+        self._save(context, name)
+
+    def _save(self, context: Context, name: str) -> None:
+        if context.checkpoints is not None:
+            context.checkpoints.save(name, self.server.state | self.batched.state | {"entropy": self.entropy})
+
+    def _checkpoint_name(self) -> str:
+        """It covers the data too: the same noise on other data would show their difference."""
+        ratings = self.clients.ratings
+        digest = hashlib.sha256(f"{self.settings.model_dump_json()} {self.seed} {ratings.shape}".encode())
+        for array in (ratings.data, ratings.indices, ratings.indptr, self.clients.held_out.indices, self.clients.group):
+            digest.update(array.tobytes())
+        return f"federated-{digest.hexdigest()[:24]}"
