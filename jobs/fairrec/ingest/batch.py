@@ -1,0 +1,135 @@
+"""A batch: the new files' rows, parsed and counted."""
+
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import date
+from functools import reduce
+
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from fairrec.config.sources import Sources
+from fairrec.ingest.checks import FORGOTTEN, Count, count_rows
+from fairrec.ingest.discovery import LOGS, Feed, File
+from fairrec.ingest.expectations import great_expectations
+from fairrec.ingest.loading import Part, load
+from fairrec.ingest.merging import reject_conflicts
+from fairrec.ingest.parsing import parse_entities, parse_log
+from fairrec.spark import tables
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.files import remove
+from fairrec_core.errors import InputError
+
+ID_OF = {"items": "item_id", "users": "user_id"}
+
+
+@dataclass(frozen=True)
+class Batch:
+    sources: list[list[Part]]
+    rows: dict[str, DataFrame]  # by kind, with `_file`, `_reason` and `_row`
+    counts: list[Count]
+    carried: dict[str, set[str]]  # by kind of log, the columns that its files have, earlier ones included
+
+    @property
+    def files(self) -> list[File]:
+        return [file for parts in self.sources for part in parts for file in part.files]
+
+    def usable(self, kind: str) -> DataFrame:
+        return self.rows[kind].where(F.col("_reason").isNull()).drop("_file", "_reason", "_row")
+
+    def counted(self, kind: str) -> list[Count]:
+        """The counts of usable rows."""
+        return [count for count in self.counts if count.kind == kind and count.reason is None]
+
+    def days(self, kind: str) -> set[date | None]:
+        return {count.day for count in self.counted(kind)}
+
+
+def cached(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
+    cleanup.callback(frame.unpersist)
+    return frame.persist()
+
+
+def click_key(carried: dict[str, set[str]]) -> str:
+    """What ties a click to an impression, beside the item."""
+    return "request_id" if all("request_id" in carried[kind] for kind in LOGS) else "user_id"
+
+
+def read_batch(
+    spark: SparkSession, warehouse: Warehouse, config: Sources, feeds: list[Feed], known: list[File], cleanup: ExitStack
+) -> Batch:
+    staging = warehouse.path / "staging"
+    remove(staging)  # what a killed run left
+    cleanup.callback(remove, staging)
+    for feed in feeds:
+        _check_time_format(spark, feed)
+    sources = [load(spark, feed, staging) for feed in feeds]
+    parts = [part for loaded in sources for part in loaded]
+
+    files = [*known, *(file for part in parts for file in part.files)]
+    carried = {kind: {name for file in files if file.kind == kind for name in file.columns} for kind in LOGS}
+    _check_logs_fit(config, files, carried)
+
+    parsed = defaultdict(list)
+    for part in parts:
+        parsed[part.feed.kind].append(_parse(part, config, carried))
+    rows = {}
+    for kind, frames in parsed.items():
+        frame = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
+        frame = reject_conflicts(frame, ID_OF[kind]) if kind in ID_OF else frame
+        rows[kind] = cached(_mark_forgotten(spark, warehouse, frame), cleanup)
+
+    counts = count_rows(rows)
+    with ThreadPoolExecutor(1) as meanwhile:
+        counting = meanwhile.submit(counts.collect)
+        if "impressions" in rows:
+            great_expectations()  # its import takes seconds, which Spark can use
+        return Batch(sources, rows, [Count(*row) for row in counting.result()], carried)
+
+
+def _parse(part: Part, config: Sources, carried: dict[str, set[str]]) -> DataFrame:
+    if part.feed.kind in ID_OF:
+        return parse_entities(part, ID_OF[part.feed.kind])
+    if part.feed.kind == "clicks":
+        return parse_log(part, ["item_id", click_key(carried)])
+    rows = parse_log(part, ["user_id", "item_id", "request_id"])
+    if config.clicks or "clicked" in part.cells or getattr(part.feed.source, "clicked_from_rating", None) is not None:
+        return rows
+    return rows.withColumn("clicked", F.lit(True))
+
+
+def _mark_forgotten(spark: SparkSession, warehouse: Warehouse, rows: DataFrame) -> DataFrame:
+    if "user_id" not in rows.columns or warehouse.table("forgotten") is None:
+        return rows
+    hashes = tables.read(spark, warehouse, "forgotten").select(F.col("user_hash").alias("_hash")).distinct()
+    joined = rows.join(F.broadcast(hashes), F.sha2("user_id", 256) == F.col("_hash"), "left")
+    reason = F.when(F.col("_hash").isNotNull(), FORGOTTEN).otherwise(F.col("_reason"))
+    return joined.withColumn("_reason", reason).drop("_hash")
+
+
+def _check_logs_fit(config: Sources, files: list[File], carried: dict[str, set[str]]) -> None:
+    timed = {"time" in file.columns or bool(file.day): file.path for file in files if file.kind == "impressions"}
+    if False in timed and (True in timed or config.clicks):
+        other = f"{timed[True]} has" if True in timed else "a log of clicks needs them"
+        raise InputError(f"{timed[False]} has no times, but {other}. Map `time` under `columns`.")
+    if carried["clicks"] and click_key(carried) not in carried["clicks"]:
+        raise InputError(
+            "nothing ties the clicks to the impressions. "
+            "Under `columns`, map `request_id` in both logs, or `user_id` in the log of clicks."
+        )
+
+
+def _check_time_format(spark: SparkSession, feed: Feed) -> None:
+    if pattern := feed.source.time_format:
+        try:
+            if "%" in pattern:
+                raise ValueError(pattern)
+            spark.range(1).select(F.date_format(F.current_timestamp(), pattern)).collect()
+        except (PySparkException, ValueError) as error:
+            raise InputError(
+                f"`time_format` of the {feed.kind} is {pattern!r}, which is no Spark pattern. Write it like "
+                "dd/MM/yyyy HH:mm:ss."
+            ) from error

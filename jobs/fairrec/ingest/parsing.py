@@ -1,0 +1,122 @@
+"""A part's rows under our names and types, each with the reason why it is unusable, if it is."""
+
+from typing import NamedTuple
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from fairrec.config.sources import Impressions, ItemSource
+from fairrec.ingest.cells import Cell
+from fairrec.ingest.loading import Part
+from fairrec.readers.text import MALFORMED
+
+_LOG_TYPES = {
+    **dict.fromkeys(("request_id", "user_id", "item_id"), "string"),
+    **{"time": "timestamp", "position": "int", "clicked": "boolean"},
+    **{"engagement": "double", "rating": "double", "randomized": "boolean"},
+}
+_TIME = "is not an ISO or epoch time, nor in `time_format`, which settles the order of day and month"
+_NUMBER = "is not a number with the `decimal` mark"
+
+
+class Field(NamedTuple):
+    value: Column
+    given: Column | None = None  # where this holds and the value is null, the cell is unreadable
+    complaint: str = ""
+
+
+def parse_log(part: Part, keys: list[str]) -> DataFrame:
+    """Every column of `events`, for impressions and clicks alike. `keys` are the ids that a row cannot lack."""
+    source = part.feed.source
+    fields = {name: _log_field(name, cells[0], part) for name, cells in part.cells.items()}
+    needed = [name for name in (*keys, "time") if name in fields]
+    absent = {name: F.lit(None).cast(kind) for name, kind in _LOG_TYPES.items() if name not in fields}
+    if "time" in absent and part.files[0].day:
+        days = F.create_map(*(F.lit(value) for file in part.files for value in (file.path, file.day)))
+        absent["time"] = days[F.col("file")].cast("timestamp")
+    rows = _judge(part, fields, needed).withColumns(absent).withColumn("day", F.to_date("time"))
+    if isinstance(source, Impressions) and source.randomized:
+        rows = rows.withColumn("randomized", F.lit(True))
+    if isinstance(source, Impressions) and source.clicked_from_rating is not None:
+        rows = rows.withColumn("clicked", F.col("rating") >= source.clicked_from_rating)
+    return rows
+
+
+def parse_entities(part: Part, key: str) -> DataFrame:
+    source = part.feed.source
+    fields = {
+        name: _item_field(name, cells, source)
+        if isinstance(source, ItemSource) and name in source.offered
+        else Field(cells[0].text())
+        for name, cells in part.cells.items()
+    }
+    return _judge(part, fields, [key])
+
+
+def _judge(part: Part, fields: dict[str, Field], needed: list[str]) -> DataFrame:
+    """The fields, and `_file`, `_reason`, `_row` (an unusable row as it came), which no attribute can be named."""
+    # Parsed in a step of their own, so that Spark parses each cell once.
+    frame = part.frame.withColumns({f"v_{name}": field.value for name, field in fields.items()})
+    reason = F.when(F.col(MALFORMED).isNotNull(), "the line does not fit the rest of the file")
+    for name, field in fields.items():
+        if field.given is not None:
+            reason = reason.when(F.col(f"v_{name}").isNull() & field.given, f"{name} {field.complaint}")
+        if name in needed:
+            reason = reason.when(F.col(f"v_{name}").isNull(), f"{name} is missing")
+    cells = {cell.name: cell.column for cells in part.cells.values() for cell in cells}
+    as_it_came = F.to_json(F.struct(*(column.alias(name) for name, column in cells.items())))
+    return frame.withColumn("_reason", reason).select(
+        *(F.col(f"v_{name}").alias(name) for name in fields),
+        F.col("file").alias("_file"),
+        "_reason",
+        F.when(F.col("_reason").isNotNull(), F.coalesce(MALFORMED, as_it_came)).alias("_row"),
+    )
+
+
+def _log_field(name: str, cell: Cell, part: Part) -> Field:
+    source = part.feed.source
+    if name.endswith("_id"):
+        return Field(cell.text())
+    if name == "time":
+        time = cell.time(source.time_format, source.decimal)
+        return Field(F.when(F.year(time).between(1980, 2099), time), cell.has_value(), _TIME)
+    if _LOG_TYPES[name] == "boolean":
+        return Field(cell.boolean(), cell.has_value(), "is not true/false, yes/no or 1/0")
+    number = cell.number(source.decimal)
+    if name == "position":
+        whole = F.when((number >= 0) & (number % 1 == 0), number).try_cast("int")
+        return Field(whole, cell.has_value(), "is not a whole number of 0 or more")
+    if name == "engagement":
+        return Field(F.when(number >= 0, number), cell.has_value(), f"is negative, or {_NUMBER}")
+    return Field(number, cell.has_value(), _NUMBER)
+
+
+def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
+    """A list in `columns` names a column for each value; a single name is a column of lists."""
+    cell, spread = cells[0], isinstance(source.columns.get(name), tuple)
+    if name == "first_day":
+        return Field(F.to_date(cell.time(source.time_format, source.decimal)), cell.has_value(), _TIME)
+    if name == "text":
+        return Field(F.nullif(F.concat_ws(" ", *(each.text() for each in cells)), F.lit("")))
+    if name == "categories":
+        flagged = F.array(*(F.when(each.boolean(), each.name) for each in cells))
+        names = F.array_distinct(F.filter(flagged if spread else cell.elements(source.separator), lambda x: x != ""))
+        return Field(F.when(F.size(names) > 0, names))
+
+    def number(each: Cell) -> Column:
+        return each.number(source.decimal).cast("float")
+
+    def unreadable(each: Cell) -> Column:
+        return each.has_value() & number(each).isNull()
+
+    if spread:
+        numbers, faults = F.array(*map(number, cells)), F.array(*map(unreadable, cells))
+    else:
+        stored = isinstance(cell.type, T.ArrayType)
+        values = cell.column if stored else cell.elements(source.separator)
+        kind = cell.type.elementType if isinstance(cell.type, T.ArrayType) else T.StringType()
+        numbers = F.transform(values, lambda value: number(Cell(name, value, kind)))
+        faults = F.transform(values, lambda value: unreadable(Cell(name, value, kind)))
+    faulty = F.array_contains(faults, True)
+    return Field(F.when(~faulty & (F.size(F.array_compact(numbers)) > 0), numbers), faulty, f"holds what {_NUMBER}")
