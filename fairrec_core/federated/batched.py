@@ -28,7 +28,7 @@ class Batched:
         for rows, clients, fit in self._fits(broadcast, present, final=False):
             total += self.rules.upload(clients, fit, broadcast)
             if self.rules.network.expands:
-                announced[rows, :-1], announced[rows, -1] = fit.user_vectors, 1
+                announced[rows, :-1], announced[rows, -1] = fit.embeddings, 1
         self.state = {"announced": announced}
         total = self.rules.with_noise(total, rng, on_client=True, draws=len(present))
         total = self.rules.with_noise(total, rng, on_client=False)

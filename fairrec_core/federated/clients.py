@@ -11,7 +11,7 @@ from fairrec_core.errors import InputError
 from fairrec_core.federated.settings import Federated
 from fairrec_core.training import TrainingData
 
-HELD_OUT_SHARE = 0.15
+HELD_OUT_SHARE = 0.1
 HALF_RANGE = 2.0  # every scale is mapped to ±2, so that one set of defaults suits them all
 
 

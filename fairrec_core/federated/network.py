@@ -83,9 +83,13 @@ class LocalFit:
         self.pooled = self._pool(self.shares, self.inputs)
         from_graph = self.pooled @ self.weights.mixing
 
-        unexplained = ratings.data - self.weights.items[:, -1].take(ratings.indices) - self.weights.mean
-        self.own = self._ridge(unexplained - _dot(self._per_edge(from_graph), self.vectors))
-        self.user_vectors, self.user_biases = from_graph + self.own[:, :-1], self.own[:, -1]
+        # Ridge regression towards what the graph suggests, which is one more right-hand side.
+        gram, moments = self._normal_equations()
+        pull = np.pad(network.regularization * from_graph, ((0, 0), (0, 1)))
+        solved = np.linalg.solve(gram, np.stack([moments + pull, moments], axis=-1))
+        self.user_vectors, self.user_biases = solved[:, :-1, 0].copy(), solved[:, -1, 0]
+        # What neighbours are shown comes from the ratings alone. Showing h_u would close a loop that can oscillate.
+        self.embeddings = solved[:, :-1, 1]
 
     def errors(self, ratings: sparse.csr_array) -> np.ndarray:
         """Prediction minus rating, for any ratings of the same clients."""
@@ -111,20 +115,21 @@ class LocalFit:
         edges[:, :-1], edges[:, -1] = to_vectors, errors
         return Gradients(self.ratings, edges, np.hstack(shared))
 
-    def _ridge(self, targets: np.ndarray) -> np.ndarray:
-        """[e_u, b_u]. One sparse product with the items' outer products gives every client's Gram matrix."""
+    def _normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
+        """For [h_u, b_u]. One sparse product with the items' outer products gives every client's Gram matrix."""
         ratings, size = self.ratings, self.network.factors + 1
         used = np.bincount(ratings.indices, minlength=ratings.shape[1]) > 0
         design = self.weights.items[used]
-        design[:, -1] = 1
         columns = (np.cumsum(used, dtype=np.int32) - 1).take(ratings.indices)
-        rated = sparse.csr_array((np.ones_like(targets), columns, ratings.indptr), (ratings.shape[0], len(design)))
+        targets = ratings.data - design[:, -1].take(columns) - self.weights.mean
+        design[:, -1] = 1
+        rated = sparse.csr_array((np.ones_like(targets), columns, ratings.indptr), (self.clients, len(design)))
         first, second = np.triu_indices(size)
-        gram = np.empty((ratings.shape[0], size, size), design.dtype)
+        gram = np.empty((self.clients, size, size), design.dtype)
         gram[:, first, second] = gram[:, second, first] = rated @ (design[:, first] * design[:, second])
         gram += np.diag([self.network.regularization] * (size - 1) + [BIAS_PENALTY])
         rated.data = targets
-        return np.linalg.solve(gram, (rated @ design)[..., None])[..., 0]
+        return gram, rated @ design
 
     def _per_edge(self, per_client: np.ndarray) -> np.ndarray:
         return per_client.take(self.owner, axis=0)

@@ -31,7 +31,7 @@ class Client:
         upload = self.rules.with_noise(self.rules.upload(self.data, fit, broadcast), rng, on_client=True)
         if not self.rules.network.expands:
             return upload, None
-        return upload, Announcement(self.pseudonym, tuple(sorted(self.tokens.values())), fit.user_vectors[0])
+        return upload, Announcement(self.pseudonym, tuple(sorted(self.tokens.values())), fit.embeddings[0])
 
     def fit(self, broadcast: Broadcast, ratings: sparse.csr_array, ask: Ask) -> LocalFit:
         neighbours = None
@@ -43,7 +43,7 @@ class Client:
 
 
 class Matcher:
-    """Pairs equal tokens. It keeps a sum for each token, so an answer never singles out one of several holders."""
+    """Pairs equal tokens. It answers with the mean over a token's other holders, and names none of them."""
 
     def __init__(self, factors: int) -> None:
         self.factors = factors

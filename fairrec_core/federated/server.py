@@ -53,12 +53,19 @@ class Server:
             factors = scaling(self.state["losses"], self.state["sizes"], beta, fairness.alpha, exact)
         return Broadcast(self.state["weights"], np.append(factors, 1))
 
+    def _mean_factor(self) -> float:
+        """Dividing by it lets scaling move weight between groups without changing how much the penalty counts."""
+        factors, sizes = self.broadcast().scaling, self.state["sizes"]
+        mean = np.average(factors[:-1], weights=sizes) if sizes.any() else 1
+        return float(mean if self.rules.mechanism is None else mean / factors.max())
+
     def receive(self, totals: Totals) -> None:
         self.state = self.state | self._step(totals.update) | self._measure(totals.statistics)
 
     def _step(self, update: np.ndarray) -> dict[str, np.ndarray]:
         state, step = self.state, self.done + 1
-        gradient = update.astype(np.float32) / self.rules.emphasis / self.turnout + self.penalties * state["weights"]
+        gradient = update.astype(np.float32) / self.rules.emphasis / (self.turnout * self._mean_factor())
+        gradient += self.penalties * state["weights"]
         first = MOMENTUM * state["first_moment"] + (1 - MOMENTUM) * gradient
         second = SQUARES_MOMENTUM * state["second_moment"] + (1 - SQUARES_MOMENTUM) * gradient**2
         direction = first / (1 - MOMENTUM**step) / (np.sqrt(second / (1 - SQUARES_MOMENTUM**step)) + 1e-3)

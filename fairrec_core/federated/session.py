@@ -44,7 +44,7 @@ class Session:
         self.server.receive(cohort.round(self.server.broadcast(), present, rng))
 
     def run(self, context: Context) -> None:
-        """All the rounds that are left. A round that is repeated after a kill repeats its noise, so it spends no more."""
+        """The rounds that are left. One that is repeated after a kill repeats its noise, so it spends no more."""
         store, name = context.checkpoints, self._checkpoint_name()
         if store is not None and (saved := store.load(name)) is not None:
             self.server.state = {key: saved[key] for key in self.server.state}

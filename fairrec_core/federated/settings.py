@@ -91,7 +91,7 @@ class FairnessScaling(Remedy):
     weights: Literal["paper", "exact"] = "paper"
 
     stage = Stage.LOSS
-    ladder = (0.1, 0.3, 0.5, 0.7, 0.9)
+    ladder = (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9)
     repairs = ("rmse",)
 
     @field_validator("by")

@@ -32,7 +32,7 @@ def simulate_ratings(
     users: int = 3000,
     items: int = 200,
     ratings_per_user: int = 10,
-    minority: float = 0.25,
+    minority: float = 0.2,
     agreement: float = 0.0,
 ) -> RatingWorld:
     """`agreement` is the correlation of the groups' views of an item's quality. At 1 there is no gap."""
