@@ -14,9 +14,10 @@ from scipy.special import expit
 
 from fairrec_core.cold_start.repair import Repair, repaired
 from fairrec_core.cold_start.rows import ZScores, sample_users, vectors_of
-from fairrec_core.data import Catalogue
+from fairrec_core.data import Catalogue, Role
 from fairrec_core.errors import InputError
 from fairrec_core.metrics.accuracy import discount
+from fairrec_core.metrics.base import MAX_CUT_OFF
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.scoring.topk import BLOCK_CELLS, top_k
 from fairrec_core.training import TrainingData
@@ -87,7 +88,14 @@ def with_floor(model: Model, data: TrainingData, strength: float, k: int, seed: 
     z = ZScores.of(scorer, warm)
     slope, odds = _log_odds(z, data.history, warm, np.random.default_rng(seed))
     columns = np.column_stack([z.spread(np.arange(len(odds))), odds])
-    return repaired(model, data.items, columns, ExposureFloor(warm, slope, strength, k, seed))
+    return repaired(model, data.items, columns, ExposureFloor(warm, slope, strength, _depth(data.items, k), seed))
+
+
+def _depth(items: Catalogue, k: int) -> int:
+    """The place among all new items that matches place k among those which the gate ranks."""
+    new = np.count_nonzero(~items.warm)
+    judged = np.count_nonzero(items.has_role(Role.COLD_TEST))
+    return min(round(k * new / judged), MAX_CUT_OFF) if judged else k
 
 
 def _log_odds(
@@ -103,7 +111,7 @@ def _log_odds(
     clicks = rng.integers(history.nnz, size=size)
     users = np.append(np.searchsorted(history.indptr, clicks, "right") - 1, rng.integers(history.shape[0], size=size))
     items = np.append(history.indices[clicks], rng.choice(warm, size))
-    inputs = np.column_stack([np.einsum("nd,nd->n", z.users(users), z.items[items]), activity[users]])
+    inputs = np.column_stack([z.pairs(users, items), activity[users]])
     fit = LogisticRegression().fit(inputs, np.arange(2 * size) < size)
     density = history.nnz / (history.shape[0] * len(warm))
     return float(fit.coef_[0, 0]), fit.coef_[0, 1] * activity + fit.intercept_[0] + np.log(density)

@@ -12,7 +12,7 @@ from fairrec_core.errors import InputError
 from fairrec_core.scoring import Model, VectorScorer
 
 USERS_AT_ONCE = 32_768
-SAMPLE = 6000  # users, on whom anything that needs whole rankings is fitted
+SAMPLE = 4096  # users, on whom anything that needs whole rankings is fitted
 
 
 def vectors_of(model: Model) -> VectorScorer:
@@ -49,7 +49,8 @@ class ZScores:
     """
 
     scorer: VectorScorer
-    items: np.ndarray
+    items: np.ndarray  # every item's row, less `mean`
+    mean: np.ndarray
     covariance: np.ndarray
 
     @classmethod
@@ -58,20 +59,28 @@ class ZScores:
         if not warm.size:
             raise InputError("the catalogue has no warm item to compare the new ones with. Train on more days.")
         rows = item_rows(scorer)
-        rows -= rows[warm].mean(axis=0, dtype=np.float64)
-        centred = rows[warm].astype(np.float64)
-        return cls(scorer, rows, centred.T @ centred / len(warm))
+        mean = rows[warm].mean(axis=0, dtype=np.float64).astype(np.float32)
+        centred = (rows[warm] - mean).astype(np.float64)
+        return cls(scorer, rows - mean, mean, centred.T @ centred / len(warm))
+
+    def spread_of(self, user_rows: np.ndarray) -> np.ndarray:
+        """The standard deviation of each row's scores, or 1 where it scores all warm items alike."""
+        variance = np.einsum("nd,nd->n", user_rows @ self.covariance, user_rows)
+        return np.sqrt(np.where(variance > 0, variance, 1)).astype(np.float32)
 
     def spread(self, users: np.ndarray) -> np.ndarray:
-        """Each user's standard deviation, or 1 for a user who scores all warm items alike."""
-        variance = np.empty(len(users))
-        for start in range(0, len(users), USERS_AT_ONCE):
-            rows = self._user_rows(users[start : start + USERS_AT_ONCE])
-            variance[start : start + USERS_AT_ONCE] = np.einsum("nd,nd->n", rows @ self.covariance, rows)
-        return np.sqrt(np.where(variance > 0, variance, 1)).astype(np.float32)
+        parts = np.split(users, np.arange(USERS_AT_ONCE, len(users), USERS_AT_ONCE))
+        return np.concatenate([self.spread_of(self._user_rows(part)) for part in parts])
 
     def users(self, users: np.ndarray) -> np.ndarray:
         return self._user_rows(users) / self.spread(users)[:, None]
+
+    def pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The z-score of `items[n]` for `users[n]`."""
+        no_offsets = np.zeros(len(self.scorer.user_offsets))
+        centred = VectorScorer(self.scorer.user_vectors, self.items[:, :-1], no_offsets, self.items[:, -1])
+        distinct, which = np.unique(users, return_inverse=True)
+        return centred.score_pairs(users, items) / self.spread(distinct)[which]
 
     def _user_rows(self, users: np.ndarray) -> np.ndarray:
         return np.column_stack([self.scorer.user_vectors[users], np.ones(len(users), np.float32)])

@@ -29,6 +29,9 @@ PARTS: Registry[Part] = Registry(
         "content_encoder": "fairrec_core.cold_start.encoder:ContentEncoder",
         "repaired_encoder": "fairrec_core.cold_start.repair:RepairedEncoder",
         "exposure_floor": "fairrec_core.cold_start.floor:ExposureFloor",
+        "second_vector": "fairrec_core.cold_start.autoencoder:SecondVector",
+        "random_direction": "fairrec_core.cold_start.noise:RandomDirection",
+        "common_lift": "fairrec_core.cold_start.share:CommonLift",
         "offset_encoder": "fairrec_core.remedies.offset:OffsetEncoder",
     },
 )

@@ -1,0 +1,45 @@
+"""Lifts all new items together, until they get a share of the served slots.
+
+A content model predicts the typical item of a kind, so by score alone it seldom beats a proven favourite.
+The lift leaves the order among new items, and so MDG, as it is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairrec_core.cold_start.repair import Repair, repaired
+from fairrec_core.cold_start.rows import ZScores, sample_users, vectors_of
+from fairrec_core.data import Catalogue
+from fairrec_core.scoring import Model, VectorScorer
+from fairrec_core.training import TrainingData
+
+SLOTS = 10
+
+
+@dataclass(frozen=True)
+class CommonLift(Repair):
+    """A user's column is their spread."""
+
+    kind = "common_lift"
+    lift: float  # in units of z
+
+    def columns(self, scorer: VectorScorer, codes: np.ndarray, items: Catalogue) -> np.ndarray:
+        return np.full((len(codes), 1), self.lift)
+
+
+def with_share(model: Model, data: TrainingData, share: float, seed: int) -> Model:
+    """New items get at least `share` of the first SLOTS, or their share of the catalogue if that is less."""
+    scorer, warm, new = vectors_of(model), np.flatnonzero(data.items.warm), np.flatnonzero(~data.items.warm)
+    share = min(share, len(new) / len(data.items))
+    if not share:
+        return model
+    spread, users = ZScores.of(scorer, warm).spread(np.arange(len(model.users) + 1)), sample_users(scorer, seed)
+    holders = scorer.top_k(users, warm, SLOTS, data.history[users][:, warm]).scores
+    # The j-th best new item gets a slot once it passes the j-th worst of the warm items that hold one.
+    with np.errstate(invalid="ignore"):
+        gaps = (holders[:, ::-1] - scorer.top_k(users, new, SLOTS).scores) / spread[users, None]
+    lift = float(np.quantile(gaps[~np.isnan(gaps)], share, method="higher"))
+    if not 0 <= lift < np.inf:
+        return model
+    return repaired(model, data.items, spread[:, None], CommonLift(lift + 1e-4))  # a hair more wins the ties
