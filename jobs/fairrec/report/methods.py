@@ -1,6 +1,6 @@
 """Each fairness method's own figure."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from fairrec_core.evidence.correlation import lift_miscalibration_correlation
 from fairrec_core.evidence.store import Key
 from fairrec_core.evidence.tails import per_item
 
-MAX_ATTRIBUTES, MAX_LABELS, WORST_ITEMS = 3, 12, 6
+MAX_ATTRIBUTES, WORST_ITEMS = 3, 8
 ACROSS_GROUPS = {"inter_group_accuracy": "Against other groups", "intra_group_accuracy": "Within the group"}
 
 
@@ -26,14 +26,15 @@ class ServedItem(NamedTuple):
     likes: int
 
 
-def engagement_charts(shown: Shown) -> list[Chart]:
-    """Pairwise accuracy of each segment at each engagement level."""
-    charts = []
-    for attribute in [by for by in shown.attributes if shown.valued("pairwise_accuracy", by)][:MAX_ATTRIBUTES]:
+def engagement_charts(shown: Shown, ruled: Collection[str | None]) -> list[Chart]:
+    """Pairwise accuracy of each segment at each engagement level. The attributes in `ruled` come first."""
+    charts, measured = [], [by for by in shown.attributes if shown.valued("pairwise_accuracy", by)]
+    for attribute in sorted(measured, key=lambda by: by not in ruled)[:MAX_ATTRIBUTES]:
         titles = ACROSS_GROUPS if Slicing.parse(attribute).item else {"pairwise_accuracy": "All pairs"}
-        by_size = sorted(shown.valued("pairwise_accuracy", attribute), key=lambda row: -row.n)
-        colours = {row.segment: colour for row, colour in zip(by_size, PALETTE, strict=False)}
-        caption = f"The {len(colours)} largest of {len(by_size)} segments." if len(by_size) > len(colours) else ""
+        segments = sorted(shown.valued("pairwise_accuracy", attribute), key=lambda row: -(row.value or 0))
+        caption = f"The two best and the two worst of {len(segments)} segments." if len(segments) > 4 else ""
+        drawn = segments[:2] + segments[2:][-2:]
+        colours = {row.segment: colour for row, colour in zip(drawn, PALETTE, strict=False)}
         for metric, title in titles.items():
             rows = shown.per_level(metric, attribute) or shown.rows(metric, attribute)
             lines = {s: [row for row in rows if row.segment == s and row.value is not None] for s in colours}
@@ -115,10 +116,8 @@ def _draw_lift(points: dict[str, dict[str | None, tuple[float, float]]], axes: A
         axes.plot(*zip(*own.values(), strict=True), "o", color=MODEL_COLOURS[model])
     axes.margins(0.12)
     spans = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
-    labelled: list[tuple[float, float]] = []
-    segments = list(points[CANDIDATE])
-    for segment in dict.fromkeys([segments[0], segments[-1], *segments[:MAX_LABELS]]):
-        x, y = points[CANDIDATE][segment]
-        if all(abs(x - x0) > 0.08 * spans[0] or abs(y - y0) > 0.07 * spans[1] for x0, y0 in labelled):
-            label_point(axes, segment, x, y)
-            labelled.append((x, y))
+    places = np.array(list(points[CANDIDATE].values())) / spans
+    for index, (segment, point) in enumerate(points[CANDIDATE].items()):
+        crowded = np.count_nonzero((abs(places - places[index]) < (0.06, 0.08)).all(axis=1)) > 1
+        if not crowded or index in (0, len(places) - 1):
+            label_point(axes, segment, *point)

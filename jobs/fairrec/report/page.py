@@ -42,7 +42,7 @@ def render_html(decision: "Decision") -> str:
         rules=[(text, rule_strips(text, shown)) for text in texts],
         trends=progress.trend_charts(decision),
         trials=progress.trial_charts(decision.gate.rules, decision.trials),
-        engagement=methods.engagement_charts(shown),
+        engagement=methods.engagement_charts(shown, {result.attribute for result in decision.verdict.results}),
         mdg=methods.mdg_chart(decision.evidence),
         worst_items=methods.served_items(decision.evidence)[: methods.WORST_ITEMS],
         calibration=methods.calibration_charts(shown),

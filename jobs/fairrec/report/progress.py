@@ -67,7 +67,7 @@ def trial_charts(rules: Sequence[Rule], trials: Sequence[Trial]) -> list[Chart]:
     for rule in rules:
         tried = [trial for trial in trials if trial.accuracy is not None and trial.rules.get(rule.label) is not None]
         if len(tried) > 1 and not rule.guards_accuracy:
-            legend = [("meets every rule", MODEL_COLOURS[CANDIDATE]), ("does not", MODEL_COLOURS[CHAMPION])]
+            legend = [("clears every rule", MODEL_COLOURS[CANDIDATE]), ("does not", MODEL_COLOURS[CHAMPION])]
             caption = "The line joins the settings that no other beats on both counts."
             draw = partial(_draw_trials, rule, tried)
             charts.append(chart(subject(rule), caption, quantity(rule), tried[0].objective, draw, legend))

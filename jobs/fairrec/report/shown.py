@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from fairrec_core.data import Slicing
-from fairrec_core.evidence import CANDIDATE, MetricRow
+from fairrec_core.evidence import BASELINE, CANDIDATE, MetricRow
 from fairrec_core.gate.decide import MIN_USERS
 
 HEADLINES = ("pairwise_accuracy", "ndcg@", "mdg_min10", "miscalibration", "popularity_lift", "coverage", "rmse")
@@ -27,7 +27,8 @@ class Shown:
             self._rows[row.model, row.metric, row.attribute].append(row)
             if is_withheld(row):
                 self.withheld[row.attribute][row.segment] = None
-        self.models = list(dict.fromkeys(model for model, _, _ in self._rows))
+        found = dict.fromkeys(model for model, _, _ in self._rows)
+        self.models = sorted(found, key=lambda model: model == BASELINE)
         self.attributes = list(dict.fromkeys(attribute for _, _, attribute in self._rows if attribute))
 
     def metrics(self, attribute: str | None = None) -> list[str]:

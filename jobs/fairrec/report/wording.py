@@ -6,6 +6,28 @@ from fairrec_core.evidence import MetricRow
 from fairrec_core.gate import Check, Outcome, Rule, RuleResult, Verdict
 from fairrec_core.gate.explain import MODEL_NAMES, number, plain_name
 
+TOPICS = {  # what a rule's question calls its metric
+    "pairwise_accuracy": "ranking accuracy",
+    "intra_group_accuracy": "ranking accuracy within a group",
+    "inter_group_accuracy": "ranking accuracy against other groups",
+    "ndcg@": "the quality of the lists",
+    "cold_ndcg@": "the ranking of new items",
+    "precision@": "the precision of the lists",
+    "recall@": "the recall of the lists",
+    "mdg_all": "the reach of new items",
+    "mdg_min": "the reach of the worst-served new items",
+    "mdg_max": "the reach of the best-served new items",
+    "miscalibration": "the mismatch with users' tastes",
+    "popularity_lift": "the pull towards popular items",
+    "popularity_gap": "the pull towards popular items",
+    "exposure_share@": "the share of the slots",
+    "cold_share@": "the new items' share of the slots",
+    "coverage": "the coverage of the catalogue",
+    "gini": "the concentration on a few items",
+    "rmse": "the error in predicted ratings",
+    "epsilon": "the privacy loss",
+}
+
 
 class Headline(NamedTuple):
     tone: str  # an outcome's value, or "none"
@@ -54,15 +76,17 @@ def _status(result: RuleResult) -> str:
 
 
 def _question(rule: Rule, result: RuleResult) -> str:
-    by = rule.slicing.name
+    topic = TOPICS.get(rule.metric.rstrip("0123456789"), rule.metric)
+    sides = (("item", rule.slicing.item), ("user", rule.slicing.user))
+    groups = " and ".join(f"{side}s by {' and '.join(names)}".replace("_", " ") for side, names in sides if names)
     if rule.max_gap is not None or rule.min_ratio is not None:
-        return f"Is {rule.metric} even across {by}?"
-    everywhere = f" in every segment of {by}" if by else ""
+        return f"Is {topic} even across {groups}?"
+    everywhere = f" in every group of {groups}" if groups else ""
     if rule.max_drop is not None:
         verb = "improve on" if rule.max_drop < 0 else "keep up with"
-        return f"Does {rule.metric} {verb} {MODEL_NAMES[str(result.against)]}{everywhere}?"
+        return f"Does {topic} {verb} {MODEL_NAMES[str(result.against)]}{everywhere}?"
     quality = "low enough" if rule.min is None else "high enough" if rule.max is None else "within its range"
-    return f"Is {rule.metric} {quality}{everywhere}?"
+    return f"Is {topic} {quality}{everywhere}?"
 
 
 def interval(row: MetricRow | Check) -> str:

@@ -1,0 +1,75 @@
+"""Does `audit` give the same ndcg, precision and recall as RecTools, on real lists?"""
+
+import json
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import Results, peer_python, research_data
+from fairrec.audit import audit
+
+CUT_OFFS = (1, 10, 30)
+PEER = """
+import json, sys
+import pandas as pd
+from rectools.metrics import NDCG, Precision, Recall, calc_metrics
+
+metrics = {"default ndcg@10": NDCG(10)}
+for k in json.loads(sys.argv[3]):
+    metrics[f"ndcg@{k}"] = NDCG(k, divide_by_achievable=True)
+    metrics[f"precision@{k}"], metrics[f"recall@{k}"] = Precision(k), Recall(k)
+print(json.dumps(calc_metrics(metrics, pd.read_csv(sys.argv[1]), pd.read_csv(sys.argv[2]))))
+"""
+
+
+def best(scores: np.ndarray, items: np.ndarray) -> pd.DataFrame:
+    chosen = np.argsort(-scores, axis=1)[:, : max(CUT_OFFS)]
+    user, place = np.indices(chosen.shape).reshape(2, -1)
+    return pd.DataFrame({"user_id": user, "item_id": items[chosen.ravel()], "rank": place + 1})
+
+
+def heater() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The published model of Zhu et al. on their test items."""
+    folder = research_data("cold-start-ml1m")
+    truth = pd.read_csv(folder / "cold_test.csv.gz")
+    cold = np.unique(truth.item_id)
+    return best(np.load(folder / "user_vectors.npy") @ np.load(folder / "item_vectors.npy")[cold].T, cold), truth
+
+
+def most_popular() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """On a random 80/20 split of MovieLens 1M."""
+    ratings = pd.read_csv(research_data("movielens-1m") / "ratings.csv.gz").rename(columns={"movie_id": "item_id"})
+    held_out = np.random.default_rng(0).random(len(ratings)) < 0.2
+    seen = np.zeros((ratings.user_id.max() + 1, ratings.item_id.max() + 1), bool)
+    seen[ratings.user_id[~held_out], ratings.item_id[~held_out]] = True
+    lists = best(np.where(seen, -1, seen.sum(axis=0)), np.arange(seen.shape[1]))
+    return lists, ratings.loc[held_out, ["user_id", "item_id"]]
+
+
+def main() -> None:
+    results, python = Results("agreement"), peer_python("rectools", "rectools==0.19.0")
+    lists, truth = most_popular()
+    ragged = lists[lists["rank"] <= lists.user_id % 20].sample(frac=1, random_state=0)
+    cases = {"Heater": heater(), "most popular": (lists, truth), "short, missing and shuffled lists": (ragged, truth)}
+    for case, frames in cases.items():
+        with TemporaryDirectory() as folder:
+            paths = Path(folder, "lists.csv"), Path(folder, "truth.csv")
+            for frame, path in zip(frames, paths, strict=True):
+                frame.to_csv(path, index=False)
+            theirs = json.loads(subprocess.check_output([python, "-c", PEER, *paths, json.dumps(CUT_OFFS)]))
+            decision = audit(
+                recommendations=paths[0], truth=paths[1], k=CUT_OFFS, metrics=["ndcg", "precision", "recall"]
+            )
+        ours = {row.metric: row.value for row in decision.metrics}
+        difference = max(abs(ours[name] - theirs[name]) for name in ours)
+        results.check(f"{case}: largest difference over {len(ours)} metrics", difference, "<=", 1e-9)
+        results.report(f"{case}: ndcg@10", ours["ndcg@10"])
+        results.report(f"{case}: ndcg@10 by RecTools' default definition", theirs["default ndcg@10"])
+    results.finish()
+
+
+if __name__ == "__main__":
+    main()

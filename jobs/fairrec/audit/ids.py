@@ -1,0 +1,74 @@
+"""One coding of the user ids, and one of the item ids, for all tables of an audit. Each row is looked up once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec.audit.inputs import IDS, Input
+from fairrec_core.data import Vocabulary
+from fairrec_core.data.vocabulary import Strings
+from fairrec_core.errors import InputError
+
+DENSE = 4  # integers that span up to this many times their rows are coded through a table, without hashing
+
+
+class SharedIds(Vocabulary):
+    """The ids behind the coded columns of `code_ids`, whose indices are the codes already."""
+
+    def encode(self, ids: Strings) -> np.ndarray:
+        assert isinstance(ids, pa.ChunkedArray)
+        return ids.chunk(0).indices.to_numpy()
+
+
+def code_ids(groups: Sequence[dict[str, Input]], side: str) -> SharedIds:
+    """Replace the inputs in `groups` by ones whose columns of `side` share one dictionary of strings."""
+    places = [
+        (group, kind, name)
+        for group in groups
+        for kind in group
+        for name in group[kind].table.column_names
+        if IDS.get(name) == side
+    ]
+    columns = [group[kind].table[name] for group, kind, name in places]
+    ids, codes = _dense(columns) or _hashed(columns)
+    blank = pc.index(ids, "").as_py()
+    for (group, kind, name), column, indices in zip(places, columns, codes, strict=True):
+        if column.null_count or (blank >= 0 and blank in indices):
+            rows = np.flatnonzero(column.is_null().to_numpy() | (indices == blank))
+            raise InputError(
+                f"{group[kind].source}, row {rows[0] + 1}: {name} is empty ({len(rows):,} such rows in all). "
+                "Fill in the id, or drop the row."
+            )
+        table, coded = group[kind].table, pa.DictionaryArray.from_arrays(indices, ids, safe=False)
+        group[kind] = replace(group[kind], table=table.set_column(table.column_names.index(name), name, coded))
+    return SharedIds(ids)
+
+
+def _dense(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, list[np.ndarray]] | None:
+    if not all(pa.types.is_signed_integer(column.type) and not column.null_count for column in columns):
+        return None
+    values = [column.to_numpy() for column in columns]
+    span = max(int(one.max()) for one in values) + 1
+    if min(one.min() for one in values) < 0 or span > DENSE * sum(map(len, values)):
+        return None
+    present = np.zeros(span, bool)
+    for one in values:
+        present[one] = True
+    codes = np.cumsum(present, dtype=np.int32) - 1
+    return pa.array(np.flatnonzero(present)).cast(pa.string()), [codes[one] for one in values]
+
+
+def _hashed(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, list[np.ndarray]]:
+    if len({column.type for column in columns}) > 1:
+        columns = [column.cast(pa.large_string()) for column in columns]
+    together = pa.chunked_array([chunk for column in columns for chunk in column.chunks])
+    coded = pc.dictionary_encode(together, null_encoding="encode")
+    ids = coded.chunk(coded.num_chunks - 1).dictionary.cast(pa.string())
+    codes = np.concatenate([chunk.indices.to_numpy() for chunk in coded.chunks])
+    if not (trimmed := pc.utf8_trim(ids, " ")).equals(ids):  # as in files, spaces around an id do not count
+        merged = trimmed.dictionary_encode(null_encoding="encode")
+        ids, codes = merged.dictionary, merged.indices.to_numpy()[codes]
+    return ids, np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=int))

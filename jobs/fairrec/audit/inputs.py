@@ -1,0 +1,130 @@
+"""The tables of an audit, from files or frames, with their columns checked and typed."""
+
+import hashlib
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import pyarrow as pa
+from upath import UPath
+
+from fairrec.readers import ReadOptions, as_numbers, read_table
+from fairrec.readers.headers import find_columns
+from fairrec_core.errors import InputError, suggest
+
+COLUMNS = {  # required, optional
+    "pairs": (("user_id", "clicked_item", "other_item", "clicked_score", "other_score"), ("engagement",)),
+    "recommendations": (("user_id", "item_id"), ("rank", "score")),
+    "predictions": (("user_id", "item_id", "rating", "prediction"), ()),
+    "truth": (("user_id", "item_id"), ()),
+    "history": (("user_id", "item_id"), ()),
+    "items": (("item_id",), ("categories", "cold")),
+    "users": (("user_id",), ("taste", "activity")),
+}
+IDS = {"user_id": "user", "item_id": "item", "clicked_item": "item", "other_item": "item"}
+NUMBERS = ("clicked_score", "other_score", "engagement", "rank", "score", "rating", "prediction")
+
+
+@dataclass(frozen=True)
+class Input:
+    table: pa.Table
+    source: str  # what an error calls it
+    checksum: str | None  # of a single file
+
+    @property
+    def lineage(self) -> str:
+        return f"{self.source}, {self.table.num_rows:,} rows" + (f", SHA-256 {self.checksum}" if self.checksum else "")
+
+
+@dataclass(frozen=True)
+class Loader:
+    options: ReadOptions
+    columns: Mapping[str, str]  # the name in the user's tables, by ours
+
+    def __post_init__(self) -> None:
+        known = {name for groups in COLUMNS.values() for group in groups for name in group}
+        for name in set(self.columns) - known:
+            raise InputError(f"an audit has no column {name!r} to map. {suggest(name, known)}")
+
+    def load(self, given: Any, kind: str, label: str, attributes: Sequence[str] = ()) -> Input:
+        """`given` is a path or a frame. `attributes` are required too, unless they are optional for this `kind`."""
+        required, optional = COLUMNS[kind]
+        required = tuple(dict.fromkeys([*required, *(name for name in attributes if name not in optional)]))
+        theirs = {name: self.columns.get(name, name) for name in (*required, *optional)}
+        # A column that the user took the trouble to map must not be dropped for a typo.
+        needed = [theirs[name] for name in theirs if name in required or name in self.columns]
+        wanted = [name for name in theirs.values() if name not in needed]
+        if isinstance(given, str | PathLike | UPath):
+            source, table = str(given), read_table(given, self.options, required=needed, optional=wanted)
+            checksum = _checksum(UPath(given))
+        else:
+            source, checksum = f"the {label} frame", None
+            table = _from_frame(given, source, needed, wanted)
+        table = pa.table({name: table[own] for name, own in theirs.items() if own in table.column_names})
+        if kind == "recommendations" and not {"rank", "score"} & set(table.column_names):
+            raise InputError(f"{source} has neither a `rank` nor a `score` column. Add one, to put each list in order.")
+        typed = {name: self._typed(table, name, source, name in attributes) for name in table.column_names}
+        return Input(pa.table(typed), source, checksum)
+
+    def _typed(self, table: pa.Table, column: str, source: str, is_attribute: bool) -> pa.Array | pa.ChunkedArray:
+        values = table[column]
+        if column in IDS:
+            return _ids(values, column, source)
+        if column not in NUMBERS or is_attribute or pa.types.is_integer(values.type):
+            return values
+        return as_numbers(table, column, source, decimal=self.options.decimal)
+
+
+def _checksum(path: UPath) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def _from_frame(frame: Any, source: str, required: Sequence[str], optional: Sequence[str]) -> pa.Table:
+    pandas = sys.modules.get("pandas")  # whoever holds one of its frames has imported it
+    if pandas and isinstance(frame, pandas.DataFrame):
+        if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+            frame = frame.reset_index(named)
+        places = find_columns(source, [str(name) for name in frame.columns], required, optional)
+        table = pa.table({name: _from_series(frame.iloc[:, place]) for name, place in places.items()})
+    elif hasattr(frame, "__arrow_c_stream__"):
+        table = pa.table(frame)
+        places = find_columns(source, table.column_names, required, optional)
+        table = pa.table({name: table[place] for name, place in places.items()})
+    else:
+        raise InputError(f"{source} is a {type(frame).__name__}. Pass a path, or a pandas, Polars or Arrow frame.")
+    if not table.num_rows:
+        raise InputError(f"{source} has no rows. Check the job that made it.")
+    return table
+
+
+def _from_series(series: Any) -> pa.Array:
+    try:
+        return pa.array(series)
+    except (pa.ArrowException, OverflowError):  # numbers and text in one column
+        return pa.array(series.astype("string"))
+
+
+def _ids(values: pa.ChunkedArray, column: str, source: str) -> pa.ChunkedArray:
+    """Integers stay integers, which are cheaper to code than their digits."""
+    if pa.types.is_dictionary(values.type):  # it may list ids that no row has
+        if pa.types.is_string_view(values.type.value_type):  # as from Polars; Arrow cannot decode these
+            values = values.cast(pa.dictionary(values.type.index_type, pa.string()))
+        values = values.cast(values.type.value_type)
+    if pa.types.is_floating(values.type):  # as pandas stores integers that once had a gap
+        try:
+            values = values.cast(pa.int64())
+        except pa.ArrowInvalid as error:
+            raise InputError(f"{source}: {column} holds floats ({error}). Store ids as text or integers.") from None
+    if pa.types.is_integer(values.type):
+        return values
+    try:
+        return values if pa.types.is_string(values.type) else values.cast(pa.large_string())
+    except pa.ArrowException:
+        raise InputError(
+            f"{source}: {column} holds {values.type}. Give each row one id, as text or an integer."
+        ) from None

@@ -1,0 +1,79 @@
+"""What an audit could not measure, and what it counted on the way. No note names a user."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from fairrec.audit.population import Population
+from fairrec_core.evidence import Measure
+from fairrec_core.metrics import Observations, metric_named
+
+INPUTS = {
+    "pairs": "pairs",
+    "lists": "recommendations",
+    "cold_lists": "recommendations",
+    "truth": "truth",
+    "cold_truth": "truth",
+    "history": "history",
+    "predictions": "predictions",
+    "categories": "items with categories",
+    "new_items": "items marked as cold",
+}
+
+
+def notes_on(
+    seen: Observations, population: Population, measures: Sequence[Measure], given: Collection[str]
+) -> list[str]:
+    """`given` are the kinds of table that the candidate was audited with."""
+    missing, measured = defaultdict(list), set()
+    for name in dict.fromkeys(measure.metric for measure in measures):
+        metric = metric_named(name)
+        lacking = [INPUTS.get(need, need) for need in metric.needs if getattr(seen, need) is None]
+        if not lacking:
+            measured |= {name, *metric.needs}
+        elif metric.gates and not name.endswith(("_tie_rate", "no_list_share")):
+            absent = [kind for kind in lacking if kind not in given] or [INPUTS["new_items"]]
+            missing[" and ".join(absent)].append(name)
+    notes = [f"Not measured, for want of {absent}: {', '.join(names)}." for absent, names in missing.items()]
+    notes += [*population.notes, *_on_accuracy(seen)]
+    if "cold_lists" in measured:
+        notes += _on_new_items(seen, population.cold)
+    if measured & {"coverage", "gini"} and "items" not in given:
+        notes.append(f"Without items, coverage and gini count only the {len(seen.items):,} items in the other tables.")
+    if "history" in measured and seen.history is not None:
+        strangers = np.count_nonzero(np.diff(seen.history.indptr)[seen.owed_a_list] == 0)
+        notes += [f"{strangers:,} users have no history, so calibration and lift leave them out."] * bool(strangers)
+    return notes
+
+
+def _on_accuracy(seen: Observations) -> Iterator[str]:
+    if seen.pairs is not None and (ties := np.count_nonzero(seen.pairs.clicked_score == seen.pairs.other_score)):
+        yield f"{ties:,} of {len(seen.pairs):,} pairs have equal scores, and each counts {seen.tie_credit:g}."
+    if seen.lists is None or seen.truth is None:
+        return
+    judged = np.diff(seen.truth.indptr) > 0
+    served = np.count_nonzero(judged[seen.lists.served])
+    if unserved := np.count_nonzero(judged) - served:
+        hint = "" if served else " Check that both tables spell user ids alike."
+        yield f"{unserved:,} of the {judged.sum():,} users in the truth have no list, and score 0.{hint}"
+    if unjudged := len(seen.lists.served) - served:
+        yield f"{unjudged:,} users with a list are not in the truth, so accuracy leaves them out."
+    if served and not len(seen.hits[0]):
+        yield "No list holds any item of its user's truth. Check that both tables spell item ids alike."
+    if seen.history is not None and (repeats := seen.truth.multiply(seen.history).nnz):
+        yield f"{repeats:,} rows of the truth are also in the history. They count as positives all the same."
+
+
+def _on_new_items(seen: Observations, cold: np.ndarray | None) -> Iterator[str]:
+    assert seen.cold_lists is not None and seen.cold_truth is not None
+    new = len(seen.items) if cold is None else int(cold.sum())
+    if cold is None:
+        yield "No `cold` column marks the new items, so MDG counts every item as new."
+    if unliked := new - np.count_nonzero(np.bincount(seen.cold_truth.indices)):
+        yield f"{unliked:,} of the {new:,} new items have no positive, and so no MDG."
+    longest = int((seen.cold_lists.items >= 0).sum(axis=1).max(initial=0))
+    if longest < min(seen.mdg_k, new):
+        yield f"MDG reads {seen.mdg_k} ranks, but no list has more than {longest} new items. The rest count as unseen."
+    elif 2 * seen.mdg_k > new:
+        yield f"MDG reads {seen.mdg_k} ranks of only {new:,} new items, so its cut-off does little. Lower `mdg_k`."

@@ -1,0 +1,106 @@
+"""Who and what an audit is about: every id in any of its tables, with the attributes that are known."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from fairrec.audit.ids import SharedIds
+from fairrec.audit.inputs import Input
+from fairrec.readers import as_booleans, as_text
+from fairrec_core.data import Catalogue, Role, Slicing, Users
+from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES, with_profiles
+from fairrec_core.errors import InputError
+from fairrec_core.metrics import tables
+
+
+@dataclass(frozen=True)
+class Population:
+    users: Users
+    items: Catalogue
+    truth: sparse.csr_array | None
+    history: sparse.csr_array | None
+    cold: np.ndarray | None  # a mask of the new items, or None where the items do not say
+    notes: Sequence[str]
+
+
+def gather(shared: Mapping[str, Input], ids: Mapping[str, SharedIds], slicings: Sequence[Slicing]) -> Population:
+    """`shared` holds the items, users, truth and history that were given. `ids` are those of all tables, by side."""
+    notes, sides = [], {}
+    for side in ids:
+        listing = shared.get(f"{side}s")
+        sides[side], unlisted = _entities(f"{side}_id", listing, ids[side])
+        if listing and unlisted:
+            notes.append(f"{unlisted:,} {side}s are not in {listing.source}, so their attributes are unknown.")
+    users, items = Users(sides["user"]), Catalogue(sides["item"])
+    cold = None
+    if (marks := items.column("cold")) is not None:
+        cold = marks.fill_null(False).to_numpy(zero_copy_only=False)
+        items = items.with_columns(role=np.where(cold, Role.COLD_TEST.value, Role.WARM.value))
+    users.ids, items.ids = ids["user"], ids["item"]  # the same ids, but coded columns need no second look-up
+    truth, history = (
+        tables.item_sets(shared[kind].table, users, items) if kind in shared else None for kind in ("truth", "history")
+    )
+    if history is not None:
+        own = {name: users.column(name) for name in BUILT_IN_ATTRIBUTES if name in users.attributes}
+        users, items = with_profiles(users, items, history)
+        users = users.with_columns(**own)
+        users.ids, items.ids = ids["user"], ids["item"]
+        notes += [f"user.{name} comes from {shared['users'].source}, not from the history." for name in own]
+    _require_attributes(slicings, users, items)
+    return Population(users, items, truth, history, cold, notes)
+
+
+def _require_attributes(slicings: Sequence[Slicing], users: Users, items: Catalogue) -> None:
+    for by in slicings:
+        for side, wanted, entities in (("item", by.item, items), ("user", by.user, users)):
+            for name in set(wanted) - set(entities.attributes):
+                remedy = f"Give `{side}s` with a column of that name."
+                if name in entities.reserved:
+                    remedy = "That name is reserved, so rename the column."
+                elif side == "user" and name in BUILT_IN_ATTRIBUTES:
+                    remedy = "It is computed from what users did before, so give `history`."
+                raise InputError(f"cannot slice by {side}.{name}. {remedy}")
+
+
+def _entities(key: str, listing: Input | None, ids: SharedIds) -> tuple[pa.Table, int]:
+    """A row for each id, and how many of them `listing` lacks."""
+    if listing is None:
+        return pa.table({key: ids.ids}), len(ids)
+    codes, rows = ids.encode(listing.table[key]), np.full(len(ids), -1)
+    rows[codes] = np.arange(len(codes))
+    attributes = {}
+    for name in sorted(set(listing.table.column_names) - {key, *Catalogue.reserved}):
+        values = _attribute(listing, name)
+        _refuse_conflicts(listing, name, values, rows[codes])
+        attributes[name] = values.take(pa.array(rows, mask=rows < 0))
+    return pa.table({key: ids.ids, **attributes}), int(np.count_nonzero(rows < 0))
+
+
+def _attribute(listing: Input, name: str) -> pa.Array:
+    table, source = listing.table, listing.source
+    if name == "cold":
+        return as_booleans(table, name, source)
+    if name != "categories":
+        return as_text(table, name, source)
+    if pa.types.is_nested(table[name].type):
+        lists = table[name].cast(pa.list_(pa.string())).combine_chunks()
+    else:
+        lists = pc.split_pattern(as_text(table, name, source), "|")
+    labels = pc.utf8_trim_whitespace(lists.flatten())
+    kept = np.flatnonzero(pc.not_equal(labels, "").fill_null(False).to_numpy(zero_copy_only=False))
+    bounds = np.searchsorted(pc.list_parent_indices(lists).to_numpy()[kept], np.arange(len(lists) + 1))
+    return pa.ListArray.from_arrays(bounds.astype(np.int32), labels.take(kept))
+
+
+def _refuse_conflicts(listing: Input, name: str, values: pa.Array, last: np.ndarray) -> None:
+    """`last` is the last row with the same id as each row. An id may repeat, as long as its rows agree."""
+    for row in np.flatnonzero(last != np.arange(len(last))):
+        if (first := values[row].as_py()) != (second := values[last[row]].as_py()):
+            raise InputError(
+                f"{listing.source}, rows {row + 1} and {last[row] + 1}: {listing.table[0][row].as_py()!r} has "
+                f"{name} {first!r} and {second!r}. Keep one row for each id."
+            )

@@ -1,0 +1,72 @@
+"""What the caller asked for, checked before any table is read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from upath import UPath
+
+from fairrec_core.data import Slicing
+from fairrec_core.errors import InputError
+from fairrec_core.evidence import Measure, standard_measures
+from fairrec_core.evidence.collect import can_slice
+from fairrec_core.gate import Gate
+from fairrec_core.metrics import METRICS, metric_named
+from fairrec_core.metrics.base import MAX_CUT_OFF
+from fairrec_core.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+Rules = Gate | Mapping[str, Any] | str | PathLike[str] | None
+BY_TASTE = ("miscalibration", "popularity_lift", "popularity_gap")  # the report's figure needs these
+
+
+def parse(settings: type[S], given: Any, what: str) -> S:
+    try:
+        return settings.model_validate(given)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, [what, *one['loc']]))}: {one['msg']}" for one in error.errors())
+        raise InputError("\n".join(problems).replace("Value error, ", "")) from None
+
+
+def gate_of(given: Rules) -> Gate:
+    if isinstance(given, str | PathLike | UPath):
+        from fairrec.config import load_gate
+
+        return load_gate(given)
+    return Gate(mode="observe") if given is None else parse(Gate, given, "gate")
+
+
+def slicings_of(by: str | Iterable[str | Sequence[str]]) -> list[Slicing]:
+    """
+    >>> [slicing.name for slicing in slicings_of(["item.size", "item.size, user.age"])]
+    ['item.size', 'item.size × user.age']
+    """
+    entries = [by] if isinstance(by, str) else by
+    crossed = (entry.replace("×", ",").split(",") if isinstance(entry, str) else entry for entry in entries)
+    return [Slicing.parse([name.strip() for name in names]) for names in crossed]
+
+
+def require_counts(**given: Sequence[int]) -> None:
+    for name, counts in given.items():
+        if not counts or not all(count == int(count) and 1 <= count <= MAX_CUT_OFF for count in counts):
+            found = ", ".join(map(str, counts)) or "empty"
+            raise InputError(f"`{name}` is {found}. Use whole numbers from 1 to {MAX_CUT_OFF}.")
+
+
+def measures_of(
+    metrics: str | Iterable[str] | None, slicings: Sequence[Slicing], cut_offs: Sequence[int], *, by_taste: bool
+) -> list[Measure]:
+    """Every metric, or those named. A family's name, such as `ndcg`, stands for it at each cut-off."""
+    if metrics is None:
+        by_taste_too = [Measure(name, Slicing(user=("taste",))) for name in BY_TASTE if by_taste]
+        return standard_measures(slicings, cut_offs) + by_taste_too
+    measures = []
+    for given in [metrics] if isinstance(metrics, str) else metrics:
+        is_family = given in METRICS.targets and METRICS[given].suffix == "@"
+        for name in [f"{given}@{k}" for k in cut_offs] if is_family else [given]:
+            suited = [by for by in (Slicing(), *slicings) if can_slice(metric_named(name), by)]
+            if not suited:
+                raise InputError(f"{name} compares groups of items. Slice it with `by`, such as item.gender.")
+            measures += [Measure(name, by) for by in suited]
+    return measures

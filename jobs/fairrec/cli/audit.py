@@ -1,0 +1,119 @@
+"""The commands that need only files: `audit` and `verify`."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from fairrec_core.errors import InputError
+
+MODEL, DATA, RIVALS, READING = "The model's output", "The data", "Rivals, for max_drop", "Reading the files"
+
+
+def _file(panel: str, help: str) -> Any:
+    return typer.Option(metavar="FILE", help=help, rich_help_panel=panel)
+
+
+def _setting(help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar="NAME=VALUE", help=help, rich_help_panel=READING)
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON to stdout.")]
+Champion = Annotated[str | None, _file(RIVALS, "The same for the model in use.")]
+Baseline = Annotated[str | None, _file(RIVALS, "The same for a most-popular model.")]
+
+
+def audit(
+    recommendations: Annotated[str | None, _file(MODEL, "user_id, item_id, and rank or score.")] = None,
+    pairs: Annotated[
+        str | None, _file(MODEL, "user_id, clicked_item, other_item, clicked_score, other_score; optional engagement.")
+    ] = None,
+    predictions: Annotated[str | None, _file(MODEL, "user_id, item_id, rating, prediction.")] = None,
+    truth: Annotated[str | None, _file(DATA, "user_id, item_id: the held-out positives.")] = None,
+    history: Annotated[str | None, _file(DATA, "user_id, item_id: what the model was trained on.")] = None,
+    items: Annotated[str | None, _file(DATA, "item_id and attributes; optional categories (a|b) and cold.")] = None,
+    users: Annotated[str | None, _file(DATA, "user_id and attributes.")] = None,
+    champion_recommendations: Champion = None,
+    champion_pairs: Champion = None,
+    champion_predictions: Champion = None,
+    baseline_recommendations: Baseline = None,
+    baseline_pairs: Baseline = None,
+    baseline_predictions: Baseline = None,
+    config: Annotated[str | None, typer.Option("--config", "-c", metavar="FILE", help="A file with `gate:`.")] = None,
+    by: Annotated[list[str] | None, typer.Option(help="Such as item.gender. It repeats; a comma crosses two.")] = None,
+    k: Annotated[list[int] | None, typer.Option("--k", help="A cut-off. It repeats.", show_default="10")] = None,
+    metric: Annotated[list[str] | None, typer.Option(help="Compute only this and the rules'. It repeats.")] = None,
+    mdg_k: Annotated[int, typer.Option(help="The last rank that counts for MDG.")] = 100,
+    engagement_levels: Annotated[int, typer.Option(help="How many quantiles the pairs' engagement is cut into.")] = 4,
+    observational: Annotated[bool, typer.Option("--observational", help="The pairs were not randomized.")] = False,
+    column: Annotated[list[str] | None, _setting("Your name for a column, such as item_id=sku. It repeats.")] = None,
+    read: Annotated[list[str] | None, _setting("Such as encoding=cp1252 or decimal=,. It repeats.")] = None,
+    name: Annotated[str, typer.Option(help="What the report calls the model.")] = "audit",
+    out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep the report and the evidence here.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure any model from its output files, and judge it by your rules. It needs no Spark or Java."""
+    from upath import UPath
+
+    from fairrec.audit import audit as run_audit
+    from fairrec.cli.output import show
+    from fairrec.decisions import FILES, REPORT
+
+    if out and (taken := [file for file in FILES if (UPath(out) / file).exists()]):
+        raise InputError(f"{out} already holds {taken[-1]}, and nothing is ever overwritten. Give --out a new folder.")
+    decision = run_audit(
+        recommendations=recommendations,
+        pairs=pairs,
+        predictions=predictions,
+        truth=truth,
+        history=history,
+        items=items,
+        users=users,
+        champion={
+            "pairs": champion_pairs,
+            "recommendations": champion_recommendations,
+            "predictions": champion_predictions,
+        },
+        baseline={
+            "pairs": baseline_pairs,
+            "recommendations": baseline_recommendations,
+            "predictions": baseline_predictions,
+        },
+        by=by or (),
+        k=k or 10,
+        gate=config,
+        metrics=metric or None,
+        mdg_k=mdg_k,
+        engagement_levels=engagement_levels,
+        observational=observational,
+        columns=_settings("--column", column),
+        read=_settings("--read", read),
+        name=name,
+    )
+    if out:
+        try:
+            decision.write(out)
+        except OSError as error:
+            raise InputError(f"{out} cannot be written: {error}. Give --out another folder.") from error
+    show(decision, as_json=as_json)
+    if out or not as_json:
+        print(f"Report: {UPath(out) / REPORT}" if out else "For the HTML report, add --out FOLDER.", file=sys.stderr)
+    raise typer.Exit(decision.verdict.exit_code)
+
+
+def verify(folder: Annotated[str, typer.Argument(help="A decision's folder.")], as_json: AsJson = False) -> None:
+    """Check a decision's files and recompute its verdict from them alone. The exit code is the verdict's."""
+    from fairrec.cli.output import show
+    from fairrec.decisions import Decision
+
+    decision = Decision.verify(folder)
+    show(decision, as_json=as_json)
+    print("Verified: every file is intact, and the sums give the stored verdict.", file=sys.stderr)
+    raise typer.Exit(decision.verdict.exit_code)
+
+
+def _settings(flag: str, entries: list[str] | None) -> dict[str, str]:
+    for entry in entries or ():
+        if "=" not in entry:
+            raise InputError(f"{flag} {entry} has no value. Write {flag} NAME=VALUE.")
+    return dict(entry.split("=", 1) for entry in entries or ())
