@@ -13,8 +13,8 @@ class Bpr(FactorSettings):
 
     kind: str = "bpr"
     factors: int = Field(64, ge=1)
-    epochs: int = Field(10, ge=1)
-    regularisation: float = Field(0.1, ge=0)
+    epochs: int = Field(8, ge=1)
+    learning_rate: float = Field(0.25, gt=0)
 
     def fit(self, data: TrainingData, context: Context) -> Model:
         return self._fit(data, context, clicks_only=True, features=Slicing())

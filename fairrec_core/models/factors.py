@@ -18,9 +18,9 @@ STEPS_PER_EPOCH = 32  # what the batch size aims for, within those limits
 
 class FactorSettings(ModelSettings, ABC):
     factors: int = Field(32, ge=1)
-    epochs: int = Field(6, ge=1)
-    learning_rate: float = Field(0.2, gt=0)
-    regularisation: float = Field(0.3, ge=0)  # L2 on each user and item, times the root of its number of events
+    epochs: int = Field(4, ge=1)
+    learning_rate: float = Field(0.15, gt=0)
+    regularisation: float = Field(0.6, ge=0)  # L2 on each user and item, times the root of its number of events
     new_items: Literal["default", "content"] = "default"  # how an item with no training event is scored
 
     takes_penalties: ClassVar[bool] = True
@@ -37,7 +37,6 @@ class FactorSettings(ModelSettings, ABC):
         clicks_only: bool,
         features: Slicing,
         engagement_weight: float = 0,
-        sampled_weight: float = 0,
     ) -> Model:
         from fairrec_core.cold_start.encoder import with_content_encoder
         from fairrec_core.training.adagrad import Adagrad
@@ -59,9 +58,7 @@ class FactorSettings(ModelSettings, ABC):
         )
         network.start_from(context.start_from)
         network.to(context.device)
-        if survey.clicks == survey.events:
-            sampled_weight = 1
-        objective = Objective(network, survey, sampled_weight, self.regularisation, draws)
+        objective = Objective(network, survey, self.regularisation, draws)
         size = int(np.clip(survey.events // STEPS_PER_EPOCH, *BATCH_SIZES))
         steps = self.epochs * -(-survey.events // size)
         train(

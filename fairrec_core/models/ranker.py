@@ -16,8 +16,7 @@ class Ranker(FactorSettings):
 
     kind: str = "ranker"
     features: tuple[str, ...] = ()  # attributes for the towers, such as item.categories or user.gender
-    engagement_weight: float = Field(0.25, ge=0)  # in the ranking score, where the click's logit has weight 1
-    sampled_weight: float = Field(0, ge=0)  # of BPR's loss, beside that on the items shown and not clicked
+    engagement_weight: float = Field(0.5, ge=0)  # in the ranking score, where the click's logit has weight 1
 
     @field_validator("features")
     @classmethod
@@ -32,5 +31,4 @@ class Ranker(FactorSettings):
             clicks_only=False,
             features=Slicing.parse(self.features),
             engagement_weight=self.engagement_weight,
-            sampled_weight=self.sampled_weight,
         )

@@ -10,9 +10,10 @@ from torch.nn import functional
 from fairrec_core.data import Events
 from fairrec_core.training.data import TrainingData
 from fairrec_core.training.losses import bpr_loss
-from fairrec_core.training.towers import TwoTowers
+from fairrec_core.training.towers import Found, TwoTowers
 
-NEGATIVES = 8  # this many clicks share this many sampled items, which costs little more than one item each
+SHARERS, NEGATIVES = 32, 16  # so many clicks share so many sampled items, which costs less than one item each
+SAMPLED_DECAY = 1 / 3  # BPR's loss is less noisy than a click's, so one setting suits both only with this factor
 SAMPLE_PER_SHARD = 10_000
 QUANTILES = 256
 
@@ -58,32 +59,26 @@ class Objective:
 
     click        cross-entropy, if some events are not clicks
     engagement   cross-entropy against its rank, on the clicks that have one
-    sampled      `sampled_weight` × BPR's loss, for each click against items drawn evenly from those in training
+    sampled      otherwise, BPR's loss for each click against items drawn evenly from those in training
     """
 
-    def __init__(
-        self, network: TwoTowers, survey: Survey, sampled_weight: float, regularisation: float, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, network: TwoTowers, survey: Survey, regularisation: float, rng: np.random.Generator) -> None:
         self.network, self.survey, self.rng = network, survey, rng
-        self.sampled_weight, self.regularisation = sampled_weight, regularisation
         self.candidates = np.flatnonzero(survey.item_counts)
         self.has_skips = survey.clicks < survey.events
+        self.regularisation = regularisation * (1 if self.has_skips else SAMPLED_DECAY)
 
     def __call__(self, batch: Events) -> Tensor:
-        clicks = np.flatnonzero(batch.clicked)
-        negatives = self.rng.choice(
-            self.candidates, len(clicks) + -len(clicks) % NEGATIVES if self.sampled_weight else 0
-        )
-        users, user_penalty = self.network.users(self._tensor(batch.user), len(batch))
-        items, item_penalty = self.network.items(self._tensor(np.append(batch.item, negatives)), len(batch))
-        loss = self.regularisation * (user_penalty + item_penalty)
-        items, others = items.split([len(batch), len(negatives)]) if len(negatives) else (items, None)
+        events = len(batch)
+        negatives = self.rng.choice(self.candidates, 0 if self.has_skips else -(-events // SHARERS) * NEGATIVES)
+        users = self.network.users.look_up(self._tensor(batch.user), events)
+        items = self.network.items.look_up(self._tensor(np.append(batch.item, negatives)), events)
+        shown = items.rows.index_select(0, items.row_of[:events])
+        loss = self.regularisation * (users.penalty + items.penalty)
         if self.has_skips or self.survey.engagement.size:
-            loss = loss + self._pointwise(self.network.heads(users, items), batch)
-        if others is not None:
-            if self.has_skips:
-                users, items = (rows.index_select(0, self._tensor(clicks)) for rows in (users, items))
-            loss = loss + self.sampled_weight * self._sampled(users, items, others)
+            loss = loss + self._pointwise(self.network.heads(users.each, shown), batch)
+        if not self.has_skips:
+            loss = loss + self._sampled(users, shown, items.rows.index_select(0, items.row_of[events:]))
         return loss
 
     def _pointwise(self, logits: Tensor, batch: Events) -> Tensor:
@@ -96,15 +91,16 @@ class Objective:
             logits, self._tensor(targets), self._tensor(mask), reduction="sum"
         )
 
-    def _sampled(self, user_rows: Tensor, item_rows: Tensor, other_rows: Tensor) -> Tensor:
-        clicks, width = user_rows.shape
+    def _sampled(self, users: Found, shown: Tensor, others: Tensor) -> Tensor:
+        clicks, width = shown.shape
         # With (1, 0) in place of the user's biases, one product gives u·v plus the item's click bias.
-        keep = user_rows.new_tensor([1] * (width - 2) + [0, 0])
-        users = torch.addcmul(user_rows.new_tensor([0] * (width - 2) + [1, 0]), user_rows, keep)
-        clicked_scores = (users * item_rows).sum(dim=1, keepdim=True)
-        if clicks < len(other_rows):
-            users = functional.pad(users, (0, 0, 0, len(other_rows) - clicks))
-        other_scores = users.view(-1, NEGATIVES, width) @ other_rows.view(-1, NEGATIVES, width).mT
+        factors = self.network.parts(users.rows)[0]
+        left = torch.cat([factors, factors.new_tensor([1, 0]).expand(len(factors), -1)], dim=1)
+        left = left.index_select(0, users.row_of)
+        clicked_scores = (left * shown).sum(dim=1, keepdim=True)
+        if clicks % SHARERS:
+            left = functional.pad(left, (0, 0, 0, -clicks % SHARERS))
+        other_scores = left.view(-1, SHARERS, width) @ others.view(-1, NEGATIVES, width).mT.contiguous()
         return clicks * bpr_loss(clicked_scores, other_scores.view(-1, NEGATIVES)[:clicks])
 
     def _tensor(self, values: np.ndarray) -> Tensor:

@@ -1,6 +1,7 @@
 """The network behind `bpr` and `ranker`: a tower for users, one for items, and heads over their product."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,12 +18,25 @@ BIAS_DECAY = 0.25  # as a share of the factors' decay
 ROWS_AT_ONCE = 65_536
 
 
+class Found(NamedTuple):
+    """A batch repeats its users and items, so each row is worked out once."""
+
+    rows: Tensor
+    row_of: Tensor  # for each code that was asked for
+    penalty: Tensor
+
+    @property
+    def each(self) -> Tensor:
+        return self.rows.index_select(0, self.row_of)
+
+
 class Tower(nn.Module):
     """Gives each user or item its factors, then a bias for each head: its own row plus a row for each feature."""
 
     features: Tensor
     decay: Tensor
     column_decay: Tensor
+    scratch: Tensor
 
     def __init__(self, entities: Entities, attributes: Sequence[str], counts: np.ndarray, factors: int) -> None:
         super().__init__()
@@ -32,28 +46,39 @@ class Tower(nn.Module):
         # A row's noise grows with the root of its events. A penalty that does too suits logs of any size.
         self.register_buffer("decay", torch.from_numpy(np.maximum(counts, 1) ** -0.5).float())
         self.register_buffer("column_decay", torch.tensor([1.0] * factors + [BIAS_DECAY] * HEADS))
+        self.register_buffer("scratch", torch.zeros(len(entities), dtype=torch.int64))
         self.own = nn.Parameter(torch.zeros(len(entities), factors + HEADS))
         self.shared = nn.Parameter(torch.zeros(self.features.shape[1], factors + HEADS))
         with torch.no_grad():
             # Drawn for the trained rows alone, so that a held-out user or item cannot change the others.
             self.own[self.trained, :factors] = INITIAL_SPREAD * torch.randn(int(self.trained.sum()), factors)
 
-    def forward(self, codes: Tensor, events: int = 0) -> tuple[Tensor, Tensor]:
-        """The rows of `codes`, and the L2 penalty that the first `events` of them bring."""
-        distinct, inverse = torch.unique(codes, return_inverse=True)
+    def look_up(self, codes: Tensor, events: int = 0) -> Found:
+        """The rows of `codes`, of which the first `events` count towards the L2 penalty."""
+        distinct, index = self._distinct(codes)
         rows = functional.embedding(distinct, self.own, sparse=True)
         penalty = rows.new_zeros(())
         if events:
-            decay = torch.bincount(inverse[:events], minlength=len(distinct)) * self.decay[distinct]
-            penalty = decay @ (rows * rows) @ self.column_decay / 2
+            decay = torch.bincount(index[:events], minlength=len(distinct)) * self.decay[distinct]
+            # ½·decay·row², written so that its gradient takes one pass.
+            pull = torch.outer(decay, self.column_decay).mul_(rows.detach())
+            penalty = torch.dot(rows.flatten(), pull.flatten())
+            penalty = penalty - penalty.detach() / 2
         if len(self.shared):
             rows = torch.addmm(rows, self.features.index_select(0, distinct).float(), self.shared)
-        return rows.index_select(0, inverse), penalty
+        return Found(rows, index, penalty)
+
+    def _distinct(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """As `torch.unique` with the inverse, without its sort, which took an eighth of a step."""
+        places = torch.arange(len(codes), device=codes.device)
+        last = self.scratch.scatter_reduce_(0, codes, places, "amax", include_self=False).index_select(0, codes)
+        is_last = last == places
+        return codes[is_last], (is_last.cumsum(0) - 1).index_select(0, last)
 
     @torch.no_grad()
     def table(self) -> Tensor:
         codes = torch.arange(len(self.own), device=self.own.device)
-        return torch.cat([self(part)[0] for part in codes.split(ROWS_AT_ONCE)])
+        return torch.cat([self.look_up(part).each for part in codes.split(ROWS_AT_ONCE)])
 
     @torch.no_grad()
     def start_from(self, codes: np.ndarray, vectors: np.ndarray, offsets: np.ndarray) -> None:
@@ -86,7 +111,7 @@ class TwoTowers(nn.Module):
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         """The ranking score g."""
-        return self.heads(self.users(users)[0], self.items(items)[0]) @ self.mix
+        return self.heads(self.users.look_up(users).each, self.items.look_up(items).each) @ self.mix
 
     def start_from(self, model: Model | None) -> None:
         """Take over the users and items that `model` knows, if it is made of vectors of this length."""
