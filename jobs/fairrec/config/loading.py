@@ -1,0 +1,99 @@
+"""Reads a config file, and words what is wrong with it."""
+
+from collections.abc import Hashable
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from fairrec.config.schema import Config
+from fairrec_core.errors import InputError
+from fairrec_core.gate import Gate
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 100_000  # with aliases written out
+Section = TypeVar("Section", bound=BaseModel)
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        # YAML lets the last of two equal keys win, which could drop a rule unnoticed.
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"the key {key.value!r} stands twice", key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: str | PathLike[str]) -> Config:
+    """The config in a YAML file. Its paths are relative to that file."""
+    config = _validate(Config, _read(Path(path)), Path(path))
+    config._path = str(Path(path).resolve())
+    return config
+
+
+def load_gate(path: str | PathLike[str]) -> Gate:
+    """Only the `gate:` section of a file."""
+    content = _read(Path(path))
+    if "gate" not in content:
+        raise InputError(f"{path} has no `gate:` section. Put the rules under `gate:` and `rules:`.")
+    return _validate(Gate, content["gate"], Path(path), "gate")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(
+                f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a config. Is it the right file?"
+            )
+        raw = path.read_bytes()
+        _check_limits(raw, path)
+        content = yaml.load(raw, _Loader)
+    except OSError as error:
+        raise InputError(f"cannot read the config {path}: {error.strerror}. `fairrec init DIR` writes one.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: {error.problem}. Mend the YAML there; indent with spaces.") from None
+    except yaml.YAMLError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{path} holds a date or a number that is not one: {error}. Mend it, or quote it.") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds no keys such as `name:` and `gate:`. `fairrec init DIR` writes an example.")
+    return content
+
+
+def _check_limits(raw: bytes, path: Path) -> None:
+    values, open_at, sizes = 0, [], dict[str | None, int]()
+    for event in yaml.parse(raw, yaml.SafeLoader):
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_at.append((event.anchor, values))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = open_at.pop()
+            sizes[anchor] = values - start
+        if len(open_at) > MAX_DEPTH or values > MAX_VALUES:
+            raise InputError(f"{path} is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values. Simplify it.")
+
+
+def _validate(section: type[Section], content: Any, path: Path, *within: str) -> Section:
+    try:
+        return section.model_validate(content, context={"folder": path.resolve().parent})
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in (*within, *problem["loc"]))
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "missing":
+                message = "this key is missing. Add it."
+            elif problem["type"] != "value_error" and not isinstance(problem["input"], dict | list):
+                message = f"found {problem['input']!r}. {message}."
+            problems.append(f"{path}{', ' if place else ''}{place.lstrip('.')}: {message}")
+        raise InputError("\n".join(problems)) from None

@@ -1,0 +1,91 @@
+"""A whole config."""
+
+import json
+from typing import Literal, Self
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from fairrec.config.airflow import Airflow
+from fairrec.config.night import Evaluation, Pairing, Split, Training
+from fairrec.config.operations import Retention
+from fairrec.config.paths import Location
+from fairrec.config.sources import Quality, Sources
+from fairrec.config.spark import Spark
+from fairrec_core.data import Slicing
+from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
+from fairrec_core.errors import suggest
+from fairrec_core.evidence import Measure, standard_measures
+from fairrec_core.gate import Gate
+from fairrec_core.metrics import metric_named
+from fairrec_core.tuning.recipe import Recipe
+from fairrec_core.tuning.search import Tuning
+
+NAME = r"^[A-Za-z][A-Za-z0-9_-]{0,63}$"  # it becomes a folder and a DAG's id
+DECISIVE = {"name", "seed", "split", "pairs", "model", "remedies", "training", "tuning", "evaluation", "gate"}
+
+
+class Config(Recipe):
+    name: str = Field(pattern=NAME)
+    warehouse: Location = Field("warehouse", validate_default=True)
+    schedule: str | None = None
+    seed: int = Field(0, ge=0)
+    sources: Sources
+    quality: Quality = Quality()
+    split: Split = Split()
+    pairs: Pairing = Pairing()
+    training: Training = Training()
+    tuning: Tuning = Tuning()
+    evaluation: Evaluation = Evaluation()
+    gate: Gate
+    approval: Literal["none", "required"] = "none"
+    retention: Retention = Retention()
+    spark: Spark = Spark()
+    airflow: Airflow = Airflow()
+
+    _path: str | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _attributes_exist(self) -> Self:
+        for slicing in [*self.evaluation.slicings, *self._slicings_in_use]:
+            for name in [f"item.{one}" for one in slicing.item] + [f"user.{one}" for one in slicing.user]:
+                if name not in self.attributes:
+                    raise ValueError(
+                        f"{name} is not listed under `attributes` in sources.items or sources.users. "
+                        + suggest(name, self.attributes)
+                    )
+        return self
+
+    @property
+    def path(self) -> str | None:
+        """The file that it was read from."""
+        return self._path
+
+    @property
+    def attributes(self) -> list[str]:
+        items, users = self.sources.items, self.sources.users
+        of_items = [*items.attributes, *({"categories"} & set(items.mapping))] if items else []
+        of_users = [*(users.attributes if users else ()), *BUILT_IN_ATTRIBUTES]
+        return [f"item.{name}" for name in of_items] + [f"user.{name}" for name in of_users]
+
+    @property
+    def _slicings_in_use(self) -> list[Slicing]:
+        return [rule.slicing for rule in self.gate.rules] + [remedy.slicing for remedy in self.remedies]
+
+    @property
+    def measures(self) -> list[Measure]:
+        """What goes into `metrics`."""
+        chosen = self.evaluation.slicings if self.evaluation.by is not None else map(Slicing.parse, self.attributes)
+        standard = standard_measures([*chosen, *self._slicings_in_use], [self.evaluation.k])
+        return list(dict.fromkeys([*standard, *self.gate.measures]))
+
+    @property
+    def cold_share(self) -> float:
+        if self.split.cold_share is not None:
+            return self.split.cold_share
+        ruled = any("cold_lists" in metric_named(rule.metric).needs for rule in self.gate.rules)
+        return 0.2 if ruled or self.model.encodes_items else 0.0
+
+    @property
+    def fingerprint(self) -> str:
+        """What decides a night's result. Where and when it runs does not, and the sources do through the tables."""
+        return json.dumps(self.model_dump(mode="json", include=DECISIVE), sort_keys=True)

@@ -1,0 +1,1 @@
+"""All that needs a JVM: the session, Delta writes, and DataFrame -> DataFrame transforms."""

@@ -1,0 +1,19 @@
+"""Reads and writes the Delta tables that belong to Spark."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame, SparkSession
+
+from fairrec.warehouse import Warehouse
+
+
+def read(spark: SparkSession, warehouse: Warehouse, table: str, version: int | None = None) -> DataFrame:
+    return spark.read.format("delta").load(warehouse.uri(table), versionAsOf=version)
+
+
+def write(
+    frame: DataFrame, warehouse: Warehouse, table: str, mode: str, partition_by: Sequence[str] = (), **options: str
+) -> None:
+    """One commit, with Delta's `options` such as replaceWhere. Writers take turns, which S3 needs."""
+    with warehouse.lock(table):
+        frame.write.save(warehouse.uri(table), "delta", mode, list(partition_by) or None, **options)

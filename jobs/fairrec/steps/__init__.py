@@ -1,0 +1,1 @@
+"""One file a step of the night. `graph` puts them in order."""

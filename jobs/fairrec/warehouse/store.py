@@ -1,0 +1,112 @@
+"""Where everything lies in a warehouse, and its Delta tables through delta-rs."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from datetime import date
+from os import PathLike
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+from deltalake import DeltaTable, write_deltalake
+from deltalake.exceptions import TableNotFoundError
+from upath import UPath
+
+from fairrec.warehouse.files import write_json
+from fairrec.warehouse.locks import take_turn
+from fairrec_core.errors import InputError
+
+FORMAT = 1
+MARKER = "fairrec.json"
+RUN_KEY = [("name", pa.string()), ("day", pa.date32()), ("run_id", pa.string())]  # starts every derived table
+
+
+def require_format(found: int, newest: int, path: UPath) -> None:
+    if found > newest:
+        raise InputError(f"{path} has format {found}, and this fairrec reads up to {newest}. Upgrade fairrec.")
+
+
+class Warehouse:
+    def __init__(self, location: str | PathLike[str]) -> None:
+        # Other machines write to an object store, so its listings must not be cached.
+        remote = "://" in str(location)
+        self.path = UPath(location, use_listings_cache=False) if remote else UPath(location).resolve()
+        if (marker := self.path / MARKER).exists():
+            require_format(json.loads(marker.read_bytes())["format"], FORMAT, marker)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def create(self) -> None:
+        if not (self.path / MARKER).exists():
+            write_json(self.path / MARKER, {"format": FORMAT})
+
+    def uri(self, table: str) -> str:
+        return str(self.path / table)
+
+    def work_folder(self, run_id: str) -> UPath:
+        return self.path / "work" / run_id
+
+    def model_folder(self, model_id: str) -> UPath:
+        return self.path / "models" / model_id
+
+    def decision_folder(self, name: str, day: date, run_id: str) -> UPath:
+        return self.path / "decisions" / name / day.isoformat() / run_id
+
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        return take_turn(self.path / "locks" / name)
+
+    def table(self, table: str, version: int | None = None) -> DeltaTable | None:
+        """None before its first commit."""
+        if not (self.path / table / "_delta_log").exists():
+            return None
+        try:
+            return DeltaTable(self.uri(table), version)
+        except TableNotFoundError:
+            return None
+
+    def version(self, table: str) -> int | None:
+        found = self.table(table)
+        return None if found is None else found.version()
+
+    def read(
+        self,
+        table: str,
+        *,
+        version: int | None = None,
+        columns: Sequence[str] | None = None,
+        where: ds.Expression | None = None,
+        **equal: Any,
+    ) -> pa.Table | None:
+        """The rows that match `where` and have the values in `equal`. None if the table does not exist."""
+        found = self.table(table, version)
+        if found is None:
+            return None
+        for column, value in equal.items():
+            where = ds.field(column) == value if where is None else where & (ds.field(column) == value)
+        return found.to_pyarrow_dataset().to_table(columns=None if columns is None else list(columns), filter=where)
+
+    def rows(self, table: str, **query: Any) -> list[dict[str, Any]]:
+        """Like `read`, for a few rows. A table that does not exist has none."""
+        found = self.read(table, **query)
+        return [] if found is None else found.to_pylist()
+
+    def days(self, table: str, version: int | None = None) -> list[date | None]:
+        """The partitions of a table that is partitioned by day, oldest first. None holds the rows without a time."""
+        found = self.table(table, version)
+        days = {partition["day"] for partition in found.partitions()} if found else set()
+        return [date.fromisoformat(day) if day else None for day in sorted(days, key=lambda day: day or "")]
+
+    def replace_run(self, table: str, schema: pa.Schema, run_id: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        """For the tables that delta-rs writes: make `rows` the only rows of this run."""
+        with self.lock(table):
+            data = pa.Table.from_pylist(list(rows), schema)
+            write_deltalake(self.uri(table), data, mode="overwrite", predicate=of_run(run_id), schema_mode="merge")
+
+
+def of_run(run_id: str) -> str:
+    """A Delta predicate. Both engines take it only as SQL, so the id must be one of ours."""
+    if not (run_id.isascii() and run_id.isalnum()):
+        raise InputError(f"{run_id!r} is not a run id. `fairrec history` lists them.")
+    return f"run_id = '{run_id}'"
