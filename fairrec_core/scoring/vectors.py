@@ -8,9 +8,12 @@ from scipy import sparse
 
 from fairrec_core.errors import InputError
 from fairrec_core.scoring.scorer import Scorer
-from fairrec_core.scoring.topk import TopK, top_k
+from fairrec_core.scoring.topk import TopK, device, top_k
 
 PAIRS_AT_ONCE = 16_384
+SCREEN_FROM_SCORES = 1_000_000_000  # all of a model's users, times the items
+SCREEN_FROM_USERS = 512  # in one call, which has to round the items anew
+LARGEST = 1e15  # below this, no score can overflow float32
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,9 @@ class VectorScorer(Scorer):
     def __post_init__(self) -> None:
         for field in fields(self):
             values = np.ascontiguousarray(getattr(self, field.name), np.float32)
-            if broken := np.count_nonzero(~np.isfinite(values)):
+            if broken := np.count_nonzero(~(np.abs(values) < LARGEST)):
                 raise InputError(
-                    f"the model's {field.name} hold {broken:,} values that are NaN or infinite. "
+                    f"the model's {field.name} hold {broken:,} values that are NaN or infinite, or nearly so. "
                     "Train it again, with a lower learning rate if it diverged."
                 )
             object.__setattr__(self, field.name, values)
@@ -67,9 +70,29 @@ class VectorScorer(Scorer):
     def top_k(self, users: np.ndarray, items: np.ndarray, k: int, seen: sparse.csr_array | None = None) -> TopK:
         # The item offset rides in the product as one more factor, which saves a pass over the scores.
         left = np.column_stack([self.user_vectors[users], np.ones(len(users), np.float32)])
-        right = np.vstack([self.item_vectors[items].T, self.item_offsets[items]])
-        best = top_k(lambda block: left[block] @ right, (len(users), len(items)), k, seen)
-        return TopK(best.items, best.scores + self.user_offsets[users, None])
+        right = np.column_stack([self.item_vectors[items], self.item_offsets[items]])
+        if device() != "cpu":
+            from fairrec_core.scoring.torch_topk import top_k_on
+
+            best = top_k_on(device(), left, right, k, seen)
+        elif self._repays_screening(len(users), len(items), k):
+            from fairrec_core.scoring.screening import screened_top_k
+
+            best = screened_top_k(left, right, k, seen)
+        else:
+            by_factor = np.ascontiguousarray(right.T)
+            best = top_k(lambda block: left[block] @ by_factor, (len(users), len(items)), k, seen)
+        np.add(best.scores, self.user_offsets[users, None], out=best.scores)
+        return best
+
+    def _repays_screening(self, users: int, items: int, k: int) -> bool:
+        """Numba takes about a second to load, so the model must be large, even if it is asked in small batches."""
+        large = len(self.user_vectors) * items >= SCREEN_FROM_SCORES and users >= SCREEN_FROM_USERS
+        if not (large and 0 < 64 * k <= items and 16 <= self.item_vectors.shape[1] <= 1024):
+            return False
+        from fairrec_core.scoring import avx2
+
+        return avx2.available()
 
     def with_item_offsets(self, offsets: np.ndarray) -> Self:
         return replace(self, item_offsets=self.item_offsets + np.append(offsets, 0))
