@@ -110,9 +110,9 @@ class Catalogue(Entities):
         lists = self.column("categories")
         if lists is None:
             return sparse.csr_array((len(self), 0))
-        names = Vocabulary(pc.unique(lists.flatten()).sort())
-        owners = pc.list_parent_indices(lists).to_numpy()
-        shares = incidence(owners, names.encode(lists.flatten()), (len(self), len(names))).astype(float)
+        names = Vocabulary(pc.unique(lists.flatten()).drop_null().sort())
+        owners, codes = pc.list_parent_indices(lists).to_numpy(), names.encode(lists.flatten())
+        shares = incidence(owners[codes >= 0], codes[codes >= 0], (len(self), len(names))).astype(float)
         counts = np.diff(shares.indptr)
         shares.data /= np.repeat(counts, counts)
         return shares

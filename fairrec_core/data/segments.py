@@ -66,7 +66,7 @@ class Segments:
     def of(cls, values: pa.Array) -> "Segments":
         """The segments of a column of strings, or of lists of strings. A missing value is the segment `unknown`."""
         size, owners = len(values), np.arange(len(values))
-        if pa.types.is_list(values.type):
+        if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
             empty = np.flatnonzero(pc.list_value_length(values).fill_null(0).to_numpy() == 0)
             owners = np.concatenate([pc.list_parent_indices(values).to_numpy(), empty])
             values = pa.concat_arrays([values.flatten().cast(pa.string()), pa.nulls(len(empty), pa.string())])

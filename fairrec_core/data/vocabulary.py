@@ -32,6 +32,11 @@ class Vocabulary:
         return len(self.ids)
 
     def encode(self, ids: Strings) -> np.ndarray:
+        """A dictionary-encoded column is the quickest, as each distinct id is looked up once."""
+        if isinstance(ids, pa.ChunkedArray) and pa.types.is_dictionary(ids.type):
+            ids = ids.combine_chunks()
+        if isinstance(ids, pa.DictionaryArray):
+            return pa.array(self.encode(ids.dictionary)).take(ids.indices).fill_null(-1).to_numpy()
         return pc.index_in(as_strings(ids), value_set=self.ids).fill_null(-1).to_numpy()
 
     def decode(self, codes: np.ndarray) -> pa.Array:

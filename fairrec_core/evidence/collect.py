@@ -8,12 +8,15 @@ import numpy as np
 
 from fairrec_core.data import UNKNOWN, Catalogue, Segments, Slicing, Users
 from fairrec_core.data.segments import cross_label
+from fairrec_core.errors import InputError
 from fairrec_core.evidence.store import BUCKETS, Evidence, ItemSums, Key
 from fairrec_core.evidence.sums import cell_sums, group_sums
 from fairrec_core.metrics import METRICS, ItemMetric, Metric, Observations, Rows, metric_named
 from fairrec_core.metrics.privacy import Fact
 
 SLOT_COUNTS = "randomized_slots"  # the statistic behind the sample-ratio check; its level is the position
+LAST_SLOT = 50  # later positions count as this one, so that one huge request cannot make thousands of cells
+MAX_CROSSED = 5_000  # item segments times user segments
 SHARE, COLD_SHARE, ITEMS, COLD_ITEMS = "share", "cold_share", "items", "cold_items"  # the census
 STANDARD_TAILS = {"mdg_min": (10, 20), "mdg_max": (10,)}
 DIAGNOSTICS = ("pair_tie_rate", "list_tie_rate")
@@ -70,7 +73,7 @@ def collect(seen: Observations, measures: Iterable[Measure], model: str) -> Evid
         for attributes in dict.fromkeys(by.item for _, by in measures if by.item):
             index, segment = seen.items.segments(*attributes).explode(seen.slots.item)
             shown, by = seen.slots[index], Slicing(attributes)
-            rows = Rows(shown.user, np.ones(len(shown)), segment, shown.position)
+            rows = Rows(shown.user, np.ones(len(shown)), segment, np.clip(shown.position, 1, LAST_SLOT))
             _add(evidence, Key(model, SLOT_COUNTS, by.name), rows, seen, by, (0.0, 1.0))
     return evidence
 
@@ -78,7 +81,7 @@ def collect(seen: Observations, measures: Iterable[Measure], model: str) -> Evid
 def _add(
     evidence: Evidence, key: Key, rows: Rows, seen: Observations, by: Slicing, bounds: tuple[float, float] | None
 ) -> None:
-    item_groups, user_groups = seen.items.segments(*by.item), seen.users.segments(*by.user)
+    item_groups, user_groups = _groups(seen.items, seen.users, by)
     cell = np.zeros(len(rows.user), np.int64) if rows.segment is None else rows.segment.astype(np.int64)
     if by.user:
         cell = cell * len(user_groups) + user_groups.explode(rows.user)[1]
@@ -90,7 +93,7 @@ def _add(
         evidence.cells[keys[index]] = {None: sums}
     if rows.level is not None:
         span = int(rows.level.max(initial=0)) + 1
-        if span <= 2:
+        if span <= 2:  # levels start at 1, so there is only one
             by_level = {index * span + 1: sums for index, sums in pooled.items()}
         else:
             by_level = cell_sums(cell * span + rows.level, rows.user, rows.value, rows.count, buckets, bounds)
@@ -113,7 +116,7 @@ def census(items: Catalogue, users: Users, cold: np.ndarray | None, measures: Se
     """
     evidence = Evidence()
     for by in dict.fromkeys(measure.by for measure in measures):
-        item_groups, user_groups = items.segments(*by.item), users.segments(*by.user)
+        item_groups, user_groups = _groups(items, users, by)
         # Taste exists only for those with a history.
         counted = _known(users.segments("taste")) if "taste" in by.user else np.ones(len(users), bool)
         user_shares = user_groups.sizes(counted) / max(counted.sum(), 1)
@@ -127,6 +130,16 @@ def census(items: Catalogue, users: Users, cold: np.ndarray | None, measures: Se
                 evidence.facts[Key(None, share, by.name, segment)] = float(sizes[i] / among.sum() * user_shares[u])
                 evidence.facts[Key(None, count, by.name, segment)] = float(sizes[i])
     return evidence
+
+
+def _groups(items: Catalogue, users: Users, by: Slicing) -> tuple[Segments, Segments]:
+    item_groups, user_groups = items.segments(*by.item), users.segments(*by.user)
+    if (crossed := len(item_groups) * len(user_groups)) > MAX_CROSSED:
+        raise InputError(
+            f"{by.name} has {crossed:,} segments, and the limit is {MAX_CROSSED:,}. "
+            "Group the values into bands, or cross fewer attributes."
+        )
+    return item_groups, user_groups
 
 
 def _known(segments: Segments) -> np.ndarray:

@@ -29,7 +29,8 @@ def cell_sums(
     cells = int(cell.max(initial=-1)) + 1
     cell, size = cell.astype(np.int64, copy=False), cells * BUCKETS
     missing = np.isnan(value)
-    left_out = np.bincount(cell[missing] * BUCKETS + buckets[user[missing]], minlength=size)
+    missing_slot = cell[missing] * BUCKETS + buckets[user[missing]]
+    left_out = np.bincount(missing_slot, None if count is None else count[missing], size)
     if missing.any():
         cell, user, value = cell[~missing], user[~missing], value[~missing]
         count = None if count is None else count[~missing]

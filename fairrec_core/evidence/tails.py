@@ -7,6 +7,7 @@ picks the tail, and the other half measures it.
 
 import numpy as np
 
+from fairrec_core.data import Vocabulary
 from fairrec_core.evidence.estimate import Estimate, Side, degrees_of_freedom
 from fairrec_core.evidence.store import BUCKETS, Cell, ItemSums
 from fairrec_core.metrics import ItemMetric
@@ -17,18 +18,23 @@ _EVEN = np.arange(BUCKETS) % 2 == 0
 
 def per_item(sums: ItemSums) -> tuple[list[str], np.ndarray, np.ndarray]:
     """Each item's id, total and count."""
-    coded = sums.item.dictionary_encode()
-    item = coded.indices.to_numpy()
-    return coded.dictionary.to_pylist(), np.bincount(item, sums.total), np.bincount(item, sums.count)
+    ids, item = _coded(sums)
+    return ids.ids.to_pylist(), np.bincount(item, sums.total), np.bincount(item, sums.count)
+
+
+def _coded(sums: ItemSums) -> tuple[Vocabulary, np.ndarray]:
+    """In the order of the ids, so that ties for a place in a tail fall the same way in any row order."""
+    ids = Vocabulary(sums.item.unique().sort())
+    return ids, ids.encode(sums.item)
 
 
 def of_items(metric: ItemMetric, sums: ItemSums, pooled: Cell, catalogue_size: int) -> Estimate:
     """For a metric whose items have values from 0 to 1."""
-    _, item_totals, item_counts = per_item(sums)
+    _, item = _coded(sums)
+    item_totals, item_counts = np.bincount(item, sums.total), np.bincount(item, sums.count)
     value = metric.over_items(item_totals, item_counts, catalogue_size)
     if metric.is_exact:
         return Estimate.exact(value)
-    item = sums.item.dictionary_encode().indices.to_numpy()
     totals, counts = np.zeros((2, len(item_totals), BUCKETS))
     totals[item, sums.bucket], counts[item, sums.bucket] = sums.total, sums.count
 
@@ -67,7 +73,7 @@ def _lowest_tail(metric: MdgTail, totals: np.ndarray, counts: np.ndarray, size: 
     for picking in (_EVEN, ~_EVEN):
         picked_total, picked_count = totals[:, picking].sum(axis=1), counts[:, picking].sum(axis=1)
         # Among equal means, the item with the most rows is the surest to belong to the tail.
-        order = np.lexsort((-picked_count, picked_total / np.maximum(picked_count, 1)))
+        order = np.lexsort((-picked_count, (picked_total / np.maximum(picked_count, 1)).round(12)))
         tail = order[: metric.tail_size(len(totals))]
         halves.append(_mean_over_items(totals[tail] * ~picking, counts[tail] * ~picking))
     return plain, (halves[0] + halves[1]) / 2

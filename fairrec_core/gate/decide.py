@@ -127,6 +127,8 @@ def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence,
         return f"there is no evidence{whose}, as it needs {needs}"
     if isinstance(metric, Fact):
         return None
+    if metric.is_accuracy and not _same_rows(evidence, model, metric, attribute):
+        return f"the candidate and {MODEL_NAMES[model]} were not measured on the same held-out data"
     allowed = gate.max_unknown if rule.max_unknown is None else rule.max_unknown
     cells = {
         segment: evidence.cells[Key(model, metric.statistics[0], attribute, segment)][None] for segment in segments
@@ -148,11 +150,24 @@ def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence,
     return None
 
 
+def _same_rows(evidence: Evidence, model: str, metric: Metric, attribute: str | None) -> bool:
+    """The rows of an accuracy metric come from the held-out data alone, so every model must have as many."""
+    own, theirs = (
+        {
+            segment: evidence.cells[Key(name, metric.statistics[0], attribute, segment)][None].raw_count.tolist()
+            for segment in segments_of(evidence, name, metric, attribute)
+        }
+        for name in (CANDIDATE, model)
+    )
+    return own == theirs
+
+
 def _too_thin(rule: Rule, metric: Metric, readings: Readings, cell: tuple[str | None, int | None]) -> str | None:
     reading, where = readings[cell], place(rule, *cell)
     if not isinstance(metric, Fact) and reading.users < MIN_USERS:
         found = f"only {reading.users} users" if reading.users else "no evidence"
         return f"{rule.metric} has {found}{where}, and at least {MIN_USERS} users are needed"
-    if math.isnan(reading.estimate.value):
-        return f"{rule.metric} is undefined{where}, as part of its evidence, such as an engagement level, is empty"
+    if not math.isfinite(reading.estimate.value):
+        why = ", as an engagement level has no pairs" if _uses_pairs(rule.metric) else ""
+        return f"{rule.metric} is undefined{where}{why}"
     return None

@@ -30,14 +30,6 @@ def hellinger(p: sparse.csr_array, q: sparse.csr_array) -> np.ndarray:
     return np.where((np.diff(p.indptr) > 0) & (np.diff(q.indptr) > 0), distance, np.nan)
 
 
-def _measured_users(seen: Observations) -> np.ndarray:
-    """Those with a list, and those who should have one: a model must not look fair by serving fewer people."""
-    assert seen.lists is not None
-    if seen.truth is None:
-        return seen.lists.served
-    return np.union1d(seen.lists.served, np.flatnonzero(np.diff(seen.truth.indptr)))
-
-
 class Miscalibration(Metric):
     """The Hellinger distance between the category mix of a user's history and that of their list."""
 
@@ -45,7 +37,7 @@ class Miscalibration(Metric):
     better = "lower"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
-        users = _measured_users(seen)
+        users = seen.owed_a_list
         wanted, given = category_mix(seen.history, seen.categories), category_mix(seen.top(seen.k), seen.categories)
         return [Rows(users, hellinger(wanted, given)[users])]
 
@@ -64,7 +56,7 @@ class PopularityLift(Metric):
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         assert seen.history is not None
-        users = _measured_users(seen)
+        users = seen.owed_a_list
         with np.errstate(invalid="ignore"):
             p, q = ((s @ seen.items.popularity / np.diff(s.indptr))[users] for s in (seen.history, seen.top(seen.k)))
         incomplete = np.isnan(p + q)

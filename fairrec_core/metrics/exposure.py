@@ -9,6 +9,14 @@ from fairrec_core.metrics.base import ItemMetric, Metric, Rows
 from fairrec_core.metrics.observations import Observations
 
 
+def _shares(users: np.ndarray, slots: np.ndarray, lengths: np.ndarray, k: int) -> Rows:
+    """From the slots that each user gives each segment. A user with no list leaves out all k slots."""
+    segments, empty = slots.shape[1], lengths[users] == 0
+    count = np.where(empty, k, lengths[users]).repeat(segments)
+    value = np.where(empty[:, None], np.nan, slots[users]).ravel()
+    return Rows(users.repeat(segments), value, np.tile(np.arange(segments), len(users)), count=count)
+
+
 class ExposureShare(Metric):
     """An item segment's share of the first K slots."""
 
@@ -19,10 +27,7 @@ class ExposureShare(Metric):
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         top = seen.top(self.number)
-        served = np.flatnonzero(np.diff(top.indptr))
-        slots = (top[served] @ groups.members).toarray()
-        segments, lengths = np.tile(np.arange(len(groups)), len(served)), np.diff(top.indptr)[served]
-        return [Rows(served.repeat(len(groups)), slots.ravel(), segments, count=lengths.repeat(len(groups)))]
+        return [_shares(seen.owed_a_list, (top @ groups.members).toarray(), np.diff(top.indptr), self.number)]
 
 
 class ColdShare(Metric):
@@ -33,8 +38,7 @@ class ColdShare(Metric):
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         top = seen.top(self.number)
-        served = np.flatnonzero(np.diff(top.indptr))
-        return [Rows(served, (top @ seen.new_items)[served], count=np.diff(top.indptr)[served])]
+        return [_shares(seen.owed_a_list, (top @ seen.new_items)[:, None], np.diff(top.indptr), self.number)]
 
 
 class Coverage(ItemMetric):

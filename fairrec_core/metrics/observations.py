@@ -88,6 +88,14 @@ class Observations:
         assert self.cold_lists is not None and self.cold_truth is not None
         return self.cold_lists.hits(self.cold_truth)
 
+    @cached_property
+    def owed_a_list(self) -> np.ndarray:
+        """The users with a list or with a positive: a model must not look fair by serving fewer people."""
+        assert self.lists is not None
+        owed = np.zeros(len(self.users), bool) if self.truth is None else np.diff(self.truth.indptr) > 0
+        owed[self.lists.served] = True
+        return np.flatnonzero(owed)
+
     def top(self, k: int) -> sparse.csr_array:
         """Each user's first k served items, as users × items."""
         assert self.lists is not None

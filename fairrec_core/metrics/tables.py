@@ -8,6 +8,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from fairrec_core.data import Catalogue, Users, incidence
+from fairrec_core.data.entities import Entities
 from fairrec_core.errors import InputError
 from fairrec_core.metrics.observations import Lists, Predictions, ScoredPairs, Slots
 
@@ -25,17 +26,31 @@ def _numbers(table: pa.Table, column: str, source: str) -> np.ndarray:
     return require_finite(table[column].to_numpy(), column, source)
 
 
+def _codes(table: pa.Table, column: str, known: Entities, source: str) -> np.ndarray:
+    codes = known.ids.encode(table[column])
+    if codes.min(initial=0) < 0:
+        raise InputError(
+            f"{source}: {column} {table[column][int(codes.argmin())].as_py()!r} is not among the {known.side}s "
+            f"({np.count_nonzero(codes < 0):,} such rows in all). Add it to them, or drop its rows."
+        )
+    return codes
+
+
+def _cells(table: pa.Table, users: Users, items: Catalogue, source: str) -> tuple[np.ndarray, np.ndarray]:
+    return _codes(table, "user_id", users, source), _codes(table, "item_id", items, source)
+
+
 def item_sets(table: pa.Table, users: Users, items: Catalogue) -> sparse.csr_array:
     """A truth or a history, from user_id and item_id."""
-    return incidence(users.ids.encode(table["user_id"]), items.ids.encode(table["item_id"]), (len(users), len(items)))
+    return incidence(*_cells(table, users, items, "a truth or a history"), (len(users), len(items)))
 
 
 def scored_pairs(table: pa.Table, users: Users, items: Catalogue, source: str) -> ScoredPairs:
     """From user_id, clicked_item, other_item, level, clicked_score and other_score."""
     return ScoredPairs(
-        users.ids.encode(table["user_id"]),
-        items.ids.encode(table["clicked_item"]),
-        items.ids.encode(table["other_item"]),
+        _codes(table, "user_id", users, source),
+        _codes(table, "clicked_item", items, source),
+        _codes(table, "other_item", items, source),
         table["level"].to_numpy(),
         _numbers(table, "clicked_score", source),
         _numbers(table, "other_score", source),
@@ -44,13 +59,14 @@ def scored_pairs(table: pa.Table, users: Users, items: Catalogue, source: str) -
 
 def predictions(table: pa.Table, users: Users, items: Catalogue, source: str) -> Predictions:
     """From user_id, item_id, rating and prediction."""
-    codes = users.ids.encode(table["user_id"]), items.ids.encode(table["item_id"])
+    codes = _cells(table, users, items, source)
     return Predictions(*codes, _numbers(table, "rating", source), _numbers(table, "prediction", source))
 
 
 def slots(table: pa.Table, users: Users, items: Catalogue) -> Slots:
-    """From user_id, item_id and position."""
-    return Slots(users.ids.encode(table["user_id"]), items.ids.encode(table["item_id"]), table["position"].to_numpy())
+    """From user_id, item_id and position. A row without a position says nothing of the randomization."""
+    table = table.filter(table["position"].is_valid())
+    return Slots(*_cells(table, users, items, "the randomized events"), table["position"].to_numpy())
 
 
 def lists(
@@ -60,38 +76,56 @@ def lists(
 
     Ties break by a hash of the item's id. With the mask `among`, the other items are taken out and the rest move up.
     """
-    user, item = users.ids.encode(table["user_id"]), items.ids.encode(table["item_id"])
-    _refuse_repeats(user, item, users, items, source)
+    user, item = _cells(table, users, items, source)
     score = _numbers(table, "score", source) if "score" in table.column_names else None
     rank = _ranks(table, source) if "rank" in table.column_names else None
-    key = rank if rank is not None else -_numbers(table, "score", source)
-    if not np.all((user[1:] > user[:-1]) | ((user[1:] == user[:-1]) & (key[1:] > key[:-1]))):
+    shape = len(users), width
+    if rank is not None and among is None and rank.max(initial=0) <= width:
+        placed = _placed(user, rank - 1, item, score, shape)
+        ordered = np.sort(placed.items, axis=1)
+        repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)
+        if np.count_nonzero(ordered >= 0) == len(item) and not repeats.any():
+            return placed  # the usual case: distinct ranks and distinct items, which need no sort of all the rows
+
+    _refuse_repeats(user, item, users, items, source)
+    key = rank if rank is not None else -_numbers(table, "score", source).astype(float)
+    starts = np.flatnonzero(np.diff(user, prepend=-1))
+    in_order = (user[1:] != user[:-1]) | (key[1:] > key[:-1])
+    if not in_order.all() or np.bincount(user[starts]).max(initial=0) > 1:
         order = np.lexsort((np.argsort(items.tie_order)[item], key, user))
         user, item, key, score = user[order], item[order], key[order], None if score is None else score[order]
-    lengths = np.bincount(user, minlength=len(users))
-    first = (np.cumsum(lengths) - lengths)[user]
+        starts = np.flatnonzero(np.diff(user, prepend=-1))
+    first = np.repeat(starts, np.diff(starts, append=len(user)))
     place = np.arange(len(user)) - first
     if rank is not None:
         # A skipped rank stays empty, and equal ranks take the next free places.
-        apart = user.astype(np.int64) << 32
+        apart = first << 32
         place += np.maximum.accumulate(key - 1 - place + apart) - apart
     keep = np.ones(len(item), bool) if among is None else among[item]
     if among is not None:
         dropped_before = np.cumsum(~keep) - ~keep
         place -= dropped_before - dropped_before[first]
-    keep = np.flatnonzero(keep & (place < width))
-    ranked = np.full((len(users), width), -1, np.int32)
-    ranked[user[keep], place[keep]] = item[keep]
+    keep &= place < width
+    return _placed(user[keep], place[keep], item[keep], None if score is None else score[keep], shape)
+
+
+def _placed(
+    user: np.ndarray, place: np.ndarray, item: np.ndarray, score: np.ndarray | None, shape: tuple[int, int]
+) -> Lists:
+    cell = np.multiply(user, shape[1], dtype=np.int64)
+    cell += place
+    ranked = np.full(shape, -1, np.int32)
+    ranked.ravel()[cell] = item
     if score is None:
         return Lists(ranked)
-    scores = np.full(ranked.shape, -np.inf)
-    scores[user[keep], place[keep]] = score[keep]
+    scores = np.full(shape, -np.inf)
+    scores.ravel()[cell] = score
     return Lists(ranked, scores)
 
 
 def _ranks(table: pa.Table, source: str) -> np.ndarray:
     ranks = _numbers(table, "rank", source)
-    whole = ranks.astype(np.int64)
+    whole = ranks.astype(np.int64, copy=False)
     if (wrong := np.flatnonzero((whole < 1) | (whole != ranks) | (whole >= 2**31))).size:
         raise InputError(
             f"{source}: a rank is {ranks[wrong[0]]:g}, but ranks are whole numbers that start at 1. "

@@ -1,0 +1,224 @@
+"""Metrics against values worked out on paper, and the inputs that trip other tools."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pytest import approx
+from scipy import sparse
+
+from fairrec_core.data import Catalogue, Segments, Slicing, Users, Vocabulary
+from fairrec_core.data.profiles import level_edges, to_levels, with_habits
+from fairrec_core.errors import InputError
+from fairrec_core.evidence import CANDIDATE, Measure, collect, metric_rows, read
+from fairrec_core.metrics import Observations, metric_named, tables
+from fairrec_core.metrics.calibration import hellinger
+from tests.core.nights import Night, grouped_items, pair, plain_items, rows_of
+
+ACCURACIES = ("pairwise_accuracy", "intra_group_accuracy", "inter_group_accuracy")
+
+
+def accuracies(scores, clicked, group):
+    pairs = [
+        pair("u", won, lost, scores[won], scores[lost]) for won in clicked for lost in scores if lost not in clicked
+    ]
+    night = Night(grouped_items(scores), pairs=pairs, options={"tie_credit": 0})
+    return [night.read(metric, "item.group", group).raw for metric in ACCURACIES]
+
+
+@pytest.mark.parametrize(
+    ("ranking", "click", "expected"),
+    [("A2 A3 B1 A1 B2 B3", "A1", [2 / 5, 0, 2 / 3]), ("A1 A2 A3 B1 B2 B3", "B1", [2 / 5, 1, 0])],
+)
+def test_equal_pairwise_accuracy_can_hide_opposite_intra_and_inter(ranking, click, expected):
+    scores = {item: -rank for rank, item in enumerate(ranking.split())}
+    assert accuracies(scores, [click], click[0]) == approx(expected)
+    assert ranking.split().index(click) + 1 == approx(1 + 5 * (1 - expected[0]))  # the paper's theorem 1
+
+
+@pytest.mark.parametrize(("positives", "expected"), [(2, [6 / 10, 0, 1]), (3, [9 / 12, 0, 1])])
+def test_a_calibrated_model_can_be_unfair(positives, expected):
+    """The paper's two lemmas: each group is scored by its own click rate."""
+    scores = {f"A{n}": positives / 4 for n in range(4)} | {f"B{n}": 0.25 for n in range(4)}
+    clicked = [*list(scores)[:positives], "B0"]
+    assert accuracies(scores, clicked, "A") == approx(expected)
+    assert accuracies(scores, clicked, "B") == [0, 0, 0]
+
+
+def test_a_tie_counts_half_and_is_reported():
+    night = Night(plain_items("ab"), pairs=[pair("u", "a", "b", 0.5), pair("u", "a", "b", 1)])
+    assert (night.read("pairwise_accuracy").raw, night.read("pair_tie_rate").raw) == (0.75, 0.5)
+
+
+def test_levels_weigh_alike_and_an_empty_cell_is_null():
+    pairs = [pair("u", "A", "B", 1)] * 3 + [pair("u", "A", "B", 0, level=2), pair("u", "B", "A", 1)]
+    measures = [Measure("inter_group_accuracy", Slicing(("group",)))]
+    rows = metric_rows(Night(grouped_items("AB"), pairs=pairs).evidence(measures), measures)
+    expected = {("A", None): 0.5, ("A", 1): 1, ("A", 2): 0, ("B", None): None, ("B", 1): 1, ("B", 2): None}
+    assert {(row.segment, row.level): row.raw for row in rows} == expected
+
+
+def test_exposure_ignores_which_item_was_clicked():
+    night = Night(grouped_items("AB"), pairs=[pair("u", "A", "B", 1), *[pair("u", "B", "A", 0)] * 3])
+    assert [night.read(metric, "item.group", "A").raw for metric in ("exposure", "mixed_click_share")] == [1, 0.25]
+
+
+@pytest.mark.parametrize(("ranks", "expected"), [([1, 3, 101], 0.5), ([2, 100], 0.390560)])
+def test_mdg_of_one_item(ranks, expected):
+    others = [f"other{n}" for n in range(100)]
+    lists = {f"u{rank}": [*others[: rank - 1], "new"] for rank in ranks}
+    night = Night(plain_items([*others, "new"]), lists=lists, truth={user: {"new"} for user in lists})
+    assert night.read("mdg_all").raw == approx(expected, abs=1e-6)
+
+
+def test_an_item_never_listed_stays_in_the_tail_and_one_never_liked_has_no_mdg():
+    night = Night(plain_items("abcz"), lists={"u": ["a", "z", "b"]}, truth={"u": set("abc")})
+    values = [night.read(name).raw for name in ("mdg_min10", "mdg_min70", "mdg_all", "mdg_max10", "mdg_zero_share")]
+    assert values == approx([0, 0.25, 0.5, 1, 1 / 3])
+
+
+@pytest.mark.parametrize(
+    ("p", "q", "expected"), [([0.7, 0.3], [1, 0], 0.404153), ([0.7, 0.3], [0.5, 0.5], 0.145237), ([1, 0], [0, 1], 1)]
+)
+def test_hellinger(p, q, expected):
+    assert hellinger(sparse.csr_array([p], dtype=float), sparse.csr_array([q], dtype=float)) == approx(
+        expected, abs=1e-6
+    )
+
+
+def test_miscalibration_skips_items_without_a_category_and_counts_users_without_a_history():
+    categories = {"h1": ["A"], "h2": ["A", "R"], "h3": ["C"], "l1": ["A"], "l2": ["A", "C", None], "bare": None}
+    items = {item: {"categories": own} for item, own in categories.items()}
+    night = Night(items, history={"u": {"h1", "h2", "h3"}}, lists={"u": ["l1", "bare", "l2"], "new": ["l1"]})
+    reading = night.read("miscalibration")
+    assert (reading.raw, reading.n, reading.left_out) == (approx(0.314567, abs=1e-6), 1, 1)
+
+
+def test_popularity_lift_is_a_ratio_of_means():
+    items = {item: {"popularity": share} for item, share in {"a": 0.5, "b": 0.3, "c": 0.1}.items()}
+    night = Night(items, history={"u": {"b", "c"}, "v": {"c"}}, lists={"u": ["a"], "v": ["a", "b"]})
+    assert (night.read("popularity_lift").raw, night.read("popularity_gap").raw) == approx((2, 0.3))
+
+
+def test_rmse_is_pooled_over_ratings():
+    errors = [("u", 1), ("u", 1), ("u", -1), ("v", 3)]
+    rated = [{"user_id": user, "item_id": "a", "rating": 4, "prediction": 4 - error} for user, error in errors]
+    night = Night(plain_items("a"), {"u": {"side": "S0"}, "v": {"side": "S1"}}, predictions=rated)
+    assert night.read("rmse").raw == approx(1.732051)
+    assert night.read("rmse", "user.side", "S1").raw - night.read("rmse", "user.side", "S0").raw == 2
+
+
+def test_cold_share_counts_the_items_that_were_not_trained_on():
+    items = {"old": {"role": "warm"}, "held": {"role": "cold_test"}, "unlogged": {}}
+    assert Night(items, lists={"u": ["old", "held", "unlogged"], "v": ["old"]}).read("cold_share@3").raw == 0.5
+
+
+def test_a_user_without_a_list_scores_zero_and_is_counted():
+    night = Night(grouped_items("ab"), lists={"u": ["a"]}, truth={"u": {"a"}, "v": {"b"}})
+    assert (night.read("recall@10").raw, night.read("no_list_share").raw) == (0.5, 0.5)
+    assert night.read("exposure_share@10", "item.group", "a").left_out == 10
+
+
+def test_a_repeat_in_a_list_is_refused_and_the_truth_is_a_set():
+    assert Night(plain_items("a"), lists={"u": ["a"]}, truth={"u": ["a", "a"]}).read("recall@1").raw == 1
+    with pytest.raises(InputError, match="user 'u' holds item 'a' more than once"):
+        Night(plain_items("a"), lists={"u": ["a", "a"]}).observations()
+
+
+def test_ids_that_look_like_one_number_stay_apart():
+    night = Night(plain_items(["007", "7", "7.0"]), lists={"7": ["007", "7.0"]}, truth={"7": {"7"}, "007": {"007"}})
+    assert (night.read("recall@10").raw, night.read("recall@10").users) == (0, 2)
+
+
+USERS = Users(pa.table({"user_id": ["u", "v"]}))
+ITEMS = Catalogue(pa.table({"item_id": [f"i{n}" for n in range(20)]}))
+
+
+def listed(numbers, among=None, **columns):
+    table = pa.table({"user_id": ["u"] * len(numbers), "item_id": [f"i{n}" for n in numbers], **columns})
+    return tables.lists(table, USERS, ITEMS, "lists.csv", 20, among)
+
+
+def test_ties_break_blind_to_labels_and_row_order_and_their_share_is_reported():
+    def value(numbers, metric):
+        truth = tables.item_sets(rows_of({"u": ["i0"]}), USERS, ITEMS)
+        seen = Observations(USERS, ITEMS, listed(numbers, score=[0.5] * 20), truth)
+        return read(collect(seen, [Measure(metric)], CANDIDATE), CANDIDATE, metric_named(metric)).raw
+
+    assert value(range(20), "ndcg@20") == value(range(19, -1, -1), "ndcg@20") < 1
+    assert value(range(20), "list_tie_rate") == 1
+
+
+def test_ranks_decide_and_a_skipped_rank_stays_empty():
+    assert listed([0, 1, 2], rank=[4, 1, 2], score=[9, 0, 1]).items[0, :5].tolist() == [1, 2, -1, 0, -1]
+    assert listed([0, 1], rank=[500, 2]).items[0].tolist() == [-1, 1] + [-1] * 18
+
+
+def test_equal_ranks_take_the_next_places():
+    ranked = listed([0, 1, 2], rank=[1, 1, 2]).items[0]
+    assert (set(ranked[:2]), ranked[2]) == ({0, 1}, 2)
+
+
+def test_the_cold_items_move_up_when_the_others_are_taken_out():
+    assert listed([0, 5, 1, 6], np.arange(20) >= 5, rank=[1, 2, 3, 4]).items[0, :3].tolist() == [5, 6, -1]
+
+
+def test_unsigned_scores_rank_like_any_others():
+    assert listed([0, 1, 2], score=np.arange(3, dtype=np.uint8)).items[0, :3].tolist() == [2, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"score": [1, math.nan]}, "lists.csv: 1 of 2 values of score"),
+        ({"score": [math.inf, None]}, "lists.csv: 2 of 2 values of score"),
+        ({"rank": [0, 1]}, "a rank is 0, .* add 1"),
+        ({"rank": [1, 1.5]}, "a rank is 1.5"),
+        ({"rank": [1, 2], "item_id": ["i0", "nope"]}, "lists.csv: item_id 'nope' is not among the items"),
+    ],
+)
+def test_bad_lists_are_refused(columns, message):
+    with pytest.raises(InputError, match=message):
+        listed([0, 1], **columns)
+
+
+def test_bad_pairs_are_refused():
+    night = Night(plain_items("ab"), pairs=[pair("u", "a", "b", math.nan)])
+    with pytest.raises(InputError, match="pairs: 1 of 1 values of clicked_score"):
+        night.observations()
+    with pytest.raises(InputError, match="other_item 'c' is not among the items"):
+        replace(night, pairs=[pair("u", "a", "c", 1)]).observations()
+
+
+def test_dictionary_encoded_ids_get_the_same_codes():
+    chunks = pa.chunked_array([pa.array(part).dictionary_encode() for part in (["b", None, "x"], ["a", "b"])])
+    assert Vocabulary(["a", "b"]).encode(chunks).tolist() == [1, -1, -1, 0, 1]
+
+
+@pytest.mark.parametrize("kind", [pa.list_, pa.large_list])
+def test_an_item_is_in_each_of_its_categories_or_else_unknown(kind):
+    segments = Segments.of(pa.array([["x", "y"], [], None, ["y"]], kind(pa.string())))
+    assert dict(zip(segments.labels, segments.sizes(), strict=True)) == {"unknown": 2, "x": 1, "y": 2}
+
+
+def test_too_many_segments_are_refused():
+    many = {str(n): {"code": str(n)} for n in range(501)}
+    with pytest.raises(InputError, match="501 distinct values"):
+        Night(many, lists={}).read("coverage", "item.code")
+    some = dict(list(many.items())[:100])
+    with pytest.raises(InputError, match="10,000 segments"):
+        Night(some, some, lists={}).read("coverage", ["item.code", "user.code"])
+
+
+def test_taste_groups_have_equal_counts_and_need_a_history():
+    users = Users(pa.table({"user_id": [str(n) for n in range(21)]}))
+    table = with_habits(users, np.arange(21), np.arange(21) ** 4.0).table
+    assert table["taste"].to_pylist() == [None, *(f"G{n // 2 + 1}" for n in range(20))]
+    assert table["activity"].to_pylist() == ["light"] * 11 + ["heavy"] * 10
+
+
+def test_engagement_levels_are_quantiles():
+    edges = level_edges(np.array([*range(1, 9), math.nan]), 4)
+    assert to_levels(np.array([math.nan, 2, 3, 6, 99]), edges).tolist() == [1, 1, 2, 3, 4]
