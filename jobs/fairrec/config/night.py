@@ -37,7 +37,7 @@ class Pairing(Settings):
     window_days: int = Field(28, ge=1)
     sides: Sides = Sides()
     engagement_levels: int = Field(4, ge=1, le=20)
-    observational: bool = False  # pair held-out ordinary traffic too, and label the results as biased
+    observational: bool = False  # pair ordinary traffic instead, and label the results as biased
     slots: tuple[int, ...] = ()  # the randomized positions, where the log flags whole requests
     max_items: int = Field(100, ge=2)  # of one request; more are sampled down
     max_requests: int = Field(1000, ge=1)  # of one user

@@ -86,6 +86,12 @@ class Config(Recipe):
         return 0.2 if ruled or self.model.encodes_items else 0.0
 
     @property
+    def uses_s3(self) -> bool:
+        sources = [*self.sources.impressions, self.sources.clicks, self.sources.items, self.sources.users]
+        paths = [self.warehouse, *(source.path for source in sources if source)]
+        return any(path.startswith(("s3://", "s3a://")) for path in paths)
+
+    @property
     def fingerprint(self) -> str:
         """What decides a night's result. Where and when it runs does not, and the sources do through the tables."""
         return json.dumps(self.model_dump(mode="json", include=DECISIVE), sort_keys=True)

@@ -11,6 +11,7 @@ COMMON = {
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     "spark.sql.session.timeZone": "UTC",
     "spark.ui.showConsoleProgress": "false",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",  # or each column expression costs a walk of the stack
     "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
     "spark.executorEnv.OMP_NUM_THREADS": "1",  # a task has one core
     "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",

@@ -1,7 +1,7 @@
 """Where everything lies in a warehouse, and its Delta tables through delta-rs."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
 from os import PathLike
@@ -83,9 +83,14 @@ class Warehouse:
         found = self.table(table, version)
         if found is None:
             return None
-        for column, value in equal.items():
-            where = ds.field(column) == value if where is None else where & (ds.field(column) == value)
-        return found.to_pyarrow_dataset().to_table(columns=None if columns is None else list(columns), filter=where)
+        wanted = None if columns is None else list(columns)
+        return found.to_pyarrow_dataset().to_table(columns=wanted, filter=_matching(where, equal))
+
+    def batches(self, table: str, columns: Sequence[str], **equal: Any) -> Iterator[pa.Table]:
+        """Like `read`, a part at a time."""
+        if (found := self.table(table)) is not None:
+            for batch in found.to_pyarrow_dataset().to_batches(columns=list(columns), filter=_matching(None, equal)):
+                yield pa.Table.from_batches([batch])
 
     def rows(self, table: str, **query: Any) -> list[dict[str, Any]]:
         """Like `read`, for a few rows. A table that does not exist has none."""
@@ -103,6 +108,12 @@ class Warehouse:
         with self.lock(table):
             data = pa.Table.from_pylist(list(rows), schema)
             write_deltalake(self.uri(table), data, mode="overwrite", predicate=of_run(run_id), schema_mode="merge")
+
+
+def _matching(where: ds.Expression | None, equal: Mapping[str, Any]) -> ds.Expression | None:
+    for column, value in equal.items():
+        where = ds.field(column) == value if where is None else where & (ds.field(column) == value)
+    return where
 
 
 def of_run(run_id: str) -> str:

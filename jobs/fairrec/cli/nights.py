@@ -1,0 +1,131 @@
+"""The commands that set up and run nights."""
+
+import sys
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fairrec.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Day, day_option
+from fairrec_core.errors import InputError
+
+if TYPE_CHECKING:
+    from fairrec.decisions import Decision
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)]
+
+
+def demo(folder: Folder = Path("fairrec-demo")) -> None:
+    """Simulate logs with a planted bias: one model is blocked, and its repair is promoted."""
+    from rich.console import Console
+
+    from fairrec.cli.output import show
+    from fairrec.demo import write_demo
+    from fairrec.spark.jars import find_java
+
+    find_java()
+    console, configs = Console(markup=False, highlight=False), write_demo(folder)
+    console.print(
+        "In these simulated logs, small creators' items are as good as the others', but they were shown lower on "
+        "the page, where few people look. A model that learns from the clicks takes them for worse."
+    )
+    for title, path in (("1. A plain model", configs.plain), ("2. The same model, repaired", configs.repaired)):
+        console.rule(title)
+        decision = _night(path, None)
+        show(decision, as_json=False)
+    console.print(f"Next: fairrec status -c {configs.repaired}", soft_wrap=True)
+    raise typer.Exit(decision.verdict.exit_code)
+
+
+def init(
+    folder: Folder,
+    preset: Annotated[
+        str | None, typer.Option(help="coat, kuairand, movielens-100k, movielens-1m or federated.")
+    ] = None,
+    data: Annotated[str | None, typer.Option(metavar="PATH", help="The folder that holds the data.")] = None,
+) -> None:
+    """Write DIR/fairrec.yaml, for your own logs or for a public data set."""
+    from fairrec.presets import write_config
+
+    path = write_config(folder, preset, data)
+    print(
+        f"Wrote {path}. {'Run it' if preset else 'Fill in your paths and columns, then run it'}: fairrec run -c {path}"
+    )
+
+
+def run(
+    config: ConfigFile = DEFAULT_CONFIG,
+    day: Day = None,
+    first: Annotated[datetime | None, day_option("--from", "The first day of a backfill.")] = None,
+    last: Annotated[datetime | None, day_option("--to", "Its last day.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a night, or a backfill. A backfill exits with its worst verdict, and its JSON is the last night's."""
+    from fairrec.cli.output import show
+
+    if (first is None) != (last is None) or (first and day) or (first and last and first > last):
+        raise InputError("give --day, or --from and --to together with the earlier day first.")
+    days: list[date | None] = [day and day.date()]
+    if first and last:
+        days = [first.date() + timedelta(n) for n in range((last - first).days + 1)]
+    codes = set()
+    for one in days:
+        decision = _night(config, one)
+        codes.add(decision.verdict.exit_code)
+        if not as_json or one == days[-1]:
+            show(decision, as_json=as_json)
+    raise typer.Exit(min(codes - {0}, default=0))  # fail is 3, and inconclusive 4
+
+
+def job(
+    steps: Annotated[list[str], typer.Argument(metavar="STEP...", help="Steps, in their order.")],
+    config: Annotated[Path | None, typer.Option("--config", "-c", metavar="FILE", help="The night's config.")] = None,
+    day: Day = None,
+    warehouse: Annotated[str | None, typer.Option(help="With --run-id, in place of a config.")] = None,
+    run_id: Annotated[str | None, typer.Option(help="What `job plan` printed.")] = None,
+) -> None:
+    """Run single steps: ingest, plan, split, pairs, dataset, train, score, evaluate, gate, promote, report."""
+    from fairrec.config import load_config
+    from fairrec.steps import runner
+    from fairrec.steps.graph import step_named
+    from fairrec.steps.night import Night
+    from fairrec.warehouse import Warehouse
+    from fairrec.warehouse.runs import Run
+
+    def say(message: str) -> None:
+        print(message, file=sys.stderr, flush=True)
+
+    names, last_day = [step_named(name).name for name in steps], day and day.date()
+    if config is None and not (warehouse and run_id and not {"ingest", "plan"} & set(names)):
+        raise InputError("give -c FILE. A step after plan takes --warehouse and --run-id instead, if you like.")
+    settings, night = config and load_config(config), None
+    if run_id:
+        store = Warehouse(settings.warehouse if settings and not warehouse else str(warehouse))
+        night = Night(store, Run.load(store, run_id), say)
+    for name in names:
+        if settings and name == "ingest":
+            result = runner.run_ingest(settings, last_day)
+        else:
+            night = night or runner.open_night(load_config(str(config)), last_day, say)
+            if name == "plan":
+                print(night.run.run_id)
+                continue
+            result = runner.run_step(night, name)
+        for note in result.notes:
+            say(note)
+        if result.status == "blocked":
+            raise typer.Exit(result.facts["exit_code"])
+
+
+def _night(path: Path, day: date | None) -> "Decision":
+    from fairrec.cli.progress import Terminal
+    from fairrec.config import load_config
+    from fairrec.steps.runner import run_night
+
+    config = load_config(path)
+    with Terminal() as terminal:
+        return run_night(config, day, terminal)
+
+
+COMMANDS = (demo, init, run, job)

@@ -1,0 +1,49 @@
+"""Writes simulated logs, and two configs that differ only in the remedy."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from upath import UPath
+
+from fairrec.warehouse.files import parquet_bytes, write_whole
+from fairrec_core.errors import InputError
+from fairrec_core.simulator import Simulation
+from fairrec_core.simulator.scenarios import DEMO, Scenario
+
+HEADER = "# Written by `fairrec demo`, for simulated logs.\n"
+
+
+class Demo(NamedTuple):
+    plain: Path
+    repaired: Path
+
+
+def write_logs(folder: UPath, simulation: Simulation) -> dict[str, Any]:
+    """Returns the `sources` that read them. Files that exist stay, so that ingest sees nothing new."""
+    world = simulation.world()
+    items, users = world.items(), world.users()
+    for name, table in (("items", items), ("users", users)):
+        if not (path := folder / f"{name}.parquet").exists():
+            write_whole(path, parquet_bytes(table))
+    for number, day in enumerate(world.dates):
+        if not (path := folder / "impressions" / str(day) / "part.parquet").exists():
+            write_whole(path, parquet_bytes(world.day(number)))
+    return {
+        "impressions": {"path": f"{folder.name}/impressions/{{day}}/*.parquet"},
+        "items": {"path": f"{folder.name}/items.parquet", "attributes": ["creator_size"]},
+        "users": {"path": f"{folder.name}/users.parquet", "attributes": users.column_names[1:]},
+    }
+
+
+def write_demo(folder: Path, scenario: Scenario = DEMO, **sections: Any) -> Demo:
+    demo = Demo(folder / "plain.yaml", folder / "fairrec.yaml")
+    for path in demo:
+        if path.exists() and not path.read_bytes().startswith(HEADER.encode()):
+            raise InputError(f"{path} is not the demo's, and would be overwritten. Choose another folder.")
+    sources = write_logs(UPath(folder / "logs"), scenario.simulation)
+    for path, remedies in zip(demo, ([], scenario.remedies), strict=True):
+        config = {"name": "demo", "sources": sources, "model": scenario.model, "remedies": remedies}
+        content = config | {"gate": scenario.gate} | sections
+        path.write_text(HEADER + yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=120))
+    return demo

@@ -1,0 +1,32 @@
+"""Commented configs for public data sets, and one to fill in."""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+
+from fairrec_core.errors import InputError, suggest
+
+TEMPLATE = "template"
+
+
+def preset_names() -> list[str]:
+    names = (file.name.removesuffix(".yaml") for file in files(__name__).iterdir() if file.name.endswith(".yaml"))
+    return sorted(name for name in names if name != TEMPLATE)
+
+
+def write_config(folder: Path, preset: str | None = None, data: str | None = None) -> Path:
+    """Write `folder`/fairrec.yaml. `data` is where the files are, by default data/ beside it."""
+    if preset is not None and preset not in preset_names():
+        raise InputError(f"there is no preset {preset!r}. {suggest(preset, preset_names())}")
+    if data is not None and "://" not in data:
+        if not Path(data).is_dir():
+            raise InputError(f"--data {data} is not a folder. Name the folder that holds the data set's files.")
+        data = str(Path(data).resolve())
+    quoted = json.dumps((data or "data").rstrip("/"), ensure_ascii=False)[1:-1]  # the presets put it inside "..."
+    text = (files(__name__) / f"{preset or TEMPLATE}.yaml").read_text(encoding="utf-8").replace("$data", quoted)
+    path = folder / "fairrec.yaml"
+    if path.exists() and path.read_text(encoding="utf-8", errors="replace") != text:
+        raise InputError(f"{path} exists already. Delete it, or choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path

@@ -1,0 +1,25 @@
+# KuaiRand-Pure (Gao et al. 2022, Kuaishou; CC BY-SA 4.0): impressions of short videos, split by time.
+name: kuairand
+sources:
+  timezone: Asia/Shanghai              # days come from time_ms; the column `date` disagrees with it on a few rows
+  impressions:
+    - path: "$data/log_standard_*.csv*"
+      columns: &log {item_id: video_id, time: time_ms, clicked: is_click, engagement: play_time_ms}
+    - path: "$data/log_random_*.csv*"    # videos shown at random, which pair within one user and day
+      columns: *log
+      randomized: true
+      optional: true
+  items:
+    path: "$data/video_features_basic_*.csv*"
+    columns: {item_id: video_id, categories: tag, numbers: [video_duration]}
+    separator: ","
+  users:
+    path: "$data/user_features_*.csv*"
+    attributes: [user_active_degree]
+model: {kind: heater}
+remedies:
+  - {kind: floor, strength: auto}
+gate:
+  rules:
+    - {metric: mdg_all, min: 0.01}
+    - {metric: ndcg@10, against: champion, max_drop: 0.01}

@@ -1,0 +1,25 @@
+# A night for your own logs. Paths are relative to this file. Run it with `fairrec run -c fairrec.yaml`.
+name: my_recommender
+schedule: "0 2 * * *"
+sources:
+  timezone: UTC
+  impressions:                         # a row for each item shown: CSV, Parquet, JSON Lines or Delta
+    path: "$data/impressions/{day}/*.parquet"
+    columns:                           # our name: yours. Only user_id and item_id are needed
+      user_id: user_id
+      item_id: item_id
+      request_id: request_id
+      time: time
+      position: position
+      clicked: clicked
+  items:
+    path: "$data/items.csv"
+    columns: {item_id: item_id, categories: categories}
+    attributes: [creator_size]         # the groups that rules can compare
+model: {kind: ranker, features: [item.creator_size, item.categories]}
+gate:
+  mode: observe                        # reports and never promotes. Delete this line once the bounds suit you
+  rules:
+    - {metric: exposure_share@10, by: item.creator_size, min: 0.05}
+    - {metric: miscalibration, by: user.taste, max_gap: 0.10, severity: warn}
+    - {metric: ndcg@10, against: champion, max_drop: 0.01}

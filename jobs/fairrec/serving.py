@@ -1,0 +1,52 @@
+"""The champion, for serving code. It needs neither Spark nor torch."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+
+import numpy as np
+from scipy import sparse
+
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.ledger import Ledger
+from fairrec.warehouse.models import StoredModel
+from fairrec_core.errors import InputError
+
+
+class Champion:
+    """A model in memory. An unknown user or item gets the model's default score."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        self.model_id = stored.model_id
+        self._model, self._catalogue = stored.model, stored.catalogue
+        # The last row is empty, and code -1 picks it.
+        self._history = sparse.vstack([stored.history, sparse.csr_array((1, len(self._catalogue)), dtype=bool)], "csr")
+
+    def knows(self, user_id: str) -> bool:
+        return bool(self._model.users.encode([user_id])[0] >= 0)
+
+    def recommend(self, user_id: str, k: int = 10, exclude: Iterable[str] = ()) -> list[tuple[str, float]]:
+        """The list as (item id, score), best first. It leaves out the user's training clicks and `exclude`.
+
+        A re-ranker changes the order and not the scores, so keep the order.
+        """
+        if k < 1:
+            raise InputError(f"k is {k}, but a list holds at least one item.")
+        seen = self._history[self._model.users.encode([str(user_id)])].toarray()
+        excluded = self._catalogue.ids.encode(map(str, exclude))
+        seen[0, excluded[excluded >= 0]] = True
+        best = self._model.recommend([str(user_id)], self._catalogue, sparse.csr_array(seen), min(k, seen.size))
+        filled = best.items[0] >= 0
+        ids = self._catalogue.ids.decode(best.items[0, filled]).to_pylist()
+        return list(zip(ids, best.scores[0, filled].tolist(), strict=True))
+
+    def score(self, user_id: str, item_ids: Sequence[str]) -> np.ndarray:
+        return self._model.score_pairs([str(user_id)] * len(item_ids), map(str, item_ids))
+
+
+def load_champion(warehouse: str | PathLike[str], name: str) -> Champion:
+    """The model that the ledger names. One that is damaged raises InputError, as does having none."""
+    store = Warehouse(warehouse)
+    entry = Ledger(store, name).champion()
+    if entry is None or entry.model_id is None:
+        raise InputError(f"{name} has no champion in {store}. A night that passes its gate promotes one.")
+    return Champion(StoredModel(store, entry.model_id))

@@ -1,0 +1,76 @@
+"""From labelled events to what training, tuning and the gate each read."""
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from fairrec.spark.splitting import REQUEST, draw
+from fairrec.warehouse.datasets import Part
+from fairrec_core.data import Role
+
+PAIR = ["user_id", "clicked_item", "other_item", "level"]
+
+
+def is_training() -> Column:
+    return (F.col("side") == "train") & (F.col("role") == Role.WARM.value)
+
+
+def _tunes() -> dict[Part, Column]:
+    side, role = F.col("side"), F.col("role")
+    useful = F.col("clicked") | F.col("rating").isNotNull()
+    return {
+        Part.TUNE: useful & (side == "tune") & ~role.eqNullSafe(Role.COLD_TEST.value),
+        Part.COLD_TUNE: F.col("clicked") & (side != "gate") & (role == Role.COLD_TUNE.value),
+    }
+
+
+def user_counts(events: DataFrame) -> DataFrame:
+    """One row for each user with an event."""
+    tunes = _tunes()
+    return events.groupBy("user_id").agg(
+        (F.count_if(is_training()) > 0).alias("trains"),
+        (F.count_if(tunes[Part.TUNE] | tunes[Part.COLD_TUNE]) > 0).alias("tunes"),
+    )
+
+
+def training_shards(events: DataFrame, users: DataFrame, items: DataFrame, shards: int) -> DataFrame:
+    """Coded and shuffled, in an order that only the events themselves decide. `users` and `items` hold the codes."""
+    numbers = [F.col(name).cast("float") for name in ("engagement", "rating")]
+    coded = events.filter(is_training()).join(users, "user_id", "inner").join(F.broadcast(items), "item_id", "inner")
+    coded = coded.select("user", "item", "clicked", *numbers, F.xxhash64(*REQUEST, "item_id", "time").alias("order"))
+    return coded.repartition(shards, "order").sortWithinPartitions("order", "user", "item").drop("order")
+
+
+def event_parts(events: DataFrame, last_tuning_hash: int) -> DataFrame:
+    """A row for each `Part` that an event is in. Tuning gets the users whose hash is at most `last_tuning_hash`."""
+    side, clicked = F.col("side"), F.col("clicked")
+    sampled = F.crc32("user_id") <= last_tuning_hash
+    conditions = {part: condition & sampled for part, condition in _tunes().items()} | {
+        Part.HISTORY: clicked & is_training(),
+        Part.TRUTH: clicked & (side == "gate"),
+        Part.COLD_TRUTH: clicked & side.isNotNull() & (F.col("role") == Role.COLD_TEST.value),
+        Part.RATINGS: F.col("rating").isNotNull() & (side == "gate"),
+        Part.SLOTS: F.col("randomized") & F.col("pair_side").isNotNull() & F.col("position").isNotNull(),
+    }
+    parts = F.array_compact(F.array(*(F.when(condition, part.value) for part, condition in conditions.items())))
+    return events.select(
+        F.explode(parts).alias("part"), "user_id", "item_id", "clicked", "engagement", "rating", "position"
+    )
+
+
+def popularity(history: DataFrame) -> DataFrame:
+    """`history` has one row for each user and clicked item."""
+    return history.groupBy("item_id").agg(F.count("*").alias("users"))
+
+
+def habits(history: DataFrame, item_users: DataFrame) -> DataFrame:
+    totals = history.join(F.broadcast(item_users), "item_id", "inner").groupBy("user_id")
+    return totals.agg(F.count("*").alias("size"), F.sum("users").alias("users"))
+
+
+def pairs_of_users(pairs: DataFrame, users: int) -> DataFrame:
+    sample = pairs.select("user_id").distinct().orderBy(F.crc32("user_id"), "user_id").limit(users)
+    return pairs.join(sample, "user_id", "left_semi").select(*PAIR)
+
+
+def some_pairs(pairs: DataFrame, limit: int) -> DataFrame:
+    return pairs.orderBy(draw("fit", "request_id", *PAIR), *PAIR).limit(limit).select(*PAIR)

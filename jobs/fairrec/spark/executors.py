@@ -1,0 +1,142 @@
+"""What runs in Spark's Python workers: Arrow batches in, Arrow batches out. Each worker loads a run's files once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.datasets import Dataset, Part
+from fairrec.warehouse.models import StoredModel
+from fairrec_core.data import Role, Vocabulary, incidence
+from fairrec_core.evidence import BUCKETS, CANDIDATE, Evidence, Measure, collect
+from fairrec_core.evidence.arrow import to_table
+from fairrec_core.metrics import Observations, tables
+from fairrec_core.scoring import Model, TopK
+
+SERVED, COLD, PAIRS, PREDICTIONS = "served", "cold", "pairs", "predictions"
+USERS_AT_ONCE = 10_000
+Batches = Iterable[pa.RecordBatch]
+
+
+@lru_cache(maxsize=1)
+def _dataset(warehouse: str, run_id: str) -> Dataset:
+    return Dataset(Warehouse(warehouse).work_folder(run_id) / "dataset")
+
+
+@lru_cache(maxsize=3)
+def _model(warehouse: str, run_id: str, model_id: str) -> Model:
+    return StoredModel(Warehouse(warehouse), model_id).model.with_new_items(_dataset(warehouse, run_id).items)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """Small enough to travel with each task."""
+
+    warehouse: str
+    run_id: str
+    models: Mapping[str, str]  # ids by role
+    k: int  # these two are the lengths of the lists, which a rule may need longer than `evaluation` says
+    cold_k: int
+    without_cold_lists: Sequence[str] = ()
+
+    @property
+    def dataset(self) -> Dataset:
+        return _dataset(self.warehouse, self.run_id)
+
+    def loaded(self) -> dict[str, Model]:
+        return {role: _model(self.warehouse, self.run_id, model_id) for role, model_id in self.models.items()}
+
+    def lists(self, batches: Batches) -> Batches:
+        """From user_id, history (a list of item ids) and likes_cold."""
+        items = self.dataset.items
+        cold = items.has_role(Role.COLD_TEST)
+        for whole in batches:
+            for start in range(0, len(whole), USERS_AT_ONCE):
+                batch = whole.slice(start, USERS_AT_ONCE)
+                ids, clicked = batch["user_id"], batch["history"]
+                owners = np.repeat(np.arange(len(ids)), pc.list_value_length(clicked).to_numpy())
+                history = incidence(owners, items.ids.encode(clicked.flatten()), (len(ids), len(items)))
+                fans = np.flatnonzero(batch["likes_cold"].to_numpy(zero_copy_only=False))
+                for role, model in self.loaded().items():
+                    yield _list_rows(role, SERVED, ids, model.recommend(ids, items, history, self.k), items.ids)
+                    if fans.size and role not in self.without_cold_lists:
+                        best = model.rank(ids.take(fans), items, history[fans], self.cold_k, cold)
+                        yield _list_rows(role, COLD, ids.take(fans), best, items.ids)
+
+    def pair_scores(self, batches: Batches) -> Batches:
+        for batch in batches:
+            for role, model in self.loaded().items():
+                scores = {
+                    f"{which}_score": model.score_pairs(batch["user_id"], batch[f"{which}_item"])
+                    for which in ("clicked", "other")
+                }
+                yield _scored(role, batch, scores)
+
+    def predictions(self, batches: Batches) -> Batches:
+        for batch in batches:
+            for role, model in self.loaded().items():
+                if model.predicts_ratings:
+                    yield _scored(role, batch, {"prediction": model.score_pairs(batch["user_id"], batch["item_id"])})
+
+
+def _list_rows(role: str, kind: str, users: pa.Array, best: TopK, items: Vocabulary) -> pa.RecordBatch:
+    user, rank = np.nonzero(best.items >= 0)
+    rows = {"list": pa.repeat(kind, len(user)), "user_id": users.take(user), "rank": (rank + 1).astype(np.int32)}
+    rows["item_id"] = items.decode(best.items[user, rank])
+    return _scored(role, pa.record_batch(rows), {"score": best.scores[user, rank]})
+
+
+def _scored(role: str, batch: pa.RecordBatch, scores: Mapping[str, np.ndarray]) -> pa.RecordBatch:
+    given = dict(zip(batch.column_names, batch.columns, strict=True))
+    doubles = {name: values.astype(np.float64) for name, values in scores.items()}
+    return pa.record_batch({"model": pa.repeat(role, len(batch))} | given | doubles)
+
+
+@dataclass(frozen=True)
+class Summer:
+    """Turns the rows of some whole buckets of users into evidence."""
+
+    worker: Worker
+    measures: Sequence[Measure]
+    shards: int
+    k: int
+    mdg_k: int
+    tie_credit: float
+    kinds: Mapping[str, Sequence[str]]  # what was scored, by role: a shard with no such row must still count it
+
+    def sums(self, key: tuple[pa.Scalar], rows: pa.Table) -> pa.Table:
+        everyone, items = self.worker.dataset.users, self.worker.dataset.items
+        users = everyone.take(np.flatnonzero(everyone.ids.hashes % BUCKETS % self.shards == key[0].as_py()))
+
+        def of(kind: str, role: str | None = None, **names: str) -> pa.Table:
+            wanted = pc.field("kind") == str(kind)
+            return rows.filter(wanted if role is None else wanted & (pc.field("model") == role)).rename_columns(names)
+
+        history = tables.item_sets(of(Part.HISTORY), users, items)
+        # A click on an item that the user had clicked in training cannot be recommended, so it is no positive.
+        truth, cold_truth = (tables.item_sets(of(p), users, items) > history for p in (Part.TRUTH, Part.COLD_TRUTH))
+        shared = Observations(users, items, history=history, k=self.k, mdg_k=self.mdg_k, tie_credit=self.tie_credit)
+        evidence = Evidence()
+        for role, kinds in self.kinds.items():
+            seen, source = shared, f"the {role} model {self.worker.models[role]}"
+            if SERVED in kinds:
+                seen = replace(
+                    seen, lists=tables.lists(of(SERVED, role), users, items, source, self.worker.k), truth=truth
+                )
+            if COLD in kinds:
+                lists = tables.lists(of(COLD, role), users, items, source, self.worker.cold_k)
+                seen = replace(seen, cold_lists=lists, cold_truth=cold_truth)
+            if PAIRS in kinds:
+                pairs = of(PAIRS, role, item_id="clicked_item", rank="level", score="clicked_score")
+                seen = replace(seen, pairs=tables.scored_pairs(pairs, users, items, source))
+                if role == CANDIDATE:
+                    seen = replace(seen, slots=tables.slots(of(Part.SLOTS, rank="position"), users, items))
+            if PREDICTIONS in kinds:
+                rated = of(PREDICTIONS, role, score="prediction", other_score="rating")
+                seen = replace(seen, predictions=tables.predictions(rated, users, items, source))
+            evidence |= collect(seen, self.measures, role)
+        return to_table(evidence)

@@ -1,0 +1,35 @@
+"""One run's view of the tables: its pinned events, and its own rows of the derived tables."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from fairrec.spark import tables
+from fairrec.spark.splitting import label_events
+from fairrec.steps.night import Night
+from fairrec.warehouse.store import of_run
+
+
+def labelled_events(night: Night) -> DataFrame:
+    events = tables.read(night.spark, night.warehouse, "events", night.run.events_version)
+    return label_events(events, night.run.cuts, night.config.split, night.config.pairs)
+
+
+def events_with_roles(night: Night) -> DataFrame:
+    return labelled_events(night).join(F.broadcast(read_run(night, "splits").select("item_id", "role")), "item_id")
+
+
+def read_run(night: Night, table: str) -> DataFrame:
+    rows = tables.read(night.spark, night.warehouse, table).filter(F.col("run_id") == night.run.run_id)
+    return rows.drop(*night.run.key)
+
+
+def replace_run(night: Night, table: str, frame: DataFrame) -> None:
+    """Make `frame` the run's only rows, in one commit."""
+    keyed = frame.select(*(F.lit(value).alias(name) for name, value in night.run.key.items()), "*")
+    where = of_run(night.run.run_id)
+    tables.write(keyed, night.warehouse, table, "overwrite", ["run_id"], replaceWhere=where, mergeSchema="true")
+
+
+def dataset_events(night: Night) -> DataFrame:
+    """The events that are not only trained on, by their `part`."""
+    return night.spark.read.parquet(str(night.dataset.folder / "events"))

@@ -1,0 +1,56 @@
+"""From scored rows to evidence, a few whole buckets of users at a time."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from fairrec.spark.executors import PAIRS, PREDICTIONS, Summer
+from fairrec.warehouse.datasets import Part
+from fairrec_core.evidence import BUCKETS
+from fairrec_core.evidence.arrow import KEYS, SCHEMA, SUMS
+
+# All kinds of row share these columns, so that one group-by brings together all that a user has.
+ROW = (
+    "kind string, model string, user_id string, item_id string, other_item string, rank int, "
+    "score double, other_score double"
+)
+
+
+def event_rows(events: DataFrame) -> DataFrame:
+    parts = [part.value for part in (Part.HISTORY, Part.TRUTH, Part.COLD_TRUTH, Part.SLOTS)]
+    rows = events.filter(F.col("part").isin(parts))
+    return rows.select(F.col("part").alias("kind"), "user_id", "item_id", F.col("position").alias("rank"))
+
+
+def scored_rows(table: str, rows: DataFrame) -> DataFrame:
+    if table == "recommendations":
+        return rows.select(F.col("list").alias("kind"), "model", "user_id", "item_id", "rank", "score")
+    if table == "pair_scores":
+        renamed = rows.withColumnsRenamed({"clicked_item": "item_id", "level": "rank", "clicked_score": "score"})
+        columns = ["model", "user_id", "item_id", "other_item", "rank", "score", "other_score"]
+        return renamed.select(F.lit(PAIRS).alias("kind"), *columns)
+    renamed = rows.withColumnsRenamed({"prediction": "score", "rating": "other_score"})
+    return renamed.select(F.lit(PREDICTIONS).alias("kind"), "model", "user_id", "item_id", "score", "other_score")
+
+
+def evidence(parts: Sequence[DataFrame], summer: Summer) -> DataFrame:
+    empty = parts[0].sparkSession.createDataFrame([], ROW).limit(0)
+    rows = reduce(lambda all_rows, part: all_rows.unionByName(part, allowMissingColumns=True), parts, empty)
+    shard = (F.crc32("user_id") % BUCKETS % summer.shards).cast("int")
+    sharded = rows.withColumn("shard", shard).repartitionById(summer.shards, "shard")
+
+    def sums(key, rows):  # type: ignore[no-untyped-def]  # Spark reads annotations as a request for another mode
+        return summer.sums(key, rows)
+
+    summed = sharded.groupBy("shard").applyInArrow(sums, from_arrow_schema(SCHEMA))
+    merged = [F.sum(name).alias(name) for name in SUMS]
+    return summed.groupBy(*KEYS).agg(*merged, F.min("lowest").alias("lowest"), F.max("highest").alias("highest"))
+
+
+def repeats(events: DataFrame) -> DataFrame:
+    """The gate's clicks on items that the user had already clicked in training."""
+    truth, history = (events.filter(F.col("part") == part.value) for part in (Part.TRUTH, Part.HISTORY))
+    return truth.join(history, ["user_id", "item_id"], "left_semi").select("user_id", "item_id").distinct()

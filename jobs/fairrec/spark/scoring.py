@@ -1,0 +1,41 @@
+"""Lists, pair scores and predictions, computed in the executors."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from fairrec.spark.executors import Worker
+from fairrec.warehouse.datasets import Part
+
+PAIR = ["user_id", "request_id", "clicked_item", "other_item", "level"]
+
+
+def users_to_serve(served: DataFrame, events: DataFrame) -> DataFrame:
+    """Each user's history, and whether they clicked a cold item. `events` are the data set's, by part."""
+    part = F.col("part")
+    relevant = events.filter(part.isin(Part.HISTORY.value, Part.COLD_TRUTH.value)).select("user_id", "item_id", "part")
+    return (
+        relevant.unionByName(served, allowMissingColumns=True)
+        .groupBy("user_id")
+        .agg(
+            F.collect_set(F.when(part == Part.HISTORY.value, F.col("item_id"))).alias("history"),
+            (F.count_if(part == Part.COLD_TRUTH.value) > 0).alias("likes_cold"),
+        )
+    )
+
+
+def recommendations(users: DataFrame, worker: Worker) -> DataFrame:
+    schema = "model string, list string, user_id string, rank int, item_id string, score double"
+    return users.mapInArrow(worker.lists, schema)
+
+
+def pair_scores(pairs: DataFrame, worker: Worker) -> DataFrame:
+    schema = (
+        "model string, user_id string, request_id string, clicked_item string, other_item string, level int, "
+        "clicked_score double, other_score double"
+    )
+    return pairs.select(*PAIR).mapInArrow(worker.pair_scores, schema)
+
+
+def predictions(ratings: DataFrame, worker: Worker) -> DataFrame:
+    schema = "model string, user_id string, item_id string, rating double, prediction double"
+    return ratings.select("user_id", "item_id", "rating").mapInArrow(worker.predictions, schema)

@@ -1,0 +1,88 @@
+"""Gives each event its side and each item its role. Hashes make both independent of row order and partitions."""
+
+from datetime import date, timedelta
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from fairrec.config.night import Pairing, Split
+from fairrec.warehouse.cuts import Cuts
+from fairrec_core.data import Role
+
+REQUEST = ["user_id", "request_id"]
+COLD_TEST_SHARE = 0.75  # of the items that are held out; the rest are for tuning
+
+
+def draw(purpose: str, *columns: str) -> Column:
+    """A number in [0, 1) that these values get for good."""
+    return F.pmod(F.xxhash64(F.lit(purpose), *columns), F.lit(2**32)) / 2**32
+
+
+def _since(first: date | None) -> Column:
+    return F.lit(True) if first is None else F.col("day").isNull() | (F.col("day") >= first)
+
+
+def _until(last: date) -> Column:
+    return F.col("day").isNull() | (F.col("day") <= last)
+
+
+def label_events(events: DataFrame, cuts: Cuts, split: Split, pairing: Pairing) -> DataFrame:
+    """The night's events, with `side` (train, tune or gate) and, where they can be paired, `pair_side`.
+
+    Both are null for an event that must not be used that way. A randomized request goes to one side whole.
+    """
+    pairs_from = cuts.day - timedelta(pairing.window_days - 1)
+    events = events.filter(_since(cuts.train_from and min(cuts.train_from, pairs_from)) & _until(cuts.day))
+    drawn, sides = draw("request", *REQUEST), pairing.sides
+    by_draw = F.when(drawn < sides.gate, "gate").when(drawn < sides.gate + sides.tune, "tune").otherwise("fit")
+    requests = events.filter("randomized").select(*REQUEST).distinct().withColumn("request_side", by_draw)
+    events, request_side = events.join(requests, REQUEST, "left"), F.col("request_side")
+
+    if cuts.by == "time":
+        side = (
+            F.when(_until(cuts.train_until), F.when(request_side.isNull() | (request_side == "fit"), "train"))
+            .when(_until(cuts.tune_until), F.when(~request_side.eqNullSafe("gate"), "tune"))
+            .otherwise("gate")
+        )
+    else:
+        drawn = draw("event", "user_id", "item_id")
+        # What a user did with an item in a randomized request must not reach another side through ordinary traffic.
+        shown = events.filter(request_side.isNotNull()).groupBy("user_id", "item_id").agg(F.lit(True).alias("shown"))
+        events = events.join(shown, ["user_id", "item_id"], "left")
+        side = (
+            F.when(request_side.isNotNull(), F.when(request_side == "fit", "train").otherwise(request_side))
+            .when(F.col("shown"), F.lit(None))
+            .when(drawn < split.gate_share, "gate")
+            .when(drawn < split.gate_share + split.tune_share, "tune")
+            .otherwise("train")
+        )
+    events = events.withColumn("side", F.when(_since(cuts.train_from), side))
+
+    too_late = ((request_side == "fit") & ~_until(cuts.train_until)) | (
+        (request_side == "tune") & ~_until(cuts.tune_until)
+    )
+    in_slots = F.col("position").isin(*pairing.slots) if pairing.slots else F.lit(True)
+    pair_side = F.when(F.col("randomized") & in_slots & ~too_late, request_side)
+    if pairing.observational:
+        pair_side = F.when(F.col("side") == "train", "fit").otherwise(F.col("side"))
+    return events.withColumn("pair_side", F.when(_since(pairs_from), pair_side)).drop("request_side", "shown")
+
+
+def item_counts(labelled: DataFrame) -> DataFrame:
+    """One row for each logged item, with its events on each side."""
+    counts = [F.count_if(F.col("side") == side).alias(f"{side}_events") for side in ("train", "tune", "gate")]
+    return labelled.groupBy("item_id").agg(*counts)
+
+
+def item_roles(counts: DataFrame, cuts: Cuts, cold_share: float) -> DataFrame:
+    """With `cold_share` above 0, that share of the items is held out. Otherwise cold items are the really new ones."""
+    drawn, warm = draw("item", "item_id"), F.col("train_events") > 0
+    if cold_share:
+        role = F.when(drawn < cold_share * COLD_TEST_SHARE, Role.COLD_TEST.value)
+        role = role.when(drawn < cold_share, Role.COLD_TUNE.value).when(warm, Role.WARM.value)
+    else:
+        role = F.when(warm, Role.WARM.value)
+        if cuts.by == "time":
+            role = role.when(F.col("tune_events") > 0, Role.COLD_TUNE.value)
+            role = role.when(F.col("gate_events") > 0, Role.COLD_TEST.value)
+    return counts.select("item_id", role.alias("role"), "train_events", "tune_events", "gate_events")

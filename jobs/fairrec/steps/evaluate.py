@@ -1,0 +1,49 @@
+"""Writes `evidence` and `metrics`."""
+
+import math
+from dataclasses import asdict
+
+import pyarrow as pa
+
+from fairrec.spark import measuring
+from fairrec.spark.executors import Summer
+from fairrec.spark.inputs import dataset_events, read_run, replace_run
+from fairrec.steps.night import Night, StepResult
+from fairrec.steps.score import worker_of
+from fairrec.warehouse.models import StoredModel
+from fairrec_core.data import Role
+from fairrec_core.evidence import BUCKETS, Evidence, census, metric_rows
+from fairrec_core.evidence.arrow import from_table, to_table
+
+USERS_A_SHARD = 20_000
+METRICS = pa.schema(
+    [
+        *((name, pa.string()) for name in ("model", "model_id", "metric", "attribute", "segment")),
+        ("level", pa.int32()),
+        *((name, pa.float64()) for name in ("value", "raw", "low", "high")),
+        *((name, pa.int64()) for name in ("n", "users")),
+    ]
+)
+
+
+def evaluate(night: Night) -> StepResult:
+    config, dataset, scored, models = night.config, night.dataset, night.facts("score"), night.models
+    measures, events = config.measures, dataset_events(night)
+    shards = min(BUCKETS, math.ceil(night.facts("dataset")["users"] / USERS_A_SHARD))
+    cut_offs = config.evaluation.k, config.evaluation.mdg_k
+    summer = Summer(worker_of(night), measures, shards, *cut_offs, config.gate.tie_credit, scored["kinds"])
+    parts = [measuring.scored_rows(table, read_run(night, table)) for table in scored["tables"]]
+    # The sums grow with the segments and the cold items, and not with the events.
+    evidence = from_table(measuring.evidence([measuring.event_rows(events), *parts], summer).toArrow())
+    evidence |= census(dataset.items, dataset.users, dataset.items.has_role(Role.COLD_TEST), measures)
+    for role, model_id in models.items():
+        evidence |= Evidence.of_facts(role, StoredModel(night.warehouse, model_id).manifest.facts)
+    replace_run(night, "evidence", night.spark.createDataFrame(to_table(evidence)).coalesce(1))
+
+    rows = [
+        asdict(row) | {"model_id": models[row.model]} for row in metric_rows(evidence, measures, config.gate.confidence)
+    ]
+    replace_run(night, "metrics", night.spark.createDataFrame(pa.Table.from_pylist(rows, METRICS)).coalesce(1))
+    repeats = measuring.repeats(events).count()
+    note = f"{repeats:,} held-out clicks are on items that the user had clicked before, and count as no positive."
+    return StepResult(notes=[note] if repeats else [])

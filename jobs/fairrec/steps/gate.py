@@ -1,0 +1,117 @@
+"""Judges the evidence, keeps the decision for good, and writes `verdicts`."""
+
+from typing import Any
+
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from fairrec.decisions import MANIFEST, Decision
+from fairrec.steps.graph import STEPS
+from fairrec.steps.night import Night, StepResult
+from fairrec.steps.train import remedy_labels
+from fairrec.warehouse.models import StoredModel
+from fairrec.warehouse.runs import INPUTS, Run
+from fairrec.warehouse.store import RUN_KEY
+from fairrec_core.evidence import CANDIDATE
+from fairrec_core.evidence.arrow import from_table
+from fairrec_core.tuning.search import Trial
+
+TREND_NIGHTS = 60
+VERDICTS = pa.schema(
+    [
+        *RUN_KEY,
+        *((name, pa.string()) for name in ("model_id", "rules", "verdict", "mode", "rule", "metric", "attribute")),
+        *((name, pa.string()) for name in ("segment", "outcome", "reason")),
+        ("blocking", pa.bool_()),
+        *((name, pa.float64()) for name in ("value", "low", "high", "bound")),
+    ]
+)
+
+
+def gate(night: Night) -> StepResult:
+    if not (night.decision_folder / MANIFEST).exists():
+        _decide(night).write(night.decision_folder)
+    decision = Decision.read(night.decision_folder)
+    verdict, rules = decision.verdict, decision.gate
+    outcome = verdict.outcome and verdict.outcome.value
+    shared = {"model_id": decision.models[CANDIDATE], "rules": rules.digest, "verdict": outcome, "mode": rules.mode}
+    rows = [night.run.key | shared | row for row in decision.rule_rows]
+    night.warehouse.replace_run("verdicts", VERDICTS, night.run.run_id, rows)
+    facts = {"verdict": outcome, "exit_code": verdict.exit_code}
+    return StepResult(status="blocked" if verdict.exit_code else "done", notes=verdict.reasons, facts=facts)
+
+
+def _decide(night: Night) -> Decision:
+    run, config, trained = night.run, night.config, night.facts("train")
+    sums = night.warehouse.read("evidence", run_id=run.run_id)
+    assert sums is not None
+    earlier = _earlier_runs(night)
+    results = [night.result(step.name) for step in STEPS if step.name not in ("gate", "promote", "report")]
+    notes = [note for result in results if result for note in result.notes]
+    return Decision(
+        config.gate,
+        from_table(sums),
+        config.measures,
+        name=run.name,
+        day=run.day,
+        run_id=run.run_id,
+        models=night.models,
+        refused=trained["refused"],
+        observational=config.pairs.observational,
+        notes=[*_changed_rules(run, earlier), *notes],
+        disclosures=StoredModel(night.warehouse, night.models[CANDIDATE]).manifest.disclosures,
+        lineage=_lineage(night),
+        quality=_quality(night),
+        remedies=remedy_labels(config),
+        trials=TypeAdapter(list[Trial]).validate_python(trained["trials"]),
+        trend=_trend(night, earlier),
+    )
+
+
+def _earlier_runs(night: Night) -> list[Run]:
+    """The runs of this name that were judged before, up to this day, oldest first."""
+    judged = {row["run_id"] for row in night.warehouse.rows("verdicts", columns=["run_id"], name=night.run.name)}
+    judged.discard(night.run.run_id)
+    runs = Run.find(night.warehouse, name=night.run.name)
+    return [run for run in runs if run.run_id in judged and run.day <= night.run.day]
+
+
+def _changed_rules(run: Run, earlier: list[Run]) -> list[str]:
+    if not earlier or (before := earlier[-1].gate).digest == run.gate.digest:
+        return []
+    old, new = ([rule.label for rule in gate.rules] for gate in (before, run.gate))
+    changes = [f"dropped `{label}`" for label in old if label not in new]
+    changes += [f"added `{label}`" for label in new if label not in old]
+    what = "; ".join(changes) or "the bounds are the same, but a severity, the mode or another setting differs"
+    return [f"The rules changed since the run of {earlier[-1].day}: {what}."]
+
+
+def _trend(night: Night, earlier: list[Run]) -> list[dict[str, Any]]:
+    last_of_day = {run.day: run.run_id for run in earlier if run.day < night.run.day}
+    wanted = set(list(last_of_day.values())[-TREND_NIGHTS:])
+    columns = ["day", "rule", "outcome", "value", "low", "high", "bound"]
+    rows = night.warehouse.rows("verdicts", columns=["run_id", *columns], name=night.run.name)
+    return sorted((row for row in rows if row.pop("run_id") in wanted), key=lambda row: row["day"])
+
+
+def _quality(night: Night) -> list[dict[str, Any]]:
+    """The checks of the latest batch up to this day."""
+    rows = [row for row in night.warehouse.rows("quality") if row["day"] is None or row["day"] <= night.run.day]
+    latest = max((row["day"] for row in rows if row["day"]), default=None)
+    columns = ("check", "column", "success", "observed")
+    return [{name: row[name] for name in columns} for row in rows if row["day"] in (latest, None)]
+
+
+def _lineage(night: Night) -> dict[str, str]:
+    run, cuts = night.run, night.run.cuts
+    versions = {table: getattr(run, f"{table}_version") for table in INPUTS}
+    lineage = {
+        "Model": night.config.model.kind,
+        "Trained on": f"{night.facts('split')['train_events']:,} events up to {cuts.train_until}",
+        "Split": f"by {cuts.by}",
+    }
+    if cuts.by == "time":
+        lineage["Age of the model's data"] = f"{(run.day - cuts.train_until).days} days at the end of {run.day}"
+        lineage["Judged on"] = f"the events after {cuts.tune_until}, up to {run.day}"
+    tables = ", ".join(f"{table} version {version}" for table, version in versions.items() if version is not None)
+    return lineage | {"Input tables": tables, "Rules": night.config.gate.digest}

@@ -1,0 +1,104 @@
+"""Fixes what a night works on: the config, the input versions, the cuts and the champion."""
+
+import hashlib
+from datetime import UTC, date, datetime, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+import pyarrow.dataset as ds
+
+from fairrec.config import Config
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.cuts import Cuts
+from fairrec.warehouse.ledger import Ledger, promoted_runs
+from fairrec.warehouse.models import StoredModel
+from fairrec.warehouse.runs import INPUTS, Run
+from fairrec_core.errors import InputError
+
+
+def plan(config: Config, warehouse: Warehouse, day: date | None = None) -> Run:
+    """The run for these inputs. It is the same one as before until the data, the config or the champion changes."""
+    with warehouse.lock("ingest"):  # the three versions belong to one finished ingest
+        versions = {table: warehouse.version(table) for table in INPUTS}
+    if (events_version := versions["events"]) is None:
+        raise InputError(f"{warehouse} has no events yet. Check the paths under `sources`, and run ingest.")
+    days = [one for one in warehouse.days("events", events_version) if one]
+    day = day or _last_finished_day(config, days)
+    inputs_id = _hash(config.name, day, config.fingerprint, *versions.values())
+
+    with warehouse.lock(f"plan-{config.name}"):
+        ledger = Ledger(warehouse, config.name)
+        entry, promoted = ledger.champion(day), promoted_runs(ledger.entries())
+        number, champion_id = (entry.entry, entry.model_id) if entry else (0, None)
+        earlier = Run.find(warehouse, inputs_id=inputs_id)
+        for run in earlier:
+            if run.run_id in promoted or run.champion_entry == number:
+                return run
+        champion = StoredModel(warehouse, champion_id) if champion_id else None
+        if champion:
+            champion.verify()
+        cuts = Cuts.of(config.split, _way_to_split(config, warehouse, events_version, days, day, champion), day)
+        _require_days(warehouse, cuts, days)
+        run = Run(
+            name=config.name,
+            day=day,
+            run_id=_hash(inputs_id, number) if earlier else inputs_id,
+            inputs_id=inputs_id,
+            planned_at=datetime.now(UTC),
+            config_json=config.model_dump_json(),
+            config_path=config.path,
+            events_version=events_version,
+            items_version=versions["items"],
+            users_version=versions["users"],
+            split=cuts.by,
+            **cuts.model_dump(exclude={"by", "day"}),
+            champion_entry=number,
+            champion_id=champion_id,
+        )
+        run.save(warehouse)
+    return run
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:16]
+
+
+def _last_finished_day(config: Config, days: list[date]) -> date:
+    yesterday = datetime.now(ZoneInfo(config.sources.timezone)).date() - timedelta(1)
+    if days and days[0] > yesterday:
+        raise InputError(f"the logs start on {days[0]}, so none of their days is over. Wait, or name a day with --day.")
+    return max((day for day in days if day <= yesterday), default=yesterday)
+
+
+def _way_to_split(
+    config: Config, warehouse: Warehouse, version: int, days: list[date], day: date, champion: StoredModel | None
+) -> Literal["time", "hash"]:
+    if config.split.by != "auto":
+        return config.split.by
+    if champion:  # any other way would hold out what the champion has seen
+        return champion.manifest.origin.seen.by
+    cuts, events = Cuts.of(config.split, "time", day), warehouse.table("events", version)
+    if events is None or not days or days[0] > cuts.train_until:
+        return "hash"
+    if day not in days:  # missing logs are refused, and not hidden by another split
+        return "time"
+    users: set[str] = set()
+    clicks = ds.field("clicked") & (ds.field("day") > cuts.tune_until) & (ds.field("day") <= day)
+    for batch in events.to_pyarrow_dataset().to_batches(columns=["user_id"], filter=clicks):
+        users.update(batch["user_id"].unique().to_pylist())
+        if len(users) >= config.split.min_users:
+            return "time"
+    return "hash"
+
+
+def _require_days(warehouse: Warehouse, cuts: Cuts, days: list[date]) -> None:
+    if cuts.by == "hash":
+        return
+    if not days:
+        raise InputError(f"the events in {warehouse} have no times. Map columns.time, or set split.by to hash.")
+    if cuts.day not in days or days[0] > cuts.train_until:
+        raise InputError(
+            f"the night of {cuts.day} needs events of that day for the gate, and of {cuts.train_until} or before to "
+            f"train on, but {warehouse} holds {len(days)} days from {days[0]} to {days[-1]}. "
+            "Look for late logs, or choose another day."
+        )

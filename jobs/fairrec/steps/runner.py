@@ -1,0 +1,108 @@
+"""Runs one step and records how it ended, or walks a whole night."""
+
+import time
+from collections.abc import Callable
+from datetime import date
+from pkgutil import resolve_name
+
+from upath import UPath
+
+from fairrec.config import Config
+from fairrec.decisions import MANIFEST, Decision
+from fairrec.steps.graph import STEPS, Step, step_named
+from fairrec.steps.night import Night, Progress, StepResult, spark_for
+from fairrec.steps.plan import plan
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.files import remove, write_json
+from fairrec_core.errors import InputError
+
+ON_THE_DECISION = ("gate", "promote", "report")  # these need only the decision's folder once it exists
+
+
+class Watcher:
+    """Is told how a night gets on. This one keeps quiet."""
+
+    def started(self, step: Step) -> None: ...
+
+    def progress(self, message: str) -> None: ...
+
+    def finished(self, step: Step, result: StepResult, seconds: float) -> None: ...
+
+
+def ingest_result_path(config: Config, day: date | None) -> UPath:
+    """Ingest comes before the plan, so its result has no run to belong to."""
+    return Warehouse(config.warehouse).work_folder("ingest") / config.name / f"{day or 'latest'}.json"
+
+
+def run_ingest(config: Config, day: date | None) -> StepResult:
+    warehouse = Warehouse(config.warehouse)
+    warehouse.create()
+    ingest = resolve_name(step_named("ingest").target)
+    with warehouse.lock("ingest"):
+        return _recorded(
+            ingest_result_path(config, day),
+            lambda: StepResult(notes=ingest(config, warehouse, lambda: spark_for(config), day)),
+        )
+
+
+def run_step(night: Night, name: str) -> StepResult:
+    """A step after `plan`. One that has finished is not run again, as it would give the same result."""
+    step = step_named(name)
+    with night.warehouse.lock(f"run-{night.run.run_id}"):
+        if name not in ON_THE_DECISION:
+            if _is_done(night, name):
+                return night.result(name) or StepResult()
+            if _is_decided(night):
+                return StepResult()
+
+        def attempt() -> StepResult:
+            if step.after != "plan" and not (_is_decided(night) or _is_done(night, str(step.after))):
+                raise InputError(f"{name} needs {step.after}, which run {night.run.run_id} has not finished. Run it.")
+            return resolve_name(step.target)(night)
+
+        return _recorded(night.result_path(name), attempt)
+
+
+def _is_done(night: Night, step: str) -> bool:
+    result = night.result(step)
+    return result is not None and result.status == "done"
+
+
+def _is_decided(night: Night) -> bool:
+    return (night.decision_folder / MANIFEST).exists()
+
+
+def _recorded(path: UPath, attempt: Callable[[], StepResult]) -> StepResult:
+    remove(path)  # or a crash would look like the last attempt's end
+    try:
+        result = attempt()
+    except InputError as error:
+        write_json(path, StepResult(status="bad_input", notes=[str(error)]))
+        raise
+    write_json(path, result)
+    return result
+
+
+def run_night(config: Config, day: date | None = None, watcher: Watcher | None = None) -> Decision:
+    """Run a whole night in this process. `day` is the last day of events used, by default the last finished one."""
+    watcher = watcher or Watcher()
+
+    def watched(step: Step, attempt: Callable[[], StepResult]) -> StepResult:
+        watcher.started(step)
+        start = time.monotonic()
+        result = attempt()
+        watcher.finished(step, result, time.monotonic() - start)
+        return result
+
+    watched(step_named("ingest"), lambda: run_ingest(config, day))
+    night = open_night(config, day, watcher.progress)
+    results = {step.name: watched(step, lambda: run_step(night, step.name)) for step in STEPS[2:-2]}  # noqa: B023
+    watched(step_named("report"), lambda: run_step(night, "report"))
+    if results["gate"].status == "done":
+        watched(step_named("promote"), lambda: run_step(night, "promote"))
+    return Decision.read(night.decision_folder)
+
+
+def open_night(config: Config, day: date | None, progress: Progress = lambda message: None) -> Night:
+    warehouse = Warehouse(config.warehouse)
+    return Night(warehouse, plan(config, warehouse, day), progress)

@@ -1,0 +1,98 @@
+"""The append-only ledger, which alone says who is champion."""
+
+import getpass
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+from deltalake import CommitProperties, DeltaTable, write_deltalake
+from deltalake.exceptions import CommitFailedError
+
+from fairrec.warehouse.locks import BusyError
+from fairrec.warehouse.store import RUN_KEY, Warehouse
+
+TABLE = "ledger"
+ATTEMPTS = 20
+SCHEMA = pa.schema(
+    [
+        *RUN_KEY,
+        ("entry", pa.int64()),
+        *((name, pa.string()) for name in ("action", "model_id", "previous_id", "rules", "verdict", "who", "reason")),
+        ("at", pa.timestamp("us", "UTC")),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A change of champion. It counts for the nights from `day` on."""
+
+    name: str
+    day: date
+    action: str
+    model_id: str | None  # None leaves the slot without a champion
+    run_id: str | None = None
+    rules: str | None = None  # the digest of the rules in force
+    verdict: str | None = None
+    who: str = field(default_factory=getpass.getuser)
+    reason: str | None = None
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    entry: int = 0  # these two are set on the way in. Entries count from 1 for each name
+    previous_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The entries of one name."""
+
+    warehouse: Warehouse
+    name: str
+
+    def entries(self) -> list[Entry]:
+        """Oldest first."""
+        table = self.warehouse.table(TABLE)
+        return [] if table is None else self._entries(table)
+
+    def champion(self, day: date = date.max) -> Entry | None:
+        """The entry in force on `day`."""
+        return next((entry for entry in reversed(self.entries()) if entry.day <= day), None)
+
+    def append(self, propose: Callable[[Sequence[Entry]], Entry | None]) -> Entry | None:
+        """Add what `propose` makes of the entries so far, unless that is None.
+
+        Two plain Delta appends never conflict. So the commit must be the very next version after the one that
+        `propose` saw, and if another writer takes that version, `propose` is asked again.
+        """
+        for attempt in range(ATTEMPTS):
+            table = self._open()
+            entries = self._entries(table)
+            if (proposed := propose(entries)) is None:
+                return None
+            entry = replace(proposed, entry=len(entries) + 1, previous_id=entries[-1].model_id if entries else None)
+            with suppress(CommitFailedError):
+                row = pa.Table.from_pylist([asdict(entry)], SCHEMA)
+                write_deltalake(table, row, mode="append", commit_properties=CommitProperties(max_commit_retries=0))
+                return entry
+            time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
+        raise BusyError(f"other writers changed the ledger of {self.warehouse} {ATTEMPTS} times in a row. Run again.")
+
+    def _open(self) -> DeltaTable:
+        if (table := self.warehouse.table(TABLE)) is not None:
+            return table
+        with self.warehouse.lock(TABLE):
+            return self.warehouse.table(TABLE) or DeltaTable.create(
+                self.warehouse.uri(TABLE), SCHEMA, configuration={"delta.appendOnly": "true"}
+            )
+
+    def _entries(self, table: DeltaTable) -> list[Entry]:
+        rows = table.to_pyarrow_dataset().to_table(columns=SCHEMA.names, filter=ds.field("name") == self.name)
+        return [Entry(**row) for row in rows.sort_by("entry").to_pylist()]
+
+
+def promoted_runs(entries: Sequence[Entry]) -> set[str | None]:
+    return {entry.run_id for entry in entries if entry.action in ("promote", "override")}
