@@ -8,7 +8,6 @@ from fairrec_core.remedies import Remedy
 from fairrec_core.training import HeldOut
 
 FAMILY_HEADS = {"mdg_": "mdg_min10", "popularity_": "popularity_lift"}
-COLD_ACCURACY = "cold_ndcg@30"
 
 
 def objective(gate: Gate, held_out: HeldOut, predicts_ratings: bool, k: int) -> list[str]:
@@ -18,7 +17,7 @@ def objective(gate: Gate, held_out: HeldOut, predicts_ratings: bool, k: int) -> 
         stated.insert(0, "rmse")
     if held_out.events.clicked.any():
         return [*stated, f"ndcg@{k}"]
-    return [*stated, "rmse" if predicts_ratings else "pairwise_accuracy" if len(held_out.pairs) else COLD_ACCURACY]
+    return [*stated, "rmse" if predicts_ratings else "pairwise_accuracy" if len(held_out.pairs) else f"cold_ndcg@{k}"]
 
 
 def acts_on(remedy: Remedy, rule: Rule) -> bool:
@@ -36,9 +35,9 @@ class Goal:
     @classmethod
     def of(cls, remedy: Remedy, k: int) -> "Goal":
         name = FAMILY_HEADS.get(remedy.repairs[0], remedy.repairs[0])
-        metric, by = metric_named(name), remedy.slicing.name
+        metric = metric_named(name)
+        by = [f"item.{a}" for a in remedy.slicing.item] + [f"user.{a}" for a in remedy.slicing.user]
         bounds = {"max_gap": 0} if by else {"min": 1} if metric.better == "higher" else {"min": 0, "max": 0}
-        names = [f"item.{a}" for a in remedy.slicing.item] + [f"user.{a}" for a in remedy.slicing.user]
-        ideal = Rule.model_validate({"metric": name, "by": names, "evidence": "point", **bounds})
-        on_same_data = {"pairs": "pairwise_accuracy", "cold_lists": COLD_ACCURACY, "predictions": "rmse"}
+        ideal = Rule.model_validate({"metric": name, "by": by, "evidence": "point", **bounds})
+        on_same_data = {"pairs": "pairwise_accuracy", "cold_lists": f"cold_ndcg@{k}", "predictions": "rmse"}
         return cls(ideal, next((on_same_data[need] for need in metric.needs if need in on_same_data), f"ndcg@{k}"))

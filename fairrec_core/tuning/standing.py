@@ -16,6 +16,8 @@ from fairrec_core.gate import Check, Outcome, Rule, RuleResult
 Setting: TypeAlias = tuple[float, ...]  # a strength for each remedy
 HOPELESS = -100.0  # the headroom of a rule without a value
 EXACT_REACH = 0.01  # of the bound: stands in for the interval of an exact value, so that misses can be compared
+PARITY = {"max_gap": 0, "min_ratio": 1}  # the value at which two segments are equal
+NOISE = 0.3  # of a reach, so about half a standard error
 TOLERANCE = 0.03  # shortfalls this close are about 3% apart in their chance to pass, and accuracy decides
 
 
@@ -71,6 +73,8 @@ def _reach(check: Check) -> float:
 
 def headroom(rule: Rule, check: Check) -> float:
     reach = _reach(check)
+    if check.kind in PARITY and check.slack >= max(0, abs(check.bound - PARITY[check.kind]) - NOISE * reach):
+        return math.inf  # as good as equal: to look further would be to chase noise
     if reach > 0:
         # A rule on the value alone does not have to fit its interval inside the bound.
         return check.slack / reach + (rule.evidence == "point")

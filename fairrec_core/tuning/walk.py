@@ -61,7 +61,8 @@ class Walk:
         for _ in range(REFINEMENTS):
             # The rungs may straddle a narrow range in which a gap is closed and accuracy still holds.
             best = self.best
-            failing = {rule for rules in self.priorities for rule in rules if not best.standings[rule].passes}
+            short = (rule for rules in self.priorities for rule in rules if best.standings[rule].shortfall)
+            failing = {rule for rule in short if not best.standings[rule].passes}
             costly = any(best.standings[rule].rule.guards_accuracy for rule in failing)
             for dial in dials:
                 if costly or failing.intersection(dial.rules):

@@ -111,6 +111,11 @@ def test_a_fair_model_is_left_alone(tune):
     assert [trial.strengths for trial in found.trials] == [(0,)]
 
 
+def test_it_does_not_chase_noise_under_a_bound_too_tight_for_the_data(tune):
+    found = tune([Unbias()], GAP | {"max_gap": 0.02}, ACCURATE, model=Biased(bias=0))
+    assert len(found.trials) == 1 and "too thin to confirm" in found.notes[0]
+
+
 def test_it_aims_inside_the_bound(tune):
     loose, costly = GAP | {"max_gap": 0.34}, [Unbias(harm=1)]
     bold, careful = (tune(costly, loose, ACCURATE, margin=margin).chosen for margin in (0, 2.5))
