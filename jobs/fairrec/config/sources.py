@@ -161,6 +161,12 @@ class Sources(Settings):
             raise ValueError(f"{name!r} is not a time zone. Give a name such as UTC or Europe/Berlin.") from None
         return name
 
+    @model_validator(mode="after")
+    def _one_kind_of_click(self) -> Self:
+        if self.clicks and any(source.clicked_from_rating is not None for source in self.impressions):
+            raise ValueError("both `clicks` and clicked_from_rating say what a click is. Keep one.")
+        return self
+
 
 class Volume(Settings):
     """Bounds on a day's events, as multiples of the median of the seven days before it."""

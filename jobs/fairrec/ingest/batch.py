@@ -61,6 +61,7 @@ def click_key(carried: dict[str, set[str]]) -> str:
 def read_batch(
     spark: SparkSession, warehouse: Warehouse, config: Sources, feeds: list[Feed], known: list[File], cleanup: ExitStack
 ) -> Batch:
+    _configure(spark, config.timezone, cleanup)
     staging = warehouse.path / "staging"
     remove(staging)  # what a killed run left
     cleanup.callback(remove, staging)
@@ -86,8 +87,20 @@ def read_batch(
     with ThreadPoolExecutor(1) as meanwhile:
         counting = meanwhile.submit(counts.collect)
         if "impressions" in rows:
-            great_expectations()  # its import takes seconds, which Spark can use
+            great_expectations()  # its import takes seconds, in which Spark can work
         return Batch(sources, rows, [Count(*row) for row in counting.result()], carried)
+
+
+def _configure(spark: SparkSession, timezone: str, cleanup: ExitStack) -> None:
+    """Sets what reading logs needs of the session, until `cleanup`."""
+    properties = {
+        "spark.sql.session.timeZone": timezone,  # decides the day of a time, and what a time without a zone means
+        "spark.sql.legacy.parquet.nanosAsLong": "true",  # else Spark refuses the times that pandas writes
+        "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM never compiles a longer method, as parsing would make
+    }
+    for key, value in properties.items():
+        cleanup.callback(spark.conf.set, key, spark.conf.get(key))
+        spark.conf.set(key, value)
 
 
 def _parse(part: Part, config: Sources, carried: dict[str, set[str]]) -> DataFrame:

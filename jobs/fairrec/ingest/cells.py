@@ -1,4 +1,7 @@
-"""A file's column as one of our types. What cannot be read becomes null; a strict cast would abort the job."""
+"""A file's column as one of our types. What cannot be read becomes null; a strict cast would abort the job.
+
+Spark copies an expression wherever it is used, so these are kept flat: nesting them multiplies the work on each row.
+"""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +13,7 @@ from pyspark.sql import types as T
 from fairrec.readers.values import FALSE, TRUE, number_pattern
 
 _NO_VALUE = ("", "null", "none", "nan", "na", "n/a", "\\n")  # as databases, pandas and R export it
-_FROM_1980, _TO_2100 = 315_532_800, 4_102_444_800
+_SECONDS_TO_1980 = 315_532_800
 
 
 @dataclass(frozen=True)
@@ -21,15 +24,15 @@ class Cell:
 
     def text(self) -> Column:
         """Trimmed, and null where blank. A stored 7.0 reads 7, because pandas turns ids with gaps into floats."""
-        if isinstance(self.type, T.ArrayType):
-            text = F.array_join(self.column.cast("array<string>"), "|")
-        elif isinstance(self.type, T.FloatType | T.DoubleType):
+        if isinstance(self.type, T.FloatType | T.DoubleType):
             whole = self.column.try_cast("long")
             text = F.when(whole == self.column, whole.cast("string"))
-            text = text.when(~F.isnan(self.column), self.column.cast("string"))
+            return text.when(~F.isnan(self.column), self.column.cast("string"))
+        if isinstance(self.type, T.ArrayType):
+            text = F.array_join(self.column.cast("array<string>"), "|")
         else:
             text = F.trim(self.column.cast("string"))
-        return F.nullif(text, F.lit(""))
+        return F.when(text != "", text)
 
     def has_value(self) -> Column:
         if isinstance(self.type, T.StringType):
@@ -40,19 +43,22 @@ class Cell:
 
     def number(self, decimal: str) -> Column:
         """A finite double."""
+        number = self._double(decimal)
+        finite = F.abs(number) < float("inf")
+        if isinstance(self.type, T.StringType):  # Java alone would read 3d and 3f as 3
+            finite = F.trim(self.column).rlike(number_pattern(decimal)) & finite
+        return F.when(finite, number)
+
+    def _double(self, decimal: str) -> Column:
         if isinstance(self.type, T.NumericType | T.BooleanType):
-            number = self.column.cast("double")
-        else:
-            plain = F.nullif(
-                F.regexp_extract(F.trim(self.column.cast("string")), number_pattern(decimal), 0), F.lit("")
-            )
-            number = (plain if decimal == "." else F.translate(plain, decimal, ".")).try_cast("double")
-        return F.when(F.abs(number) < float("inf"), number)
+            return self.column.cast("double")
+        text = self.column.cast("string")
+        return (text if decimal == "." else F.translate(text, decimal, ".")).try_cast("double")
 
     def boolean(self) -> Column:
         if isinstance(self.type, T.BooleanType):
             return self.column
-        word = F.lower(self.text())
+        word = F.lower(F.trim(self.column.cast("string")))
         return F.when(word.isin(*TRUE), True).when(word.isin(*FALSE), False)
 
     def time(self, pattern: str | None, decimal: str) -> Column:
@@ -61,17 +67,15 @@ class Cell:
             return self.column.cast("timestamp")
         if pattern:
             return F.try_to_timestamp(self.text(), F.lit(pattern))
-        count = self.number(decimal)
-        # Between 1980 and 2100 the units do not overlap, and 20240131 is not mistaken for a day in 1970.
-        micros = F.when(count.between(_FROM_1980 * 1e9, _TO_2100 * 1e9), count / 1e3)
-        for per_second in (1.0, 1e3, 1e6):
-            in_range = count.between(_FROM_1980 * per_second, _TO_2100 * per_second)
-            micros = micros.when(in_range, count * (1e6 / per_second))
-        counted = F.timestamp_micros(F.round(micros).cast("long"))
+        count = self._double(decimal)
+        thousands = F.floor((F.log10(count) - 8) / 3)  # 0 for seconds, 1 for milliseconds, and so on
+        micros = F.rint(count * F.pow(10.0, 6 - 3 * thousands)).cast("long")
+        counted = F.when(count.between(_SECONDS_TO_1980, 1e19), F.timestamp_micros(micros))  # 20240131 is no count
         if isinstance(self.type, T.NumericType):
             return counted
         # Spark alone would read 12:30 as today, and 2024 as New Year's Day.
-        return F.when(self.text().rlike(r"^\d{4}-\d\d?-\d"), self.text().try_cast("timestamp")).otherwise(counted)
+        text = self.column.cast("string")
+        return F.when(text.rlike(r"^ *\d{4}-\d\d?-\d"), text.try_cast("timestamp")).otherwise(counted)
 
     def elements(self, separator: str) -> Column:
         """A list of strings, from a list, from JSON, or from text with `separator` between the values."""

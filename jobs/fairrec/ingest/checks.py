@@ -49,12 +49,16 @@ def count_rows(parsed: dict[str, DataFrame]) -> DataFrame:
     """The fields of `Count`, over all kinds of rows. Collecting them is all that these checks cost."""
 
     def counts(kind: str, rows: DataFrame) -> DataFrame:
-        names = [name for name in rows.columns if not name.startswith("_")]
+        values = {
+            name: F.get(F.array_compact(name), 0) if dtype.startswith("array") else F.col(name)
+            for name, dtype in rows.dtypes
+            if not name.startswith("_")
+        }
         day = F.col("day") if kind in LOGS else F.lit(None).cast("date")
         return rows.groupBy(F.lit(kind).alias("_kind"), "_file", day.alias("_day"), "_reason").agg(
             F.count("*"),
             F.count_if("clicked") if kind == "impressions" else F.count("*"),
-            F.map_from_arrays(F.array(*map(F.lit, names)), F.array(*map(F.count, names))),
+            F.map_from_arrays(F.array(*map(F.lit, values)), F.array(*map(F.count, values.values()))),
         )
 
     return reduce(lambda one, other: one.union(other), (counts(kind, rows) for kind, rows in parsed.items()))

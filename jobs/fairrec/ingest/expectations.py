@@ -99,8 +99,8 @@ def read_answers(checks: list[Check], answers: dict[int, Any]) -> list[Result]:
         answer = answers.get(place)
         success = answer is not None and answer.success is True and not _error(answer)
         observed = "not run" if answer is None else _error(answer) or _observed(answer)
-        column = check.kwargs.get("column")
-        label = f"The check {check.name}" + (f" of {column}" if column and column != check.name else "")
+        column = check.kwargs["column"] if check.kwargs.get("column") in EVENT_COLUMNS else None
+        label = f"The check {check.name}" + (f" of {column}" if column else "")
         detail = check.type if success else f"{label} failed (observed: {observed}). {check.meaning}"
         results.append(Result(check.name, column, success, observed, detail))
     return results

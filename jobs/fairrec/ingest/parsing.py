@@ -1,5 +1,6 @@
 """A part's rows under our names and types, each with the reason why it is unusable, if it is."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
@@ -22,8 +23,9 @@ _NUMBER = "is not a number with the `decimal` mark"
 
 class Field(NamedTuple):
     value: Column
-    given: Column | None = None  # where this holds and the value is null, the cell is unreadable
+    given: Column | None = None  # where this holds, the value must be readable and allowed
     complaint: str = ""
+    allowed: Callable[[Column], Column] = F.isnotnull
 
 
 def parse_log(part: Part, keys: list[str]) -> DataFrame:
@@ -35,7 +37,9 @@ def parse_log(part: Part, keys: list[str]) -> DataFrame:
     if "time" in absent and part.files[0].day:
         days = F.create_map(*(F.lit(value) for file in part.files for value in (file.path, file.day)))
         absent["time"] = days[F.col("file")].cast("timestamp")
-    rows = _judge(part, fields, needed).withColumns(absent).withColumn("day", F.to_date("time"))
+    rows = _judge(part, fields, needed).withColumns(absent)
+    day = F.when(F.col("_reason").isNull(), F.to_date("time"))  # Python could not hold every year that a bad row has
+    rows = rows.withColumns({"day": day, "position": F.col("position").try_cast("int")})
     if isinstance(source, Impressions) and source.randomized:
         rows = rows.withColumn("randomized", F.lit(True))
     if isinstance(source, Impressions) and source.clicked_from_rating is not None:
@@ -61,7 +65,8 @@ def _judge(part: Part, fields: dict[str, Field], needed: list[str]) -> DataFrame
     reason = F.when(F.col(MALFORMED).isNotNull(), "the line does not fit the rest of the file")
     for name, field in fields.items():
         if field.given is not None:
-            reason = reason.when(F.col(f"v_{name}").isNull() & field.given, f"{name} {field.complaint}")
+            fine = field.allowed(F.col(f"v_{name}")).eqNullSafe(True)
+            reason = reason.when(~fine & field.given, f"{name} {field.complaint}")
         if name in needed:
             reason = reason.when(F.col(f"v_{name}").isNull(), f"{name} is missing")
     cells = {cell.name: cell.column for cells in part.cells.values() for cell in cells}
@@ -80,15 +85,19 @@ def _log_field(name: str, cell: Cell, part: Part) -> Field:
         return Field(cell.text())
     if name == "time":
         time = cell.time(source.time_format, source.decimal)
-        return Field(F.when(F.year(time).between(1980, 2099), time), cell.has_value(), _TIME)
+        return Field(time, cell.has_value(), _TIME, lambda value: F.year(value).between(1980, 2099))
     if _LOG_TYPES[name] == "boolean":
         return Field(cell.boolean(), cell.has_value(), "is not true/false, yes/no or 1/0")
     number = cell.number(source.decimal)
     if name == "position":
-        whole = F.when((number >= 0) & (number % 1 == 0), number).try_cast("int")
-        return Field(whole, cell.has_value(), "is not a whole number of 0 or more")
+        return Field(
+            number,
+            cell.has_value(),
+            "is not a whole number of 0 or more",
+            lambda x: F.abs(x.try_cast("int").cast("long")) == x,
+        )
     if name == "engagement":
-        return Field(F.when(number >= 0, number), cell.has_value(), f"is negative, or {_NUMBER}")
+        return Field(number, cell.has_value(), f"is negative, or {_NUMBER}", lambda value: value >= 0)
     return Field(number, cell.has_value(), _NUMBER)
 
 
@@ -96,13 +105,14 @@ def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
     """A list in `columns` names a column for each value; a single name is a column of lists."""
     cell, spread = cells[0], isinstance(source.columns.get(name), tuple)
     if name == "first_day":
-        return Field(F.to_date(cell.time(source.time_format, source.decimal)), cell.has_value(), _TIME)
+        day = F.to_date(cell.time(source.time_format, source.decimal))
+        return Field(day, cell.has_value(), _TIME, lambda value: F.year(value).between(1, 2099))
     if name == "text":
         return Field(F.nullif(F.concat_ws(" ", *(each.text() for each in cells)), F.lit("")))
     if name == "categories":
         flagged = F.array(*(F.when(each.boolean(), each.name) for each in cells))
         names = F.array_distinct(F.filter(flagged if spread else cell.elements(source.separator), lambda x: x != ""))
-        return Field(F.when(F.size(names) > 0, names))
+        return Field(names)
 
     def number(each: Cell) -> Column:
         return each.number(source.decimal).cast("float")
@@ -119,4 +129,4 @@ def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
         numbers = F.transform(values, lambda value: number(Cell(name, value, kind)))
         faults = F.transform(values, lambda value: unreadable(Cell(name, value, kind)))
     faulty = F.array_contains(faults, True)
-    return Field(F.when(~faulty & (F.size(F.array_compact(numbers)) > 0), numbers), faulty, f"holds what {_NUMBER}")
+    return Field(numbers, faulty, f"holds what {_NUMBER}", lambda _: F.lit(False))

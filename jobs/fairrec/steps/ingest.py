@@ -30,7 +30,6 @@ def ingest(config: Config, warehouse: Warehouse, spark: SparkSession, day: date 
         return ["No new files."]
 
     with ExitStack() as cleanup:
-        _configure(spark, config.sources.timezone, cleanup)
         batch = read_batch(spark, warehouse, config.sources, feeds, known, cleanup)
         results = [each for parts in batch.sources for each in check_source(parts, batch.counts, known, config.quality)]
         rebuilt = None
@@ -63,13 +62,6 @@ def ingest(config: Config, warehouse: Warehouse, spark: SparkSession, day: date 
         _side_by_side(writes)
         commit.write_files(spark, warehouse, batch, known)
         return _account(batch, rebuilt, known)
-
-
-def _configure(spark: SparkSession, timezone: str, cleanup: ExitStack) -> None:
-    """For this step only. The session's zone decides both the day of a time and what a time without a zone means."""
-    for key, value in (("spark.sql.session.timeZone", timezone), ("spark.sql.legacy.parquet.nanosAsLong", "true")):
-        cleanup.callback(spark.conf.set, key, spark.conf.get(key))
-        spark.conf.set(key, value)
 
 
 def _side_by_side(writes: list[Callable[[], None]]) -> None:

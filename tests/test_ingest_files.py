@@ -1,0 +1,150 @@
+"""The parts of ingest that need no JVM: the settings, which files are read, and the limits on a batch."""
+
+from datetime import date, timedelta
+from types import SimpleNamespace
+
+import pytest
+from pydantic import ValidationError
+
+from fairrec.config.sources import Quality, Sources, Volume
+from fairrec.ingest.checks import Count, check_source
+from fairrec.ingest.discovery import Feed, File, discover
+from fairrec.ingest.expectations import Check, read_answers, volume_checks
+from fairrec.ingest.loading import Part
+from fairrec_core.errors import InputError
+
+LOG = {"path": "log.csv"}
+
+
+def march(day):
+    return date(2026, 3, day)
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(name)
+
+
+def found(sources, known, day=None):
+    return [file for feed in discover(Sources(**sources), known, day) for file in feed.files]
+
+
+def names(files):
+    return ["/".join(file.path.split("/")[-2:]) for file in files]
+
+
+@pytest.mark.parametrize(
+    ("sources", "message"),
+    [
+        ({"timezone": "Berlin"}, "not a time zone"),
+        ({"impressions": LOG | {"columns": {"userid": "uid"}}}, "Did you mean 'user_id'"),
+        ({"impressions": LOG | {"columns": {"user_id": None}}}, "that column is needed"),
+        ({"impressions": LOG | {"encoding": "ansi-ish"}}, "not an encoding"),
+        ({"impressions": LOG | {"clicked_from_rating": 4}, "clicks": LOG}, "Keep one"),
+        ({"users": LOG | {"attributes": ["age band"]}}, "cannot name an attribute"),
+        ({"items": LOG | {"attributes": ["Role"]}}, "cannot name an attribute"),
+    ],
+)
+def test_bad_sources_are_refused(sources, message):
+    with pytest.raises(ValidationError, match=message):
+        Sources(**{"impressions": LOG} | sources)
+
+
+@pytest.mark.parametrize(
+    ("type", "kwargs"),
+    [
+        ("unexpected_rows_expectation", {"unexpected_rows_query": "SELECT 1"}),
+        ("expect_column_to_exist", {"column": "position", "row_condition": "position > 1"}),
+        ("expect_column_to_exist", {"column": "position + 1"}),
+    ],
+)
+def test_an_expectation_cannot_hold_sql(type, kwargs):
+    with pytest.raises(ValidationError):
+        Quality(expectations=[{"type": type, "kwargs": kwargs}])
+
+
+def test_sources_survive_being_stored_with_a_run():
+    sources = Sources(impressions=LOG | {"columns": {"time": None}}, clicks=LOG | {"within": "2h"})
+    assert Sources.model_validate_json(sources.model_dump_json()) == sources
+    assert sources.clicks.within == timedelta(hours=2)
+    assert "time" not in sources.impressions[0].mapping
+
+
+def test_dated_paths_are_read_up_to_the_day_and_searched_for_late_files(tmp_path):
+    sources = {"impressions": {"path": f"{tmp_path}/{{day}}/*"}, "late_days": 1}
+    touch(tmp_path, *(f"{march(day)}/a.csv" for day in range(1, 10)), "2026-03-01/_SUCCESS", "2026-03-01/.a.crc")
+    known = found(sources, [], march(4))
+    assert [file.day for file in known] == [march(1), march(2), march(3), march(4)]
+    assert found(sources, known, march(4)) == found(sources, known, march(2)) == []
+
+    touch(tmp_path, "2026-03-02/too-late.csv", "2026-03-03/late.csv")
+    (tmp_path / "2026-03-04/a.csv").write_text("it has grown since it was read")
+    after_a_pause = names(found(sources, known, march(6)))
+    assert after_a_pause == ["2026-03-03/late.csv", "2026-03-04/a.csv", "2026-03-05/a.csv", "2026-03-06/a.csv"]
+    assert found(sources, known)[-1].day == march(9)
+    with pytest.raises(InputError, match=r"no file matches .*2026-03-10/\*"):
+        found(sources, known, march(10))
+
+
+def test_optional_sources_may_be_absent_but_not_all_and_none_may_overlap(tmp_path):
+    sources = {"impressions": [{"path": f"{tmp_path}/{name}", "optional": True} for name in ("a*", "*b.csv")]}
+    with pytest.raises(InputError, match="no file matches"):
+        found(sources, [])
+    touch(tmp_path, "a.csv")
+    assert len(found(sources, [])) == 1
+    touch(tmp_path, "ab.csv")
+    with pytest.raises(InputError, match=r"ab\.csv matches more than one source"):
+        found(sources, [])
+
+
+def test_entities_are_read_whole_when_a_file_or_a_setting_changes(tmp_path):
+    touch(tmp_path, "log.csv", "2026-03-01/a.csv", "2026-03-02/a.csv")
+    users = {"path": f"{tmp_path}/{{day}}"}
+    sources = {"impressions": {"path": f"{tmp_path}/log.csv"}, "users": users}
+    known = found(sources, [], march(1))
+    assert names(known[1:]) == ["2026-03-02/a.csv"]
+    assert found(sources, known) == []
+    assert names(found(sources | {"users": users | {"attributes": ["age"]}}, known)) == ["2026-03-02/a.csv"]
+    touch(tmp_path, "2026-03-02/b.csv")
+    assert names(found(sources, known)) == ["2026-03-02/a.csv", "2026-03-02/b.csv"]
+
+
+def failures(*files, earlier=None):
+    """Each file is (usable rows, unusable rows, values of `clicked` or None without that column)."""
+    source = Sources(impressions=LOG).impressions[0]
+    parts, counts = [], []
+    for place, (good, bad, clicked) in enumerate(files):
+        columns = () if clicked is None else ("clicked",)
+        file = File("impressions", source.path, f"f{place}", 0, 0, None, "", columns=columns)
+        parts.append(Part(Feed("impressions", source, [file]), [file], None, dict.fromkeys(columns), is_text=True))
+        counts += [Count("impressions", file.path, None, None, good, 0, {"clicked": clicked or 0})] * bool(good)
+        counts += [Count("impressions", file.path, None, "time is missing", bad, 0, {})] * bool(bad)
+    known = [File("impressions", source.path, "old", 0, 0, None, "", columns=earlier)] if earlier else []
+    return [result.check for result in check_source(parts, counts, known, Quality()) if not result.success]
+
+
+def test_limits_hold_for_a_source_and_for_each_of_its_files():
+    assert failures((900, 100, 9)) == failures((3, 5, 1)) == []
+    assert failures((899, 101, 9)) == failures((3, 6, 1)) == failures((0, 1, 0)) == ["quarantined_share"]
+    assert failures((9000, 0, 9), (50, 50, 9)) == failures((3, 4, 1), (3, 4, 1)) == ["quarantined_share"]
+    assert failures((0, 0, 0)) == failures((99, 0, 9), (0, 0, 0)) == ["has_rows"]
+    assert failures((2, 0, 0)) == failures((99, 0, 9), (99, 0, 0)) == ["has_values"]
+
+
+def test_a_log_that_loses_a_column_does_not_become_all_clicks():
+    assert failures((9, 0, None)) == []
+    assert failures((9, 0, None), earlier=("clicked",)) == failures((9, 0, None), (9, 0, 9)) == ["same_columns"]
+
+
+def test_volume_is_bounded_by_the_median_of_the_week_before():
+    events_on = {march(1): 9999, march(2): 80, march(5): 100, march(8): 5000, march(9): 1}
+    (check,) = volume_checks(march(9), events_on, Volume())
+    assert check.kwargs == {"min_value": 25, "max_value": 1000}
+    assert volume_checks(march(3), events_on, Volume()) == []
+
+
+def test_a_check_that_drops_out_of_the_answer_has_failed():
+    checks = [Check(name, "expect_column_to_exist", {}, "") for name in ("answered", "dropped")]
+    answered, dropped = read_answers(checks, {0: SimpleNamespace(success=True, exception_info=None, result={})})
+    assert (answered.success, dropped.success, dropped.observed) == (True, False, "not run")

@@ -1,0 +1,109 @@
+"""Files in every format become the same rows."""
+
+import json
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import write_deltalake
+from pyspark.sql import functions as F
+
+from fairrec.config.sources import Sources
+from fairrec.ingest.batch import read_batch
+from fairrec.ingest.discovery import discover
+from fairrec.warehouse import Warehouse
+from fairrec_core.errors import InputError
+
+pytestmark = pytest.mark.spark
+NOON = datetime(2026, 3, 1, 11, tzinfo=UTC)  # in Berlin
+SECONDS = int(NOON.timestamp())
+
+
+@pytest.fixture
+def read(spark, tmp_path):
+    def read_new(known=(), **sources):
+        sources = Sources(timezone="Europe/Berlin", **sources)
+        feeds = discover(sources, list(known), None)
+        return read_batch(spark, Warehouse(tmp_path / "warehouse"), sources, feeds, list(known), cleanup)
+
+    with ExitStack() as cleanup:
+        yield read_new
+
+
+def test_times_booleans_and_numbers_as_people_write_them(read, tmp_path):
+    times = ["2026-03-01T11:00:00Z", "2026-03-01 12:00", "2026-03-01T06:00:00.000-05:00", f"{SECONDS}.0"]
+    times += [SECONDS * 1000**power for power in range(4)]
+    truths = ["true", "YES", "1", "T", "y", "True", "1.0", " yes "]
+    good = [f"good;a;{time};{truth};0;1,5" for time, truth in zip(times, truths, strict=True)]
+    bad = {
+        "time is not": [f"u;a;{time};1;1;1" for time in ("yesterday", "01/03/2026", "12:30", 20260301, "0001-01-01")],
+        "time is missing": ["u;a;NULL;1;1;1"],
+        "item_id is missing": [f"u;;{SECONDS};1;1;1"],
+        "clicked is not": [f"u;a;{SECONDS};maybe;1;1"],
+        "position is not": [f"u;a;{SECONDS};1;{position};1" for position in (-1, "1,5", "1e12")],
+        "engagement is negative": [f"u;a;{SECONDS};1;1;{watched}" for watched in (-1, "inf", "3d", "1.500")],
+        "the line does not fit": ["u;a"],
+    }
+    lines = ["Log of March", "User_ID;Item_ID;TIME;Clicked;Position;Engagement", *good]
+    lines += [line for some in bad.values() for line in some]
+    (tmp_path / "log.csv").write_text("\n".join(lines), encoding="utf-8-sig", newline="\r\n")
+
+    batch = read(impressions={"path": str(tmp_path / "log.csv"), "decimal": ","})
+    rows = batch.usable("impressions").select(F.unix_seconds("time"), "day", "clicked", "position", "engagement")
+    assert rows.collect() == [(SECONDS, date(2026, 3, 1), True, 0, 1.5)] * len(good)
+    counted = {start: sum(c.rows for c in batch.counts if (c.reason or "").startswith(start)) for start in bad}
+    assert counted == {start: len(some) for start, some in bad.items()}
+
+
+def test_parquet_delta_and_dated_text_agree_and_delta_is_read_by_its_new_files(read, tmp_path):
+    folder = tmp_path / "a b+c"
+    folder.mkdir()
+    odd = "the `user`.id"
+    wall_clock = pa.array([datetime(2026, 3, 1, 12)], pa.timestamp("ns"))
+    pq.write_table(pa.table({odd: [7.0], "ITEM_ID": ["parquet"], "time": wall_clock}), folder / "log[1].parquet")
+    (folder / "log.csv").write_text(f"{odd},item_id,time\n7,csv,01/03/2026 12:00\n")
+
+    def append(item):
+        rows = pa.table({odd: [7], "item_id": [item], "time": [NOON]})
+        write_deltalake(folder / "delta", rows, mode="append", partition_by="item_id")
+
+    append("old: 1")
+    sources = [{"path": str(folder / name), "columns": {"user_id": odd}} for name in ("*.parquet", "delta", "log.csv")]
+    sources[2]["time_format"] = "dd/MM/yyyy HH:mm"
+    known = discover(Sources(impressions=sources[1]), [], None)[0].files
+    append("new: 2")
+
+    batch = read(known=[replace(file, columns=("time",)) for file in known], impressions=sources)
+    rows = batch.usable("impressions").select("item_id", "user_id", F.unix_seconds("time"), "clicked").collect()
+    assert sorted(rows) == [(item, "7", SECONDS, True) for item in ("csv", "new: 2", "parquet")]
+    assert {count.file for count in batch.counts} == {file.path for file in batch.files}
+    with pytest.raises(InputError, match="no Spark pattern"):
+        read(impressions=sources[2] | {"time_format": "%d/%m/%Y"})
+
+
+def test_ratings_and_the_content_of_items(read, tmp_path):
+    (tmp_path / "ratings.ascii").write_text("0 4\n3 0\n")
+    full = {"id": "a", "tags": ["x", "y", "x"], "Name": "Red", "kind": "coat", "price": 2, "vector": [0.5, 1]}
+    items = [full | {"since": "1975-05-04"}, {"id": "b", "tags": "y, z", "price": "NA"}, {"id": "c", "price": "dear"}]
+    items += [{"id": "d", "kind": "coat"}, {"id": "d", "kind": "hat"}]
+    (tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, items)))
+    ratings = {"path": str(tmp_path / "ratings.ascii"), "format": "matrix", "randomized": True}
+    ratings |= {"columns": {"user_id": "row", "item_id": "column", "rating": "value"}, "clicked_from_rating": 4}
+    columns = {"item_id": "id", "categories": "tags", "text": ["name", "kind"], "numbers": ["price"]}
+    columns |= {"embedding": "vector", "first_day": "since"}
+    source = {"path": str(tmp_path / "items.jsonl"), "columns": columns, "attributes": ["kind"], "separator": ","}
+
+    batch = read(impressions=ratings, items=source)
+    rows = batch.usable("impressions").select("user_id", "item_id", "day", "clicked", "randomized").collect()
+    assert sorted(rows) == [("0", "1", None, True, True), ("1", "0", None, False, True)]
+    assert sorted(batch.usable("items").select(*columns, "kind").collect()) == [
+        ("a", ["x", "y"], "Red coat", [2.0], [0.5, 1.0], date(1975, 5, 4), "coat"),
+        ("b", ["y", "z"], None, [None], None, None, None),
+    ]
+    assert {count.reason[:19]: count.rows for count in batch.counts if count.reason} == {
+        "numbers holds what ": 1,
+        "item_id is repeated": 2,
+    }
