@@ -11,7 +11,8 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml infra/constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --native-tls -p $(VENV) -c infra/constraints.txt -e '.[airflow,mlflow]' --group dev
+	$(BIN)/uv pip install --quiet --native-tls --compile-bytecode -p $(VENV) -c infra/constraints.txt \
+		-e '.[airflow,mlflow]' --group dev
 	touch $@
 
 java:
