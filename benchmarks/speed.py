@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,9 @@ def top_k(results: Results, size: int, timing: dict[str, Any]) -> None:
     seen, scorer = distinct_items(rng, size, SEEN), VectorScorer.of(users, items)
     mask = incidence(np.arange(size).repeat(SEEN), seen.ravel(), (size, ITEMS))
 
-    ours, best = best_time(lambda: scorer.top_k(np.arange(size), np.arange(ITEMS), K, mask), *how)
+    rank = partial(scorer.top_k, np.arange(size), np.arange(ITEMS), K, mask)
+    first, _ = best_time(rank, how[0], repeats=1)
+    ours, best = best_time(rank, *how)
     product, _ = best_time(lambda: bare_product(users, items), *how)
     given = {"users": users, "items": items, "seen": seen, "k": K, **timing}
     reply = run_peer(peer_python("top-k", "faiss-cpu", "implicit"), "top_k", given)
@@ -56,6 +59,7 @@ def top_k(results: Results, size: int, timing: dict[str, Any]) -> None:
     peers["torch.topk"] = best_time(lambda: by_torch(users, items, seen), *how)
 
     results.report(f"top-{K} of {size:,} users × {ITEMS:,} items × {FACTORS}: ours, seconds", ours)
+    results.report("  our first call, which also loads or compiles the kernel, seconds", first)
     results.report("  the bare product, seconds", product)
     for name, (seconds, found) in peers.items():
         results.report(f"  {name}, seconds", seconds)
@@ -79,14 +83,14 @@ def list_metrics(results: Results, size: int, timing: dict[str, Any]) -> None:
     liked = pd.DataFrame(dict(zip(["user_id", "item_id"], truth, strict=True)))
     names = {f"{family}@{K}": family for family in ("ndcg", "precision", "recall")}
 
-    ours, decision = best_time(
-        lambda: audit(recommendations=listed, truth=liked, metrics=list(names)),
+    ours, rows = best_time(
+        lambda: audit(recommendations=listed, truth=liked, metrics=list(names)).metrics,
         CLOCKS[timing["clock"]],
         timing["repeats"],
     )
     given = {"lists": lists, "truth": truth, "k": K, **timing}
     peer = run_peer(peer_python("rectools", "rectools"), "rectools_metrics", given)
-    values = {row.metric: row.raw for row in decision.metrics}
+    values = {row.metric: row.raw for row in rows}
     results.report(f"ndcg, precision and recall of {len(listed):,} list rows: ours with intervals, seconds", ours)
     results.report("  RecTools, seconds", peer["seconds"])
     results.check("  largest difference", max(abs(values[name] - peer[names[name]]) for name in names), "<=", 1e-9)

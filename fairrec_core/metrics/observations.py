@@ -9,6 +9,8 @@ from scipy import sparse
 from fairrec_core.data import Catalogue, Pairs, Users
 from fairrec_core.data.records import Records
 
+MARKS_AT_ONCE = 4_000_000
+
 
 @dataclass(frozen=True)
 class Lists:
@@ -24,11 +26,19 @@ class Lists:
 
     def hits(self, truth: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
         """The user and the 0-based rank of each listed item that is in `truth`."""
-        users, width = self.items.shape
-        if not truth.nnz or not width:
-            return np.zeros(0, np.intp), np.zeros(0, np.intp)
-        found = truth[np.repeat(np.arange(users, dtype=np.int32), width), np.maximum(self.items, 0).ravel()]
-        return np.nonzero(found.reshape(users, width) & (self.items >= 0))  # type: ignore[return-value]
+        # A block of users marks its truth in one flat table. Each row has a spare cell, which an empty rank reads.
+        users, stride = len(self.items), truth.shape[1] + 1
+        step = max(1, MARKS_AT_ONCE // stride)
+        row_starts = np.arange(users) % step * stride + 1
+        cells = truth.indices + row_starts.repeat(np.diff(truth.indptr))
+        marks, found = np.zeros(step * stride, bool), np.empty(self.items.shape, bool)
+        for start in range(0, users, step):
+            block = slice(start, min(start + step, users))
+            own = cells[truth.indptr[block.start] : truth.indptr[block.stop]]
+            marks[own] = True
+            found[block] = marks.take(self.items[block] + row_starts[block, None])
+            marks[own] = False
+        return np.divmod(np.flatnonzero(found), max(found.shape[1], 1))
 
 
 @dataclass(frozen=True)

@@ -125,13 +125,15 @@ def _placed(
 
 def _ranks(table: pa.Table, source: str) -> np.ndarray:
     ranks = _numbers(table, "rank", source)
-    whole = ranks.astype(np.int64, copy=False)
-    if (wrong := np.flatnonzero((whole < 1) | (whole != ranks) | (whole >= 2**31))).size:
+    wrong = (ranks < 1) | (ranks >= 2**31)
+    if ranks.dtype.kind == "f":
+        wrong |= ranks % 1 > 0
+    if wrong.any():
         raise InputError(
-            f"{source}: a rank is {ranks[wrong[0]]:g}, but ranks are whole numbers that start at 1. "
+            f"{source}: a rank is {ranks[wrong][0]:g}, but ranks are whole numbers that start at 1. "
             "If these count from 0, add 1 to the column."
         )
-    return whole
+    return ranks.astype(np.int32, copy=False)
 
 
 def _refuse_repeats(user: np.ndarray, item: np.ndarray, users: Users, items: Catalogue, source: str) -> None:

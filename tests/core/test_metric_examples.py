@@ -127,6 +127,13 @@ def test_a_repeat_in_a_list_is_refused_and_the_truth_is_a_set():
         Night(plain_items("a"), lists={"u": ["a", "a"]}).observations()
 
 
+def test_one_block_of_users_leaves_no_hits_for_the_next(monkeypatch):
+    monkeypatch.setattr("fairrec_core.metrics.observations.MARKS_AT_ONCE", 6)
+    lists = {"u": ["b"], "v": [], "w": ["b", "a"], "x": ["a"], "y": ["a"]}
+    night = Night(plain_items("ab"), lists=lists, truth=dict(zip(lists, "baaba", strict=True)))
+    assert [part.tolist() for part in night.observations().hits] == [[0, 2, 4], [0, 1, 0]]
+
+
 def test_ids_that_look_like_one_number_stay_apart():
     night = Night(plain_items(["007", "7", "7.0"]), lists={"7": ["007", "7.0"]}, truth={"7": {"7"}, "007": {"007"}})
     assert (night.read("recall@10").raw, night.read("recall@10").users) == (0, 2)
