@@ -53,6 +53,12 @@ def cached(frame: DataFrame, cleanup: ExitStack) -> DataFrame:
     return frame.persist()
 
 
+def stored(spark: SparkSession, warehouse: Warehouse, table: str) -> DataFrame | None:
+    """The table as it is now, which the batch's own writes do not change. None before its first commit."""
+    version = warehouse.version(table)
+    return None if version is None else tables.read(spark, warehouse, table, version)
+
+
 def click_key(carried: dict[str, set[str]]) -> str:
     """What ties a click to an impression, beside the item."""
     return "request_id" if all("request_id" in carried[kind] for kind in LOGS) else "user_id"
@@ -115,9 +121,9 @@ def _parse(part: Part, config: Sources, carried: dict[str, set[str]]) -> DataFra
 
 
 def _mark_forgotten(spark: SparkSession, warehouse: Warehouse, rows: DataFrame) -> DataFrame:
-    if "user_id" not in rows.columns or warehouse.table("forgotten") is None:
+    if "user_id" not in rows.columns or (forgotten := stored(spark, warehouse, "forgotten")) is None:
         return rows
-    hashes = tables.read(spark, warehouse, "forgotten").select(F.col("user_hash").alias("_hash")).distinct()
+    hashes = forgotten.select(F.col("user_hash").alias("_hash")).distinct()
     joined = rows.join(F.broadcast(hashes), F.sha2("user_id", 256) == F.col("_hash"), "left")
     reason = F.when(F.col("_hash").isNotNull(), FORGOTTEN).otherwise(F.col("_reason"))
     return joined.withColumn("_reason", reason).drop("_hash")

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from fairrec.ingest.batch import ID_OF, Batch
+from fairrec.ingest.batch import ID_OF, Batch, stored
 from fairrec.ingest.checks import FORGOTTEN, Result
 from fairrec.ingest.discovery import File, digest
 from fairrec.ingest.rebuild import on_days
@@ -57,11 +57,9 @@ def write_quality(
 def write_quarantine(warehouse: Warehouse, batch: Batch) -> None:
     """A file that is read again replaces its rows. Delta takes the predicate as SQL, so it names files by digest."""
     ids = {file.id for file in batch.files}
-    stored = warehouse.read("quarantine", columns=["file_id"])
-    if stored is not None:
-        ids &= {digest(count.kind, count.file) for count in batch.counts if count.quarantined} | {
-            *stored["file_id"].unique().to_pylist()
-        }
+    with_rejects = {digest(count.kind, count.file) for count in batch.counts if count.quarantined}
+    if (old := warehouse.read("quarantine", columns=["file_id"])) is not None:
+        ids &= with_rejects | set(old["file_id"].unique().to_pylist())
     if not ids:
         return
 
@@ -76,7 +74,7 @@ def write_quarantine(warehouse: Warehouse, batch: Batch) -> None:
         )
 
     rows = reduce(lambda one, other: one.union(other), (rejected(*each) for each in batch.rows.items()))
-    rows = rows.hint("rebalance") if any(count.quarantined for count in batch.counts) else rows.limit(0)
+    rows = rows.hint("rebalance") if with_rejects else rows.limit(0)
     _replace(rows, warehouse, "quarantine", "file_id IN ('" + "', '".join(sorted(ids)) + "')")
 
 
@@ -89,11 +87,9 @@ def write_entities(spark: SparkSession, warehouse: Warehouse, batch: Batch, kind
     rows, key = batch.usable(kind), ID_OF[kind]
     first = [key, *(name for name in _ITEM_ORDER if name in rows.columns)]
     rows = rows.select(*first, *(name for name in rows.columns if name not in first)).distinct()
-    if warehouse.table(kind) is not None:
-        stored = tables.read(spark, warehouse, kind)
-        if stored.dtypes == rows.dtypes and rows.exceptAll(stored).union(stored.exceptAll(rows)).isEmpty():
-            return
-    tables.write(rows, warehouse, kind, "overwrite", overwriteSchema="true")
+    old = stored(spark, warehouse, kind)
+    if old is None or old.dtypes != rows.dtypes or not rows.exceptAll(old).union(old.exceptAll(rows)).isEmpty():
+        tables.write(rows, warehouse, kind, "overwrite", overwriteSchema="true")
 
 
 def _replace(rows: DataFrame, warehouse: Warehouse, table: str, predicate: str, *partition_by: str) -> None:

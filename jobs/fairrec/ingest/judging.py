@@ -4,15 +4,14 @@ from collections import Counter
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from fairrec.config import Config
-from fairrec.ingest.batch import Batch
+from fairrec.ingest.batch import Batch, stored
 from fairrec.ingest.checks import Result
 from fairrec.ingest.expectations import row_checks, validate, volume_checks
 from fairrec.ingest.rebuild import Rebuilt
-from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 
 
@@ -21,12 +20,14 @@ def judge_events(
 ) -> list[Result]:
     """The checks of the events that have a new row."""
     events = rebuilt.events.where("is_new")
-    catalogue = _catalogue(spark, warehouse, batch) if config.sources.items else None
-    if catalogue:
+    catalogue = None
+    if config.sources.items:
+        catalogue = batch.usable("items") if "items" in batch.rows else stored(spark, warehouse, "items")
+    if catalogue is not None:
         listed = catalogue.select("item_id", F.lit(1).alias("known_item")).distinct()
         events = events.join(listed, "item_id", "left").fillna(0, "known_item")
     filled = {name for count in batch.counted("impressions") for name, values in count.filled.items() if values}
-    return validate(events, row_checks(config.quality, filled, with_catalogue=bool(catalogue)))
+    return validate(events, row_checks(config.quality, filled, with_catalogue=catalogue is not None))
 
 
 def judge_volume(
@@ -43,12 +44,6 @@ def judge_volume(
         return []
     events_on = _stored_volume(warehouse) | dict(rebuilt.events.groupBy("day").count().collect())
     return validate(rebuilt.events.where(F.col("day") == day), volume_checks(day, events_on, config.quality.volume))
-
-
-def _catalogue(spark: SparkSession, warehouse: Warehouse, batch: Batch) -> DataFrame | None:
-    if "items" in batch.rows:
-        return batch.usable("items")
-    return None if warehouse.table("items") is None else tables.read(spark, warehouse, "items")
 
 
 def _stored_volume(warehouse: Warehouse) -> dict[date | None, int]:
