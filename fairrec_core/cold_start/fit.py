@@ -19,7 +19,7 @@ from fairrec_core.training.loop import seeded, train
 CLICKS, OTHERS = 384, 128  # a step's clicks, and the sampled items that all of their users share
 NEGATIVES = 5  # the weight of the sampled items, against 1 for the click
 WORD_DROPOUT = 0.5  # rare words name their item, and a network that learns them by heart misjudges new items
-WEIGHT_DECAY = 0.1
+WEIGHT_DECAY = 0.5
 INPUT_SPREAD = 0.3  # of the collaborative vectors, which puts them within the reach of Heater's tanh
 
 

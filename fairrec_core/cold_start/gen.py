@@ -13,8 +13,8 @@ from fairrec_core.training import Context, TrainingData
 from fairrec_core.training.loop import seeded, train
 
 USERS_TOGETHER = 16_384  # more users are split into groups, each with a ψ of its own
-STEPS, ITEMS, SAMPLES = 200, 128, 32  # of training; items a step; clicks an item
-LEARNING_RATE = 0.01
+STEPS, ITEMS, SAMPLES = 320, 128, 32  # of training; items a step; clicks an item
+LEARNING_RATE = 0.006
 BANDWIDTH = 3.0  # of the kernel, in units of z
 BASE_ERROR = 0.3  # stands in for the error of the paper's reconstruction, which keeps the unsquared norm smooth
 

@@ -16,7 +16,5 @@ def content_knn(data: TrainingData, features: ContentFeatures, factors: int) -> 
     projection = Dense(np.pad(axes, ((0, 0), (0, 1))), np.zeros(axes.shape[1] + 1, np.float32))
     encoder = ContentEncoder(features, (UnitLength(), projection))
     vectors = encoder.rows(data.items)[:, :-1]
-    scorer = VectorScorer.of(
-        data.history @ vectors, vectors, trained_users=np.diff(data.history.indptr) > 0, trained_items=data.items.warm
-    )
+    scorer = VectorScorer.of(data.history @ vectors, vectors, trained_users=np.diff(data.history.indptr) > 0)
     return Model(scorer, data.users.ids, data.items.ids, encoder)

@@ -10,7 +10,7 @@ from fairrec_core.cold_start.layers import Dense, Experts, Layer
 
 HIDDEN = 200
 EXPERTS = 5
-SIMILARITY_WEIGHT = 0.01
+SIMILARITY_WEIGHT = 0.1  # on the squared distance of the guess from Q_i, averaged over items
 
 
 def dense(layer: nn.Linear, activation: Literal["none", "tanh", "relu"] = "none") -> Dense:

@@ -49,7 +49,7 @@ class ContentNetwork(ContentModel, ABC):
 
     factors: int = Field(64, ge=1)
     epochs: int = Field(10, ge=1)  # of bpr
-    steps: int = Field(500, ge=1)  # of the network
+    steps: int = Field(400, ge=1)  # of the network
     learning_rate: float = Field(0.005, gt=0)  # of the network
 
     def _start(self, data: TrainingData, context: Context) -> tuple["Trainer", Model]:
