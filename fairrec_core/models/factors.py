@@ -20,7 +20,7 @@ class FactorSettings(ModelSettings, ABC):
     factors: int = Field(32, ge=1)
     epochs: int = Field(4, ge=1)
     learning_rate: float = Field(0.15, gt=0)
-    regularisation: float = Field(0.6, ge=0)  # L2 on each user and item, times the root of its number of events
+    regularization: float = Field(0.6, ge=0)  # L2 on each user and item, times the root of its number of events
     new_items: Literal["default", "content"] = "default"  # how an item with no training event is scored
 
     takes_penalties: ClassVar[bool] = True
@@ -58,7 +58,7 @@ class FactorSettings(ModelSettings, ABC):
         )
         network.start_from(context.start_from)
         network.to(context.device)
-        objective = Objective(network, survey, self.regularisation, draws)
+        objective = Objective(network, survey, self.regularization, draws)
         size = int(np.clip(survey.events // STEPS_PER_EPOCH, *BATCH_SIZES))
         steps = self.epochs * -(-survey.events // size)
         train(

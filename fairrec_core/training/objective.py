@@ -62,11 +62,11 @@ class Objective:
     sampled      otherwise, BPR's loss for each click against items drawn evenly from those in training
     """
 
-    def __init__(self, network: TwoTowers, survey: Survey, regularisation: float, rng: np.random.Generator) -> None:
+    def __init__(self, network: TwoTowers, survey: Survey, regularization: float, rng: np.random.Generator) -> None:
         self.network, self.survey, self.rng = network, survey, rng
         self.candidates = np.flatnonzero(survey.item_counts)
         self.has_skips = survey.clicks < survey.events
-        self.regularisation = regularisation * (1 if self.has_skips else SAMPLED_DECAY)
+        self.regularization = regularization * (1 if self.has_skips else SAMPLED_DECAY)
 
     def __call__(self, batch: Events) -> Tensor:
         events = len(batch)
@@ -74,7 +74,7 @@ class Objective:
         users = self.network.users.look_up(self._tensor(batch.user), events)
         items = self.network.items.look_up(self._tensor(np.append(batch.item, negatives)), events)
         shown = items.rows.index_select(0, items.row_of[:events])
-        loss = self.regularisation * (users.penalty + items.penalty)
+        loss = self.regularization * (users.penalty + items.penalty)
         if self.has_skips or self.survey.engagement.size:
             loss = loss + self._pointwise(self.network.heads(users.each, shown), batch)
         if not self.has_skips:
