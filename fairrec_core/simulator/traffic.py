@@ -48,10 +48,10 @@ def serve(settings: Simulation, population: Population, day: int, rng: np.random
     score[in_experiment, :2] = np.inf
     order = np.argsort(-score, axis=1, kind="stable")
     order[in_experiment, :3] = order[in_experiment][:, [2, 0, 1]]  # the best of the rest goes above the random two
-    item, affinity = (np.take_along_axis(values, order, axis=1).ravel() for values in (pages, affinity))
+    item, in_order = (np.take_along_axis(values, order, axis=1).ravel() for values in (pages, affinity))
 
     position = np.tile(np.arange(1, settings.slots + 1, dtype=np.int32), len(pages))
-    clicked, engagement = respond(affinity, attention(settings)[position - 1], rng)
+    clicked, engagement = respond(in_order, attention(settings)[position - 1], rng)
     randomized = np.repeat(in_experiment, settings.slots) & np.isin(position, RANDOMIZED_POSITIONS)
     return Log(user, item, clicked, engagement, np.full(len(user), np.nan, np.float32), position, randomized)
 

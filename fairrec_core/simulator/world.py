@@ -12,7 +12,7 @@ from fairrec_core.errors import InputError
 from fairrec_core.simulator.night import FIT, SIDE_SHARES, Night, cut, to_pairs
 from fairrec_core.simulator.population import CATEGORIES, Population, respond
 from fairrec_core.simulator.settings import Simulation
-from fairrec_core.simulator.traffic import Log, serve
+from fairrec_core.simulator.traffic import RANDOMIZED_POSITIONS, Log, serve
 from fairrec_core.training import HeldOut
 
 REGIONS = ("east", "west")
@@ -128,7 +128,7 @@ class World:
 
     def _sides(self, log: Log, day: int) -> np.ndarray:
         """The side of each row's request. Ordinary requests count as fit."""
-        in_experiment = log.randomized.reshape(-1, self.settings.slots).any(axis=1)
+        in_experiment = log.randomized[log.position == RANDOMIZED_POSITIONS[0]]
         drawn = self._rng(Stream.SIDES, day).choice(len(SIDE_SHARES), len(in_experiment), p=SIDE_SHARES)
         return np.repeat(np.where(in_experiment, drawn, FIT), self.settings.slots)
 
