@@ -28,6 +28,18 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, *indices: Any) -
     return cgutils.get_item_pointer(context, builder, kind, context.make_array(kind)(context, builder, array), indices)
 
 
+def _multiply_pairs(builder: Any, unsigned: Any, signed: Any) -> Any:
+    """The products of two vectors of bytes, with each pair of neighbours added up."""
+    if available():
+        kind, name = ir.FunctionType(_SUMS, [_BYTES, _BYTES]), "llvm.x86.avx2.pmadd.ub.sw"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [unsigned, signed])
+    # Slower, but on another processor the instruction would make LLVM abort the process.
+    wide = ir.VectorType(_I16, 2 * _LANES)
+    products = builder.mul(builder.zext(unsigned, wide), builder.sext(signed, wide))
+    places = (ir.VectorType(_I32, _LANES)(list(range(first, 2 * _LANES, 2))) for first in (0, 1))
+    return builder.add(*(builder.shuffle_vector(products, products, mask) for mask in places))
+
+
 @intrinsic
 def multiply_tile(typing: Any, users: Any, starts: Any, panels: Any, sums: Any, row: Any, panel: Any) -> Any:
     """Set a tile of `sums` to `starts` plus the dot products of TILE_USERS users from `row` on with a panel of items.
@@ -44,9 +56,6 @@ def multiply_tile(typing: Any, users: Any, starts: Any, panels: Any, sums: Any, 
         first_row, panel_number = arguments[4:]
         number = first_row.type
         rows, halves = [builder.add(first_row, number(r)) for r in range(TILE_USERS)], range(TILE_ITEMS // _LANES)
-        multiply_pairs = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_SUMS, [_BYTES, _BYTES]), "llvm.x86.avx2.pmadd.ub.sw"
-        )
         totals = [
             [cgutils.alloca_once_value(builder, _repeated(builder, builder.load(at(1, r)), _LANES)) for _ in halves]
             for r in rows
@@ -58,7 +67,7 @@ def multiply_tile(typing: Any, users: Any, starts: Any, panels: Any, sums: Any, 
             for r, own_totals in zip(rows, totals, strict=True):
                 user = builder.bitcast(_repeated(builder, builder.load(at(0, r, loop.index)), _LANES // 2), _BYTES)
                 for item, total in zip(items, own_totals, strict=True):
-                    builder.store(builder.add(builder.load(total), builder.call(multiply_pairs, [item, user])), total)
+                    builder.store(builder.add(builder.load(total), _multiply_pairs(builder, item, user)), total)
         for r, own_totals in zip(rows, totals, strict=True):
             for half, total in enumerate(own_totals):
                 column = builder.add(builder.mul(panel_number, number(TILE_ITEMS)), number(_LANES * half))

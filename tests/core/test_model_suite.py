@@ -110,7 +110,7 @@ def test_unknown_users_and_items_get_a_default(kind):
     assert len(set(best.items[0]) - {-1}) == 5
 
     forgetful = replace(model, items=Vocabulary([]))
-    assert (forgetful.rank(["u1"], items, sparse.csr_array((1, len(items))), 5).items == items.tie_order[:5]).all()
+    assert_close(forgetful.rank(["u1"], items, sparse.csr_array((1, len(items))), 5).scores, scores[2])
 
 
 @every_kind

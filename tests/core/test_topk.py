@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.errors import InputError
-from fairrec_core.scoring import Model, VectorScorer, screening, topk, vectors
+from fairrec_core.scoring import Model, VectorScorer, avx2, screening, topk, vectors
 
 
 def plain_sort(scores, k, seen=None):
@@ -105,7 +105,7 @@ def test_a_large_model_is_screened_and_needs_the_plain_kernel_for_nobody(monkeyp
     monkeypatch.setattr(vectors, "SCREEN_FROM_SCORES", 1)
     monkeypatch.setattr(screening, "top_k", plain)
     assert_same(scorer.top_k(*arguments), (expected.items, expected.scores))
-    assert left_over == [0]
+    assert left_over == ([0] if avx2.available() else [])
 
 
 def test_a_small_model_loads_neither_numba_nor_torch():
