@@ -25,9 +25,8 @@ def test_only_terms_that_items_share_are_kept():
 def test_the_unit_of_a_number_does_not_matter_and_a_null_is_zero():
     seconds = [[1.0, None], [2.0, None], [None, None], [90.0, None], None]
     milliseconds = [[1e3, None], [2e3, None], [None, None], [9e4, None], None]
-    rows = [
-        ContentFeatures.learn(i).of(i).toarray() for i in map(lambda n: catalogue(numbers=n), (seconds, milliseconds))
-    ]
+    catalogues = catalogue(numbers=seconds), catalogue(numbers=milliseconds)
+    rows = [ContentFeatures.learn(items).of(items).toarray() for items in catalogues]
     np.testing.assert_allclose(*rows, atol=1e-6)
     assert rows[0].any(axis=1).tolist() == [True, True, False, True, False]
 

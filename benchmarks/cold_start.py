@@ -1,0 +1,188 @@
+"""Fairness among new items on Zhu et al.'s split of MovieLens 1M. The search sees the validation items alone.
+
+To try the remedies on another model, pass two .npy files whose row numbers are the ids of that split:
+
+    make bench NAME=cold-start ARGS="--user-vectors users.npy --item-vectors items.npy"
+"""
+
+import argparse
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from benchmarks.harness import Results, research_data
+from fairrec_core.data import Catalogue, Events, Role, Users
+from fairrec_core.errors import InputError
+from fairrec_core.evidence import CANDIDATE, Measure, read
+from fairrec_core.gate import Gate
+from fairrec_core.metrics import metric_named
+from fairrec_core.models import MODELS, ModelSettings
+from fairrec_core.remedies.cold_start import Floor
+from fairrec_core.scoring import Model, VectorScorer
+from fairrec_core.training import Context, HeldOut, TrainingData
+from fairrec_core.tuning.measure import measure
+from fairrec_core.tuning.recipe import Recipe
+from fairrec_core.tuning.search import Tuning, search
+
+K, MDG_K = 30, 100
+NDCG = f"ndcg@{K}"
+METRICS = {NDCG: f"cold_{NDCG}"} | {name: name for name in ("mdg_all", "mdg_min10", "mdg_min20", "mdg_max10")}
+PUBLISHED = {NDCG: 0.533159, "mdg_all": 0.052517, "mdg_max10": 0.227178}
+TARGETS = {
+    "noise": {},
+    "scale": {NDCG: 0.505, "mdg_all": 0.070, "mdg_min10": 0.0015},
+    "gen": {NDCG: 0.515, "mdg_all": 0.067, "mdg_min10": 0.0060},
+    "floor": {NDCG: 0.525, "mdg_min10": 0.0200},
+}
+# What each accuracy target allows. Noise has none, and gets the loss that it has in the paper.
+MAX_LOSS = {kind: 1 - targets.get(NDCG, 0.4084) / PUBLISHED[NDCG] for kind, targets in TARGETS.items()}
+OWN_MODELS = ("heater", "dropoutnet", "deepmusic", "content_knn")
+MANY_USERS, MANY_ITEMS, MAX_GIGABYTES = 1_000_000, 10_000, 4
+
+
+class Trained(ModelSettings):
+    """Hands the search a model that exists already."""
+
+    kind: str = "trained"
+    model: Any
+    encodes_items = True
+
+    def fit(self, data: TrainingData, context: Context) -> Model:
+        return self.model
+
+
+@dataclass(frozen=True)
+class Split:
+    data: TrainingData
+    validation: HeldOut
+    test: HeldOut
+
+    @classmethod
+    def load(cls, folder: Path) -> "Split":
+        tables = [pd.read_csv(folder / f"{name}.csv.gz") for name in ("warm", "cold_validation", "cold_test")]
+        warm, *cold = parts = [Events.of_clicks(t.user_id.to_numpy(), t.item_id.to_numpy()) for t in tables]
+        films = pd.read_csv(folder / "items.csv", dtype=str, keep_default_na=False)
+        roles = np.full(len(films), None, object)
+        for events, role in zip(parts, Role, strict=True):
+            roles[events.item] = role.value
+        columns = {"item_id": films.item_id, "text": films.title, "categories": films.categories.str.split("|")}
+        users = numbered("user_id", max(events.user.max() for events in parts) + 1)
+        data = TrainingData.in_memory(Users(pa.table(users)), Catalogue(pa.table(columns | {"role": roles})), warm)
+        return cls(data, *(HeldOut(e[:0], cold_events=e, cold_items=roles == roles[e.item[0]]) for e in cold))
+
+    def model_of(self, users: np.ndarray, items: np.ndarray) -> Model:
+        expected = (len(self.data.users), users.shape[-1]), (len(self.data.items), users.shape[-1])
+        if (users.shape, items.shape) != expected:
+            raise InputError(f"the vectors have the shapes {users.shape} and {items.shape}. They must be {expected}.")
+        return Model(VectorScorer.of(users, items), self.data.users.ids, self.data.items.ids)
+
+    def on_test_items(self, model: Model) -> dict[str, float]:
+        evidence = measure(model, self.data, self.test, [Measure(name) for name in METRICS.values()], mdg_k=MDG_K)
+        return {label: read(evidence, CANDIDATE, metric_named(name)).raw for label, name in METRICS.items()}
+
+    def repair(self, model: Model, kind: str) -> tuple[Model, float]:
+        """There are a third as many validation items as test items, so the cut-offs shrink to match."""
+        ratio = self.validation.cold_items.sum() / self.test.cold_items.sum()
+        recipe = Recipe(model=Trained(model=model), remedies=[{"kind": kind, "max_loss": MAX_LOSS[kind]}])
+        given = recipe, self.data, self.validation, Gate(mode="observe"), Tuning(), Context()
+        found = search(*given, rivals={}, k=round(K * ratio), mdg_k=round(MDG_K * ratio))
+        return found.model, found.chosen.strengths[0]
+
+
+def numbered(column: str, count: int) -> dict[str, pa.Array]:
+    return {column: pa.array(np.arange(count)).cast(pa.string())}
+
+
+def add(results: Results, name: str, figures: dict[str, float], targets: dict[str, tuple[str, float]]) -> None:
+    for metric, value in figures.items():
+        if metric in targets:
+            results.check(f"{name}: {metric}", round(value, 6), *targets[metric])
+        else:
+            results.report(f"{name}: {metric}", value)
+
+
+def add_vectors(results: Results, split: Split, name: str, model: Model, *, published: bool) -> None:
+    add(results, name, split.on_test_items(model), {m: ("==", v) for m, v in PUBLISHED.items() if published})
+    for kind, targets in TARGETS.items():
+        repaired, strength = split.repair(model, kind)
+        figures = {"strength": strength} | split.on_test_items(repaired)
+        add(results, f"{name} + {kind}", figures, {m: (">=", v) for m, v in targets.items() if published})
+
+
+def add_own_models(results: Results, split: Split) -> None:
+    rng, data = np.random.default_rng(0), split.data
+    directions = rng.normal(size=(len(data.items), 64))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    chance = split.on_test_items(split.model_of(rng.normal(size=(len(data.users), 64)), directions))
+    add(results, "random ranking", chance, {})
+    above_chance = {NDCG: (">", chance[NDCG])}
+    for name in OWN_MODELS:
+        model = MODELS[name]().fit(data, Context())
+        plain = split.on_test_items(model)
+        add(results, f"our {name}", plain, above_chance)
+        for kind in TARGETS:
+            repaired, strength = split.repair(model, kind)
+            fairer = {"mdg_min10": (">", plain["mdg_min10"])} if kind == "floor" else {}
+            figures = {"strength": strength} | split.on_test_items(repaired)
+            add(results, f"our {name} + {kind}", figures, above_chance | fairer)
+
+
+def floor_at_scale() -> dict[str, float]:
+    """Synthetic vectors of 64 factors, with as many warm items as new ones and ten clicks a user."""
+    rng, warm = np.random.default_rng(0), np.arange(2 * MANY_ITEMS) < MANY_ITEMS
+    users = Users(pa.table(numbered("user_id", MANY_USERS)))
+    items = Catalogue(pa.table(numbered("item_id", len(warm)) | {"role": np.where(warm, "warm", "cold_test")}))
+    tastes, traits = (rng.standard_normal((len(side), 64), np.float32) for side in (users, items))
+    scorer = VectorScorer.of(tastes, traits, item_offsets=rng.normal(0, 8, len(items)))
+    user = np.arange(MANY_USERS, dtype=np.int32).repeat(10)
+    offered = rng.integers(MANY_ITEMS, size=(2, len(user)), dtype=np.int32)
+    clicked = np.where(scorer.score_pairs(user, offered[0]) > scorer.score_pairs(user, offered[1]), *offered)
+    data = TrainingData(users, items, [lambda: Events.of_clicks(user, clicked)])
+    start = time.process_time()
+    model = Floor().apply(Model(scorer, users.ids, items.ids), data, HeldOut(data.shards[0]()[:0]), 0.5, Context())
+    seconds = time.process_time() - start
+
+    def unlisted(of: Any) -> float:
+        return 1 - len(np.unique(of.top_k(np.arange(20_000), np.flatnonzero(~warm), MDG_K).items)) / MANY_ITEMS
+
+    figures = {"CPU seconds": seconds, "unlisted share before": unlisted(scorer), "after": unlisted(model.scorer)}
+    unit = 1 if sys.platform == "darwin" else 1024
+    return figures | {"peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--user-vectors", type=Path)
+    parser.add_argument("--item-vectors", type=Path)
+    files = list(vars(parser.parse_args()).values())
+    if any(files) and not all(files):
+        parser.error("--user-vectors and --item-vectors go together.")
+    folder, results = research_data("cold-start-ml1m"), Results("cold-start")
+    split = Split.load(folder)
+    if all(files):
+        try:
+            model = split.model_of(*map(np.load, files))
+        except (OSError, ValueError) as error:
+            parser.error(str(error))
+        add_vectors(results, split, "given vectors", model, published=False)
+    else:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # a process of its own, to have its own peak
+            figures = pool.submit(floor_at_scale).result()
+        add(results, "floor, 1M users × 10,000 new items", figures, {"peak GB": ("<=", MAX_GIGABYTES)})
+        model = split.model_of(np.load(folder / "user_vectors.npy"), np.load(folder / "item_vectors.npy"))
+        add_vectors(results, split, "Heater's vectors", model, published=True)
+        add_own_models(results, split)
+    results.finish()
+
+
+if __name__ == "__main__":
+    main()
