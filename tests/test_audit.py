@@ -82,7 +82,7 @@ def test_a_repeat_in_a_list_is_refused_and_the_truth_is_a_set():
 def test_a_user_without_a_list_scores_zero_and_is_counted():
     decision = audit(recommendations=ranked(u="a"), truth=clicks(("u", "a"), ("v", "a")))
     assert value(decision, "recall@10") == value(decision, "no_list_share") == 0.5
-    assert "1 of the 2 users in the truth have no list, and score 0." in decision.notes
+    assert "Users in the truth who have no list, and score 0: 1 of 2." in decision.notes
 
 
 def test_ids_that_look_like_one_number_stay_apart_up_to_the_report(tmp_path):
@@ -143,6 +143,12 @@ def test_mdg_ranks_new_items_among_themselves():
     assert any("counts every item as new" in note for note in unmarked.notes)
 
 
+def test_mdg_over_a_huge_unmarked_catalogue_is_left_out_with_a_note():
+    decision = audit(recommendations=ranked(u=[1]), truth=clicks(("u", 1)), items=pa.table({"item_id": range(50_001)}))
+    assert not any(row.metric.startswith("mdg") for row in decision.metrics)
+    assert any("only computed on request" in note for note in decision.notes)
+
+
 def test_engagement_is_cut_into_levels_that_the_champion_shares():
     rows = [("u", "m", "w", 1, 0, 5), ("u", "m", "x", 1, 0, 5), ("v", "m", "w", 1, 0, 5), ("v", "m", "x", 0, 1, 60)]
     pairs = frame("user_id clicked_item other_item clicked_score other_score engagement", *rows)
@@ -190,7 +196,19 @@ def test_items_missing_from_the_catalogue_make_a_rule_inconclusive():
     gate = {"rules": [{"metric": "exposure_share@10", "by": "item.size", "min": 0}]}
     decision = audit(recommendations=everyone("abc"), items=frame("item_id size", ("a", "S")), gate=gate)
     assert decision.verdict.outcome == Outcome.INCONCLUSIVE
-    assert "2 items are not in the items frame, so their attributes are unknown." in decision.notes
+    assert "Items missing from the items frame, with unknown attributes: 2." in decision.notes
+
+
+def test_labels_that_look_alike_are_one_segment():
+    items = frame("item_id maker", ("a", "Café Co"), ("b", "Cafe\u0301\u00a0Co\t"))
+    decision = audit(recommendations=ranked(u="ab"), items=items, by="item.maker")
+    assert value(decision, "exposure_share@10", "Café Co") == 1
+
+
+def test_large_and_padded_ids_match_across_types():
+    lists = frame("user_id item_id rank", (2**62, -1, 1), (2**62 + 1, 5, 1))
+    for truth in (lists[:1], clicks((f" {2**62}", "-1 "))):
+        assert value(audit(recommendations=lists, truth=truth, metrics="recall"), "recall@10") == 1
 
 
 def test_segments_cross_and_a_users_own_activity_column_is_kept():

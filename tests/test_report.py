@@ -13,7 +13,10 @@ from upath import UPath
 from fairrec.audit import audit
 from fairrec.report.comparison import write_comparison
 from fairrec.report.page import render_html
+from fairrec.report.shown import Shown
+from fairrec.report.strips import rule_strips
 from fairrec.report.summary import render_summary
+from fairrec.report.wording import rule_texts
 from fairrec_core.gate import Gate
 from fairrec_core.gate.explain import number
 from fairrec_core.tuning.search import Trial
@@ -145,6 +148,20 @@ def test_other_rule_forms_are_drawn_or_explained(decision, rule):
     page, (result,) = html.unescape(render_html(judged)), judged.verdict.results
     assert result.reason in page and "only observes" in page
     assert ('class="bound"' in page) == bool(result.checks)
+
+
+def test_a_rules_figure_leaves_out_the_segments_that_it_does_not_cover(decision):
+    rule = {
+        "metric": "miscalibration",
+        "by": "user.plan",
+        "max_gap": 0.3,
+        "min_share": 0.9,
+        "segments": [FORMULA, "無料"],
+    }
+    judged = replace(decision, gate=Gate(rules=[rule]), measures=[])
+    (text,) = rule_texts(judged.gate.rules, judged.verdict)
+    gaps, values = rule_strips(text, Shown(judged.metrics))
+    assert (len(gaps.rows), {label for label, _ in values.rows}) == (1, {FORMULA, "無料"})
 
 
 def test_the_comparison_has_each_recipes_figures(decision, folder):

@@ -81,10 +81,10 @@ def _checksum(path: UPath) -> str | None:
     if not path.is_file():
         return None
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
-def _from_frame(frame: Any, source: str, required: Sequence[str], optional: Sequence[str]) -> pa.Table:
+def _from_frame(frame: Any, source: Any, required: Sequence[str], optional: Sequence[str]) -> pa.Table:
     pandas = sys.modules.get("pandas")  # whoever holds one of its frames has imported it
     if pandas and isinstance(frame, pandas.DataFrame):
         if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:

@@ -67,8 +67,8 @@ def audit(
     shared = _load_shared(loader, {"items": items, "users": users, "truth": truth, "history": history}, slicings)
     ids = {side: code_ids([shared, *outputs.values()], side) for side in ("user", "item")}
     population = gather(shared, ids, slicings)
-    if population.cold is None and metrics is None:  # it would only repeat ndcg
-        measures = [measure for measure in measures if not measure.metric.startswith("cold_ndcg")]
+    if population.cold is None and metrics is None:
+        measures = request.without_new_items(measures, len(population.items))
     measures = list(dict.fromkeys([*measures, *rules.measures]))
 
     observer = Observer(population, measures, cut_offs[0], mdg_k, engagement_levels, rules.tie_credit)

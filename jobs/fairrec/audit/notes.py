@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from fairrec.audit.population import Population
+from fairrec.audit.request import MAX_ALL_NEW
 from fairrec_core.evidence import Measure
 from fairrec_core.metrics import Observations, metric_named
 
@@ -36,6 +37,13 @@ def notes_on(
             absent = [kind for kind in lacking if kind not in given] or [INPUTS["new_items"]]
             missing[" and ".join(absent)].append(name)
     notes = [f"Not measured, for want of {absent}: {', '.join(names)}." for absent, names in missing.items()]
+    if (
+        seen.lists is not None
+        and population.cold is None
+        and len(seen.items) > MAX_ALL_NEW
+        and "cold_lists" not in measured
+    ):
+        notes.append(f"MDG over all {len(seen.items):,} items is only computed on request. Mark the new ones as cold.")
     notes += [*population.notes, *_on_accuracy(seen)]
     if "cold_lists" in measured:
         notes += _on_new_items(seen, population.cold)
@@ -43,26 +51,27 @@ def notes_on(
         notes.append(f"Without items, coverage and gini count only the {len(seen.items):,} items in the other tables.")
     if "history" in measured and seen.history is not None:
         strangers = np.count_nonzero(np.diff(seen.history.indptr)[seen.owed_a_list] == 0)
-        notes += [f"{strangers:,} users have no history, so calibration and lift leave them out."] * bool(strangers)
+        if strangers:
+            notes.append(f"Users with no history, whom calibration and lift leave out: {strangers:,}.")
     return notes
 
 
 def _on_accuracy(seen: Observations) -> Iterator[str]:
     if seen.pairs is not None and (ties := np.count_nonzero(seen.pairs.clicked_score == seen.pairs.other_score)):
-        yield f"{ties:,} of {len(seen.pairs):,} pairs have equal scores, and each counts {seen.tie_credit:g}."
+        yield f"Pairs with equal scores, which count {seen.tie_credit:g} each: {ties:,} of {len(seen.pairs):,}."
     if seen.lists is None or seen.truth is None:
         return
     judged = np.diff(seen.truth.indptr) > 0
     served = np.count_nonzero(judged[seen.lists.served])
     if unserved := np.count_nonzero(judged) - served:
         hint = "" if served else " Check that both tables spell user ids alike."
-        yield f"{unserved:,} of the {judged.sum():,} users in the truth have no list, and score 0.{hint}"
+        yield f"Users in the truth who have no list, and score 0: {unserved:,} of {judged.sum():,}.{hint}"
     if unjudged := len(seen.lists.served) - served:
-        yield f"{unjudged:,} users with a list are not in the truth, so accuracy leaves them out."
+        yield f"Users with a list but no truth, whom accuracy leaves out: {unjudged:,}."
     if served and not len(seen.hits[0]):
         yield "No list holds any item of its user's truth. Check that both tables spell item ids alike."
     if seen.history is not None and (repeats := seen.truth.multiply(seen.history).nnz):
-        yield f"{repeats:,} rows of the truth are also in the history. They count as positives all the same."
+        yield f"Positives that are also in the history, and count all the same: {repeats:,}."
 
 
 def _on_new_items(seen: Observations, cold: np.ndarray | None) -> Iterator[str]:
@@ -71,9 +80,9 @@ def _on_new_items(seen: Observations, cold: np.ndarray | None) -> Iterator[str]:
     if cold is None:
         yield "No `cold` column marks the new items, so MDG counts every item as new."
     if unliked := new - np.count_nonzero(np.bincount(seen.cold_truth.indices)):
-        yield f"{unliked:,} of the {new:,} new items have no positive, and so no MDG."
+        yield f"New items with no positive, and so no MDG: {unliked:,} of {new:,}."
     longest = int((seen.cold_lists.items >= 0).sum(axis=1).max(initial=0))
     if longest < min(seen.mdg_k, new):
-        yield f"MDG reads {seen.mdg_k} ranks, but no list has more than {longest} new items. The rest count as unseen."
+        yield f"MDG reads {seen.mdg_k} ranks, but the lists' new items end at rank {longest}. The rest count as unseen."
     elif 2 * seen.mdg_k > new:
         yield f"MDG reads {seen.mdg_k} ranks of only {new:,} new items, so its cut-off does little. Lower `mdg_k`."

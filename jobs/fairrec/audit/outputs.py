@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,8 @@ class Observer:
 
     def observe(self, given: Mapping[str, Input], candidate: Observations | None = None) -> Observations:
         """A rival is observed with the `candidate` at hand, because it must be measured on the same data."""
-        known, parts = self.population, {}
+        known = self.population
+        parts: dict[str, Any] = {"k": self.k, "mdg_k": self.mdg_k, "tie_credit": self.tie_credit}
         if "recommendations" in given:
             parts |= self._lists(given["recommendations"])
         if "pairs" in given:
@@ -35,10 +37,9 @@ class Observer:
         if "predictions" in given:
             own = candidate.predictions if candidate else None
             parts["predictions"] = self._predictions(given["predictions"], own)
-        settings = {"k": self.k, "mdg_k": self.mdg_k, "tie_credit": self.tie_credit}
-        return Observations(known.users, known.items, truth=known.truth, history=known.history, **parts, **settings)
+        return Observations(known.users, known.items, truth=known.truth, history=known.history, **parts)
 
-    def _lists(self, given: Input) -> dict:
+    def _lists(self, given: Input) -> dict[str, Any]:
         known, table = self.population, given.table
         ranks_new_items = any("cold_lists" in metric_named(name).needs for name, _ in self.measures)
         width = list_length(self.measures, "lists", self.k)

@@ -1,5 +1,6 @@
 """Who and what an audit is about: every id in any of its tables, with the attributes that are known."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ def gather(shared: Mapping[str, Input], ids: Mapping[str, SharedIds], slicings: 
         listing = shared.get(f"{side}s")
         sides[side], unlisted = _entities(f"{side}_id", listing, ids[side])
         if listing and unlisted:
-            notes.append(f"{unlisted:,} {side}s are not in {listing.source}, so their attributes are unknown.")
+            notes.append(f"{side.capitalize()}s missing from {listing.source}, with unknown attributes: {unlisted:,}.")
     users, items = Users(sides["user"]), Catalogue(sides["item"])
     cold = None
     if (marks := items.column("cold")) is not None:
@@ -85,15 +86,22 @@ def _attribute(listing: Input, name: str) -> pa.Array:
     if name == "cold":
         return as_booleans(table, name, source)
     if name != "categories":
-        return as_text(table, name, source)
+        return _labels(as_text(table, name, source))
     if pa.types.is_nested(table[name].type):
         lists = table[name].cast(pa.list_(pa.string())).combine_chunks()
     else:
         lists = pc.split_pattern(as_text(table, name, source), "|")
-    labels = pc.utf8_trim_whitespace(lists.flatten())
-    kept = np.flatnonzero(pc.not_equal(labels, "").fill_null(False).to_numpy(zero_copy_only=False))
+    labels = _labels(lists.flatten())
+    kept = np.flatnonzero(labels.is_valid().to_numpy(zero_copy_only=False))
     bounds = np.searchsorted(pc.list_parent_indices(lists).to_numpy()[kept], np.arange(len(lists) + 1))
     return pa.ListArray.from_arrays(bounds.astype(np.int32), labels.take(kept))
+
+
+def _labels(values: pa.Array) -> pa.Array:
+    """Labels that look alike are one segment, whatever spaces and form of accents they were typed with."""
+    coded = values.dictionary_encode()
+    tidy = [" ".join(unicodedata.normalize("NFC", label).split()) or None for label in coded.dictionary.to_pylist()]
+    return pa.array(tidy, pa.string()).take(coded.indices)
 
 
 def _refuse_conflicts(listing: Input, name: str, values: pa.Array, last: np.ndarray) -> None:

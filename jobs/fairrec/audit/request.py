@@ -18,6 +18,7 @@ from fairrec_core.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 Rules = Gate | Mapping[str, Any] | str | PathLike[str] | None
+MAX_ALL_NEW = 50_000  # items. MDG's intervals take some kilobytes for each
 BY_TASTE = ("miscalibration", "popularity_lift", "popularity_gap")  # the report's figure needs these
 
 
@@ -34,7 +35,7 @@ def gate_of(given: Rules) -> Gate:
         from fairrec.config import load_gate
 
         return load_gate(given)
-    return Gate(mode="observe") if given is None else parse(Gate, given, "gate")
+    return parse(Gate, {"mode": "observe"} if given is None else given, "gate")
 
 
 def slicings_of(by: str | Iterable[str | Sequence[str]]) -> list[Slicing]:
@@ -52,6 +53,12 @@ def require_counts(**given: Sequence[int]) -> None:
         if not counts or not all(count == int(count) and 1 <= count <= MAX_CUT_OFF for count in counts):
             found = ", ".join(map(str, counts)) or "empty"
             raise InputError(f"`{name}` is {found}. Use whole numbers from 1 to {MAX_CUT_OFF}.")
+
+
+def without_new_items(measures: Sequence[Measure], items: int) -> list[Measure]:
+    """Where every item counts as new, cold_ndcg would only repeat ndcg, and MDG may be too large to be worth it."""
+    dropped = ("cold_ndcg", "mdg_") if items > MAX_ALL_NEW else ("cold_ndcg",)
+    return [measure for measure in measures if not measure.metric.startswith(dropped)]
 
 
 def measures_of(

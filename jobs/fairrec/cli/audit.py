@@ -1,10 +1,13 @@
 """The commands that need only files: `audit` and `verify`."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 
+from fairrec.cli.options import AsJson
 from fairrec_core.errors import InputError
 
 MODEL, DATA, RIVALS, READING = "The model's output", "The data", "Rivals, for max_drop", "Reading the files"
@@ -18,7 +21,6 @@ def _setting(help: str, *names: str) -> Any:
     return typer.Option(*names, metavar="NAME=VALUE", help=help, rich_help_panel=READING)
 
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON to stdout.")]
 Champion = Annotated[str | None, _file(RIVALS, "The same for the model in use.")]
 Baseline = Annotated[str | None, _file(RIVALS, "The same for a most-popular model.")]
 
@@ -61,35 +63,36 @@ def audit(
 
     if out and (taken := [file for file in FILES if (UPath(out) / file).exists()]):
         raise InputError(f"{out} already holds {taken[-1]}, and nothing is ever overwritten. Give --out a new folder.")
-    decision = run_audit(
-        recommendations=recommendations,
-        pairs=pairs,
-        predictions=predictions,
-        truth=truth,
-        history=history,
-        items=items,
-        users=users,
-        champion={
-            "pairs": champion_pairs,
-            "recommendations": champion_recommendations,
-            "predictions": champion_predictions,
-        },
-        baseline={
-            "pairs": baseline_pairs,
-            "recommendations": baseline_recommendations,
-            "predictions": baseline_predictions,
-        },
-        by=by or (),
-        k=k or 10,
-        gate=config,
-        metrics=metric or None,
-        mdg_k=mdg_k,
-        engagement_levels=engagement_levels,
-        observational=observational,
-        columns=_settings("--column", column),
-        read=_settings("--read", read),
-        name=name,
-    )
+    with _naming_flags():
+        decision = run_audit(
+            recommendations=recommendations,
+            pairs=pairs,
+            predictions=predictions,
+            truth=truth,
+            history=history,
+            items=items,
+            users=users,
+            champion={
+                "pairs": champion_pairs,
+                "recommendations": champion_recommendations,
+                "predictions": champion_predictions,
+            },
+            baseline={
+                "pairs": baseline_pairs,
+                "recommendations": baseline_recommendations,
+                "predictions": baseline_predictions,
+            },
+            by=by or (),
+            k=k or 10,
+            gate=config,
+            metrics=metric or None,
+            mdg_k=mdg_k,
+            engagement_levels=engagement_levels,
+            observational=observational,
+            columns=_settings("--column", column),
+            read=_settings("--read", read),
+            name=name,
+        )
     if out:
         try:
             decision.write(out)
@@ -110,6 +113,19 @@ def verify(folder: Annotated[str, typer.Argument(help="A decision's folder.")], 
     show(decision, as_json=as_json)
     print("Verified: every file is intact, and the sums give the stored verdict.", file=sys.stderr)
     raise typer.Exit(decision.verdict.exit_code)
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    """The readers' remedies name the settings of a config, which are flags here."""
+    try:
+        yield
+    except InputError as error:
+        flags = {
+            "`columns`": "Here, `columns` is --column NAME=YOUR_NAME.",
+            "set `": "Give a reader's setting as --read NAME=VALUE.",
+        }
+        raise InputError(" ".join([str(error), *(flags[text] for text in flags if text in str(error))])) from error
 
 
 def _settings(flag: str, entries: list[str] | None) -> dict[str, str]:

@@ -4,7 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -19,7 +19,7 @@ INK, MUTED, RULE = "#1c2430", "#5b6675", "#e2e6ec"
 OUTCOME_COLOURS = {"pass": "#1a7f4b", "fail": "#c0342b", "inconclusive": "#a86a00"}
 MODEL_COLOURS = {CANDIDATE: "#2457c5", CHAMPION: "#7b8594", BASELINE: "#c2a878"}
 PALETTE = ("#2457c5", "#e0791a", "#00958a", "#b0489c", "#56b4e9", "#8c6d31", "#5b6675", "#b5b500")
-STYLE = {
+STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "fairrec",  # the same decision gives the same bytes
     "text.parse_math": False,  # a segment may be named "$5 to $10"
@@ -76,8 +76,8 @@ def numbers(values: Sequence[float | None]) -> np.ndarray:
     return np.array(values, float)
 
 
-def label_point(axes: Axes, text: object, x: float, y: float, lift: int = 6) -> None:
-    axes.annotate(short(text), (x, y), xytext=(0, lift), textcoords="offset points", ha="center", fontsize=8)
+def label_point(axes: Axes, text: object, x: float, y: float, offset: tuple[int, int] = (0, 6)) -> None:
+    axes.annotate(short(text), (x, y), xytext=offset, textcoords="offset points", ha="center", fontsize=8)
 
 
 def shade_allowed(axes: Axes, low: float | None, high: float | None, *, vertical: bool) -> None:

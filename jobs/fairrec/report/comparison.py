@@ -39,7 +39,7 @@ def write_comparison(folder: UPath, decisions: Mapping[str, "Decision"]) -> UPat
     metrics = {metric: [own.overall(metric) for own in shown] for metric in names}
     results = list(zip(*(decision.verdict.results for decision in decisions.values()), strict=True))
     rules = list(zip(first.gate.rules, results, strict=True))
-    legend = list(zip([f"{n} {name}" for n, name in enumerate(decisions, 1)], cycle(PALETTE), strict=False))
+    legend = list(zip([f"{n}. {name}" for n, name in enumerate(decisions, 1)], cycle(PALETTE), strict=False))
 
     planes: list[tuple[str, Axis, Axis, Rule | None]] = []
     accurate = [m for start in ACCURACY for m in metrics if m.startswith(start) and metric_named(m).is_accuracy]
@@ -50,7 +50,7 @@ def write_comparison(folder: UPath, decisions: Mapping[str, "Decision"]) -> UPat
                 planes.append((subject(rule), Axis(quantity(rule), [r.decisive for r in own]), accuracy, rule))
         ruled = {rule.metric for rule in first.gate.rules if not rule.by}
         unruled = [m for m in ("miscalibration", "mdg_min10", "gini") if m in metrics and m not in ruled]
-        planes += [(metric, Axis(metric, metrics[metric]), accuracy, None) for metric in unruled]
+        planes += [(m, Axis(f"{m} ({metric_named(m).better} is better)", metrics[m]), accuracy, None) for m in unruled]
     if {"popularity_lift", "miscalibration"} <= set(metrics):
         lift, distance = (Axis(metric, metrics[metric]) for metric in ("popularity_lift", "miscalibration"))
         planes.append(("Lift against miscalibration", lift, distance, None))
@@ -74,7 +74,7 @@ def _draw(xs: Figures, ys: Figures, rule: Rule | None, axes: Axes) -> None:
             axes.plot(numbers([across.low, across.high]), [up.value] * 2, color=colour, alpha=0.4, linewidth=2)
             axes.plot([across.value] * 2, numbers([up.low, up.high]), color=colour, alpha=0.4, linewidth=2)
             axes.plot(across.value, up.value, "o", color=colour, markersize=7)
-            label_point(axes, place, across.value, up.value)
+            label_point(axes, place, across.value, up.value, offset=(8, 4))
     axes.margins(0.12)
     if rule:
         shade_allowed(axes, *allowed_range(rule), vertical=False)

@@ -84,7 +84,7 @@ def mdg_chart(evidence: Evidence) -> Chart | None:
 
 def calibration_charts(shown: Shown) -> list[Chart]:
     """Popularity lift against miscalibration, with a point for each user segment."""
-    charts = []
+    charts: list[Chart] = []
     for attribute in shown.attributes:
         rows = {
             model: [
@@ -105,9 +105,11 @@ def calibration_charts(shown: Shown) -> list[Chart]:
     return charts
 
 
-def _lift_points(rows: Sequence[MetricRow]) -> dict[str | None, tuple[float | None, float | None]]:
-    lifts = {row.segment: row.value for row in rows if row.metric == "popularity_lift"}
-    distances = {row.segment: row.value for row in rows if row.metric == "miscalibration"}
+def _lift_points(rows: Sequence[MetricRow]) -> dict[str | None, tuple[float, float]]:
+    lifts, distances = (
+        {row.segment: row.value for row in rows if row.metric == metric and row.value is not None}
+        for metric in ("popularity_lift", "miscalibration")
+    )
     return {segment: (lift, distances[segment]) for segment, lift in lifts.items() if segment in distances}
 
 

@@ -87,6 +87,6 @@ def _draw_trials(rule: Rule, trials: Sequence[Trial], axes: Axes) -> None:
     axes.scatter(x, y, color=[MODEL_COLOURS[CANDIDATE if t.meets_rules else CHAMPION] for t in trials], zorder=3)
     for index in np.flatnonzero([trial.chosen for trial in trials]):
         axes.scatter(x[index], y[index], s=130, facecolors="none", edgecolors=INK, zorder=4)
-        label_point(axes, "chosen", x[index], y[index], lift=10)
+        label_point(axes, "chosen", x[index], y[index], offset=(0, 10))
     axes.margins(0.14)
     shade_allowed(axes, low, high, vertical=False)

@@ -84,11 +84,12 @@ def _values(text: RuleText, shown: Shown) -> list[Strips]:
     legend = []
     for model in (CANDIDATE, text.result.against or CHAMPION):
         rows = shown.valued(text.rule.metric, text.result.attribute, model)
+        rows = [row for row in rows if row.segment not in text.result.not_covered]
         for row in rows:
             if row.value is not None and (model == CANDIDATE or row.segment in marks):
                 marks.setdefault(row.segment, []).append(Mark(row.value, row.low, row.high, MODEL_COLOURS[model]))
         legend += [(model, MODEL_COLOURS[model])] if rows else []
     by_value = sorted(marks, key=lambda segment: marks[segment][0].value)
-    ends = {*by_value[: MAX_SEGMENTS // 2], *by_value[-MAX_SEGMENTS // 2 :]}
-    kept = [(segment or "All users", own) for segment, own in marks.items() if segment in ends]
+    ends = by_value[: MAX_SEGMENTS // 2] + by_value[-MAX_SEGMENTS // 2 :]
+    kept = [(segment or "All users", marks[segment]) for segment in (ends if len(marks) > MAX_SEGMENTS else marks)]
     return [Strips("The values behind it", kept, more=len(marks) - len(kept), legend=legend)] if kept else []

@@ -80,7 +80,7 @@ def _question(rule: Rule, result: RuleResult) -> str:
     sides = (("item", rule.slicing.item), ("user", rule.slicing.user))
     groups = " and ".join(f"{side}s by {' and '.join(names)}".replace("_", " ") for side, names in sides if names)
     if rule.max_gap is not None or rule.min_ratio is not None:
-        return f"Is {topic} even across {groups}?"
+        return f"Is {topic} similar across {groups}?"
     everywhere = f" in every group of {groups}" if groups else ""
     if rule.max_drop is not None:
         verb = "improve on" if rule.max_drop < 0 else "keep up with"
