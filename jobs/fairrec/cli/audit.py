@@ -42,9 +42,16 @@ def audit(
     baseline_pairs: Baseline = None,
     baseline_predictions: Baseline = None,
     config: Annotated[str | None, typer.Option("--config", "-c", metavar="FILE", help="A file with `gate:`.")] = None,
-    by: Annotated[list[str] | None, typer.Option(help="Such as item.gender. It repeats; a comma crosses two.")] = None,
-    k: Annotated[list[int] | None, typer.Option("--k", help="A cut-off. It repeats.", show_default="10")] = None,
-    metric: Annotated[list[str] | None, typer.Option(help="Compute only this and the rules'. It repeats.")] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ATTRIBUTE", help="Such as item.gender. It repeats; a comma crosses two."),
+    ] = None,
+    k: Annotated[
+        list[int] | None, typer.Option("--k", metavar="K", help="A cut-off, by default 10. It repeats.")
+    ] = None,
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Compute only this, and what the rules need. It repeats.")
+    ] = None,
     mdg_k: Annotated[int, typer.Option(help="The last rank that counts for MDG.")] = 100,
     engagement_levels: Annotated[int, typer.Option(help="How many quantiles the pairs' engagement is cut into.")] = 4,
     observational: Annotated[bool, typer.Option("--observational", help="The pairs were not randomized.")] = False,
