@@ -44,7 +44,7 @@ RECIPE = Recipe.model_validate(
         },
         "remedies": [
             {"kind": "pairwise", "by": "item.creator_size"},
-            {"kind": "floor", "k": 2 * MDG_K},  # the tuning day's items and the gate day's compete for the places
+            {"kind": "floor", "k": MDG_K},
             {"kind": "calibration"},
         ],
     }
