@@ -22,7 +22,7 @@ from fairrec_core.tuning.standing import Measured, Setting
 from fairrec_core.tuning.walk import Dial, OutOfTrials, Walk
 from fairrec_core.tuning.workshop import Workshop
 
-TRIALS_A_GOAL = 4  # kept back for each remedy without a rule: enough to bisect a ladder
+TRIALS_A_GOAL = 5  # kept back for each remedy without a rule: enough to bisect a ladder
 
 
 class Tuning(Settings):
@@ -102,11 +102,8 @@ def search(
             chosen = walk.fairest(chosen, dial, last[dial.index], goal.accuracy, remedies[dial.index].max_loss)
 
     trials = (_trial(n, one, walk.objective, one is chosen) for n, one in enumerate(walk.tried.values(), 1))
-    model = workshop.model(chosen.setting)
     notes = _notes(recipe, walk, chosen, dials, goals) if dials else []
-    if "epsilon" in model.facts and len(workshop.trained) > 1:
-        notes.append(f"The search trained {len(workshop.trained)} models, and epsilon covers only the chosen one.")
-    return Search(model, tuple(trials), tuple(notes))
+    return Search(workshop.model(chosen.setting), tuple(trials), tuple(notes))
 
 
 def _last_strength(recipe: Recipe, index: int, previous: Sequence[float] | None) -> float:

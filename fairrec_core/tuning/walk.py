@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fairrec_core.tuning.standing import TOLERANCE, Measured, Setting, best_of
@@ -28,9 +29,8 @@ class Dial:
     def beside(self, setting: Setting) -> tuple[float | None, float | None]:
         """The next milder and the next stronger rung."""
         now = setting[self.index]
-        return max((r for r in self.rungs if r < now), default=None), min(
-            (r for r in self.rungs if r > now), default=None
-        )
+        below, above = [r for r in self.rungs if r < now], [r for r in self.rungs if r > now]
+        return max(below, default=None), min(above, default=None)
 
 
 @dataclass
@@ -116,20 +116,25 @@ class Walk:
             kept = all(one.shortfall(rules) <= start.shortfall(rules) + TOLERANCE for rules in self.priorities)
             return kept and one.merits[accuracy] >= least
 
+        def unfairness(one: Measured) -> float:
+            return one.unfairness[dial.index] if affordable(one) else math.inf
+
         best, rungs = start, dial.rungs[1:]
         guesses = [first, *dial.beside(dial.turned(start.setting, first))] if first else []
-        while rungs:
-            rung = next((guess for guess in guesses if guess in rungs), rungs[(len(rungs) - 1) // 2])
-            try:
+        with suppress(OutOfTrials):
+            while rungs:
+                rung = next((guess for guess in guesses if guess in rungs), rungs[(len(rungs) - 1) // 2])
                 now = self.visit(dial.turned(start.setting, rung))
-            except OutOfTrials:
-                break
-            # Equal unfairness is a plateau, such as a tail still at 0, and a stronger rung may leave it.
-            if affordable(now) and now.unfairness[dial.index] < best.unfairness[dial.index]:
+                # Equal unfairness is a plateau, such as a tail still at 0, and a stronger rung may leave it.
+                upwards = unfairness(now) <= unfairness(best)
+                best = min(best, now, key=unfairness)
+                rungs = [other for other in rungs if other != rung and (other > rung) == upwards]
+            # A rung can improve on the start and still be past the fairest one.
+            while milder := dial.beside(best.setting)[0]:
+                now = self.visit(dial.turned(start.setting, milder))
+                if not unfairness(now) < unfairness(best):
+                    break
                 best = now
-            go_on = affordable(now) and now.unfairness[dial.index] <= best.unfairness[dial.index]
-            upwards = go_on or rung < best.setting[dial.index]
-            rungs = [other for other in rungs if other != rung and (other > rung) == upwards]
         return best
 
 

@@ -199,6 +199,11 @@ def test_without_a_rule_it_takes_the_fairest_strength_within_the_loss(tune):
     assert "at most 20% of ndcg@10" in generous.notes[0]
 
 
+@pytest.mark.parametrize("previous", [None, [0.2], [0.4], [0.8], [6.4]])
+def test_without_a_rule_it_comes_back_from_a_strength_past_the_fairest(tune, previous):
+    assert tune([Lift()], model=Biased(bias=0.45), previous=previous).chosen.strengths == (0.4,)
+
+
 def test_a_drop_is_measured_against_the_baseline_while_there_is_no_champion(tune):
     rule = {"metric": "pairwise_accuracy", "against": "champion", "max_drop": 0}
     (drop,) = tune([], rule, model=Biased(bias=0)).chosen.rules.values()
