@@ -1,7 +1,7 @@
 """The `sources:` and `quality:` sections: where the logs are, and what a batch of them must satisfy."""
 
 import re
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from typing import Any, ClassVar, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -146,6 +146,9 @@ class Sources(Settings):
     items: ItemSource | None = None
     users: UserSource | None = None
     late_days: int = Field(3, ge=0, le=366)  # how far back {day} paths are searched for late files
+
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
 
     @field_validator("impressions", mode="before")
     @classmethod

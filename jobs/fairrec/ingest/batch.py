@@ -105,7 +105,7 @@ def _configure(spark: SparkSession, timezone: str, cleanup: ExitStack) -> None:
         "spark.sql.codegen.hugeMethodLimit": "8000",  # the JVM never compiles a longer method, as parsing would make
     }
     for key, value in properties.items():
-        cleanup.callback(spark.conf.set, key, spark.conf.get(key))
+        cleanup.callback(spark.conf.set, key, str(spark.conf.get(key)))
         spark.conf.set(key, value)
 
 

@@ -1,7 +1,7 @@
 """The writes of a batch. Each replaces what it is about, so that doing it again after a kill doubles nothing."""
 
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import date
 from functools import reduce
 
@@ -34,7 +34,7 @@ _ITEM_ORDER = ("categories", "text", "numbers", "embedding", "first_day")
 
 def known_files(warehouse: Warehouse) -> list[File]:
     """In the order of their last change."""
-    files = [File(**row | {"columns": tuple(row["columns"])}) for row in warehouse.rows("files")]
+    files = [replace(File(**row), columns=tuple(row["columns"])) for row in warehouse.rows("files")]
     return sorted(files, key=lambda file: (file.mtime, file.path))
 
 

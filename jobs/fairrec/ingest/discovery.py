@@ -82,8 +82,9 @@ def discover(sources: Sources, known: list[File], day: date | None) -> list[Feed
 def _new_logs(kind: str, source: Source, sources: Sources, known: list[File], day: date | None) -> list[File]:
     own = [file for file in known if file.source == source.path]
     last = max((file.day for file in own if file.day), default=None)
-    start = last and min(last, day or last) - timedelta(sources.late_days)
-    end = day and day + timedelta(kind == "clicks")  # a day's last clicks are logged after midnight
+    end = day or sources.today() - timedelta(1)
+    start = last and min(last, end) - timedelta(sources.late_days)
+    end += timedelta(kind == "clicks")  # a day's last clicks are logged after midnight
     found = _list(kind, source, sources.timezone, start, end)
 
     due = day if "{day}" in source.path else None
@@ -167,4 +168,5 @@ def _delta_files(root: File) -> list[File]:
 
 def _mtime(info: dict) -> float:
     changed = info.get("mtime") or info.get("LastModified") or info.get("last_modified") or 0
-    return changed.timestamp() if isinstance(changed, datetime) else float(changed)
+    # An object store gives milliseconds in a listing, but only seconds for a single file.
+    return changed.replace(microsecond=0).timestamp() if isinstance(changed, datetime) else float(changed)

@@ -1,8 +1,7 @@
 """Whether a batch may be committed."""
 
 from collections import Counter
-from datetime import date, datetime
-from zoneinfo import ZoneInfo
+from datetime import date
 
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
@@ -39,8 +38,7 @@ def judge_volume(
         if count.day:
             new_on[count.day] += count.rows
     day = day or max(sorted(new_on), key=new_on.__getitem__, default=None)
-    unfinished = day == datetime.now(ZoneInfo(config.sources.timezone)).date()
-    if config.quality.volume is None or day is None or day not in new_on or unfinished:
+    if config.quality.volume is None or day is None or day not in new_on or day == config.sources.today():
         return []
     events_on = _stored_volume(warehouse) | dict(rebuilt.events.groupBy("day").count().collect())
     return validate(rebuilt.events.where(F.col("day") == day), volume_checks(day, events_on, config.quality.volume))

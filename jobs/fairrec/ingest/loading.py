@@ -52,7 +52,10 @@ def load(spark: SparkSession, feed: Feed, staging: UPath) -> list[Part]:
     parts = []
     for (origin, layout), files in alike.items():
         frame, names = _read(spark, origin, layout, files, staging)
-        places = find_columns(UPath(files[0].table or files[0].path), names, required, optional)
+        if origin == "text":  # staging has found the columns already
+            places = {name: place for place, name in enumerate(names)}
+        else:
+            places = find_columns(UPath(files[0].table or files[0].path), names, required, optional)
         columns = {theirs: _cell(theirs, frame.schema[place], layout, place) for theirs, place in places.items()}
         cells = {ours: [columns[name] for name in theirs] for ours, theirs in wanted.items() if theirs[0] in columns}
         read = [replace(file, columns=tuple(cells)) for file in files]

@@ -8,6 +8,7 @@ from itertools import islice
 from lzma import LZMAError
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from zipfile import BadZipFile
 
 import duckdb
@@ -83,22 +84,22 @@ def _lines_above(plain: Path, required: Sequence[str]) -> int | None:
 
 def _csv(db: duckdb.DuckDBPyConnection, plain: Path, path: UPath, options: ReadOptions) -> list[str]:
     names = _given_header(options)
-    given = {"delimiter": options.delimiter, "quotechar": options.quote, "skiprows": options.skip}
-    dialect = {key: value for key, value in given.items() if value is not None}
+    dialect: dict[str, Any] = {"delimiter": options.delimiter, "quotechar": options.quote, "skiprows": options.skip}
     rows = db.read_csv(str(plain), header=False, all_varchar=True, comment="", store_rejects=True, **dialect)
     if names and len(names) != len(rows.columns):
         raise InputError(f"{path} has {len(rows.columns)} columns, but `header` names {len(names)}. {_DIALECT}")
     if not names:  # read as a row, because DuckDB would rename a repeated name out of sight
         names = [name or "" for first in rows.limit(1).fetchall() for name in first]
-        rows = rows.query("with_header", "FROM with_header OFFSET 1")
+        rows.create_view("with_header")
+        rows = db.sql("FROM with_header OFFSET 1")
     _number_columns(db, rows)
     return names
 
 
 def _jsonl(db: duckdb.DuckDBPyConnection, plain: Path, path: UPath, options: ReadOptions) -> list[str]:
     # Read as whole lines, because DuckDB's JSON reader can skip a broken line but cannot hand it over.
-    whole_lines = {"delimiter": "\x1f", "quotechar": "", "escapechar": "", "auto_detect": False, "header": False}
-    lines = db.read_csv(str(plain), columns={"line": "VARCHAR"}, skiprows=options.skip or 0, **whole_lines)
+    whole_lines: dict[str, Any] = {"delimiter": "\x1f", "quotechar": "", "escapechar": "", "auto_detect": False}
+    lines = db.read_csv(str(plain), columns={"line": "VARCHAR"}, header=False, skiprows=options.skip, **whole_lines)
     rows = lines.filter("trim(line) <> ''").select("line, CASE WHEN ltrim(line) ^@ '{' THEN try(line::JSON) END AS row")
     names = sorted(name for (name,) in rows.select("unnest(json_keys(row))").distinct().fetchall())
     pointers = duckdb.ConstantExpression(["/" + name.replace("~", "~0").replace("/", "~1") for name in names] or ["/"])

@@ -13,7 +13,7 @@ from fairrec.config.sources import EVENT_COLUMNS
 from fairrec.ingest import commit
 from fairrec.ingest.batch import ID_OF, Batch, read_batch
 from fairrec.ingest.checks import Result, check_source, list_reasons
-from fairrec.ingest.discovery import LOGS, File, discover
+from fairrec.ingest.discovery import LOGS, Feed, File, discover
 from fairrec.ingest.judging import judge_events, judge_volume
 from fairrec.ingest.rebuild import Rebuilt, rebuild
 from fairrec.warehouse import Warehouse
@@ -22,13 +22,19 @@ from fairrec_core.errors import InputError
 _SHOWN_FAILURES = 5
 
 
-def ingest(config: Config, warehouse: Warehouse, spark: SparkSession, day: date | None) -> list[str]:
-    """Returns sentences for the user. Paths with {day} are read up to `day`, or to their end without one."""
+def ingest(config: Config, warehouse: Warehouse, spark: Callable[[], SparkSession], day: date | None) -> list[str]:
+    """Returns sentences for the user. Paths with {day} are read up to `day`, or up to yesterday.
+
+    `spark` is called only if there is something to read.
+    """
     known = commit.known_files(warehouse)
     feeds = discover(config.sources, known, day)
-    if not feeds:
-        return ["No new files."]
+    return _ingest_feeds(config, warehouse, spark(), feeds, known, day) if feeds else ["No new files."]
 
+
+def _ingest_feeds(
+    config: Config, warehouse: Warehouse, spark: SparkSession, feeds: list[Feed], known: list[File], day: date | None
+) -> list[str]:
     with ExitStack() as cleanup:
         batch = read_batch(spark, warehouse, config.sources, feeds, known, cleanup)
         results = [each for parts in batch.sources for each in check_source(parts, batch.counts, known, config.quality)]
