@@ -95,7 +95,9 @@ class Trainer:
         return self._tensor(content)
 
     def _tensor(self, values: np.ndarray | sparse.csr_array) -> Tensor:
-        return torch.as_tensor(values.toarray() if sparse.issparse(values) else values, device=self.context.device)
+        return torch.as_tensor(
+            values if isinstance(values, np.ndarray) else values.toarray(), device=self.context.device
+        )
 
 
 def _standardized(rows: np.ndarray, trained: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The layers of a trained item encoder, in NumPy, so that serving needs no torch."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,7 +11,11 @@ from scipy import sparse
 from fairrec_core.cold_start.features import unit_rows
 from fairrec_core.scoring.parts import Part
 
-ACTIVATIONS = {"none": lambda x: x, "tanh": np.tanh, "relu": lambda x: np.maximum(x, 0)}
+ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "none": lambda x: x,
+    "tanh": np.tanh,
+    "relu": lambda x: np.maximum(x, 0),
+}
 
 
 class Layer(Part, ABC):
