@@ -1,5 +1,6 @@
 """Whether popularity lift and miscalibration rise together, as Abdollahpouri et al. (2019) claim."""
 
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,4 +30,4 @@ def lift_miscalibration_correlation(rows: Sequence[MetricRow], model: str, attri
     ]
     if len(points) < MIN_SEGMENTS or not np.ptp(points, axis=0).all():
         return None
-    return float(np.corrcoef(points, rowvar=False)[0, 1])
+    return statistics.correlation(*zip(*points, strict=True))

@@ -69,7 +69,7 @@ class SparseProduct(torch.autograd.Function):
         return torch.as_tensor(left @ right.numpy(force=True), device=right.device)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
         return None, torch.as_tensor(ctx.left.T @ gradient.numpy(force=True), device=gradient.device)
 
 

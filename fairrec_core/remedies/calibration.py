@@ -54,7 +54,10 @@ class CalibratedReranker(Reranker):
         for start in range(0, len(best.items), step):
             block = slice(start, start + step)
             items, scores = best.items[block, : self.candidates], best.scores[block, : self.candidates]
-            mixes = [Mix(category_mix(history[block], shares), shares, items, *rest) for shares, *rest in terms]
+            mixes = [
+                Mix(category_mix(history[block], shares), shares, items, objective, weight)
+                for shares, objective, weight in terms
+            ]
             order = greedy_order(_scaled(scores, items >= 0), mixes, length)
             ranked.items[block, :length] = np.where(order < 0, -1, np.take_along_axis(items, order, axis=1))
             ranked.scores[block, :length] = np.where(order < 0, -np.inf, np.take_along_axis(scores, order, axis=1))
