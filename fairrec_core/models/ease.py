@@ -12,7 +12,7 @@ from fairrec_core.scoring.sparse import SparseScorer
 from fairrec_core.training import Context, TrainingData
 
 ROWS_AT_ONCE = 1024
-BYTES_PER_CELL = 20  # at the peak: the matrix and its inverse in doubles, and the weights in singles
+BYTES_PER_CELL = 12  # at the peak: the inverse in doubles, and the weights in singles
 
 
 def ease_weights(clicks: sparse.csr_array, l2: float) -> np.ndarray:
@@ -22,10 +22,11 @@ def ease_weights(clicks: sparse.csr_array, l2: float) -> np.ndarray:
     for start in range(0, size, ROWS_AT_ONCE):
         gram[start : start + ROWS_AT_ONCE] = (by_item[start : start + ROWS_AT_ONCE] @ clicks).toarray()
     gram[np.diag_indices(size)] += l2
-    inverse = linalg.inv(gram, overwrite_a=True, check_finite=False)
+    # It is symmetric, and the transpose has the layout that LAPACK can work on in place.
+    inverse = linalg.inv(gram.T, overwrite_a=True, check_finite=False)
     inverse /= -inverse.diagonal()
     np.fill_diagonal(inverse, 0)
-    return inverse.astype(np.float32)
+    return inverse.astype(np.float32, order="C")
 
 
 class Ease(ModelSettings):
