@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from fairrec.config.schema import Config
 from fairrec_core.errors import InputError
 from fairrec_core.gate import Gate
+from fairrec_core.tuning.recipe import Recipe
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -43,6 +44,11 @@ def load_gate(path: str | PathLike[str]) -> Gate:
     if "gate" not in content:
         raise InputError(f"{path} has no `gate:` section. Put the rules under `gate:` and `rules:`.")
     return _validate(Gate, content["gate"], Path(path), "gate")
+
+
+def load_recipes(path: str | PathLike[str]) -> dict[str, Recipe]:
+    """A file that gives each of some names a `model` and `remedies`."""
+    return {str(name): _validate(Recipe, given, Path(path), str(name)) for name, given in _read(Path(path)).items()}
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """A whole config."""
 
 import json
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from fairrec.config.airflow import Airflow
 from fairrec.config.night import Evaluation, Pairing, Split, Training
@@ -13,7 +13,7 @@ from fairrec.config.sources import Quality, Sources
 from fairrec.config.spark import Spark
 from fairrec_core.data import Slicing
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
-from fairrec_core.errors import suggest
+from fairrec_core.errors import InputError, suggest
 from fairrec_core.evidence import Measure, standard_measures
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import metric_named
@@ -54,6 +54,16 @@ class Config(Recipe):
                         + suggest(name, self.attributes)
                     )
         return self
+
+    def with_changes(self, **sections: Any) -> Self:
+        try:
+            return self.model_validate(self.model_dump() | sections)
+        except ValidationError as error:
+            raise InputError(f"{self.path}: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+
+    @property
+    def remedy_labels(self) -> list[str]:
+        return [f"{one.kind} by {one.slicing.name}" if one.slicing.name else one.kind for one in self.remedies]
 
     @property
     def path(self) -> str | None:

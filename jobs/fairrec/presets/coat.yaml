@@ -26,7 +26,7 @@ sources:
     columns: {user_id: row}
     attributes: [gender]
 pairs: {engagement_levels: 1}
-model: {kind: ranker, factors: 8, features: [item.gender, item.categories, user.gender]}
+model: {kind: ranker, features: [item.gender, item.categories, user.gender]}
 remedies:
   - {kind: pairwise, by: item.gender, strength: auto}
 gate:

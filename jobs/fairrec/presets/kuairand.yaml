@@ -16,10 +16,10 @@ sources:
   users:
     path: "$data/user_features_*.csv*"
     attributes: [user_active_degree]
-model: {kind: heater}
+model: {kind: dropoutnet}              # a fifth of the videos stand in for new ones: all came out within three days
 remedies:
-  - {kind: floor, strength: auto}
+  - {kind: floor, strength: 0.7}
 gate:
-  rules:
-    - {metric: mdg_all, min: 0.01}
-    - {metric: ndcg@10, against: champion, max_drop: 0.01}
+  rules:                               # most new videos get one to three clicks, too few for a rule on the tail
+    - {metric: mdg_all, min: 0.04}     # ranking at random gives about 0.033
+    - {metric: ndcg@10, against: champion, max_drop: 0.005}

@@ -1,8 +1,9 @@
 # MovieLens 100K (GroupLens; see its README for the terms). Few users rate on any one day, so it is split by hash.
 name: movielens-100k
 sources:
-  impressions:                         # nothing says what was clicked, so every rating counts as a click
+  impressions:
     path: "$data/u.data"
+    clicked_from_rating: 4
     header: [user_id, item_id, rating, time]
   items:
     path: "$data/u.item"
@@ -22,10 +23,11 @@ sources:
 quality:
   volume: null                         # a day holds anything from one rating to thousands
 split: {by: hash}
-model: {kind: heater}
+model: {kind: deepmusic}               # a fifth of the films stand in for new ones
 remedies:
-  - {kind: floor, strength: auto}
+  - {kind: floor, strength: 0.7}
 gate:
   rules:
-    - {metric: mdg_all, min: 0.01}
+    - {metric: mdg_all, min: 0.15}     # ranking at random gives about 0.12
+    - {metric: mdg_min20, min: 0.03, evidence: point, severity: warn}   # too few ratings a film for an interval
     - {metric: ndcg@10, against: champion, max_drop: 0.01}

@@ -8,7 +8,8 @@ from fairrec.warehouse import Warehouse
 
 
 def read(spark: SparkSession, warehouse: Warehouse, table: str, version: int | None = None) -> DataFrame:
-    return spark.read.format("delta").load(warehouse.uri(table), versionAsOf=version)
+    pinned = {} if version is None else {"versionAsOf": version}
+    return spark.read.format("delta").options(**pinned).load(warehouse.uri(table))
 
 
 def write(

@@ -8,7 +8,6 @@ from pydantic import TypeAdapter
 from fairrec.decisions import MANIFEST, Decision
 from fairrec.steps.graph import STEPS
 from fairrec.steps.night import Night, StepResult
-from fairrec.steps.train import remedy_labels
 from fairrec.warehouse.models import StoredModel
 from fairrec.warehouse.runs import INPUTS, Run
 from fairrec.warehouse.store import RUN_KEY
@@ -62,7 +61,7 @@ def _decide(night: Night) -> Decision:
         disclosures=StoredModel(night.warehouse, night.models[CANDIDATE]).manifest.disclosures,
         lineage=_lineage(night),
         quality=_quality(night),
-        remedies=remedy_labels(config),
+        remedies=config.remedy_labels,
         trials=TypeAdapter(list[Trial]).validate_python(trained["trials"]),
         trend=_trend(night, earlier),
     )

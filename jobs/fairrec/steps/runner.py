@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from datetime import date
+from functools import partial
 from pkgutil import resolve_name
 
 from upath import UPath
@@ -86,21 +87,26 @@ def _recorded(path: UPath, attempt: Callable[[], StepResult]) -> StepResult:
 def run_night(config: Config, day: date | None = None, watcher: Watcher | None = None) -> Decision:
     """Run a whole night in this process. `day` is the last day of events used, by default the last finished one."""
     watcher = watcher or Watcher()
-
-    def watched(step: Step, attempt: Callable[[], StepResult]) -> StepResult:
-        watcher.started(step)
-        start = time.monotonic()
-        result = attempt()
-        watcher.finished(step, result, time.monotonic() - start)
-        return result
-
-    watched(step_named("ingest"), lambda: run_ingest(config, day))
-    night = open_night(config, day, watcher.progress)
-    results = {step.name: watched(step, lambda: run_step(night, step.name)) for step in STEPS[2:-2]}  # noqa: B023
-    watched(step_named("report"), lambda: run_step(night, "report"))
-    if results["gate"].status == "done":
-        watched(step_named("promote"), lambda: run_step(night, "promote"))
+    night = run_until("gate", config, day, watcher)
+    _watch(watcher, "report", partial(run_step, night, "report"))
+    if _is_done(night, "gate"):
+        _watch(watcher, "promote", partial(run_step, night, "promote"))
     return Decision.read(night.decision_folder)
+
+
+def run_until(last: str, config: Config, day: date | None, watcher: Watcher) -> Night:
+    _watch(watcher, "ingest", partial(run_ingest, config, day))
+    night, names = open_night(config, day, watcher.progress), [step.name for step in STEPS]
+    for name in names[names.index("plan") + 1 : names.index(last) + 1]:
+        _watch(watcher, name, partial(run_step, night, name))
+    return night
+
+
+def _watch(watcher: Watcher, name: str, attempt: Callable[[], StepResult]) -> None:
+    step, start = step_named(name), time.monotonic()
+    watcher.started(step)
+    result = attempt()
+    watcher.finished(step, result, time.monotonic() - start)
 
 
 def open_night(config: Config, day: date | None, progress: Progress = lambda message: None) -> Night:

@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 import pyarrow as pa
 
-from fairrec.config import Config
 from fairrec.steps.night import Night, StepResult
 from fairrec.warehouse.checkpoints import FolderCheckpoints
 from fairrec.warehouse.files import remove
@@ -95,17 +94,13 @@ def resolve_device(device: str) -> str:
     return "cpu"
 
 
-def remedy_labels(config: Config) -> list[str]:
-    return [f"{one.kind} by {one.slicing.name}" if one.slicing.name else one.kind for one in config.remedies]
-
-
 def _last_choice(night: Night) -> Sequence[float] | None:
     """The strengths of the last earlier night with these remedies."""
     chosen = night.warehouse.rows("trials", name=night.run.name, chosen=True)
-    earlier = [row for row in chosen if row["day"] < night.run.day and row["remedies"] == remedy_labels(night.config)]
+    earlier = [row for row in chosen if row["day"] < night.run.day and row["remedies"] == night.config.remedy_labels]
     return max(earlier, key=lambda row: (row["day"], row["run_id"]))["strengths"] if earlier else None
 
 
 def _trial_rows(run: Run, trials: Sequence[Trial]) -> list[dict[str, object]]:
-    shared = run.key | {"remedies": remedy_labels(run.config)}
+    shared = run.key | {"remedies": run.config.remedy_labels}
     return [shared | asdict(trial) | {"trial": trial.number, "rules": list(trial.rules.items())} for trial in trials]

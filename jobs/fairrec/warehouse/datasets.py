@@ -46,13 +46,22 @@ class Dataset:
     def training(self) -> TrainingData:
         paths = sorted((self.folder / "train").glob("*.parquet"), key=lambda path: path.name)
         load = cache(_shard) if len(paths) <= SHARDS_KEPT_IN_MEMORY else _shard
-        return TrainingData(self.users, self.items, [partial(load, path) for path in paths], self._pairs("fit"))
+        pairs = self._pairs(read_parquet(self.folder / "fit_pairs.parquet"))
+        return TrainingData(self.users, self.items, [partial(load, path) for path in paths], pairs)
 
     def tuning(self) -> HeldOut:
-        cold = self.items.has_role(Role.COLD_TUNE)
-        if not cold.any():
-            return HeldOut(self._events(Part.TUNE), self._pairs("tune"))
-        return HeldOut(self._events(Part.TUNE), self._pairs("tune"), self._events(Part.COLD_TUNE), cold)
+        pairs = read_parquet(self.folder / "tune_pairs.parquet")
+        return self._held_out(self._events(Part.TUNE), pairs, Part.COLD_TUNE, Role.COLD_TUNE)
+
+    def judged(self, pairs: pa.Table | None) -> HeldOut:
+        """The gate's data, in memory. A night measures it in Spark instead."""
+        rated = self._events(Part.RATINGS)
+        events = Events.concat([self._events(Part.TRUTH), rated[~rated.clicked]])
+        return self._held_out(events, pairs, Part.COLD_TRUTH, Role.COLD_TEST)
+
+    def _held_out(self, events: Events, pairs: pa.Table | None, cold_part: Part, role: Role) -> HeldOut:
+        cold, coded = self.items.has_role(role), Pairs.none() if pairs is None else self._pairs(pairs)
+        return HeldOut(events, coded, self._events(cold_part), cold) if cold.any() else HeldOut(events, coded)
 
     def _path(self, part: Part) -> UPath:
         return self.folder / "events" / f"part={part}"
@@ -64,8 +73,7 @@ class Dataset:
         events = _events(table, self.users.ids.encode(table["user_id"]), self.items.ids.encode(table["item_id"]))
         return events[np.lexsort((events.rating, events.engagement, events.clicked, events.item, events.user))]
 
-    def _pairs(self, side: str) -> Pairs:
-        table = read_parquet(self.folder / f"{side}_pairs.parquet")
+    def _pairs(self, table: pa.Table) -> Pairs:
         clicked, other = (self.items.ids.encode(table[name]) for name in ("clicked_item", "other_item"))
         pairs = Pairs(self.users.ids.encode(table["user_id"]), clicked, other, table["level"].to_numpy())
         return pairs[np.lexsort((pairs.level, pairs.other, pairs.clicked, pairs.user))]

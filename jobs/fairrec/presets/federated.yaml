@@ -1,0 +1,25 @@
+# Federated training on MovieLens 100K (GroupLens; see its README for the terms), judged on its errors by user group.
+# The night simulates the clients, so it holds all the data in one place.
+name: federated
+sources:
+  impressions:
+    path: "$data/u.data"
+    header: [user_id, item_id, rating, time]
+  users:
+    path: "$data/u.user"
+    delimiter: "|"
+    header: [user_id, age, gender, occupation, zip_code]
+    attributes: [gender]
+quality:
+  volume: null                         # a day holds anything from one rating to thousands
+split: {by: hash}
+model: {kind: federated, scale: [1, 5]}
+# For differential privacy, add `privacy: {mode: central, epsilon: 8}` to the model and the rule
+# {metric: epsilon, max: 8}, give the remedy a fixed strength, and expect an rmse about 0.06 higher.
+remedies:
+  - {kind: fairness_scaling, by: user.gender, strength: auto}
+gate:
+  rules:
+    - {metric: rmse, max: 1.0}
+    - {metric: rmse, by: user.gender, max_gap: 0.25}       # 943 users cannot rule out a much smaller gap
+    - {metric: rmse, by: user.activity, max_gap: 0.25}

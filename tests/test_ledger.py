@@ -1,0 +1,60 @@
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from threading import Barrier
+
+import pytest
+from deltalake.exceptions import DeltaError
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.ledger import Entry, Ledger
+
+
+def add(ledger, model, day=1):
+    return ledger.append(lambda _: Entry(ledger.name, date(2025, 1, day), "promote", model))
+
+
+@settings(max_examples=8, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from(["x", "y", None]), st.integers(1, 4)), max_size=6))
+def test_each_name_has_its_own_unbroken_chain(changes):
+    with tempfile.TemporaryDirectory() as folder:
+        ledgers = {name: Ledger(Warehouse(folder), name) for name in "ab"}
+        for name, model, day in changes:
+            add(ledgers[name], model, day)
+        for name, ledger in ledgers.items():
+            own, entries = [change[1:] for change in changes if change[0] == name], ledger.entries()
+            assert [(entry.model_id, entry.day.day) for entry in entries] == own
+            assert [entry.entry for entry in entries] == list(range(1, len(own) + 1))
+            assert [entry.previous_id for entry in entries] == [None, *(model for model, _ in own)][:-1]
+            in_force = [entry for entry in entries if entry.day.day <= 2]
+            assert ledger.champion(date(2025, 1, 2)) == (in_force[-1] if in_force else None)
+
+
+@pytest.mark.parametrize("earlier", [0, 1])
+def test_of_three_who_saw_the_same_champion_one_wins(tmp_path, earlier):
+    ledger, together = Ledger(Warehouse(tmp_path), "feed"), Barrier(3)
+    for _ in range(earlier):
+        add(ledger, "old")
+
+    def race(model):
+        def propose(entries):
+            if len(entries) > earlier:
+                return None
+            together.wait(timeout=60)
+            return Entry("feed", date(2025, 1, 1), "promote", model)
+
+        return ledger.append(propose)
+
+    with ThreadPoolExecutor(3) as pool:
+        winners = [entry for entry in pool.map(race, "xyz") if entry]
+    assert len(winners) == 1
+    assert ledger.entries()[earlier:] == winners
+
+
+def test_entries_cannot_be_deleted(tmp_path):
+    ledger = Ledger(Warehouse(tmp_path), "feed")
+    add(ledger, "x")
+    with pytest.raises(DeltaError, match="append"):
+        ledger.warehouse.table("ledger").delete()

@@ -1,0 +1,72 @@
+import json
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+from fairrec import InputError, load_champion
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.cuts import Seen
+from fairrec.warehouse.ledger import Entry, Ledger
+from fairrec.warehouse.models import Manifest, Origin, StoredModel, save_files, save_model
+from fairrec_core.data import Catalogue, Vocabulary
+from fairrec_core.scoring import Model, VectorScorer
+
+ORIGIN = Origin(recipe={}, seen=Seen(through=date(2025, 1, 1)))
+
+
+def crown(warehouse):
+    items = Catalogue(pa.table({"item_id": ["007", "7", "7.0"]}))
+    scorer = VectorScorer.of(np.array([[1.0], [-3.0]]), np.array([[1.0], [2.0], [3.0]]))
+    model = Model(scorer, Vocabulary(["up", "down"]), items.ids, facts={"epsilon": 2.0})
+    stored = save_model(warehouse, model, ORIGIN, items, sparse.csr_array(np.array([[0, 0, 1], [0, 0, 0]], bool)))
+    Ledger(warehouse, "feed").append(lambda _: Entry("feed", date(2025, 1, 2), "promote", stored.model_id))
+    return stored
+
+
+def test_the_champion_serves_what_was_stored(tmp_path):
+    assert crown(Warehouse(tmp_path)).model.facts == {"epsilon": 2.0}
+    champion = load_champion(tmp_path, "feed")
+    assert champion.recommend("up") == [("7", 2.0), ("007", 1.0)]
+    assert champion.recommend("down", k=1, exclude=["007", "unheard of"]) == [("7", -6.0)]
+    assert champion.recommend("stranger", k=1) == [("007", -1.0)]
+    assert champion.score("up", ["7.0", "unheard of"]).tolist() == [3.0, 2.0]
+
+
+def test_the_id_follows_from_the_content(tmp_path):
+    assert crown(Warehouse(tmp_path / "a")).model_id == crown(Warehouse(tmp_path / "b")).model_id
+
+
+@pytest.mark.parametrize("name", ["arrays.safetensors", "users.parquet", "history.safetensors", "manifest.json"])
+def test_a_champion_cut_short_is_an_error_and_not_no_champion(tmp_path, name):
+    path = tmp_path / "models" / crown(Warehouse(tmp_path)).model_id / name
+    path.write_bytes(path.read_bytes()[:-5])
+    with pytest.raises(InputError, match=f"{name} is missing, cut short.*retire"):
+        load_champion(tmp_path, "feed")
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    stored = save_files(Warehouse(tmp_path), Manifest(format=2, origin=ORIGIN), {})
+    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        StoredModel(Warehouse(tmp_path), stored.model_id).verify()
+    (tmp_path / "fairrec.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+        Warehouse(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("champion", "tonight", "says"),
+    [
+        ({"through": date(2025, 1, 5)}, {}, None),
+        ({"through": date(2025, 1, 6)}, {}, "up to 2025-01-06"),
+        ({}, {"by": "hash", "gate_share": 0.1}, "another split"),
+        ({"by": "hash", "gate_share": 0.1}, {"by": "hash", "gate_share": 0.1}, None),
+        ({"gate_side": 0.2}, {}, "randomized requests"),
+    ],
+)
+def test_a_champion_that_saw_the_gates_data_is_found_out(champion, tonight, says):
+    usual = {"through": date(2025, 1, 5), "gate_side": 0.4}
+    why = Seen(**usual | champion).overlap(Seen(**usual | tonight), has_pairs=True)
+    assert says in why if says else why is None
