@@ -55,12 +55,13 @@ class FactorSettings(ModelSettings, ABC):
             Tower(data.users, features.user, survey.user_counts, self.factors),
             Tower(data.items, features.item, survey.item_counts, self.factors),
             engagement_weight if survey.engagement.size else 0,
+            survey.clicks / (survey.events - survey.clicks or survey.clicks),
         )
         network.start_from(context.start_from)
         network.to(context.device)
         objective = Objective(network, survey, self.regularization, draws)
         size = int(np.clip(survey.events // STEPS_PER_EPOCH, *BATCH_SIZES))
-        steps = self.epochs * -(-survey.events // size)
+        steps = self.epochs * int(np.ceil(survey.shard_sizes / size).sum())
         train(
             network,
             lambda: team.share(data.batches(size, order, (lambda events: events.clicked) if clicks_only else None)),

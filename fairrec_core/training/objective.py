@@ -24,29 +24,31 @@ class Survey:
 
     user_counts: np.ndarray
     item_counts: np.ndarray
+    shard_sizes: np.ndarray
     clicks: int
     engagement: np.ndarray  # quantiles of the clicks' engagement; empty if it is missing or never varies
 
     @classmethod
     def of(cls, data: TrainingData, clicks_only: bool) -> "Survey":
         users, items = np.zeros(len(data.users), np.int64), np.zeros(len(data.items), np.int64)
-        clicks, samples = 0, [np.zeros(0)]
+        sizes, clicks, samples = [], 0, [np.zeros(0)]
         for load in data.shards:
             events = load()
             used = events.clicked if clicks_only else slice(None)
             users += np.bincount(events.user[used], minlength=len(users))
             items += np.bincount(events.item[used], minlength=len(items))
+            sizes.append(len(events.user[used]))
             clicks += int(np.count_nonzero(events.clicked))
             known = events.engagement[events.clicked & np.isfinite(events.engagement)]
             samples.append(known[:: len(known) // SAMPLE_PER_SHARD + 1])
         sample = np.concatenate(samples)
-        if clicks_only or not sample.size or not np.ptp(sample):
-            return cls(users, items, clicks, np.zeros(0))
-        return cls(users, items, clicks, np.quantile(sample, np.linspace(0, 1, QUANTILES), method="inverted_cdf"))
+        varies = not clicks_only and sample.size and np.ptp(sample)
+        quantiles = np.quantile(sample, np.linspace(0, 1, QUANTILES), method="inverted_cdf") if varies else sample[:0]
+        return cls(users, items, np.array(sizes, int), clicks, quantiles)
 
     @property
     def events(self) -> int:
-        return int(self.user_counts.sum())
+        return int(self.shard_sizes.sum())
 
     def engagement_rank(self, engagement: np.ndarray) -> np.ndarray:
         """The mid-rank from 0 to 1, so that neither the unit nor a long tail matters."""

@@ -1,5 +1,6 @@
 """The network behind `bpr` and `ranker`: a tower for users, one for items, and heads over their product."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class Tower(nn.Module):
 
     features: Tensor
     decay: Tensor
+    shared_decay: Tensor
     column_decay: Tensor
     scratch: Tensor
 
@@ -42,16 +44,20 @@ class Tower(nn.Module):
         super().__init__()
         self.ids, self.trained = entities.ids, counts > 0
         members = [entities.segments(name).members for name in attributes] or [sparse.csr_array((len(entities), 0))]
-        self.register_buffer("features", torch.from_numpy(sparse.hstack(members).astype(bool).toarray()))
+        features = sparse.hstack(members).astype(bool)
+        self.register_buffer("features", torch.from_numpy(features.toarray()))
         # A row's noise grows with the root of its events. A penalty that does too suits logs of any size.
         self.register_buffer("decay", torch.from_numpy(np.maximum(counts, 1) ** -0.5).float())
+        self.register_buffer("shared_decay", torch.from_numpy(np.sqrt(features.T @ counts) / counts.sum()).float())
         self.register_buffer("column_decay", torch.tensor([1.0] * factors + [BIAS_DECAY] * HEADS))
         self.register_buffer("scratch", torch.zeros(len(entities), dtype=torch.int64))
         self.own = nn.Parameter(torch.zeros(len(entities), factors + HEADS))
         self.shared = nn.Parameter(torch.zeros(self.features.shape[1], factors + HEADS))
         with torch.no_grad():
             # Drawn for the trained rows alone, so that a held-out user or item cannot change the others.
-            self.own[self.trained, :factors] = INITIAL_SPREAD * torch.randn(int(self.trained.sum()), factors)
+            self.own[torch.from_numpy(self.trained), :factors] = INITIAL_SPREAD * torch.randn(
+                int(self.trained.sum()), factors
+            )
 
     def look_up(self, codes: Tensor, events: int = 0) -> Found:
         """The rows of `codes`, of which the first `events` count towards the L2 penalty."""
@@ -64,6 +70,7 @@ class Tower(nn.Module):
             pull = torch.outer(decay, self.column_decay).mul_(rows.detach())
             penalty = torch.dot(rows.flatten(), pull.flatten())
             penalty = penalty - penalty.detach() / 2
+            penalty = penalty + events / 2 * self.shared_decay @ self.shared.square() @ self.column_decay
         if len(self.shared):
             rows = torch.addmm(rows, self.features.index_select(0, distinct).float(), self.shared)
         return Found(rows, index, penalty)
@@ -85,7 +92,11 @@ class Tower(nn.Module):
         """Copy row `codes[n]` to entity n, unless that is -1. Offsets are centred: the intercept holds their level."""
         known = codes >= 0
         rows = np.column_stack([vectors[codes[known]], offsets[codes[known]] - offsets[-1]])
-        self.own[known, :-1] = torch.from_numpy(rows)
+        # What the features explain goes to their rows, where the L2 penalty would not wear it away.
+        features = sparse.csr_array(self.features.numpy()[known], dtype=float)
+        shared = np.linalg.solve((features.T @ features).toarray() + np.eye(len(self.shared)), features.T @ rows)
+        self.shared[:, :-1] = torch.from_numpy(shared).float()
+        self.own[torch.from_numpy(known), :-1] = torch.from_numpy(rows - features @ shared).float()
 
 
 class TwoTowers(nn.Module):
@@ -93,11 +104,11 @@ class TwoTowers(nn.Module):
 
     mix: Tensor
 
-    def __init__(self, users: Tower, items: Tower, engagement_weight: float) -> None:
+    def __init__(self, users: Tower, items: Tower, engagement_weight: float, click_odds: float) -> None:
         super().__init__()
         self.users, self.items, self.factors = users, items, users.own.shape[1] - HEADS
         self.engagement_scale = nn.Parameter(torch.zeros(self.factors))
-        self.intercepts = nn.Parameter(torch.zeros(HEADS))
+        self.intercepts = nn.Parameter(torch.tensor([math.log(click_odds), 0.0]))
         self.register_buffer("mix", torch.tensor([1.0, engagement_weight]))
 
     def heads(self, user_rows: Tensor, item_rows: Tensor) -> Tensor:
@@ -113,6 +124,7 @@ class TwoTowers(nn.Module):
         """The ranking score g."""
         return self.heads(self.users.look_up(users).each, self.items.look_up(items).each) @ self.mix
 
+    @torch.no_grad()
     def start_from(self, model: Model | None) -> None:
         """Take over the users and items that `model` knows, if it is made of vectors of this length."""
         if model is None or not isinstance(old := model.scorer, VectorScorer):
@@ -120,6 +132,7 @@ class TwoTowers(nn.Module):
         if old.user_vectors.shape[1] == self.factors:
             self.users.start_from(model.users.encode(self.users.ids.ids), old.user_vectors, old.user_offsets)
             self.items.start_from(model.items.encode(self.items.ids.ids), old.item_vectors, old.item_offsets)
+            self.intercepts[0] = float(old.user_offsets[-1] + old.item_offsets[-1])
 
     @torch.no_grad()
     def to_model(self) -> Model:
