@@ -53,11 +53,9 @@ class Tower(nn.Module):
         self.register_buffer("scratch", torch.zeros(len(entities), dtype=torch.int64))
         self.own = nn.Parameter(torch.zeros(len(entities), factors + HEADS))
         self.shared = nn.Parameter(torch.zeros(self.features.shape[1], factors + HEADS))
-        with torch.no_grad():
-            # Drawn for the trained rows alone, so that a held-out user or item cannot change the others.
-            self.own[torch.from_numpy(self.trained), :factors] = INITIAL_SPREAD * torch.randn(
-                int(self.trained.sum()), factors
-            )
+        # Drawn for the trained rows alone, so that a held-out user or item cannot change the others.
+        start = INITIAL_SPREAD * torch.randn(int(self.trained.sum()), factors)
+        self.own.data[torch.from_numpy(self.trained), :factors] = start
 
     def look_up(self, codes: Tensor, events: int = 0) -> Found:
         """The rows of `codes`, of which the first `events` count towards the L2 penalty."""
@@ -92,7 +90,7 @@ class Tower(nn.Module):
         """Copy row `codes[n]` to entity n, unless that is -1. Offsets are centred: the intercept holds their level."""
         known = codes >= 0
         rows = np.column_stack([vectors[codes[known]], offsets[codes[known]] - offsets[-1]])
-        # What the features explain goes to their rows, where the L2 penalty would not wear it away.
+        # What the features explain goes to their rows, where the L2 penalty wears it away far less.
         features = sparse.csr_array(self.features.numpy()[known], dtype=float)
         shared = np.linalg.solve((features.T @ features).toarray() + np.eye(len(self.shared)), features.T @ rows)
         self.shared[:, :-1] = torch.from_numpy(shared).float()
