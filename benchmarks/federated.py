@@ -156,7 +156,7 @@ def noisy_item_biases(split: Split, epsilon: float, seed: int) -> np.ndarray:
     """One Gaussian release of each item's sum of residuals and its count. A user's part has an L2 norm of 1 at most."""
     train, items, rng = split.data.shards[0](), len(split.data.items), np.random.default_rng(seed)
     mechanism = plan_of(Federated(rounds=1, privacy={"mode": "central", "epsilon": epsilon, "clip": 1})).mechanism
-    residuals = train.rating - (np.bincount(train.user, train.rating) / np.bincount(train.user))[train.user]
+    residuals = train.rating - np.bincount(train.user, train.rating)[train.user] / np.bincount(train.user)[train.user]
     columns = np.array([residuals, np.full(len(train), 0.5)])
     columns /= np.sqrt(np.bincount(train.user, (columns**2).sum(axis=0)))[train.user]
     sums, counts = (np.bincount(train.item, one, items) + mechanism.update_noise(rng, items, 1) for one in columns)

@@ -53,12 +53,6 @@ class Server:
             factors = scaling(self.state["losses"], self.state["sizes"], beta, fairness.alpha, exact)
         return Broadcast(self.state["weights"], np.append(factors, 1))
 
-    def _mean_factor(self) -> float:
-        """Dividing by it lets scaling move weight between groups without changing how much the penalty counts."""
-        factors, sizes = self.broadcast().scaling, self.state["sizes"]
-        mean = np.average(factors[:-1], weights=sizes) if sizes.any() else 1
-        return float(mean if self.rules.mechanism is None else mean / factors.max())
-
     def receive(self, totals: Totals) -> None:
         self.state = self.state | self._step(totals.update) | self._measure(totals.statistics)
 
@@ -71,6 +65,12 @@ class Server:
         direction = first / (1 - MOMENTUM**step) / (np.sqrt(second / (1 - SQUARES_MOMENTUM**step)) + 1e-3)
         weights = state["weights"] - self.rate * (1 - self.done / self.rounds) * direction
         return {"done": state["done"] + 1, "weights": weights, "first_moment": first, "second_moment": second}
+
+    def _mean_factor(self) -> float:
+        """Dividing by it lets scaling move weight between groups without changing how much the penalty counts."""
+        factors, sizes = self.broadcast().scaling, self.state["sizes"]
+        mean = np.average(factors[:-1], weights=sizes) if sizes.any() else 1
+        return float(mean if self.rules.mechanism is None else mean / factors.max())
 
     def _measure(self, statistics: np.ndarray) -> dict[str, np.ndarray]:
         """A group whose count is too small to divide by keeps its last loss."""

@@ -18,10 +18,10 @@ class Privacy(Settings):
     """With only `epsilon`, the noise makes the budget last all rounds. With both, training stops when it is spent."""
 
     mode: Literal["off", "local", "central"] = "off"
-    epsilon: float | None = Field(None, gt=0)
-    delta: float = Field(1e-5, gt=0, lt=1)
-    noise: float | None = Field(None, gt=0)  # the Gaussian σ or the Laplace λ, as a multiple of `clip`
-    clip: float | None = Field(None, gt=0)  # the bound on a client's whole update: L2 in `central`, L1 in `local`
+    epsilon: float | None = Field(default=None, gt=0)
+    delta: float = Field(default=1e-5, gt=0, lt=1)
+    noise: float | None = Field(default=None, gt=0)  # the Gaussian σ or the Laplace λ, as a multiple of `clip`
+    clip: float | None = Field(default=None, gt=0)  # of a client's whole update: L2 in `central`, L1 in `local`
 
     @field_validator("mode", mode="before")
     @classmethod
@@ -47,7 +47,7 @@ class Federated(ModelSettings):
 
     kind: str = "federated"
     graph: Literal["attention", "gcn"] = "attention"
-    expansion: bool | None = None  # neighbours from the matcher. By default on, unless privacy is
+    expansion: bool | None = None  # neighbours from the matcher. By default on, except in a private mode
     factors: int = Field(8, ge=1, le=128)
     rounds: int = Field(40, ge=1)
     learning_rate: float = Field(0.1, gt=0)

@@ -17,9 +17,11 @@ from fairrec_core.federated.messages import Totals
 from fairrec_core.federated.network import BIAS_PENALTY, LocalFit, Network
 from fairrec_core.federated.session import Session
 from fairrec_core.federated.settings import FairnessScaling, Federated
+from fairrec_core.gate import Gate
 from fairrec_core.simulator.ratings import simulate_ratings
 from fairrec_core.training import Context
 from fairrec_core.tuning.recipe import Recipe
+from fairrec_core.tuning.search import Tuning, search
 
 SMALL = simulate_ratings(0, users=200, items=30)
 QUICK = Federated(rounds=8, factors=3)
@@ -110,6 +112,15 @@ def test_scaling_narrows_a_planted_gap_that_the_true_model_lacks():
     assert abs(rmse_and_gap(world.expected_test_ratings, world)[1]) < 0.03
     assert gap > 0.12 and abs(fair_gap) < gap / 2
     assert fair_rmse < 1.04 * rmse < 0.95 * world.test.events.rating.std()
+
+
+def test_auto_finds_a_strength_that_meets_a_rule():
+    world, model = simulate_ratings(7, users=1500, items=100), {"kind": "federated", "graph": "gcn", "factors": 2}
+    recipe = Recipe(model=model, remedies=[{"kind": "fairness_scaling", "by": "user.group"}])
+    gate = Gate(rules=[{"metric": "rmse", "by": "user.group", "max_gap": 0.08, "evidence": "point"}])
+    found = search(recipe, world.data, world.tuning, gate, Tuning(trials=4), Context(), rivals={})
+    assert found.chosen.meets_rules and not found.trials[0].meets_rules
+    assert found.chosen.strengths[0] > 0
 
 
 def test_groups_that_agree_have_no_gap():
