@@ -66,9 +66,10 @@ def _disclosures(settings: Federated, plan: Plan) -> list[str]:
         f"ε = {math.ceil(plan.epsilon * 100) / 100:.2f} at δ = {privacy.delta:g} ({privacy.mode} mode) covers the "
         f"shared weights{' and the group statistics' if fairness else ''} of these {plan.rounds} rounds. It hides "
         f"{hides}. Graph expansion was off.",
-        "Outside the ε are the stored user vectors, the checkpoints, the lists of users, items and group names, the "
-        "choice of settings, any other remedy, and all metrics and trials. Each further training on the same "
-        "ratings, the next night's included, spends its own ε on top.",
+        "Outside the ε are the user vectors, histories and catalogue stored with the model, so its folder is not fit "
+        "to publish. So are the checkpoints, the lists of users, items and group names, the choice of settings, any "
+        "other remedy, and all metrics and trials. Each further training on the same ratings, the next night's "
+        "included, spends its own ε on top.",
     ]
     if plan.rounds < settings.rounds:
         said.append(f"The privacy budget ran out after {plan.rounds} of {settings.rounds} rounds.")
