@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.spark import datasets
-from fairrec.spark.inputs import dataset_events, events_with_roles, read_run
+from fairrec.steps.frames import dataset_events, events_with_roles, read_run
 from fairrec.steps.night import Night, StepResult
 from fairrec.warehouse.datasets import SHARD_ROWS, Part
 from fairrec.warehouse.files import parquet_bytes, write_whole

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fairrec.spark import measuring
 from fairrec.spark.executors import Summer
-from fairrec.spark.inputs import dataset_events, read_run, replace_run
+from fairrec.steps.frames import dataset_events, read_run, replace_run
 from fairrec.steps.night import Night, StepResult
 from fairrec.steps.score import worker_of
 from fairrec.warehouse.models import StoredModel

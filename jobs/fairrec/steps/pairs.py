@@ -5,8 +5,8 @@ from collections import Counter
 from pyspark.sql import functions as F
 
 from fairrec.spark.datasets import is_training
-from fairrec.spark.inputs import events_with_roles, replace_run
 from fairrec.spark.pairing import build_pairs, engagement_sample
+from fairrec.steps.frames import events_with_roles, replace_run
 from fairrec.steps.night import Night, StepResult
 from fairrec_core.data.profiles import level_edges
 

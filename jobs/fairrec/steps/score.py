@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from fairrec.spark import scoring
 from fairrec.spark.executors import COLD, PAIRS, PREDICTIONS, SERVED, Worker
-from fairrec.spark.inputs import dataset_events, read_run, replace_run
+from fairrec.steps.frames import dataset_events, read_run, replace_run
 from fairrec.steps.night import Night, StepResult
 from fairrec.warehouse.datasets import Part
 from fairrec.warehouse.files import read_parquet

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pyarrow.compute as pc
 
-from fairrec.spark.inputs import labelled_events, replace_run
 from fairrec.spark.splitting import item_counts, item_roles
+from fairrec.steps.frames import labelled_events, replace_run
 from fairrec.steps.night import Night, StepResult
 from fairrec_core.data import Role
 from fairrec_core.errors import InputError
