@@ -52,6 +52,10 @@ def test_a_file_as_an_editor_saves_it_is_the_same_config(tmp_path, saved):
         (CONFIG + "gate: {mode: observe}", "line 10: the key 'gate' stands twice"),
         (CONFIG.replace("  items", "\titems"), "line 5.*indent with spaces"),
         (CONFIG.replace("model: bpr", ""), "model: this key is missing"),
+        (
+            CONFIG.replace("bpr", "{kind: federated, privacy: {mode: central, epsilon: 8}}\nremedies: [calibration]"),
+            "the stated ε would not hold",
+        ),
         (CONFIG + "pairs: {sides: {fit: 0.5}}", "add up to 1.1"),
         (CONFIG + "schedule: 2026-02-30", "not one"),
         ((CONFIG + "# café").encode("cp1252"), "Save it as UTF-8"),

@@ -69,6 +69,10 @@ class Federated(ModelSettings):
         return self
 
     @property
+    def is_private(self) -> bool:
+        return self.privacy.is_on
+
+    @property
     def expands(self) -> bool:
         return not self.privacy.is_on if self.expansion is None else self.expansion
 

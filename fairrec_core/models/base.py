@@ -15,6 +15,11 @@ class ModelSettings(Settings, ABC):
     takes_penalties: ClassVar[bool] = False  # it adds `Context.penalties` to its loss
     encodes_items: ClassVar[bool] = False  # it scores new items from their content
 
+    @property
+    def is_private(self) -> bool:
+        """It states an ε, which covers only what `fit` does."""
+        return False
+
     @abstractmethod
     def fit(self, data: TrainingData, context: Context) -> Model:
         """A model whose codes are those of `data`: its users are `data.users.ids`, its items `data.items.ids`."""

@@ -41,6 +41,11 @@ class Recipe(Settings):
     def _remedies_suit_the_model(self) -> Self:
         for remedy in self.remedies:
             remedy.check(self.model)
+            if self.model.is_private and remedy.stage != Stage.LOSS:
+                raise ValueError(
+                    f"the {remedy.kind} remedy reads users' data after private training, so the stated ε would not "
+                    "hold. Drop the remedy, or switch privacy off."
+                )
         return self
 
     def train(self, data: TrainingData, strengths: Sequence[float], context: Context) -> Model:
