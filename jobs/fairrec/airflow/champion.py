@@ -1,0 +1,41 @@
+"""Turns the ledger's entries into events of an Asset, whoever wrote them."""
+
+from typing import Any
+
+from airflow.sdk import Asset, AssetAlias, BaseOperator, Context
+
+from fairrec.config import Config
+
+
+def champion_asset(name: str) -> Asset:
+    """Has an event for each change of the champion of the config `name`, with the ledger's entry as its extra."""
+    return Asset(f"fairrec.{name}.champion", group="model")
+
+
+class Announce(BaseOperator):
+    """Emits the entries after the last one that has an event.
+
+    Airflow stores a task's events together with its success, so with no other state there is no moment at which a
+    crash could lose an entry or repeat it. The alias lets one task emit any number of events, or none.
+    """
+
+    def __init__(self, *, config: Config, **kwargs: Any) -> None:
+        self.config, self.asset = config, champion_asset(config.name)
+        self.alias = AssetAlias(f"fairrec.{config.name}.ledger")
+        super().__init__(inlets=[self.asset], outlets=[self.alias], **kwargs)
+
+    def execute(self, context: Context) -> None:
+        from pydantic_core import to_jsonable_python
+
+        from fairrec.airflow.entries import describe
+        from fairrec.warehouse import Warehouse
+        from fairrec.warehouse.ledger import Ledger
+
+        warehouse = Warehouse(self.config.warehouse)
+        entries = Ledger(warehouse, self.config.name).entries()
+        # By time and not by number, because a new warehouse counts from 1 again.
+        announced = {str(event.extra.get("at")) for event in context["inlet_events"][self.asset]}
+        last = max((entry.entry for entry in entries if to_jsonable_python(entry.at) in announced), default=0)
+        for entry in entries[last:]:
+            self.log.info("Entry %s: %s of %s.", entry.entry, entry.action, entry.model_id)
+            context["outlet_events"][self.alias].add(self.asset, extra=describe(warehouse, entry))

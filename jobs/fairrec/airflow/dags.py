@@ -1,0 +1,89 @@
+"""The four DAGs of a config. Their keyword arguments go to Airflow's DAG, and replace our defaults."""
+
+from datetime import timedelta
+from os import PathLike
+from typing import Any
+
+from airflow.sdk import DAG
+
+from fairrec.airflow.alerts import OnBlock, call_when_blocked
+from fairrec.airflow.champion import Announce
+from fairrec.airflow.days import day_param, nightly_schedule, timetable
+from fairrec.airflow.submit import SparkCommand
+from fairrec.airflow.waiting import require_something_to_wait_for
+from fairrec.airflow.wiring import NightlyDag, after_waiting
+from fairrec.config import Config, load_config
+
+ConfigPath = str | PathLike[str]
+RETRIES = {"retries": 2, "retry_delay": timedelta(minutes=2)}
+ON_CALL = {
+    "nightly": "Retrains and gates the model. Running a day again is safe. If `ingest` fails, look for late logs. "
+    "A failed `gate` is a blocked model: its log says why, and the champion stays.",
+    "audit": "Measures the champion on a new day of logs. A failed `monitor` says which rule it breaks, or that it "
+    "is too old. `fairrec rollback` returns to the champion before.",
+    "maintenance": "Compacts the tables, applies retention and vacuums. Running it again is safe.",
+    "champion": "Gives each new entry of the ledger an event of the champion's Asset. While it is paused, events wait.",
+}
+
+
+def load_for_airflow(config_path: ConfigPath) -> Config:
+    """Checks at once all that could stop one of the four DAGs, so that a config gives all of them or none."""
+    config = load_config(config_path)
+    section = config.airflow
+    for cron in (config.schedule, section.audit_schedule, section.maintenance_schedule, section.champion_schedule):
+        timetable(config, cron)
+    require_something_to_wait_for(config)
+    return config
+
+
+def _arguments(config: Config, kind: str, given: dict[str, Any], **own: Any) -> dict[str, Any]:
+    defaults = {
+        "dag_id": f"{config.name}_{kind}",
+        "doc_md": ON_CALL[kind],
+        "catchup": False,
+        "max_active_runs": 1,
+    }
+    merged = {
+        "default_args": RETRIES | given.get("default_args", {}),
+        "params": own.pop("params", {}) | dict(given.get("params", {})),
+        "tags": {"fairrec", config.name, *given.get("tags", ())},
+    }
+    return defaults | own | given | merged
+
+
+def nightly_dag(config_path: ConfigPath, *, on_block: OnBlock | None = None, **dag_kwargs: Any) -> NightlyDag:
+    """The night, as NAME_nightly. `on_block` is called with the `Blocked` of a model that the gate stops."""
+    config = load_for_airflow(config_path)
+    own = {"schedule": nightly_schedule(config), "params": {"day": day_param()}}
+    with NightlyDag(**_arguments(config, "nightly", dag_kwargs, **own)) as dag:
+        dag._lay_out(config, on_block)
+    return dag
+
+
+def audit_dag(config_path: ConfigPath, *, on_alert: OnBlock | None = None, **dag_kwargs: Any) -> DAG:
+    """`fairrec monitor`, as NAME_audit. `on_alert` is called when the champion breaks a rule or is too old."""
+    config = load_for_airflow(config_path)
+    own = {"schedule": timetable(config, config.airflow.audit_schedule), "params": {"day": day_param()}}
+    with DAG(**_arguments(config, "audit", dag_kwargs, **own)) as dag:
+        monitor = SparkCommand(task_id="monitor", config=config, command="monitor")
+        after_waiting(config, monitor)
+        call_when_blocked(monitor, on_alert)
+    return dag
+
+
+def maintenance_dag(config_path: ConfigPath, **dag_kwargs: Any) -> DAG:
+    """`fairrec maintain`, as NAME_maintenance."""
+    config = load_for_airflow(config_path)
+    schedule = timetable(config, config.airflow.maintenance_schedule)
+    with DAG(**_arguments(config, "maintenance", dag_kwargs, schedule=schedule)) as dag:
+        SparkCommand(task_id="maintain", config=config, command="maintain", by_day=False)
+    return dag
+
+
+def champion_dag(config_path: ConfigPath, **dag_kwargs: Any) -> DAG:
+    """NAME_champion, which feeds `champion_asset(NAME)`. It starts unpaused, so that no rollback goes unheard."""
+    config = load_for_airflow(config_path)
+    own = {"schedule": timetable(config, config.airflow.champion_schedule), "is_paused_upon_creation": False}
+    with DAG(**_arguments(config, "champion", dag_kwargs, **own)) as dag:
+        Announce(task_id="announce", config=config, max_active_tis_per_dag=1)
+    return dag

@@ -1,0 +1,112 @@
+"""Submits a fairrec command to Spark, and reads from the warehouse how it ended."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+from airflow.sdk import BaseHook, Context
+from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
+
+from fairrec.airflow.alerts import Blocked, bad_input_is_final
+from fairrec.airflow.days import named_day
+from fairrec.config import Config
+from fairrec.spark.conf import spark_conf
+from fairrec.spark.jars import find_java, spark_home
+from fairrec_core.errors import InputError
+
+if TYPE_CHECKING:
+    from upath import UPath
+
+    from fairrec.steps.night import StepResult
+
+OWN_CONNECTION = "fairrec_spark_master"
+
+
+class Submit(SparkSubmitOperator):
+    def __init__(self, *, config: Config, **kwargs: Any) -> None:
+        super().__init__(
+            application=str(files("fairrec") / "__main__.py"),
+            conn_id=config.airflow.connection or OWN_CONNECTION,
+            name=f"fairrec-{config.name}-{kwargs['task_id']}",
+            **kwargs,
+        )
+        self.config = config
+
+    def submit(self, context: Context, arguments: Sequence[str], results: Sequence["UPath"]) -> "StepResult":
+        """Returns the last of the `results` that the command records. A crash raises an error that is retried."""
+        from fairrec.steps.night import StepResult
+        from fairrec.warehouse.files import remove
+
+        self._configure()
+        self.application_args = list(arguments)
+        for path in results:
+            remove(path)  # or a crash would look like an earlier attempt's end
+        crash = AirflowException(f"`fairrec {' '.join(arguments)}` ended without recording a result.")
+        try:
+            super().execute(context)
+        except AirflowException as error:
+            crash = error
+        for path in results:
+            if (result := StepResult.at(path)) is None:
+                raise crash
+            if result.status == "bad_input":
+                raise InputError("\n".join(result.notes))
+            for note in result.notes:
+                self.log.info("%s", note)
+        assert result is not None
+        return result
+
+    def _configure(self) -> None:
+        """Done when the task runs and not when it is parsed, because it may fetch JARs."""
+        settings = self.config.spark.model_copy(update={"master": self._master()})
+        properties = spark_conf(settings, s3=self.config.uses_s3)
+        del properties["spark.master"]  # the provider passes the connection's
+        self.conf: dict[str, Any] | None = properties | (self.conf or {})
+        self.env_vars: dict[str, Any] | None = {
+            "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable),
+            "PYTHONSAFEPATH": "1",  # or the folders beside __main__.py, such as airflow/, would hide real packages
+        } | (self.env_vars or {})
+
+    def _master(self) -> str:
+        """The provider takes a master only from a connection, and falls back to YARN if that is missing."""
+        if name := self.config.airflow.connection:
+            try:
+                return BaseHook.get_connection(name).host or ""
+            except AirflowNotFoundException:
+                raise InputError(
+                    f"{self.config.path}, airflow.connection: Airflow has no connection {name!r}. Add it, or delete "
+                    f"that key to submit to spark.master ({self.config.spark.master})."
+                ) from None
+        find_java()
+        master = self.config.spark.master
+        os.environ[f"AIRFLOW_CONN_{OWN_CONNECTION.upper()}"] = json.dumps({"conn_type": "spark", "host": master})
+        self._spark_binary: str | None = self._spark_binary or str(spark_home() / "bin" / "spark-submit")
+        return master
+
+
+class SparkCommand(Submit):
+    """A command that works from the config and belongs to no run: ingest, monitor or maintain."""
+
+    def __init__(self, *, command: str, by_day: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.command, self.by_day = command, by_day
+
+    def execute(self, context: Context) -> None:
+        from fairrec.warehouse import Warehouse
+
+        config, words = self.config, self.command.split()
+        with bad_input_is_final():
+            day = named_day(config, context) if self.by_day else None
+            path = Warehouse(config.warehouse).work_folder(words[-1]) / config.name / f"{day or 'latest'}.json"
+            result = self.submit(
+                context, [*words, "-c", str(config.path), *(["--day", str(day)] if day else [])], [path]
+            )
+        if result.status == "blocked":
+            facts = result.facts
+            raise Blocked(
+                config.name, facts.get("day", day), facts["verdict"], result.notes, report=facts.get("report")
+            )

@@ -1,0 +1,133 @@
+"""A task for each kind of step from `plan` on. They pass each other only the run's id."""
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowSkipException
+
+from fairrec.airflow.alerts import Blocked, bad_input_is_final
+from fairrec.airflow.days import day_before_run, named_day
+from fairrec.airflow.submit import Submit
+from fairrec.config import Config
+from fairrec_core.errors import InputError
+
+if TYPE_CHECKING:
+    from fairrec.steps.night import Night, StepResult
+
+
+class Plan(BaseOperator):
+    def __init__(self, *, config: Config, **kwargs: Any) -> None:
+        super().__init__(multiple_outputs=True, **kwargs)
+        self.config = config
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from fairrec.airflow.entries import artifact_uri
+        from fairrec.steps.runner import open_night
+        from fairrec.warehouse import Warehouse
+
+        with bad_input_is_final():
+            warehouse, day = Warehouse(self.config.warehouse), named_day(self.config, context)
+            if day is None:
+                finished = day_before_run(self.config, context)
+                day = max((one for one in warehouse.days("events") if one and one <= finished), default=finished)
+            night = open_night(self.config, day)
+            return {
+                "name": night.run.name,
+                "day": day.isoformat(),
+                "run_id": night.run.run_id,
+                "warehouse": str(warehouse),
+                "folder": str(night.folder),
+                "champion_id": night.run.champion_id,
+                "champion_uri": artifact_uri(warehouse, night.run.champion_id),
+            }
+
+
+def _planned_night(task: BaseOperator, plan_id: str, context: Context) -> "Night":
+    from fairrec.steps.night import Night
+    from fairrec.warehouse import Warehouse
+    from fairrec.warehouse.runs import Run
+
+    if (planned := context["ti"].xcom_pull(task_ids=plan_id)) is None:
+        raise InputError(f"the task {plan_id} has made no plan in this DAG run. Clear it, with the tasks after it.")
+    warehouse = Warehouse(planned["warehouse"])
+    return Night(warehouse, Run.load(warehouse, planned["run_id"]), lambda message: task.log.info("%s", message))
+
+
+def _is_decided(night: "Night") -> bool:
+    from fairrec.decisions import MANIFEST
+
+    return (night.decision_folder / MANIFEST).exists()
+
+
+class SparkSteps(Submit):
+    """Steps that share one Spark session. If all of them are done already, none is started."""
+
+    def __init__(self, *, steps: list[str], plan_id: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.steps, self.plan_id = steps, plan_id
+
+    def execute(self, context: Context) -> None:
+        with bad_input_is_final():
+            night = _planned_night(self, self.plan_id, context)
+            left = [step for step in self.steps if not (result := night.result(step)) or result.status != "done"]
+            if not left or _is_decided(night):
+                self.log.info("Run %s has done this already.", night.run.run_id)
+                return
+            arguments = ["job", *left, "--warehouse", str(night.warehouse), "--run-id", night.run.run_id]
+            self.submit(context, arguments, [night.result_path(step) for step in left])
+
+
+class WorkerStep(BaseOperator):
+    """A step that needs no JVM, and so runs in Airflow's worker."""
+
+    def __init__(self, *, step: str, plan_id: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.step, self.plan_id = step, plan_id
+
+    def execute(self, context: Context) -> Any:
+        from fairrec.steps.runner import run_step
+
+        with bad_input_is_final():
+            night = _planned_night(self, self.plan_id, context)
+            result = run_step(night, self.step)
+            for note in result.notes:
+                self.log.info("%s", note)
+            return self.conclude(night, result)
+
+    def conclude(self, night: "Night", result: "StepResult") -> dict[str, Any] | None:
+        from fairrec.decisions import REPORT
+
+        if result.status == "blocked":
+            run, report = night.run, str(night.decision_folder / REPORT)
+            raise Blocked(run.name, run.day, result.facts["verdict"], result.notes, run.run_id, report)
+        return None
+
+
+class Promote(WorkerStep):
+    """Succeeds only if this run's model is the champion, so that whatever follows it may deploy."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(multiple_outputs=True, **kwargs)
+
+    def conclude(self, night: "Night", result: "StepResult") -> dict[str, Any]:
+        from fairrec.airflow.entries import describe
+        from fairrec.warehouse.ledger import Ledger, promoted_runs
+
+        entries = Ledger(night.warehouse, night.run.name).entries()
+        crowned = {entry.model_id for entry in entries if night.run.run_id in promoted_runs([entry])}
+        if not crowned or entries[-1].model_id not in crowned:
+            raise AirflowSkipException(" ".join(["This run's model is not the champion.", *result.notes]))
+        return describe(night.warehouse, entries[-1])
+
+
+class Report(WorkerStep):
+    """Runs however the gate ended, and is skipped if the night never came to a verdict."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(trigger_rule="all_done", **kwargs)
+
+    def execute(self, context: Context) -> None:
+        planned = context["ti"].xcom_pull(task_ids=self.plan_id)
+        if not planned or not _is_decided(_planned_night(self, self.plan_id, context)):
+            raise AirflowSkipException("The night came to no verdict, so there is no report.")
+        super().execute(context)

@@ -1,0 +1,119 @@
+"""Lays the night's graph out as tasks, in a DAG of its own or in a team's."""
+
+from itertools import groupby
+from os import PathLike
+from typing import Any
+
+from airflow.sdk import DAG, BaseOperator, TaskGroup, XComArg, chain
+
+from fairrec.airflow.alerts import OnBlock, call_when_blocked
+from fairrec.airflow.submit import SparkCommand
+from fairrec.airflow.tasks import Plan, Promote, Report, SparkSteps, WorkerStep
+from fairrec.airflow.waiting import WaitForLogs, require_something_to_wait_for
+from fairrec.config import Config, load_config
+from fairrec.steps.graph import STEPS, step_named
+from fairrec_core.errors import InputError
+
+WORKER_TASKS = {"promote": Promote, "report": Report}
+
+
+def after_waiting(config: Config, task: BaseOperator) -> None:
+    if wait := config.airflow.wait:
+        WaitForLogs(task_id="wait_for_logs", config=config, wait=wait) >> task
+
+
+class NightTasks:
+    """The tasks of a night by their steps' names, and the places between them."""
+
+    _task_of: dict[str, BaseOperator]
+
+    def _lay_out(self, config: Config, on_block: OnBlock | None) -> None:
+        """Call it inside the DAG's or the group's `with`."""
+        self._task_of = {}
+        by_stage = config.airflow.tasks == "per_stage"
+        for task_id, members in groupby(STEPS, lambda step: (by_stage and step.stage) or step.name):
+            steps = list(members)
+            first, names = steps[0], [step.name for step in steps]
+            task = self._new_task(config, task_id, names)
+            task.doc_md = " ".join(f"{step.doing}." for step in steps)
+            self._task_of |= dict.fromkeys(names, task)
+            if first.after:
+                self._task_of[first.after] >> task
+        after_waiting(config, self.step("ingest"))
+        call_when_blocked(self.step("gate"), on_block)
+
+    def _new_task(self, config: Config, task_id: str, steps: list[str]) -> BaseOperator:
+        step = step_named(steps[0])
+        if step.name == "ingest":
+            return SparkCommand(task_id=task_id, config=config, command="job ingest")
+        if step.name == "plan":
+            return Plan(task_id=task_id, config=config)
+        plan_id = self.step("plan").task_id
+        if step.stage or (step.name == "train" and config.training.processes > 1):
+            return SparkSteps(task_id=task_id, config=config, steps=steps, plan_id=plan_id)
+        return WORKER_TASKS.get(step.name, WorkerStep)(task_id=task_id, step=step.name, plan_id=plan_id)
+
+    def step(self, name: str) -> BaseOperator:
+        """The task that runs this step."""
+        return self._task_of[step_named(name).name]
+
+    @property
+    def plan(self) -> XComArg:
+        """name, day, run_id, warehouse, folder, champion_id and champion_uri, for any task after `plan`."""
+        return self.step("plan").output
+
+    @property
+    def champion(self) -> XComArg:
+        """The ledger's entry, with model_id and uri. A task that takes it runs only if this run's model won."""
+        return self.step("promote").output
+
+    def before(self, step: str, *tasks: Any) -> None:
+        """Run `tasks` in turn, when the step before this one is done. The step waits for them."""
+        self._between(step_named(step).after, step, tasks)
+
+    def after(self, step: str, *tasks: Any) -> None:
+        """Run `tasks` in turn, when this step is done. The next step waits for them."""
+        name = step_named(step).name
+        self._between(name, next((one.name for one in STEPS if one.after == name), None), tasks)
+
+    def _between(self, earlier: str | None, later: str | None, tasks: tuple[Any, ...]) -> None:
+        start, end = ([self.step(name)] if name else [] for name in (earlier, later))
+        if start and end and start[0] is end[0]:
+            raise InputError(
+                f"{earlier} and {later} are one task, {start[0].task_id}, so nothing can run between them. "
+                "Set airflow.tasks to per_step."
+            )
+        chain(*start, *tasks, *end)
+
+
+class NightlyDag(NightTasks, DAG):
+    """What `nightly_dag` returns."""
+
+
+class FairnessGate(NightTasks, TaskGroup):
+    """A whole night as a group of tasks. Those downstream of it run only if this run's model became champion."""
+
+    def __init__(
+        self,
+        config_path: str | PathLike[str],
+        *,
+        on_block: OnBlock | None = None,
+        group_id: str = "fairrec",
+        **group_kwargs: Any,
+    ) -> None:
+        config = load_config(config_path)
+        require_something_to_wait_for(config)
+        super().__init__(group_id=group_id, **group_kwargs)
+        with self.dag, self:
+            self._lay_out(config, on_block)
+
+    def _between(self, earlier: str | None, later: str | None, tasks: tuple[Any, ...]) -> None:
+        super()._between(earlier, later, tasks)
+        # Airflow accepts a path that leaves a group and comes back, and then fails to draw the DAG.
+        if earlier and later:
+            for task in self.step(later).upstream_list:
+                if not self.has_task(task) and self.step(earlier).task_id in task.get_flat_relative_ids(upstream=True):
+                    raise InputError(
+                        f"the task {task.task_id} runs between {earlier} and {later}, but lies outside their group. "
+                        "Create it inside `with FairnessGate(...) as gate:`."
+                    )
