@@ -35,7 +35,7 @@ def _position_bias(simulation: Simulation, max_gap: float) -> Scenario:
 
 DEMO = _position_bias(
     Simulation(users=4000, items=400, days=7, requests=4, slots=5, randomized_share=0.5, subgroup_share=0.3),
-    max_gap=0.15,
+    max_gap=0.2,
 )
 
 # As little as tells the same story, for tests.
