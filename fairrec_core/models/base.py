@@ -13,6 +13,8 @@ class ModelSettings(Settings, ABC):
 
     kind: str
     takes_penalties: ClassVar[bool] = False  # it adds `Context.penalties` to its loss
+    takes_remedies: ClassVar[bool] = True  # fairrec holds the model, and so can change its scores
+    shares_training: ClassVar[bool] = False  # its fit splits the work where `torch.distributed` is initialized
     encodes_items: ClassVar[bool] = False  # it scores new items from their content
 
     @property

@@ -24,6 +24,7 @@ class FactorSettings(ModelSettings, ABC):
     new_items: Literal["default", "content"] = "default"  # how an item with no training event is scored
 
     takes_penalties: ClassVar[bool] = True
+    shares_training: ClassVar[bool] = True
 
     @property
     def encodes_items(self) -> bool:  # type: ignore[override]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from pydantic import SerializeAsAny, field_validator, model_validator
+from pydantic import SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from fairrec_core.models import MODELS, ModelSettings
 from fairrec_core.registry import Registry
@@ -14,13 +14,13 @@ from fairrec_core.settings import Settings
 from fairrec_core.training import Context, HeldOut, TrainingData
 
 
-def _of_kind(registry: Registry[Any], given: Any) -> Any:
+def _of_kind(registry: Registry[Any], given: Any, info: ValidationInfo) -> Any:
     given = {"kind": given} if isinstance(given, str) else given
     if not isinstance(given, dict):
         return given
     if "kind" not in given:
         raise ValueError(f"a {registry.noun} needs a `kind`: one of {', '.join(sorted(registry.targets))}.")
-    return registry[str(given["kind"])].model_validate(given)
+    return registry[str(given["kind"])].model_validate(given, context=info.context)
 
 
 class Recipe(Settings):
@@ -29,16 +29,21 @@ class Recipe(Settings):
 
     @field_validator("model", mode="before")
     @classmethod
-    def _model_of_kind(cls, given: Any) -> Any:
-        return _of_kind(MODELS, given)
+    def _model_of_kind(cls, given: Any, info: ValidationInfo) -> Any:
+        return _of_kind(MODELS, given, info)
 
     @field_validator("remedies", mode="before")
     @classmethod
-    def _remedies_of_kind(cls, given: Any) -> Any:
-        return [_of_kind(REMEDIES, one) for one in given] if isinstance(given, list | tuple) else given
+    def _remedies_of_kind(cls, given: Any, info: ValidationInfo) -> Any:
+        return [_of_kind(REMEDIES, one, info) for one in given] if isinstance(given, list | tuple) else given
 
     @model_validator(mode="after")
     def _remedies_suit_the_model(self) -> Self:
+        if self.remedies and not self.model.takes_remedies:
+            raise ValueError(
+                f"a model of the kind {self.model.kind} is served by its own team, so no remedy of ours would reach "
+                "its users. Drop `remedies`, and add fairrec.pairwise_regulariser to its loss."
+            )
         for remedy in self.remedies:
             remedy.check(self.model)
             if self.model.is_private and remedy.stage != Stage.LOSS:

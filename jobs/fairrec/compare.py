@@ -7,9 +7,9 @@ from upath import UPath
 
 from fairrec.config import Config
 from fairrec.decisions import Decision
+from fairrec.devices import resolve_device
 from fairrec.report.comparison import write_comparison
 from fairrec.steps.runner import Watcher, run_until
-from fairrec.steps.train import resolve_device
 from fairrec_core.evidence import BASELINE, CANDIDATE
 from fairrec_core.models.popular import Popular
 from fairrec_core.training import Context

@@ -143,6 +143,12 @@ class Decision:
 _DESCRIPTION = [one.name for one in fields(Decision) if one.name not in ("gate", "evidence", "measures")]
 
 
+def stored_outcome(folder: UPath) -> tuple[str | None, dict[str, str]]:
+    """The verdict and the models' ids as they were written, for a look over many decisions."""
+    manifest = _manifest(folder)
+    return manifest["verdict"], manifest["models"]
+
+
 def _rule_row(result: RuleResult) -> dict[str, Any]:
     own = {name: getattr(result, name) for name in ("rule", "metric", "attribute", "blocking", "reason", "against")}
     of_check = ("segment", "other_segment", "level", *FIGURES, "more_users")

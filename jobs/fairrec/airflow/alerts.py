@@ -1,8 +1,7 @@
 """The failures that a retry cannot mend: bad input, and a verdict against a model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import date
 
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
@@ -14,18 +13,11 @@ class Blocked(AirflowFailException):
     """Fails a gate or an audit, and is what `on_block` and `on_alert` are given."""
 
     def __init__(
-        self,
-        name: str,
-        day: date | str | None,
-        verdict: str | None,
-        reasons: Sequence[str],
-        run_id: str | None = None,
-        report: str | None = None,
+        self, name: str, day: str, verdict: str, reasons: list[str], run_id: str | None, report: str | None
     ) -> None:
-        self.name, self.day, self.verdict = name, str(day) if day else None, verdict
-        self.reasons, self.run_id, self.report = list(reasons), run_id, report
-        subject = f"{name} on {day}" if day else name
-        lines = [f"The verdict for {subject} is {verdict}.", *(f"- {reason}" for reason in reasons)]
+        self.name, self.day, self.verdict = name, day, verdict
+        self.reasons, self.run_id, self.report = reasons, run_id, report
+        lines = [f"The verdict for {name} on {day} is {verdict}.", *(f"- {reason}" for reason in reasons)]
         super().__init__("\n".join([*lines, f"Report: {report}"] if report else lines))
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from airflow.sdk import Asset, AssetAlias, BaseOperator, Context
+from pydantic_core import to_jsonable_python
 
 from fairrec.config import Config
 
@@ -25,8 +26,6 @@ class Announce(BaseOperator):
         super().__init__(inlets=[self.asset], outlets=[self.alias], **kwargs)
 
     def execute(self, context: Context) -> None:
-        from pydantic_core import to_jsonable_python
-
         from fairrec.airflow.entries import describe
         from fairrec.warehouse import Warehouse
         from fairrec.warehouse.ledger import Ledger

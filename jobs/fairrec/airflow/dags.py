@@ -8,8 +8,8 @@ from airflow.sdk import DAG
 
 from fairrec.airflow.alerts import OnBlock, call_when_blocked
 from fairrec.airflow.champion import Announce
+from fairrec.airflow.commands import Maintain, Monitor
 from fairrec.airflow.days import day_param, nightly_schedule, timetable
-from fairrec.airflow.submit import SparkCommand
 from fairrec.airflow.waiting import require_something_to_wait_for
 from fairrec.airflow.wiring import NightlyDag, after_waiting
 from fairrec.config import Config, load_config
@@ -65,7 +65,7 @@ def audit_dag(config_path: ConfigPath, *, on_alert: OnBlock | None = None, **dag
     config = load_for_airflow(config_path)
     own = {"schedule": timetable(config, config.airflow.audit_schedule), "params": {"day": day_param()}}
     with DAG(**_arguments(config, "audit", dag_kwargs, **own)) as dag:
-        monitor = SparkCommand(task_id="monitor", config=config, command="monitor")
+        monitor = Monitor(task_id="monitor", config=config)
         after_waiting(config, monitor)
         call_when_blocked(monitor, on_alert)
     return dag
@@ -76,7 +76,7 @@ def maintenance_dag(config_path: ConfigPath, **dag_kwargs: Any) -> DAG:
     config = load_for_airflow(config_path)
     schedule = timetable(config, config.airflow.maintenance_schedule)
     with DAG(**_arguments(config, "maintenance", dag_kwargs, schedule=schedule)) as dag:
-        SparkCommand(task_id="maintain", config=config, command="maintain", by_day=False)
+        Maintain(task_id="maintain", config=config)
     return dag
 
 

@@ -11,8 +11,6 @@ from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOpe
 from airflow.sdk import BaseHook, Context
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
-from fairrec.airflow.alerts import Blocked, bad_input_is_final
-from fairrec.airflow.days import named_day
 from fairrec.config import Config
 from fairrec.spark.conf import spark_conf
 from fairrec.spark.jars import find_java, spark_home
@@ -86,27 +84,3 @@ class Submit(SparkSubmitOperator):
         os.environ[f"AIRFLOW_CONN_{OWN_CONNECTION.upper()}"] = json.dumps({"conn_type": "spark", "host": master})
         self._spark_binary: str | None = self._spark_binary or str(spark_home() / "bin" / "spark-submit")
         return master
-
-
-class SparkCommand(Submit):
-    """A command that works from the config and belongs to no run: ingest, monitor or maintain."""
-
-    def __init__(self, *, command: str, by_day: bool = True, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.command, self.by_day = command, by_day
-
-    def execute(self, context: Context) -> None:
-        from fairrec.warehouse import Warehouse
-
-        config, words = self.config, self.command.split()
-        with bad_input_is_final():
-            day = named_day(config, context) if self.by_day else None
-            path = Warehouse(config.warehouse).work_folder(words[-1]) / config.name / f"{day or 'latest'}.json"
-            result = self.submit(
-                context, [*words, "-c", str(config.path), *(["--day", str(day)] if day else [])], [path]
-            )
-        if result.status == "blocked":
-            facts = result.facts
-            raise Blocked(
-                config.name, facts.get("day", day), facts["verdict"], result.notes, report=facts.get("report")
-            )

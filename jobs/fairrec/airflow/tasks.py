@@ -22,6 +22,7 @@ class Plan(BaseOperator):
 
     def execute(self, context: Context) -> dict[str, Any]:
         from fairrec.airflow.entries import artifact_uri
+        from fairrec.outside.handover import Handover
         from fairrec.steps.runner import open_night
         from fairrec.warehouse import Warehouse
 
@@ -30,13 +31,14 @@ class Plan(BaseOperator):
             if day is None:
                 finished = day_before_run(self.config, context)
                 day = max((one for one in warehouse.days("events") if one and one <= finished), default=finished)
-            night = open_night(self.config, day)
+            night = open_night(self.config, day, anew=True)
             return {
                 "name": night.run.name,
                 "day": day.isoformat(),
                 "run_id": night.run.run_id,
                 "warehouse": str(warehouse),
                 "folder": str(night.folder),
+                "handover": str(Handover.of(warehouse, night.run).folder),
                 "champion_id": night.run.champion_id,
                 "champion_uri": artifact_uri(warehouse, night.run.champion_id),
             }
@@ -53,12 +55,6 @@ def _planned_night(task: BaseOperator, plan_id: str, context: Context) -> "Night
     return Night(warehouse, Run.load(warehouse, planned["run_id"]), lambda message: task.log.info("%s", message))
 
 
-def _is_decided(night: "Night") -> bool:
-    from fairrec.decisions import MANIFEST
-
-    return (night.decision_folder / MANIFEST).exists()
-
-
 class SparkSteps(Submit):
     """Steps that share one Spark session. If all of them are done already, none is started."""
 
@@ -70,7 +66,7 @@ class SparkSteps(Submit):
         with bad_input_is_final():
             night = _planned_night(self, self.plan_id, context)
             left = [step for step in self.steps if not (result := night.result(step)) or result.status != "done"]
-            if not left or _is_decided(night):
+            if not left or night.run.decided_in(night.warehouse):
                 self.log.info("Run %s has done this already.", night.run.run_id)
                 return
             arguments = ["job", *left, "--warehouse", str(night.warehouse), "--run-id", night.run.run_id]
@@ -99,7 +95,7 @@ class WorkerStep(BaseOperator):
 
         if result.status == "blocked":
             run, report = night.run, str(night.decision_folder / REPORT)
-            raise Blocked(run.name, run.day, result.facts["verdict"], result.notes, run.run_id, report)
+            raise Blocked(run.name, str(run.day), result.facts["verdict"], result.notes, run.run_id, report)
         return None
 
 
@@ -111,13 +107,13 @@ class Promote(WorkerStep):
 
     def conclude(self, night: "Night", result: "StepResult") -> dict[str, Any]:
         from fairrec.airflow.entries import describe
-        from fairrec.warehouse.ledger import Ledger, promoted_runs
+        from fairrec.warehouse.ledger import Ledger
 
-        entries = Ledger(night.warehouse, night.run.name).entries()
-        crowned = {entry.model_id for entry in entries if night.run.run_id in promoted_runs([entry])}
-        if not crowned or entries[-1].model_id not in crowned:
+        entry = Ledger(night.warehouse, night.run.name).champion()
+        # By run and not by model, because `forget` and `extend` put a child of the judged model in its place.
+        if entry is None or entry.model_id is None or entry.run_id != night.run.run_id:
             raise AirflowSkipException(" ".join(["This run's model is not the champion.", *result.notes]))
-        return describe(night.warehouse, entries[-1])
+        return describe(night.warehouse, entry)
 
 
 class Report(WorkerStep):
@@ -128,6 +124,7 @@ class Report(WorkerStep):
 
     def execute(self, context: Context) -> None:
         planned = context["ti"].xcom_pull(task_ids=self.plan_id)
-        if not planned or not _is_decided(_planned_night(self, self.plan_id, context)):
+        night = planned and _planned_night(self, self.plan_id, context)
+        if not (night and night.run.decided_in(night.warehouse)):
             raise AirflowSkipException("The night came to no verdict, so there is no report.")
         super().execute(context)

@@ -7,7 +7,7 @@ from typing import Any
 from airflow.sdk import DAG, BaseOperator, TaskGroup, XComArg, chain
 
 from fairrec.airflow.alerts import OnBlock, call_when_blocked
-from fairrec.airflow.submit import SparkCommand
+from fairrec.airflow.commands import Ingest
 from fairrec.airflow.tasks import Plan, Promote, Report, SparkSteps, WorkerStep
 from fairrec.airflow.waiting import WaitForLogs, require_something_to_wait_for
 from fairrec.config import Config, load_config
@@ -45,7 +45,7 @@ class NightTasks:
     def _new_task(self, config: Config, task_id: str, steps: list[str]) -> BaseOperator:
         step = step_named(steps[0])
         if step.name == "ingest":
-            return SparkCommand(task_id=task_id, config=config, command="job ingest")
+            return Ingest(task_id=task_id, config=config)
         if step.name == "plan":
             return Plan(task_id=task_id, config=config)
         plan_id = self.step("plan").task_id
@@ -59,7 +59,7 @@ class NightTasks:
 
     @property
     def plan(self) -> XComArg:
-        """name, day, run_id, warehouse, folder, champion_id and champion_uri, for any task after `plan`."""
+        """name, day, run_id, warehouse, folder, handover, champion_id and champion_uri, for any task after `plan`."""
         return self.step("plan").output
 
     @property

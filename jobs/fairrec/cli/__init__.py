@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fairrec.cli import audit, nights, operations
+from fairrec.cli import adopt, audit, nights, operations
 from fairrec_core.errors import InputError
 
 BAD_INPUT = 2
@@ -19,7 +19,7 @@ app = typer.Typer(
 for panel, commands in {
     "Nights": nights.COMMANDS,
     "Any model's files": (audit.audit, audit.verify),
-    "The champion": operations.COMMANDS,
+    "The champion": (*operations.COMMANDS, adopt.adopt),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

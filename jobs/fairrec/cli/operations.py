@@ -1,19 +1,24 @@
-"""The commands that look after a champion."""
+"""The commands that look at a champion and its nights."""
 
 import json
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import typer
 
+from fairrec.cli import changes, upkeep
 from fairrec.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from fairrec_core.errors import InputError
+
+HISTORY_SHOWN = 20
 
 
 def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """Show the champion and the latest verdict, and exit with that verdict's code."""
     from fairrec.cli.output import show
     from fairrec.config import load_config
-    from fairrec.operations.status import latest_decision
+    from fairrec.operations.status import latest_decision, run_rows
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.ledger import Ledger
     from fairrec.warehouse.models import StoredModel
@@ -33,7 +38,72 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
         print(f"Champion: {entry.model_id}, by {entry.action} at {entry.at:%Y-%m-%d %H:%M} UTC.", file=out)
     else:
         print(f"{settings.name} has no champion.", file=out)
+    if waiting := [row for row in run_rows(warehouse, settings.name) if row["state"] == "waiting"]:
+        print(f"The model of {waiting[-1]['day']} waits for `fairrec approve {waiting[-1]['run_id']}`.", file=out)
     raise typer.Exit(decision.verdict.exit_code if decision else 0)
+
+
+def history(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """List the runs with their verdicts, and every change of champion."""
+    from pydantic_core import to_json
+
+    from fairrec.config import load_config
+    from fairrec.operations.status import ledger_rows, run_rows
+    from fairrec.report.wording import printable
+    from fairrec.warehouse import Warehouse
+
+    settings = load_config(config)
+    warehouse = Warehouse(settings.warehouse)
+    runs, ledger = run_rows(warehouse, settings.name), ledger_rows(warehouse, settings.name)
+    if as_json:
+        print(to_json({"runs": runs, "ledger": ledger}, indent=1).decode())
+        return
+    for title, rows, lines in (("Runs", runs, _run_lines), ("Ledger", ledger, _entry_lines)):
+        some = f", the last {HISTORY_SHOWN} of {len(rows):,} (--json has all)" if len(rows) > HISTORY_SHOWN else ""
+        print(f"{title} of {settings.name}{some}:{'' if rows else ' none'}")
+        for row in rows[-HISTORY_SHOWN:]:
+            head, *details = map(printable, lines(row))
+            print(f"  {head}", *(f"      {detail}" for detail in details), sep="\n")
+
+
+def _run_lines(run: dict[str, Any]) -> Iterator[str]:
+    model = f"model {run['model_id']}" if run["model_id"] else ""
+    yield f"{run['day']}  run {run['run_id']}  {run['verdict'] or '-':<12}  {run['state']:<10}  {model}".rstrip()
+    if run["rules_changed"]:
+        what = [f"{how} `{label}`" for how in ("dropped", "added") for label in run[f"rules_{how}"]]
+        yield f"The rules changed: {'; '.join(what) or 'a severity, the mode or another setting'}."
+    yield from run["reasons"]
+
+
+def _entry_lines(entry: dict[str, Any]) -> Iterator[str]:
+    model = f"model {entry['model_id']}" if entry["model_id"] else "no champion"
+    run = f"  run {entry['run_id']}" if entry["run_id"] else ""
+    yield f"{entry['at']:%Y-%m-%d %H:%M} UTC  {entry['action']:<8}  {model}{run}  by {entry['who']}"
+    if entry["action"] == "override":
+        yield f"Its verdict was {entry['verdict'] or 'none'}{', under changed rules' * entry['rules_changed']}."
+    yield from filter(None, [entry["reason"]])
+
+
+def report(
+    run_id: Annotated[str | None, typer.Argument(metavar="[RUN_ID]", help="Default: the latest night.")] = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print its summary instead.")] = False,
+) -> None:
+    """Print where a run's HTML report is."""
+    from fairrec.config import load_config
+    from fairrec.decisions import REPORT, SUMMARY
+    from fairrec.operations.status import latest_decided
+    from fairrec.warehouse import Warehouse
+    from fairrec.warehouse.runs import Run
+
+    settings = load_config(config)
+    warehouse = Warehouse(settings.warehouse)
+    run = Run.load(warehouse, run_id) if run_id else latest_decided(warehouse, settings.name)
+    if run is None or not run.decided_in(warehouse):
+        subject = f"run {run_id}" if run_id else settings.name
+        raise InputError(f"{subject} has no verdict yet, and so no report. `fairrec run` finishes a night.")
+    folder = warehouse.decision_folder(run.name, run.day, run.run_id)
+    print((folder / SUMMARY).read_text("utf-8") if markdown else folder / REPORT)
 
 
 def recommend(
@@ -58,4 +128,4 @@ def recommend(
     print(json.dumps(rows, indent=1) if as_json else "\n".join(lines))
 
 
-COMMANDS = (status, recommend)
+COMMANDS = (status, history, report, recommend, *changes.COMMANDS, *upkeep.COMMANDS)

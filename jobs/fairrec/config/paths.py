@@ -7,13 +7,17 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, ValidationInfo
 
 
-def _resolve(given: str, info: ValidationInfo) -> str:
-    if "://" not in given:
-        return str((Path((info.context or {}).get("folder", ".")) / Path(given).expanduser()).resolve())
+def refuse_secrets(given: str) -> None:
     url = urlsplit(given)
     # Paths are copied into tables and reports. Azure writes container@account, which is no secret.
     if url.password or "=" in url.query:
         raise ValueError("the URL holds a password or a query. Give credentials through the environment.")
+
+
+def _resolve(given: str, info: ValidationInfo) -> str:
+    if "://" not in given:
+        return str((Path((info.context or {}).get("folder", ".")) / Path(given).expanduser()).resolve())
+    refuse_secrets(given)
     return given.rstrip("/")
 
 

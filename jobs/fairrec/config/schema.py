@@ -7,7 +7,7 @@ from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from fairrec.config.airflow import Airflow
 from fairrec.config.night import Evaluation, Pairing, Split, Training
-from fairrec.config.operations import Retention
+from fairrec.config.operations import Mlflow, Monitor, Retention
 from fairrec.config.paths import Location
 from fairrec.config.sources import Quality, Sources
 from fairrec.config.spark import Spark
@@ -39,6 +39,8 @@ class Config(Recipe):
     gate: Gate
     approval: Literal["none", "required"] = "none"
     retention: Retention = Retention()
+    monitor: Monitor = Monitor()
+    mlflow: Mlflow | None = None
     spark: Spark = Spark()
     airflow: Airflow = Airflow()
 
@@ -53,6 +55,15 @@ class Config(Recipe):
                         f"{name} is not listed under `attributes` in sources.items or sources.users. "
                         + suggest(name, self.attributes)
                     )
+        return self
+
+    @model_validator(mode="after")
+    def _processes_suit_the_model(self) -> Self:
+        if self.training.processes > 1 and not self.model.shares_training:
+            raise ValueError(
+                f"training.processes is {self.training.processes}, but a model of the kind {self.model.kind} trains "
+                "in one process. Set it to 1, or use `bpr` or `ranker`."
+            )
         return self
 
     def with_changes(self, **sections: Any) -> Self:

@@ -1,13 +1,73 @@
-"""Where a name stands."""
+"""Where a name stands, and how it came there."""
 
-from fairrec.decisions import MANIFEST, Decision
+from collections import defaultdict
+from dataclasses import asdict
+from typing import Any
+
+from fairrec.decisions import Decision
+from fairrec.steps.night import Night
+from fairrec.steps.promote import is_still_open
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.ledger import Ledger, promoted_runs
 from fairrec.warehouse.runs import Run
 
 
+def latest_decided(warehouse: Warehouse, name: str) -> Run | None:
+    return next((run for run in reversed(Run.find(warehouse, name=name)) if run.decided_in(warehouse)), None)
+
+
 def latest_decision(warehouse: Warehouse, name: str) -> Decision | None:
-    for run in reversed(Run.find(warehouse, name=name)):
-        folder = warehouse.decision_folder(run.name, run.day, run.run_id)
-        if (folder / MANIFEST).exists():
-            return Decision.read(folder)
-    return None
+    run = latest_decided(warehouse, name)
+    return Decision.read(Night(warehouse, run).decision_folder) if run else None
+
+
+def ledger_rows(warehouse: Warehouse, name: str) -> list[dict[str, Any]]:
+    """The entries, oldest first."""
+    rows, rules = [], None
+    for entry in Ledger(warehouse, name).entries():
+        rows.append(asdict(entry) | {"rules_changed": bool(rules and entry.rules and entry.rules != rules)})
+        rules = entry.rules or rules
+    return rows
+
+
+def run_rows(warehouse: Warehouse, name: str) -> list[dict[str, Any]]:
+    """The runs, oldest first. `state` is unfinished, observed, blocked, passed, waiting, promoted or overridden."""
+    entries = Ledger(warehouse, name).entries()
+    entered = {entry.run_id: entry.action for entry in reversed(entries) if promoted_runs([entry])}
+    judged = defaultdict(list)
+    for row in warehouse.rows("verdicts", name=name):
+        judged[row["run_id"]].append(row)
+
+    def state(run: Run, verdict: str | None) -> str:
+        if run.run_id in entered:
+            return "promoted" if entered[run.run_id] == "promote" else "overridden"
+        if not run.decided_in(warehouse):
+            return "unfinished"
+        if run.gate.mode == "observe":
+            return "observed"
+        if verdict != "pass":
+            return "blocked"
+        return "waiting" if is_still_open(warehouse, run, entries) else "passed"
+
+    rows, before = [], None
+    for run in Run.find(warehouse, name=name):
+        own, gate = judged[run.run_id], run.gate
+        verdict, model_id = (own[0]["verdict"], own[0]["model_id"]) if own else (None, None)
+        old, new = ([rule.label for rule in one.rules] for one in (before or gate, gate))
+        rows.append(
+            {
+                "day": run.day,
+                "run_id": run.run_id,
+                "planned_at": run.planned_at,
+                "state": state(run, verdict),
+                "verdict": verdict,
+                "model_id": model_id,
+                "reasons": [row["reason"] for row in own if row["blocking"] and row["outcome"] != "pass"],
+                "rules": gate.digest,
+                "rules_changed": (before or gate).digest != gate.digest,
+                "rules_added": [label for label in new if label not in old],
+                "rules_dropped": [label for label in old if label not in new],
+            }
+        )
+        before = gate
+    return rows

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairrec.devices import best_device
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.datasets import Dataset, Part
 from fairrec.warehouse.models import StoredModel
@@ -16,6 +17,7 @@ from fairrec_core.evidence import BUCKETS, CANDIDATE, Evidence, Measure, collect
 from fairrec_core.evidence.arrow import to_table
 from fairrec_core.metrics import Observations, tables
 from fairrec_core.scoring import Model, TopK
+from fairrec_core.scoring.topk import use_device
 
 SERVED, COLD, PAIRS, PREDICTIONS = "served", "cold", "pairs", "predictions"
 USERS_AT_ONCE = 10_000
@@ -42,6 +44,7 @@ class Worker:
     k: int  # these two are the lengths of the lists, which a rule may need longer than `evaluation` says
     cold_k: int
     without_cold_lists: Sequence[str] = ()
+    device: str = "auto"  # each executor goes by its own hardware
 
     @property
     def dataset(self) -> Dataset:
@@ -52,6 +55,7 @@ class Worker:
 
     def lists(self, batches: Batches) -> Batches:
         """From user_id, history (a list of item ids) and likes_cold."""
+        use_device(best_device(self.device))
         items = self.dataset.items
         cold = items.has_role(Role.COLD_TEST)
         for whole in batches:

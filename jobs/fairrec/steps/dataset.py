@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from fairrec.spark import datasets
 from fairrec.steps.frames import dataset_events, events_with_roles, read_run
 from fairrec.steps.night import Night, StepResult
+from fairrec.steps.outside_tables import export
 from fairrec.warehouse.datasets import SHARD_ROWS, Part
 from fairrec.warehouse.files import parquet_bytes, write_whole
 from fairrec_core.data import Catalogue, Role, Users, Vocabulary
@@ -43,6 +44,7 @@ def dataset(night: Night) -> StepResult:
     tables = {"users": users.table, "items": items.table, "served": logged.select(["user_id"])} | _pairs(night)
     for name, table in tables.items():
         write_whole(folder / f"{name}.parquet", parquet_bytes(table))
+    export(night)
     return StepResult(facts={"users": len(logged), "items": len(items)})
 
 

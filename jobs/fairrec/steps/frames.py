@@ -4,9 +4,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.spark import tables
+from fairrec.spark.scoring import users_to_serve
 from fairrec.spark.splitting import label_events
 from fairrec.steps.night import Night
 from fairrec.warehouse.store import of_run
+from fairrec_core.tuning.measure import list_length
 
 
 def labelled_events(night: Night) -> DataFrame:
@@ -33,3 +35,17 @@ def replace_run(night: Night, table: str, frame: DataFrame) -> None:
 def dataset_events(night: Night) -> DataFrame:
     """The events that are not only trained on, by their `part`."""
     return night.spark.read.parquet(str(night.dataset.folder / "events"))
+
+
+def list_lengths(night: Night) -> tuple[int, int]:
+    evaluation, measures = night.config.evaluation, night.config.measures
+    return list_length(measures, "lists", evaluation.k), list_length(measures, "cold_lists", evaluation.mdg_k)
+
+
+def gate_pairs(night: Night) -> DataFrame:
+    return read_run(night, "pairs").filter(F.col("warm") & (F.col("side") == "gate"))
+
+
+def served_users(night: Night) -> DataFrame:
+    served = night.spark.read.parquet(str(night.dataset.folder / "served.parquet"))
+    return users_to_serve(served, dataset_events(night))

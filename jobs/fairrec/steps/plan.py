@@ -8,41 +8,50 @@ from zoneinfo import ZoneInfo
 import pyarrow.dataset as ds
 
 from fairrec.config import Config
+from fairrec.steps.changes import changed_input, has_taken_in
+from fairrec.steps.night import Night
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.cuts import Cuts
 from fairrec.warehouse.ledger import Ledger, promoted_runs
 from fairrec.warehouse.models import StoredModel
 from fairrec.warehouse.runs import INPUTS, Run
+from fairrec.warehouse.successors import usable
 from fairrec_core.errors import InputError
 
 
-def plan(config: Config, warehouse: Warehouse, day: date | None = None) -> Run:
-    """The run for these inputs. It is the same one as before until the data, the config or the champion changes."""
+def plan(
+    config: Config, warehouse: Warehouse, day: date | None = None, *, champion_of: str | None = None, anew: bool = False
+) -> Run:
+    """The run for these inputs. It is the same one as before until the data, the config or the champion changes.
+
+    A run under a name that promotes nothing can take its champion from another name. A changed outside model gives a
+    new run too, and `anew` says that one is about to be trained again.
+    """
     with warehouse.lock("ingest"):  # the three versions belong to one finished ingest
         versions = {table: warehouse.version(table) for table in INPUTS}
     if (events_version := versions["events"]) is None:
         raise InputError(f"{warehouse} has no events yet. Check the paths under `sources`, and run ingest.")
     days = [one for one in warehouse.days("events", events_version) if one]
-    day = day or _last_finished_day(config, days)
+    day = day or last_finished_day(config, days)
     inputs_id = _hash(config.name, day, config.fingerprint, *versions.values())
 
     with warehouse.lock(f"plan-{config.name}"):
-        ledger = Ledger(warehouse, config.name)
+        ledger = Ledger(warehouse, champion_of or config.name)
         entry, promoted = ledger.champion(day), promoted_runs(ledger.entries())
         number, champion_id = (entry.entry, entry.model_id) if entry else (0, None)
         earlier = Run.find(warehouse, inputs_id=inputs_id)
-        for run in earlier:
-            if run.run_id in promoted or run.champion_entry == number:
+        for run in sorted(earlier, key=lambda run: (run.run_id in promoted, run.planned_at), reverse=True):
+            night = Night(warehouse, run)
+            is_open = run.champion_entry == number and not (anew and has_taken_in(night))
+            if (run.run_id in promoted or is_open) and not changed_input(night):
                 return run
-        champion = StoredModel(warehouse, champion_id) if champion_id else None
-        if champion:
-            champion.verify()
+        champion = usable(warehouse, champion_id) if champion_id else None
         cuts = Cuts.of(config.split, _way_to_split(config, warehouse, events_version, days, day, champion), day)
         _require_days(warehouse, cuts, days)
         run = Run(
             name=config.name,
             day=day,
-            run_id=_hash(inputs_id, number) if earlier else inputs_id,
+            run_id=_hash(inputs_id, number, len(earlier)) if earlier else inputs_id,
             inputs_id=inputs_id,
             planned_at=datetime.now(UTC),
             config_json=config.model_dump_json(),
@@ -53,7 +62,7 @@ def plan(config: Config, warehouse: Warehouse, day: date | None = None) -> Run:
             split=cuts.by,
             **cuts.model_dump(exclude={"by", "day"}),
             champion_entry=number,
-            champion_id=champion_id,
+            champion_id=champion.model_id if champion else None,
         )
         run.save(warehouse)
     return run
@@ -63,7 +72,7 @@ def _hash(*parts: object) -> str:
     return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:16]
 
 
-def _last_finished_day(config: Config, days: list[date]) -> date:
+def last_finished_day(config: Config, days: list[date]) -> date:
     yesterday = datetime.now(ZoneInfo(config.sources.timezone)).date() - timedelta(1)
     if days and days[0] > yesterday:
         raise InputError(f"the logs start on {days[0]}, so none of their days is over. Wait, or name a day with --day.")

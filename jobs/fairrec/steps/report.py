@@ -1,8 +1,13 @@
-"""Publishes the decision's report at an address that can be bookmarked."""
+"""Publishes the decision's report at an address that can be bookmarked, and its metrics in MLflow."""
+
+from contextlib import suppress
 
 from fairrec.decisions import REPORT, SUMMARY
 from fairrec.steps.night import Night, StepResult
+from fairrec.steps.promote import current_config
+from fairrec.tracking import tell_mlflow
 from fairrec.warehouse.files import write_whole
+from fairrec_core.errors import InputError
 
 
 def report(night: Night) -> StepResult:
@@ -12,4 +17,7 @@ def report(night: Night) -> StepResult:
         content = (night.decision_folder / name).read_bytes()
         for stem in [day, "latest"] if is_latest else [day]:
             write_whole(folder / f"{stem}.{suffix}", content)
-    return StepResult(notes=[f"Report: {folder / day}.html"])
+    mlflow = night.config.mlflow
+    with suppress(InputError):  # a config that was broken since must not fail the report
+        mlflow = current_config(night).mlflow
+    return StepResult(notes=[f"Report: {folder / day}.html", *tell_mlflow(night.warehouse, night.run.name, mlflow)])

@@ -10,6 +10,7 @@ from upath import UPath
 
 from fairrec.config import Config
 from fairrec.decisions import MANIFEST, Decision
+from fairrec.steps.changes import require_same_input
 from fairrec.steps.graph import STEPS, Step, step_named
 from fairrec.steps.night import Night, Progress, StepResult, spark_for
 from fairrec.steps.plan import plan
@@ -40,7 +41,7 @@ def run_ingest(config: Config, day: date | None) -> StepResult:
     warehouse.create()
     ingest = resolve_name(step_named("ingest").target)
     with warehouse.lock("ingest"):
-        return _recorded(
+        return recorded(
             ingest_result_path(config, day),
             lambda: StepResult(notes=ingest(config, warehouse, lambda: spark_for(config), day)),
         )
@@ -50,6 +51,8 @@ def run_step(night: Night, name: str) -> StepResult:
     """A step after `plan`. One that has finished is not run again, as it would give the same result."""
     step = step_named(name)
     with night.warehouse.lock(f"run-{night.run.run_id}"):
+        if name == "train":
+            require_same_input(night)
         if name not in ON_THE_DECISION:
             if _is_done(night, name):
                 return night.result(name) or StepResult()
@@ -61,7 +64,7 @@ def run_step(night: Night, name: str) -> StepResult:
                 raise InputError(f"{name} needs {step.after}, which run {night.run.run_id} has not finished. Run it.")
             return resolve_name(step.target)(night)
 
-        return _recorded(night.result_path(name), attempt)
+        return recorded(night.result_path(name), attempt)
 
 
 def _is_done(night: Night, step: str) -> bool:
@@ -73,7 +76,8 @@ def _is_decided(night: Night) -> bool:
     return (night.decision_folder / MANIFEST).exists()
 
 
-def _recorded(path: UPath, attempt: Callable[[], StepResult]) -> StepResult:
+def recorded(path: UPath, attempt: Callable[[], StepResult]) -> StepResult:
+    """Store at `path` how `attempt` ends."""
     remove(path)  # or a crash would look like the last attempt's end
     try:
         result = attempt()
@@ -88,27 +92,29 @@ def run_night(config: Config, day: date | None = None, watcher: Watcher | None =
     """Run a whole night in this process. `day` is the last day of events used, by default the last finished one."""
     watcher = watcher or Watcher()
     night = run_until("gate", config, day, watcher)
-    _watch(watcher, "report", partial(run_step, night, "report"))
+    watch(watcher, "report", partial(run_step, night, "report"))
     if _is_done(night, "gate"):
-        _watch(watcher, "promote", partial(run_step, night, "promote"))
+        watch(watcher, "promote", partial(run_step, night, "promote"))
     return Decision.read(night.decision_folder)
 
 
 def run_until(last: str, config: Config, day: date | None, watcher: Watcher) -> Night:
-    _watch(watcher, "ingest", partial(run_ingest, config, day))
+    watch(watcher, "ingest", partial(run_ingest, config, day))
     night, names = open_night(config, day, watcher.progress), [step.name for step in STEPS]
     for name in names[names.index("plan") + 1 : names.index(last) + 1]:
-        _watch(watcher, name, partial(run_step, night, name))
+        watch(watcher, name, partial(run_step, night, name))
     return night
 
 
-def _watch(watcher: Watcher, name: str, attempt: Callable[[], StepResult]) -> None:
+def watch(watcher: Watcher, name: str, attempt: Callable[[], StepResult]) -> None:
     step, start = step_named(name), time.monotonic()
     watcher.started(step)
     result = attempt()
     watcher.finished(step, result, time.monotonic() - start)
 
 
-def open_night(config: Config, day: date | None, progress: Progress = lambda message: None) -> Night:
+def open_night(
+    config: Config, day: date | None, progress: Progress = lambda message: None, *, anew: bool = False
+) -> Night:
     warehouse = Warehouse(config.warehouse)
-    return Night(warehouse, plan(config, warehouse, day), progress)
+    return Night(warehouse, plan(config, warehouse, day, anew=anew), progress)

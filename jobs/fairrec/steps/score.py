@@ -1,57 +1,78 @@
 """Writes `recommendations`, `pair_scores` and `predictions` for the candidate, the champion and the baseline."""
 
 import math
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.spark import scoring
 from fairrec.spark.executors import COLD, PAIRS, PREDICTIONS, SERVED, Worker
-from fairrec.steps.frames import dataset_events, read_run, replace_run
+from fairrec.steps.frames import dataset_events, gate_pairs, list_lengths, replace_run, served_users
 from fairrec.steps.night import Night, StepResult
+from fairrec.steps.outside_tables import Answers
 from fairrec.warehouse.datasets import Part
-from fairrec.warehouse.files import read_parquet
+from fairrec.warehouse.files import read_parquet, remove
 from fairrec.warehouse.models import StoredModel
+from fairrec_core.errors import InputError
 from fairrec_core.evidence import CANDIDATE, CHAMPION
-from fairrec_core.tuning.measure import list_length
 
 USERS_A_TASK = 100_000
 
 
 def worker_of(night: Night) -> Worker:
-    evaluation, measures = night.config.evaluation, night.config.measures
-    lengths = list_length(measures, "lists", evaluation.k), list_length(measures, "cold_lists", evaluation.mdg_k)
-    without = night.facts("train")["without_cold_lists"]
-    return Worker(str(night.warehouse), night.run.run_id, night.models, *lengths, without)
+    without, device = night.facts("train")["without_cold_lists"], night.config.training.device
+    return Worker(str(night.warehouse), night.run.run_id, night.models, *list_lengths(night), without, device)
 
 
 def score(night: Night) -> StepResult:
-    worker, events, dataset = worker_of(night), dataset_events(night), night.dataset
+    worker, dataset, has_pairs = worker_of(night), night.dataset, night.facts("pairs")["gate"] > 0
     stored = {role: StoredModel(night.warehouse, model_id) for role, model_id in night.models.items()}
-    for model in stored.values():
-        model.verify()  # here the error is a clear one, and in an executor it would be a stack trace
+    _verify(night, stored)
     kinds = {role: [SERVED] for role in stored}
-
-    served = night.spark.read.parquet(str(dataset.folder / "served.parquet"))
-    tasks = max(night.spark.sparkContext.defaultParallelism, math.ceil(night.facts("dataset")["users"] / USERS_A_TASK))
-    users = scoring.users_to_serve(served, events).repartition(tasks, "user_id")
-    replace_run(night, "recommendations", scoring.recommendations(users, worker))
-    tables = ["recommendations"]
     for role in kinds:
         kinds[role] += [COLD] if dataset.has(Part.COLD_TRUTH) and role not in worker.without_cold_lists else []
+        kinds[role] += [PAIRS] if has_pairs else []
 
-    if night.facts("pairs")["gate"]:
-        pairs = read_run(night, "pairs").filter(F.col("warm") & (F.col("side") == "gate"))
-        replace_run(night, "pair_scores", scoring.pair_scores(pairs, worker))
+    artifacts = {role: model.manifest.artifact for role, model in stored.items() if model.manifest.artifact}
+    answers = Answers(night, artifacts, kinds)
+    their_lists, their_pairs = answers.recommendations(), answers.pair_scores()
+    stored = {role: model for role, model in stored.items() if role not in artifacts}
+    worker = replace(worker, models={role: model.model_id for role, model in stored.items()})
+
+    tasks = max(night.spark.sparkContext.defaultParallelism, math.ceil(night.facts("dataset")["users"] / USERS_A_TASK))
+    users = served_users(night).repartition(tasks, "user_id")
+    replace_run(night, "recommendations", _united(scoring.recommendations(users, worker), their_lists))
+    tables = ["recommendations"]
+    if has_pairs:
+        replace_run(night, "pair_scores", _united(scoring.pair_scores(gate_pairs(night), worker), their_pairs))
         tables.append("pair_scores")
-        kinds = {role: [*own, PAIRS] for role, own in kinds.items()}
     predicting = [role for role, model in stored.items() if model.manifest.predicts_ratings]
     if predicting and dataset.has(Part.RATINGS):
-        ratings = events.filter(F.col("part") == Part.RATINGS.value)
+        ratings = dataset_events(night).filter(F.col("part") == Part.RATINGS.value)
         replace_run(night, "predictions", scoring.predictions(ratings, worker))
         tables.append("predictions")
         kinds |= {role: [*kinds[role], PREDICTIONS] for role in predicting}
-    return StepResult(notes=_unknowns(night, stored), facts={"tables": tables, "kinds": kinds})
+    facts = {"tables": tables, "kinds": kinds, "digests": answers.digests}
+    return StepResult(notes=_unknowns(night, stored), facts=facts)
+
+
+def _united(ours: DataFrame, theirs: list[DataFrame]) -> DataFrame:
+    return reduce(lambda rows, more: rows.unionByName(more), theirs, ours)
+
+
+def _verify(night: Night, stored: dict[str, StoredModel]) -> None:
+    """Here the error is a clear one, and in an executor it would be a stack trace."""
+    for model in stored.values():
+        try:
+            model.verify()
+        except InputError as error:
+            if model.model_id == night.run.champion_id:
+                raise
+            remove(night.result_path("train"))
+            raise InputError(f"{error} As this night made it, running `train` again is enough.") from None
 
 
 def _unknowns(night: Night, stored: dict[str, StoredModel]) -> list[str]:
@@ -62,7 +83,9 @@ def _unknowns(night: Night, stored: dict[str, StoredModel]) -> list[str]:
         if role in stored:
             model = stored[role].model
             users = np.count_nonzero(model.users.encode(served) < 0)
-            new = 0 if model.encoder else np.count_nonzero((model.items.encode(items.ids.ids) < 0) | ~items.warm)
+            is_given = stored[role].manifest.origin.recipe.get("model", {}).get("kind") == "vectors"  # cold ones too
+            lacking = (model.items.encode(items.ids.ids) < 0) | ~(items.warm | is_given)
+            new = 0 if model.encoder else np.count_nonzero(lacking)
             if users or new:
                 notes.append(f"The {role} gives its default score to {users:,} unknown users and {new:,} new items.")
     return notes

@@ -1,22 +1,30 @@
 """Trains and tunes the candidate, without Spark, and stores it beside the most-popular baseline."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pyarrow as pa
 
+from fairrec.devices import resolve_device
+from fairrec.outside.statements import ArtifactStatement
+from fairrec.outside.storing import save_artifact
 from fairrec.steps.night import Night, StepResult
+from fairrec.steps.outside import Arrival, take_in
+from fairrec.steps.rivals import comparable_champion
+from fairrec.steps.team import train_in_team
 from fairrec.warehouse.checkpoints import FolderCheckpoints
 from fairrec.warehouse.files import remove
 from fairrec.warehouse.models import Origin, StoredModel, save_model
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.store import RUN_KEY
-from fairrec_core.errors import InputError
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION
 from fairrec_core.models.popular import Popular
-from fairrec_core.training import Context
-from fairrec_core.tuning.search import Trial, search
+from fairrec_core.scoring import Model
+from fairrec_core.scoring.topk import use_device
+from fairrec_core.training import Context, TrainingData
+from fairrec_core.tuning.search import Search, Trial, search
 
+CHECKPOINTS = "checkpoints"
 TRIALS = pa.schema(
     [
         *RUN_KEY,
@@ -33,10 +41,14 @@ TRIALS = pa.schema(
 
 
 def train(night: Night) -> StepResult:
-    config, data, seen = night.config, night.dataset.training(), night.seen
-    champion, refused, notes = night.champion, {}, []
-    if champion and (why := champion.manifest.origin.seen.overlap(seen, has_pairs=night.facts("pairs")["gate"] > 0)):
-        champion, refused = None, {CHAMPION: f"the champion {why}"}
+    return train_in_team(night, _train) if night.config.training.processes > 1 else _train(night)
+
+
+def _train(night: Night) -> StepResult:
+    arrival, seen = take_in(night), night.seen
+    (champion, why), refused, notes = comparable_champion(night), {}, []
+    if why:
+        refused = {CHAMPION: f"the champion {why}"}
         notes.append(f"The champion is not compared with, because it {why}. `fairrec override` can replace it.")
     knows_cold = champion is not None and champion.manifest.origin.seen.cold_share < seen.cold_share
     if knows_cold:
@@ -44,54 +56,73 @@ def train(night: Night) -> StepResult:
             "The champion was trained on items that now stand in for new ones, so it has no cold-start metrics."
         )
 
-    checkpoints = night.folder / "checkpoints"
+    data = night.dataset.training()
+    baseline = Popular().fit(data, Context())
+    trials: Sequence[Trial] = ()
+    if arrival and isinstance(arrival.statement, ArtifactStatement):
+        candidate = save_artifact(night.warehouse, arrival.statement, arrival.seen)
+    else:
+        rivals = {BASELINE: baseline}
+        if champion and not champion.manifest.artifact:  # the baseline stands in for one that only its team can score
+            rivals[CHAMPION] = champion.model
+        start = rivals.get(CHAMPION) if night.config.training.from_champion and not knows_cold else None
+        found = _search(night, data, arrival, rivals, start)
+        candidate, trials = _save(night, data, arrival, found), found.trials
+        notes += found.notes
+    models = {
+        CANDIDATE: candidate,
+        BASELINE: save_model(night.warehouse, baseline, Origin(recipe={"model": Popular().model_dump()}, seen=seen)),
+    } | ({CHAMPION: champion} if champion else {})
+    facts = {
+        "models": {role: stored.model_id for role, stored in models.items()},
+        "refused": refused,
+        "without_cold_lists": [CHAMPION] if knows_cold else [],
+        "trials": [asdict(trial) for trial in trials],
+    }
+    if arrival:
+        facts |= {"digests": arrival.digests, "lineage": arrival.lineage}
+        notes += arrival.notes
+    remove(night.folder / CHECKPOINTS)
+    return StepResult(notes=notes, facts=facts)
+
+
+def _search(
+    night: Night, data: TrainingData, arrival: Arrival | None, rivals: dict[str, Model], start_from: Model | None
+) -> Search:
+    config = night.config
     context = Context(
         seed=config.seed,
         device=resolve_device(config.training.device),
-        start_from=champion.model if champion and config.training.from_champion and not knows_cold else None,
-        checkpoints=FolderCheckpoints(checkpoints),
+        start_from=start_from,
+        checkpoints=FolderCheckpoints(night.folder / CHECKPOINTS),
         progress=night.progress,
     )
-    baseline = Popular().fit(data, context)
-    found = search(
-        config,
+    use_device(context.device)
+    return search(
+        config.model_copy(update={"model": arrival.vectors}) if arrival else config,
         data,
         night.dataset.tuning(),
         config.gate,
         config.tuning,
         context,
-        rivals={BASELINE: baseline} | ({CHAMPION: champion.model} if champion else {}),
+        rivals=rivals,
         previous=_last_choice(night),
         k=config.evaluation.k,
         mdg_k=config.evaluation.mdg_k,
     )
-    recipe = config.model_dump(mode="json", include={"model", "remedies"})
+
+
+def _save(night: Night, data: TrainingData, arrival: Arrival | None, found: Search) -> StoredModel:
+    model, seen = found.model, night.seen
+    if arrival:
+        model = replace(model, disclosures=(arrival.statement.disclosure, *model.disclosures))
+        # Remedies are fitted on tonight's data, so with them the model has seen that too.
+        seen = arrival.seen.model_copy(update={"through": seen.through}) if night.config.remedies else arrival.seen
+    recipe = night.config.model_dump(mode="json", include={"model", "remedies"})
     origin = Origin(recipe=recipe, seen=seen, strengths=found.chosen.strengths)
-    models: dict[str, StoredModel] = {
-        CANDIDATE: save_model(night.warehouse, found.model, origin, data.items, data.history),
-        BASELINE: save_model(night.warehouse, baseline, Origin(recipe={"model": Popular().model_dump()}, seen=seen)),
-    } | ({CHAMPION: champion} if champion else {})
+    stored = save_model(night.warehouse, model, origin, data.items, data.history)
     night.warehouse.replace_run("trials", TRIALS, night.run.run_id, _trial_rows(night.run, found.trials))
-    remove(checkpoints)
-    facts = {
-        "models": {role: stored.model_id for role, stored in models.items()},
-        "refused": refused,
-        "without_cold_lists": [CHAMPION] if knows_cold else [],
-        "trials": [asdict(trial) for trial in found.trials],
-    }
-    return StepResult(notes=[*notes, *found.notes], facts=facts)
-
-
-def resolve_device(device: str) -> str:
-    if device == "cpu":
-        return device
-    import torch
-
-    if torch.cuda.is_available():
-        return "cuda" if device == "auto" else device
-    if device != "auto":
-        raise InputError(f"training.device is {device!r}, but torch finds no GPU. Set it to auto or cpu.")
-    return "cpu"
+    return stored
 
 
 def _last_choice(night: Night) -> Sequence[float] | None:

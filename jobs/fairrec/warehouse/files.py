@@ -9,7 +9,14 @@ from pydantic_core import to_json
 from upath import UPath
 
 
+def is_on_s3(path: UPath) -> bool:
+    return path.protocol in ("s3", "s3a")
+
+
 def write_whole(path: UPath, content: bytes) -> None:
+    if is_on_s3(path):  # a put is atomic, and mkdir would create a bucket whose name is mistyped
+        path.fs.pipe_file(path.path, content)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     draft.write_bytes(content)

@@ -18,6 +18,9 @@ from fairrec.warehouse.store import RUN_KEY, Warehouse
 
 TABLE = "ledger"
 ATTEMPTS = 20
+TURN = "champions"  # the lock of whoever must know that a stored model stays, and stays fit to be served
+DERIVED = ("extend", "forget")  # these enter a child of the champion, and so choose no other model
+OVERRULING = ("rollback", "override", "retire")
 SCHEMA = pa.schema(
     [
         *RUN_KEY,
@@ -36,8 +39,8 @@ class Entry:
     day: date
     action: str
     model_id: str | None  # None leaves the slot without a champion
-    run_id: str | None = None
-    rules: str | None = None  # the digest of the rules in force
+    run_id: str | None = None  # the run that trained the model, or its ancestor
+    rules: str | None = None  # the digest of the rules that gave the verdict
     verdict: str | None = None
     who: str = field(default_factory=getpass.getuser)
     reason: str | None = None
@@ -92,6 +95,16 @@ class Ledger:
     def _entries(self, table: DeltaTable) -> list[Entry]:
         rows = table.to_pyarrow_dataset().to_table(columns=SCHEMA.names, filter=ds.field("name") == self.name)
         return [Entry(**row) for row in rows.sort_by("entry").to_pylist()]
+
+
+def names(warehouse: Warehouse) -> list[str]:
+    """All that have ever had a champion."""
+    return sorted({row["name"] for row in warehouse.rows(TABLE, columns=["name"])})
+
+
+def choice_since(entries: Sequence[Entry], number: int) -> Entry | None:
+    """The last entry after the one of this number that chose another model."""
+    return next((entry for entry in reversed(entries[number:]) if entry.action not in DERIVED), None)
 
 
 def promoted_runs(entries: Sequence[Entry]) -> set[str | None]:

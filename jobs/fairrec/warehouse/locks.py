@@ -1,28 +1,85 @@
 """Makes the writers of a warehouse take turns."""
 
+import random
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 from upath import UPath
+
+from fairrec.warehouse.files import is_on_s3
+from fairrec_core.errors import InputError
+
+if TYPE_CHECKING:
+    from fairrec.warehouse.leases import Lease
 
 WAIT_SECONDS = 3600
 
 
 class BusyError(RuntimeError):
-    """Another writer kept its turn for too long. A later retry may succeed."""
+    """Another writer is in the way. A later retry may succeed."""
+
+
+class _Held(threading.local):
+    def __init__(self) -> None:
+        self.leases: dict[str, Lease] = {}
+
+
+_held = _Held()
+
+
+def take_turn(path: UPath) -> AbstractContextManager[None]:
+    """Hold the lock at `path`, which comes free if its holder dies. A thread that holds it may take it again."""
+    if is_on_s3(path):
+        return _lease(path)
+    if path.protocol not in ("", "file", "local"):
+        raise InputError(f"fairrec cannot lock {path}, so it cannot write there. Keep the warehouse on disk or on s3://.")
+    return _file_lock(path)
 
 
 @contextmanager
-def take_turn(path: UPath) -> Iterator[None]:
-    """Hold the lock at `path`. The operating system frees it when its holder dies."""
+def _file_lock(path: UPath) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path.path, is_singleton=True)
     try:
         lock.acquire(timeout=WAIT_SECONDS)
     except Timeout:
-        raise BusyError(f"another writer has held {path} for {WAIT_SECONDS} s. Run again when it is done.") from None
+        raise _waited_in_vain(path, "another writer") from None
     try:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def _lease(path: UPath) -> Iterator[None]:
+    from fairrec.warehouse.leases import Lease
+
+    _require_kept(*_held.leases.values())  # each write to a table takes a lock, so an ousted holder stops here
+    if path.path in _held.leases:
+        yield
+        return
+    lease, start = Lease(path), time.monotonic()
+    while not lease.try_to_take():
+        if (waited := time.monotonic() - start) > WAIT_SECONDS:
+            raise _waited_in_vain(path, lease.holding().holder or "another writer")
+        time.sleep(random.uniform(0.5, 1) * min(0.1 + waited / 4, 5))
+    _held.leases[path.path] = lease
+    try:
+        yield
+    finally:
+        _held.leases.pop(path.path).release()
+    _require_kept(lease)
+
+
+def _waited_in_vain(path: UPath, holder: str) -> BusyError:
+    return BusyError(f"{holder} has held {path} for {WAIT_SECONDS} s. Run again when it is done.")
+
+
+def _require_kept(*leases: "Lease") -> None:
+    for lease in leases:
+        if lease.is_lost:
+            raise BusyError(f"another writer took over {lease.path} while this one did not answer. Run again.")

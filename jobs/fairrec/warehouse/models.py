@@ -13,6 +13,7 @@ import safetensors.numpy
 from pydantic import BaseModel
 from scipy import sparse
 
+from fairrec.warehouse.artifacts import Artifact
 from fairrec.warehouse.cuts import Seen
 from fairrec.warehouse.files import parquet_bytes, write_whole
 from fairrec.warehouse.store import Warehouse, require_format
@@ -40,6 +41,7 @@ class Origin(BaseModel, frozen=True):
 class Manifest(BaseModel, frozen=True):
     format: int = FORMAT
     origin: Origin
+    artifact: Artifact | None = None  # set for a model that its team keeps, of which we hold no files
     parts: dict[str, Any] = {}
     predicts_ratings: bool = False
     facts: dict[str, float] = {}
@@ -64,11 +66,15 @@ class StoredModel:
     def model(self) -> Model:
         arrays, manifest = safetensors.numpy.load(self._file(ARRAYS)), self.manifest
         return Model(
-            users=Vocabulary(self._table(USERS)["id"]),
+            users=Vocabulary(self.user_ids),
             items=Vocabulary(self._table(ITEMS)["id"]),
             **{name: unpack(description, arrays) for name, description in manifest.parts.items()},
             **{one.name: getattr(manifest, one.name) for one in fields(Model) if one.name in Manifest.model_fields},
         )
+
+    @cached_property
+    def user_ids(self) -> pa.ChunkedArray:
+        return self._table(USERS)["id"]
 
     @cached_property
     def catalogue(self) -> Catalogue:
@@ -84,11 +90,18 @@ class StoredModel:
     def verify(self) -> None:
         for name in self.manifest.sha256:
             self._file(name)
+        if self.manifest.artifact:
+            self.manifest.artifact.verify()
 
     def _table(self, name: str) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self._file(name))).read()
 
     def _file(self, name: str) -> bytes:
+        if artifact := self.manifest.artifact:
+            raise InputError(
+                f"the model {self.model_id} is kept by its team at {artifact.uri}, so fairrec cannot score with it. "
+                "`fairrec.champion_artifact` gives serving code the champion's URI and digest."
+            )
         return self._read(name, self.manifest.sha256[name])
 
     def _read(self, name: str, checksum: str) -> bytes:

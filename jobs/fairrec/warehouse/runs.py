@@ -57,7 +57,14 @@ class Run:
     @property
     def gate(self) -> Gate:
         """The rules alone, which can be read even where the model's package is no longer installed."""
-        return Gate.model_validate(json.loads(self.config_json)["gate"])
+        return Gate.model_validate(self.section("gate"))
+
+    def section(self, name: str) -> Any:
+        """Of the stored config, as plain data."""
+        return json.loads(self.config_json).get(name)
+
+    def decided_in(self, warehouse: Warehouse) -> bool:
+        return (warehouse.decision_folder(self.name, self.day, self.run_id) / "decision.json").exists()
 
     @property
     def cuts(self) -> Cuts:

@@ -1,6 +1,7 @@
 """Where everything lies in a warehouse, and its Delta tables through delta-rs."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
@@ -13,7 +14,7 @@ from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import TableNotFoundError
 from upath import UPath
 
-from fairrec.warehouse.files import write_json
+from fairrec.warehouse.files import is_on_s3, write_json
 from fairrec.warehouse.locks import take_turn
 from fairrec_core.errors import InputError
 
@@ -27,11 +28,27 @@ def require_format(found: int, newest: int, path: UPath) -> None:
         raise InputError(f"{path} has format {found}, and this fairrec reads up to {newest}. Upgrade fairrec.")
 
 
+def _connect_to_s3(marker: UPath) -> None:
+    from botocore.exceptions import NoCredentialsError, PartialCredentialsError
+
+    if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
+        os.environ.setdefault("AWS_ALLOW_HTTP", "true")  # delta-rs alone wants to be told twice
+    try:
+        marker.exists()
+    except (PermissionError, NoCredentialsError, PartialCredentialsError) as error:
+        raise InputError(
+            f"S3 does not let us read {marker.parent} ({error}). Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+            "or this machine's role."
+        ) from None
+
+
 class Warehouse:
     def __init__(self, location: str | PathLike[str]) -> None:
         # Other machines write to an object store, so its listings must not be cached.
         remote = "://" in str(location)
         self.path = UPath(location, use_listings_cache=False) if remote else UPath(location).resolve()
+        if is_on_s3(self.path):
+            _connect_to_s3(self.path / MARKER)
         if (marker := self.path / MARKER).exists():
             require_format(json.loads(marker.read_bytes())["format"], FORMAT, marker)
 
@@ -39,8 +56,11 @@ class Warehouse:
         return str(self.path)
 
     def create(self) -> None:
-        if not (self.path / MARKER).exists():
-            write_json(self.path / MARKER, {"format": FORMAT})
+        if (self.path / MARKER).exists():
+            return
+        if is_on_s3(self.path) and not self.path.fs.exists(self.path.drive):
+            raise InputError(f"there is no bucket {self.path.drive!r} for {self}. Create it, or mend `warehouse`.")
+        write_json(self.path / MARKER, {"format": FORMAT})
 
     def uri(self, table: str) -> str:
         return str(self.path / table)

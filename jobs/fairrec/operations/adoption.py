@@ -1,0 +1,72 @@
+"""Enrols the model that is live today, so that the first candidate has something to beat."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+from scipy import sparse
+from upath import UPath
+
+from fairrec.config import Config
+from fairrec.operations.changes import change
+from fairrec.outside.statements import ArtifactStatement, Statement
+from fairrec.outside.storing import save_artifact
+from fairrec.outside.vectors import read_vectors
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.cuts import Seen
+from fairrec.warehouse.forgotten import forgotten_hashes, user_hash
+from fairrec.warehouse.ledger import Entry
+from fairrec.warehouse.models import Origin, StoredModel, save_model
+from fairrec.warehouse.runs import Run
+from fairrec_core.data import Catalogue, Vocabulary
+from fairrec_core.errors import InputError
+
+
+def adopt(config: Config, statement: Statement, reason: str, *, vectors: str | None = None) -> list[str]:
+    """`vectors` is the folder of a model that enters that way. Any other needs an `ArtifactStatement`."""
+    day = statement.trained_through
+    if day > datetime.now(ZoneInfo(config.sources.timezone)).date():
+        raise InputError(f"the model cannot have seen {day}, which is still to come. Check the day.")
+    warehouse = Warehouse(config.warehouse)
+    warehouse.create()
+    seen = statement.seen(_held_out(config, warehouse, statement))
+    if isinstance(statement, ArtifactStatement):
+        stored = save_artifact(warehouse, statement, seen)
+    else:
+        stored = _save_vectors(warehouse, UPath(str(vectors)), statement, seen)
+
+    def choose(entries: Sequence[Entry]) -> Entry:
+        if entries and entries[-1].model_id not in (None, stored.model_id):
+            raise InputError(
+                f"{config.name} has the champion {entries[-1].model_id}, and adopting would go round the gate. "
+                "Let a night judge the new model, or `fairrec retire` the champion first."
+            )
+        return Entry(config.name, day, "adopt", stored.model_id)
+
+    said = change(config, reason, choose)
+    if not statement.left_out:
+        said.append(f"It is not compared with on a night whose gate holds randomized requests of {day} or before.")
+    return said
+
+
+def _held_out(config: Config, warehouse: Warehouse, statement: Statement) -> Seen:
+    """Later nights split as the champion did. So take the way of the last night, or what the logs allow."""
+    runs = Run.find(warehouse, name=config.name)
+    has_no_times = warehouse.days("events") == [None]
+    found = runs[-1].cuts.by if runs else "hash" if has_no_times else "time"
+    by = found if config.split.by == "auto" else config.split.by
+    share = config.split.gate_share if by == "hash" else 0.0
+    return Seen(by=by, through=statement.trained_through, gate_share=share, gate_side=config.pairs.sides.gate)
+
+
+def _save_vectors(warehouse: Warehouse, folder: UPath, statement: Statement, seen: Seen) -> StoredModel:
+    """Its clicks are not known, so `load_champion` leaves none out of its lists."""
+    model, forgotten = read_vectors(folder), forgotten_hashes(warehouse)
+    kept = model.users.encode(one for one in model.users.ids.to_pylist() if user_hash(one) not in forgotten)
+    users = Vocabulary(model.users.decode(kept))
+    model = replace(model, scorer=model.scorer.keep_users(kept), users=users, disclosures=(statement.disclosure,))
+    origin = Origin(recipe={"model": {"kind": "vectors"}, "remedies": []}, seen=seen)
+    history = sparse.csr_array((len(users), len(model.items)), dtype=bool)
+    return save_model(warehouse, model, origin, Catalogue(pa.table({"item_id": model.items.ids})), history)

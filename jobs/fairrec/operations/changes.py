@@ -1,0 +1,106 @@
+"""Changes of champion that a person asks for. Each returns sentences for that person."""
+
+import getpass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import date
+
+from fairrec.config import Config
+from fairrec.decisions import Decision
+from fairrec.operations.succession import rollback_targets
+from fairrec.steps.night import Night
+from fairrec.steps.promote import promote
+from fairrec.tracking import tell_mlflow
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.files import write_json
+from fairrec.warehouse.forgotten import fit_to_serve
+from fairrec.warehouse.ledger import TURN, Entry, Ledger, promoted_runs
+from fairrec.warehouse.runs import Run
+from fairrec.warehouse.successors import current_form, line_of
+from fairrec_core.errors import InputError
+from fairrec_core.evidence import CANDIDATE
+
+
+def rollback(config: Config, reason: str, to: str | None = None) -> list[str]:
+    """Return to the champion before, or to any model that has been champion."""
+    warehouse = Warehouse(config.warehouse)
+
+    def choose(entries: Sequence[Entry]) -> Entry:
+        if to is None:
+            found = rollback_targets(warehouse, entries)
+            problem = f"{config.name} has no earlier champion. `fairrec retire` leaves it without one"
+        else:
+            found = [entry for entry in entries if entry.model_id and to in line_of(warehouse, entry.model_id)]
+            problem = f"{to!r} has never been the champion of {config.name}. `fairrec history` lists those that have"
+        if not found:
+            raise InputError(f"{problem}, and `fairrec override` takes any run's model.")
+        return Entry(config.name, date.min, "rollback", found[0].model_id, found[0].run_id)
+
+    return change(config, reason, choose)
+
+
+def override(config: Config, run_id: str, reason: str) -> list[str]:
+    """Make a run's model champion whatever its verdict, which the entry keeps."""
+    decision = Decision.verify(_decided(config, run_id).decision_folder)
+    model_id, outcome = decision.models[CANDIDATE], decision.verdict.outcome
+    entry = Entry(config.name, date.min, "override", model_id, run_id, decision.gate.digest, outcome and outcome.value)
+    return change(config, reason, lambda entries: entry)
+
+
+def retire(config: Config, reason: str) -> list[str]:
+    """Leave the name without a champion. The model's files are not read, so they may be damaged."""
+
+    def choose(entries: Sequence[Entry]) -> Entry:
+        if not entries or entries[-1].model_id is None:
+            raise InputError(f"{config.name} has no champion to retire. Check the config's `name` and `warehouse`.")
+        return Entry(config.name, date.min, "retire", None)
+
+    return change(config, reason, choose)
+
+
+def approve(config: Config, run_id: str, reason: str | None = None) -> list[str]:
+    """Promote a run that passed, as `promote` would have without the wait."""
+    night = _decided(config, run_id)
+    with night.warehouse.lock(f"run-{run_id}"):
+        result = promote(night, approved_by=getpass.getuser(), reason=reason)
+        if run_id not in promoted_runs(Ledger(night.warehouse, config.name).entries()):
+            raise InputError(f"run {run_id} does not wait for an approval. {result.notes[0]}")
+        write_json(night.result_path("promote"), result)
+    return result.notes
+
+
+def _decided(config: Config, run_id: str) -> Night:
+    warehouse = Warehouse(config.warehouse)
+    run = Run.load(warehouse, run_id)
+    if run.name != config.name:
+        raise InputError(f"run {run_id} belongs to {run.name}, not to {config.name}. `fairrec history` lists its runs.")
+    if not run.decided_in(warehouse):
+        raise InputError(f"run {run_id} has no verdict. Finish it with `fairrec run --day {run.day}`.")
+    return Night(warehouse, replace(run, config_path=config.path))  # the rules in force are those of this file
+
+
+def change(config: Config, reason: str, choose: Callable[[Sequence[Entry]], Entry]) -> list[str]:
+    if not reason.strip():
+        raise InputError("the reason is empty. Say why, for whoever reads the ledger later.")
+    warehouse = Warehouse(config.warehouse)
+
+    def propose(entries: Sequence[Entry]) -> Entry:
+        entry = choose(entries)
+        # It counts from the latest night on: no backfill of an earlier one can undo it, and the next is free to.
+        days = [one.day for one in entries] + [run.day for run in Run.find(warehouse, name=config.name)]
+        if entry.model_id:
+            seated = entries[-1].model_id if entries else None
+            if seated and current_form(warehouse, seated) == current_form(warehouse, entry.model_id):
+                raise InputError(f"{seated} is the champion of {config.name} already, so nothing changes.")
+            entry = replace(entry, model_id=fit_to_serve(warehouse, entry.model_id).model_id)
+        return replace(entry, day=max(days), reason=reason.strip())
+
+    with warehouse.lock(TURN):
+        entry = Ledger(warehouse, config.name).append(propose)
+    assert entry is not None
+    if entry.model_id is None:
+        said = f"{config.name} has no champion now. The next night that passes, a rollback or an override gives it one."
+    else:
+        before = f", in place of {entry.previous_id}" if entry.previous_id else ""
+        said = f"Model {entry.model_id} is now the champion of {config.name}{before}."
+    return [said, *tell_mlflow(warehouse, config.name, config.mlflow)]

@@ -1,0 +1,155 @@
+"""Looks for what would stop a night, and says how to mend it. It starts no Spark session and changes no table."""
+
+import re
+import shutil
+import subprocess
+import uuid
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from fairrec.config import Config, load_config
+from fairrec.config.spark import Spark
+from fairrec.spark.jars import DELTA, find_jars, find_java
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.files import remove, write_whole
+from fairrec.warehouse.ledger import Ledger
+from fairrec.warehouse.store import MARKER
+from fairrec.warehouse.successors import usable
+from fairrec_core.errors import InputError
+
+JAVAS = (17, 21)
+
+
+class Finding(NamedTuple):
+    state: Literal["ok", "warning", "problem"]
+    subject: str
+    text: str  # with the remedy, unless all is well
+
+
+class Doubt(Exception):
+    """What a check raises if a night can still run."""
+
+
+def examine(path: Path | None) -> Iterator[Finding]:
+    """The machine, and all that the config at `path` names."""
+    config = None
+    try:
+        config = load_config(path) if path else None
+    except InputError as error:
+        yield Finding("problem", "config", str(error))
+    checks: dict[str, Callable[[], str]] = {"Java": _java, "JARs": partial(_jars, config), "versions": _versions}
+    if _version("apache-airflow-core"):
+        checks |= {"Airflow": _airflow, "spark-submit": _spark_submit}
+    if config:
+        yield Finding("ok", "config", str(config.path))
+        own = {"sources": _sources, "warehouse": _warehouse, "champion": _champion}
+        checks |= {subject: partial(check, config) for subject, check in own.items()}
+        checks |= {"MLflow": _mlflow} if config.mlflow else {}
+    for subject, check in checks.items():
+        try:
+            yield Finding("ok", subject, check())
+        except Doubt as doubt:
+            yield Finding("warning", subject, str(doubt))
+        except InputError as error:
+            yield Finding("problem", subject, str(error))
+        except Exception as error:  # each store has its own errors, and the other checks must still run
+            remedy = "Check the path, its permissions and the credentials in the environment."
+            yield Finding("problem", subject, f"{type(error).__name__}: {error}. {remedy}")
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _java() -> str:
+    java = find_java()
+    said = subprocess.run([java, "-version"], capture_output=True, text=True, check=False, timeout=120).stderr
+    found = re.search(r'version "(?:1\.)?(\d+)', said)
+    remedy = "Install Java 17 or 21, and point JAVA_HOME at it."
+    if found is None or int(found[1]) < min(JAVAS):
+        raise InputError(f"{java} {f'is Java {found[1]}' if found else 'does not start'}. {remedy}")
+    if int(found[1]) not in JAVAS:
+        raise Doubt(f"{java} is Java {found[1]}, which Spark does not support. {remedy}")
+    return f"{found[1]}, at {java}"
+
+
+def _jars(config: Config | None) -> str:
+    jars = find_jars(config.spark if config else Spark(), s3=bool(config and config.uses_s3))
+    return f"{len(jars)} in {jars[0].parent}"
+
+
+def _versions() -> str:
+    spark, client, delta = (_version(name) for name in ("pyspark", "pyspark-client", "delta-spark"))
+    _, artifact, wanted_delta = DELTA[0].split(":")
+    wanted_spark = artifact.split("_")[1]
+    if not str(spark).startswith(f"{wanted_spark}.") or delta != wanted_delta:
+        raise InputError(
+            f"found pyspark {spark} and delta-spark {delta}, which do not fit the JARs. "
+            f"Run pip install 'pyspark=={wanted_spark}.*' delta-spark=={wanted_delta}."
+        )
+    if client not in (None, spark):
+        raise InputError(
+            f"pyspark-client {client} overwrites the files of pyspark {spark}. "
+            f"Run pip install --force-reinstall --no-deps pyspark=={spark} pyspark-client=={spark}."
+        )
+    return ", ".join(f"{name} {_version(name)}" for name in ("fairrec", "pyspark", "delta-spark", "deltalake", "torch"))
+
+
+def _airflow() -> str:
+    airflow, provider = _version("apache-airflow-core"), _version("apache-airflow-providers-apache-spark")
+    if provider is None:
+        raise Doubt(f"Airflow {airflow} lacks its Spark provider, which the DAGs need. Install fairrec[airflow].")
+    return f"{airflow}, with the Spark provider {provider}"
+
+
+def _spark_submit() -> str:
+    if found := shutil.which("spark-submit"):
+        return found
+    raise Doubt("it is not on PATH. Put the environment's bin folder on the PATH of Airflow's workers.")
+
+
+def _mlflow() -> str:
+    if found := _version("mlflow-skinny") or _version("mlflow"):
+        return found
+    raise InputError("the config has an `mlflow` section, but MLflow is not installed. Install fairrec[mlflow].")
+
+
+def _sources(config: Config) -> str:
+    from fairrec.ingest.commit import known_files
+    from fairrec.ingest.discovery import discover
+
+    known = known_files(Warehouse(config.warehouse))
+    new = sum(len(feed.files) for feed in discover(config.sources, known, None))
+    return f"{new:,} files are new, and {len(known):,} have been read"
+
+
+def _warehouse(config: Config) -> str:
+    warehouse = Warehouse(config.warehouse)
+    if not (warehouse.path / MARKER).exists():
+        raise Doubt(f"there is none at {warehouse}. The first `fairrec run` makes it; if one has run, check the path.")
+    probe = warehouse.path / f".doctor-{uuid.uuid4().hex}"
+    write_whole(probe, b"")
+    remove(probe)
+    tables = [path.name for path in warehouse.path.iterdir() if path.is_dir() and warehouse.table(path.name)]
+    days = [day for day in warehouse.days("events") if day]
+    return f"{warehouse} is writable and has {len(tables)} tables" + (f", with events to {days[-1]}" if days else "")
+
+
+def _champion(config: Config) -> str:
+    warehouse = Warehouse(config.warehouse)
+    entry = Ledger(warehouse, config.name).champion()
+    if entry is None or entry.model_id is None:
+        raise Doubt(f"{config.name} has none, so nothing is served. A night that passes its gate promotes one.")
+    through = usable(warehouse, entry.model_id).manifest.origin.seen.through
+    age = (max(filter(None, warehouse.days("events")), default=through) - through).days
+    if (limit := config.monitor.max_age_days) is not None and age > limit:
+        raise Doubt(
+            f"{entry.model_id} is {age} days behind the logs. `fairrec history` shows why no night replaced it."
+        )
+    return f"{entry.model_id} is intact, and has seen events up to {through}"

@@ -1,0 +1,79 @@
+"""Removes users from what is served and from the tables. Maintenance then takes the old files away."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from fairrec.config import Config
+from fairrec.config.operations import Mlflow
+from fairrec.spark.erasing import erase_everywhere
+from fairrec.steps.night import spark_for
+from fairrec.tracking import tell_mlflow
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.forgotten import TABLE as FORGOTTEN
+from fairrec.warehouse.forgotten import add_forgotten, fit_to_serve
+from fairrec.warehouse.ledger import TURN, Entry, Ledger, names
+from fairrec.warehouse.models import StoredModel
+from fairrec.warehouse.runs import Run
+from fairrec.warehouse.store import MARKER
+from fairrec_core.errors import InputError
+
+
+def forget(config: Config, user_ids: Collection[str]) -> list[str]:
+    """Safe to run again, which also finishes one that was cut off. No sentence names a user, as logs are kept."""
+    warehouse, users = Warehouse(config.warehouse), sorted(set(user_ids))
+    if not users or "" in users:
+        raise InputError("a user id is empty, or none was given. Name the users, or a file of them with --file.")
+    if not (warehouse.path / MARKER).exists():
+        raise InputError(f"there is no warehouse at {warehouse}, so nobody was forgotten. Check `warehouse`.")
+    with warehouse.lock("ingest"):  # no ingest may store them again meanwhile, and no plan pin half of the change
+        add_forgotten(warehouse, users)
+        notes, problems = stop_serving(config)
+        notes += [
+            f"The champion of {name} is kept outside fairrec, so its owners must remove them from it."
+            for name in (() if problems else names(warehouse))
+            if _is_outside(warehouse, Ledger(warehouse, name).entries()[-1].model_id)
+        ]
+        erased = erase_everywhere(spark_for(config), warehouse, users)
+    counts = ", ".join(f"{rows:,} of {table}" for table, rows in erased.items() if rows)
+    notes.append(
+        f"Removed rows: {counts}." if counts else "No table holds a row of theirs. If one should, check the ids."
+    )
+    notes.append("Later ingests leave them out. Old files hold their ids until `fairrec maintain` has run.")
+    if problems:
+        raise InputError(" ".join(["a champion could not be read, and may still know them:", *problems, *notes]))
+    return notes
+
+
+def stop_serving(config: Config) -> tuple[list[str], list[str]]:
+    """Gives each name a champion that knows no forgotten user. Returns what was done, and what could not be."""
+    warehouse, notes, problems = Warehouse(config.warehouse), [], []
+    for name in names(warehouse):
+        try:
+            with warehouse.lock(TURN):
+                entry = Ledger(warehouse, name).append(partial(_propose, warehouse))
+        except InputError as error:  # one damaged champion must not keep the users in the others
+            problems.append(str(error))
+            continue
+        if entry:
+            notes.append(f"Model {entry.model_id}, which does not know them, is now the champion of {name}.")
+        notes += tell_mlflow(warehouse, name, config.mlflow if name == config.name else _mlflow_of(warehouse, name))
+    return notes, problems
+
+
+def _propose(warehouse: Warehouse, entries: Sequence[Entry]) -> Entry | None:
+    last = entries[-1]
+    if last.model_id is None or warehouse.version(FORGOTTEN) is None or _is_outside(warehouse, last.model_id):
+        return None
+    if (child := fit_to_serve(warehouse, last.model_id).model_id) == last.model_id:
+        return None
+    return Entry(last.name, last.day, "forget", child, last.run_id, reason="Left out the forgotten users.")
+
+
+def _is_outside(warehouse: Warehouse, model_id: str | None) -> bool:
+    return model_id is not None and StoredModel(warehouse, model_id).manifest.artifact is not None
+
+
+def _mlflow_of(warehouse: Warehouse, name: str) -> Mlflow | None:
+    runs = Run.find(warehouse, name=name)
+    section = runs[-1].section("mlflow") if runs else None
+    return Mlflow.model_validate(section) if section else None

@@ -1,0 +1,103 @@
+"""Applies retention, compacts and vacuums. Decisions and the ledger are never touched."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
+from functools import partial
+
+from fairrec.config import Config
+from fairrec.operations.forget import stop_serving
+from fairrec.operations.pruning import prune_models, prune_work
+from fairrec.operations.results import maintain_result_path
+from fairrec.operations.retention import Survey, survey
+from fairrec.spark import upkeep
+from fairrec.spark.erasing import OF_RUNS, OF_SOURCES, erase_from_runs
+from fairrec.steps.night import Night, StepResult, spark_for
+from fairrec.steps.runner import recorded
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.files import remove
+from fairrec.warehouse.forgotten import last_forgotten
+from fairrec.warehouse.ledger import TURN
+from fairrec.warehouse.runs import INPUTS, Run
+from fairrec.warehouse.store import MARKER
+from fairrec_core.errors import InputError
+
+EXPIRING = (*OF_RUNS, "splits", "evidence")
+# Ingest writes the inputs compact, and another version of one would make a new run of an unchanged night.
+COMPACTED = (*OF_RUNS, "quality", "quarantine")
+OF_SPARK = tuple(dict.fromkeys([*EXPIRING, *COMPACTED, *INPUTS, *OF_SOURCES, "files", "metrics"]))
+OF_DELTA_RS = ("runs", "trials", "verdicts", "forgotten")
+OLD_FILES = timedelta(days=7)  # as Delta's default: a reader may still be on the version that has them
+
+
+def maintain(config: Config) -> StepResult:
+    if not (Warehouse(config.warehouse).path / MARKER).exists():
+        raise InputError(f"there is no warehouse at {config.warehouse}. Run a night first, or check `warehouse`.")
+    return recorded(maintain_result_path(config), partial(_maintain, config))
+
+
+def _maintain(config: Config) -> StepResult:
+    warehouse = Warehouse(config.warehouse)
+    with warehouse.lock("ingest"):  # so no table of the logs changes, nobody is forgotten and no night is planned
+        notes, problems = stop_serving(config)
+        with warehouse.lock(TURN):
+            found = survey(config)
+            models, damaged = prune_models(warehouse, found)
+        forgot = last_forgotten(warehouse)
+        stale = [run for run in (*found.kept, *found.expired) if forgot and _is_stale(warehouse, run, forgot)]
+        purge = bool(stale) or bool(forgot and forgot > found.at - OLD_FILES)
+        expired = _tend_tables(config, found, stale)
+        notes += _vacuum(config, found, purge)
+        prune_work(warehouse, found, stale)
+        remove(warehouse.path / "staging")
+    notes.append(f"Removed the rows and files of {expired:,} runs, and {models:,} models.")
+    notes += [
+        f"Run {run.run_id} of {run.name} is unfinished, so its files stay, and they may hold a forgotten user. "
+        "Maintain again when it has a verdict, or after retention.unfinished_days."
+        for run in found.unfinished
+        if forgot and run.planned_at < forgot
+    ]
+    if problems:
+        raise InputError(" ".join(["a champion cannot be read:", *problems, "All else is done.", *notes, *damaged]))
+    return StepResult(notes=[*notes, *damaged], facts={"runs_removed": expired, "models_removed": models})
+
+
+def _is_stale(warehouse: Warehouse, run: Run, forgot: datetime) -> bool:
+    """Whether it began before a user was forgotten, and no maintenance has cleared it since."""
+    if run.planned_at > forgot:
+        return False
+    night = Night(warehouse, run)
+    return (night.dataset.folder if run.decided_in(warehouse) else night.folder).exists()
+
+
+def _tend_tables(config: Config, found: Survey, stale: Collection[Run]) -> int:
+    """Returns how many runs lost their rows."""
+    warehouse, spark, removed = Warehouse(config.warehouse), spark_for(config), set()
+    if stale:  # a run that was under way has written rows of the forgotten since
+        erase_from_runs(spark, warehouse)
+    for table in EXPIRING:
+        if expired := upkeep.files_by_run(warehouse, table).keys() & {run.run_id for run in found.expired}:
+            upkeep.delete_runs(spark, warehouse, table, expired)
+            removed |= expired
+    for table in COMPACTED:
+        upkeep.compact(spark, warehouse, table, {run.run_id for run in found.kept})
+    for table in OF_DELTA_RS:
+        with warehouse.lock(table):
+            if (small := warehouse.table(table)) is not None:
+                small.optimize.compact()
+                small.vacuum(dry_run=False)
+    return len(removed)
+
+
+def _vacuum(config: Config, found: Survey, purge: bool) -> Iterator[str]:
+    warehouse = Warehouse(config.warehouse)
+    for table in OF_SPARK:
+        if (version := warehouse.version(table)) is None:
+            continue
+        pins = [
+            run for run in found.unfinished if table in INPUTS and run.row[f"{table}_version"] not in (None, version)
+        ]
+        if pins:
+            yield f"The old files of {table} stay, because the unfinished run {pins[0].run_id} reads them."
+        else:
+            at_once = purge and table in (*OF_SOURCES, *OF_RUNS)
+            upkeep.vacuum(spark_for(config), warehouse, table, timedelta(0) if at_once else OLD_FILES)

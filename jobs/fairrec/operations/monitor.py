@@ -1,0 +1,114 @@
+"""Measures the champion on a new day of logs, with the night's own steps, and promotes nothing."""
+
+from datetime import date
+from functools import partial
+from typing import Any
+
+from fairrec.config import Config
+from fairrec.decisions import REPORT, Decision
+from fairrec.operations.results import monitor_result_path
+from fairrec.steps.graph import STEPS
+from fairrec.steps.night import Night, StepResult
+from fairrec.steps.plan import last_finished_day, plan
+from fairrec.steps.rivals import overlap
+from fairrec.steps.runner import Watcher, recorded, run_ingest, run_step, watch
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.ledger import Ledger
+from fairrec.warehouse.models import Origin, StoredModel, save_model
+from fairrec.warehouse.successors import usable
+from fairrec_core.evidence import BASELINE, CANDIDATE
+from fairrec_core.gate.outcomes import EXIT_CODES, Outcome, Verdict
+from fairrec_core.models.popular import Popular
+from fairrec_core.training import Context
+
+NOTE = (
+    "This is no night: the model called the candidate is the champion of {name}, and nothing is trained or promoted. "
+    "A rule against the champion compares it with the most-popular baseline."
+)
+
+
+def monitor_name(name: str) -> str:
+    """Its runs have a name of their own, so that `status`, the trend and the plans see only real nights."""
+    return f"{name[:56]}-monitor"
+
+
+def monitor(config: Config, day: date | None = None, watcher: Watcher | None = None) -> StepResult:
+    """An alert has the status `blocked`. `facts` hold verdict, too_old, exit_code, day, run_id and report."""
+    return recorded(monitor_result_path(config, day), partial(_monitor, config, day, watcher or Watcher()))
+
+
+def _monitor(config: Config, day: date | None, watcher: Watcher) -> StepResult:
+    warehouse = Warehouse(config.warehouse)
+    watch(watcher, "ingest", partial(run_ingest, config, day))
+    entry = Ledger(warehouse, config.name).champion(day or date.max)
+    if entry is None or entry.model_id is None:
+        return _no_champion(config)
+    if (champion := usable(warehouse, entry.model_id)).manifest.artifact:
+        day = day or last_finished_day(config, [one for one in warehouse.days("events") if one])
+        result = _conclude(config, champion, day, Verdict(None))
+        result.notes.append("Only its files and its age were checked, as its scores come from outside fairrec.")
+        return result
+
+    observing = config.with_changes(
+        name=monitor_name(config.name),
+        gate=config.gate.model_dump() | {"mode": "observe"},
+        split=config.split.model_dump() | {"cold_share": config.cold_share},
+        model=Popular().model_dump(),  # the only one that is fitted
+        remedies=[],
+        mlflow=None,
+    )
+    run = plan(observing, warehouse, day, champion_of=config.name)
+    if run.champion_id is None:
+        return _no_champion(config)
+    night, champion = Night(warehouse, run, watcher.progress), StoredModel(warehouse, run.champion_id)
+    for step in STEPS:
+        if step.name == "train":
+            with warehouse.lock(f"run-{run.run_id}"):
+                if not run.decided_in(warehouse):
+                    recorded(night.result_path("train"), partial(_enter_champion, night, champion, config.name))
+        elif step.name not in ("ingest", "plan", "promote"):
+            watch(watcher, step.name, partial(run_step, night, step.name))
+    result = _conclude(config, champion, run.day, Decision.read(night.decision_folder).verdict)
+    result.facts |= {"run_id": run.run_id, "report": str(night.decision_folder / REPORT)}
+    return result
+
+
+def _no_champion(config: Config) -> StepResult:
+    facts = {"verdict": None, "too_old": False, "exit_code": 0}
+    return StepResult(notes=[f"{config.name} has no champion to measure."], facts=facts)
+
+
+def _enter_champion(night: Night, champion: StoredModel, name: str) -> StepResult:
+    """What `train` would leave behind, had it trained this very model."""
+    origin, seen, day = champion.manifest.origin, night.seen, night.run.day
+    baseline = Popular().fit(night.dataset.training(), Context(night.config.seed))
+    stored = save_model(night.warehouse, baseline, Origin(recipe={"model": Popular().model_dump()}, seen=seen))
+    why = overlap(night, origin.seen)
+    facts: dict[str, Any] = {
+        "models": {CANDIDATE: champion.model_id, BASELINE: stored.model_id},
+        "refused": {CANDIDATE: f"the champion {why}"} if why else {},
+        "without_cold_lists": [CANDIDATE] if origin.seen.cold_share < seen.cold_share else [],
+        "trials": [],
+        "lineage": {
+            "Model": f"{champion.model_id}, the champion of {name}",
+            "Trained on": f"events up to {origin.seen.through}, tuning included",
+            "Age of the model's data": f"{(day - origin.seen.through).days} days at the end of {day}",
+        },
+    }
+    return StepResult(notes=[NOTE.format(name=name)], facts=facts)
+
+
+def _conclude(config: Config, champion: StoredModel, day: date, verdict: Verdict) -> StepResult:
+    through, limit = champion.manifest.origin.seen.through, config.monitor.max_age_days
+    alerts, age = verdict.reasons, (day - through).days
+    if too_old := limit is not None and age > limit:
+        alerts.append(
+            f"The champion has seen no event after {through}, which is {age} days before {day}, and "
+            f"monitor.max_age_days is {limit}. `fairrec history` shows why no night has replaced it."
+        )
+    exit_code = EXIT_CODES[Outcome.FAIL if too_old else verdict.outcome or Outcome.PASS]
+    return StepResult(
+        status="blocked" if exit_code else "done",
+        notes=alerts or [f"The champion {champion.model_id} raises no alert on {day}."],
+        facts={"verdict": verdict.outcome, "too_old": too_old, "exit_code": exit_code, "day": str(day)},
+    )

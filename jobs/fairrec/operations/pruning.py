@@ -1,0 +1,57 @@
+"""Removes the models and work folders that nothing needs, and the forgotten users from those that stay."""
+
+from collections.abc import Iterable
+
+from fairrec.operations.retention import Survey, last_written
+from fairrec.outside.handover import Handover
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.files import remove
+from fairrec.warehouse.forgotten import forgotten_hashes, without_users
+from fairrec.warehouse.models import StoredModel
+from fairrec.warehouse.runs import Run
+from fairrec.warehouse.successors import clear_superseded, current_form
+from fairrec_core.errors import InputError
+
+
+def prune_models(warehouse: Warehouse, found: Survey) -> tuple[int, list[str]]:
+    """Returns how many were removed, and a sentence for each that stays but cannot be read."""
+    folder, hashes, damaged = warehouse.path / "models", forgotten_hashes(warehouse), []
+    stored = {path.name for path in folder.iterdir() if path.is_dir()} if folder.exists() else set()
+    # A run names its models only when `train` ends, a while after it has stored them.
+    training = [
+        run.planned_at for run in found.unfinished if not (warehouse.work_folder(run.run_id) / "train.json").exists()
+    ]
+    young = {one for one in stored if last_written(folder / one) >= min([found.at, *training])}
+    untouched = found.champions | found.in_use | young
+
+    for model_id in {current_form(warehouse, one) for one in found.models & stored} if hashes else ():
+        try:
+            without_users(StoredModel(warehouse, model_id), hashes)
+        except InputError as error:
+            damaged.append(f"A model that stays may still hold a forgotten user: {error}")
+    living = {current_form(warehouse, one) for one in found.models | untouched}
+    removed = 0
+    for model_id in stored - living - untouched:
+        if current_form(warehouse, model_id) in living:
+            clear_superseded(warehouse, model_id)
+        else:
+            removed += 1
+            remove(folder / model_id)
+    return removed, damaged
+
+
+def prune_work(warehouse: Warehouse, found: Survey, stale: Iterable[Run]) -> None:
+    """A stale run that is kept loses only its data, and not the outcomes of its steps."""
+    # The runs on the same inputs share one handover, which lies in the folder of the first.
+    busy = {Handover.of(warehouse, run).folder.path for run in found.unfinished}
+    expired = set(found.expired)
+    for run in expired.union(stale):
+        folder = warehouse.work_folder(run.run_id)
+        own = [path for path in folder.iterdir() if run in expired or path.suffix != ".json"] if folder.exists() else []
+        if paths := [path for path in (*own, Handover.of(warehouse, run).folder) if path.exists()]:
+            with warehouse.lock(f"run-{run.run_id}"):
+                for path in paths:
+                    if path.path not in busy:
+                        remove(path)
+        if folder.exists() and not any(folder.iterdir()):
+            remove(folder)

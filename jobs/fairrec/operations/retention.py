@@ -1,0 +1,76 @@
+"""Decides what maintenance spares. It only reads."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from upath import UPath
+
+from fairrec.config import Config
+from fairrec.config.operations import Retention
+from fairrec.decisions import MANIFEST, stored_outcome
+from fairrec.operations.monitor import monitor_name
+from fairrec.operations.succession import rollback_targets
+from fairrec.steps.night import Night
+from fairrec.steps.promote import is_still_open
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.ledger import Ledger, names
+from fairrec.warehouse.runs import Run
+from fairrec_core.evidence import CANDIDATE
+
+
+@dataclass
+class Survey:
+    """Every run is in one of the three lists."""
+
+    at: datetime
+    unfinished: list[Run] = field(default_factory=list)  # nothing of theirs is touched
+    kept: list[Run] = field(default_factory=list)
+    expired: list[Run] = field(default_factory=list)
+    champions: set[str] = field(default_factory=set)
+    models: set[str] = field(default_factory=set)  # others that stay, or for which a successor does
+    in_use: set[str] = field(default_factory=set)  # by unfinished runs
+
+
+def survey(config: Config) -> Survey:
+    warehouse, found = Warehouse(config.warehouse), Survey(datetime.now(UTC))
+    runs = Run.find(warehouse)
+    for name in {*names(warehouse), *(run.name for run in runs)}:
+        own = [run for run in runs if run.name == name]
+        _survey_name(warehouse, name, own, _retention(config, name, own), found)
+    return found
+
+
+def _retention(config: Config, name: str, runs: list[Run]) -> Retention:
+    """Another config's name goes by what its own latest run was planned with."""
+    if name in (config.name, monitor_name(config.name)):
+        return config.retention
+    return Retention.model_validate(max(runs, key=lambda run: run.planned_at).section("retention") if runs else {})
+
+
+def _survey_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Retention, found: Survey) -> None:
+    entries, horizon = Ledger(warehouse, name).entries(), found.at - timedelta(retention.runs_days)
+    spared = [*rollback_targets(warehouse, entries)[: retention.rollbacks], *(e for e in entries if e.at > horizon)]
+    found.models.update(entry.model_id for entry in spared if entry.model_id)
+    found.champions.update(entry.model_id for entry in entries[-1:] if entry.model_id)
+    for run in runs:
+        night = Night(warehouse, run)
+        if (night.decision_folder / MANIFEST).exists():
+            verdict, models = stored_outcome(night.decision_folder)
+            waits = verdict == "pass" and run.gate.mode == "enforce" and is_still_open(warehouse, run, entries)
+            stays = waits or run.planned_at > horizon
+            (found.kept if stays else found.expired).append(run)
+            found.models.update([models[CANDIDATE]] if stays else [])
+        elif max(run.planned_at, last_written(night.folder)) > found.at - timedelta(retention.unfinished_days):
+            found.unfinished.append(run)
+            trained = night.result("train")
+            found.in_use.update(
+                filter(None, [run.champion_id]), trained.facts.get("models", {}).values() if trained else ()
+            )
+        else:
+            found.expired.append(run)
+
+
+def last_written(folder: UPath) -> datetime:
+    """Of the files directly in it."""
+    times = [path.stat().st_mtime for path in folder.iterdir() if path.is_file()] if folder.exists() else []
+    return datetime.fromtimestamp(max(times, default=0), UTC)

@@ -1,0 +1,1 @@
+"""Models that are trained outside fairrec. Nothing here needs a JVM."""

@@ -1,0 +1,29 @@
+"""Notices that a team's files differ from those that a run took in, so that no verdict outlives its model."""
+
+from fairrec.decisions import MANIFEST
+from fairrec.outside.kinds import Outside
+from fairrec.steps.night import Night
+from fairrec.warehouse.artifacts import digest_of
+from fairrec_core.errors import InputError
+
+
+def has_taken_in(night: Night) -> bool:
+    result = night.result("train")
+    return result is not None and bool(result.facts.get("digests"))
+
+
+def changed_input(night: Night) -> str | None:
+    """A file of the team's that differs from what the run took in. One that was cleared away has not changed."""
+    results = [result for step in ("train", "score") if (result := night.result(step))]
+    if not results and isinstance(night.config.model, Outside) and (night.decision_folder / MANIFEST).exists():
+        return f"the record in {night.folder}"  # retention took it, so nothing shows that the model is the same
+    digests = {path: digest for result in results for path, digest in result.facts.get("digests", {}).items()}
+    return next((path for path, digest in digests.items() if digest_of(path) not in (digest, None)), None)
+
+
+def require_same_input(night: Night) -> None:
+    if path := changed_input(night):
+        raise InputError(
+            f"{path} changed after run {night.run.run_id} took the model in, so that run says nothing of the model "
+            "as it is now. Start the night again from `plan`, which gives it a new run."
+        )

@@ -1,0 +1,24 @@
+"""Whether a model may be judged on what a night holds out."""
+
+import pyarrow.compute as pc
+
+from fairrec.steps.night import Night
+from fairrec.warehouse.cuts import Seen
+from fairrec.warehouse.models import StoredModel
+
+
+def overlap(night: Night, seen: Seen) -> str | None:
+    """Why not, if not. A model that is older than all of the gate's pairs cannot have seen one."""
+    tonight = night.seen
+    at_risk = seen.gate_side < tonight.gate_side and night.facts("pairs")["gate"] > 0
+    if at_risk:
+        pairs = night.warehouse.read("pairs", columns=["request_day"], run_id=night.run.run_id, side="gate", warm=True)
+        assert pairs is not None
+        at_risk = pairs["request_day"].null_count > 0 or pc.min(pairs["request_day"]).as_py() <= seen.through
+    return seen.overlap(tonight, has_pairs=at_risk)
+
+
+def comparable_champion(night: Night) -> tuple[StoredModel | None, str | None]:
+    """The champion, or why it cannot be compared with. Neither if there is none."""
+    why = overlap(night, night.champion.manifest.origin.seen) if night.champion else None
+    return None if why else night.champion, why

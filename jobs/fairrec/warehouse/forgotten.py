@@ -1,0 +1,60 @@
+"""The table `forgotten`, which holds a hash in place of each id, and models without those users."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+from deltalake import write_deltalake
+
+from fairrec.warehouse.models import HISTORY, StoredModel, save_model
+from fairrec.warehouse.store import Warehouse
+from fairrec.warehouse.successors import supersede, usable
+from fairrec_core.data import Vocabulary
+
+TABLE = "forgotten"
+SCHEMA = pa.schema([("user_hash", pa.string()), ("at", pa.timestamp("us", "UTC"))])
+
+
+def user_hash(user_id: str) -> str:
+    """Spark's `sha2(user_id, 256)`."""
+    return hashlib.sha256(user_id.encode()).hexdigest()
+
+
+def forgotten_hashes(warehouse: Warehouse) -> set[str]:
+    return {row["user_hash"] for row in warehouse.rows(TABLE, columns=["user_hash"])}
+
+
+def last_forgotten(warehouse: Warehouse) -> datetime | None:
+    return max((row["at"] for row in warehouse.rows(TABLE, columns=["at"])), default=None)
+
+
+def add_forgotten(warehouse: Warehouse, user_ids: Collection[str]) -> None:
+    """A user who is forgotten again gets another row, as maintenance goes by the latest time."""
+    now = datetime.now(UTC)
+    rows = pa.Table.from_pylist([{"user_hash": user_hash(one), "at": now} for one in user_ids], SCHEMA)
+    with warehouse.lock(TABLE):
+        write_deltalake(warehouse.uri(TABLE), rows, mode="append")
+
+
+def without_users(stored: StoredModel, hashes: Collection[str]) -> StoredModel:
+    """Its successor, which scores all other users as before, or the model itself if it knows none of these."""
+    if not hashes or stored.manifest.artifact:
+        return stored
+    kept = np.flatnonzero([user_hash(one) not in hashes for one in stored.user_ids.to_pylist()])
+    if len(kept) == len(stored.user_ids):
+        return stored
+    model = stored.model
+    child = replace(model, scorer=model.scorer.keep_users(kept), users=Vocabulary(model.users.decode(kept)))
+    origin = stored.manifest.origin.model_copy(update={"parent": stored.model_id})
+    for_serving = (stored.catalogue, stored.history[kept]) if HISTORY in stored.manifest.sha256 else ()
+    successor = save_model(stored.warehouse, child, origin, *for_serving)
+    supersede(stored, successor)
+    return successor
+
+
+def fit_to_serve(warehouse: Warehouse, model_id: str) -> StoredModel:
+    """What may enter the ledger for this model: verified, and without any user who was forgotten since it was made."""
+    return without_users(usable(warehouse, model_id), forgotten_hashes(warehouse))

@@ -1,0 +1,74 @@
+"""A warehouse with models and a ledger, made without Spark, and the command line as a user runs it."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import yaml
+from scipy import sparse
+from typer.testing import CliRunner
+
+from fairrec import load_champion, load_config
+from fairrec.cli import app
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.cuts import Seen
+from fairrec.warehouse.ledger import Entry, Ledger
+from fairrec.warehouse.models import Origin, save_model
+from fairrec_core.data import Catalogue, Vocabulary
+from fairrec_core.scoring import Model, VectorScorer
+
+DAY = date(2025, 1, 2)
+ORIGIN = Origin(recipe={}, seen=Seen(through=date(2025, 1, 1)))
+CONFIG = {
+    "name": "feed",
+    "sources": {"impressions": {"path": "logs/*.csv"}},
+    "model": "popular",
+    "gate": {"rules": [{"metric": "ndcg@10", "min": 0.01}]},
+}
+
+
+def fairrec(path, *words, exit_code=0):
+    """What it prints. Bad input raises."""
+    result = CliRunner().invoke(app, [*map(str, words), "-c", str(path)], catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result.stdout
+
+
+def actions(warehouse, name="demo"):
+    return [entry.action for entry in Ledger(warehouse, name).entries()]
+
+
+@dataclass
+class Slot:
+    folder: Path
+
+    def __post_init__(self):
+        self.path, self.warehouse = self.folder / "fairrec.yaml", Warehouse(self.folder / "warehouse")
+        self.ledger = Ledger(self.warehouse, "feed")
+        self.warehouse.create()
+        self.edit()
+
+    def __call__(self, *words, exit_code=0):
+        return fairrec(self.path, *words, exit_code=exit_code)
+
+    def edit(self, **sections):
+        self.path.write_text(yaml.safe_dump(CONFIG | sections))
+        self.config = load_config(self.path)
+
+    @property
+    def champion(self):
+        return load_champion(self.warehouse.path, "feed")
+
+    def crown(self, weight, name="feed"):
+        """Models of different weights differ. Ann has clicked `c`, and Bob `a`."""
+        items = Catalogue(pa.table({"item_id": ["a", "b", "c"]}))
+        scorer = VectorScorer.of(np.array([[weight], [-2.0]]), np.array([[1.0], [2.0], [3.0]]))
+        model = Model(scorer, Vocabulary(["ann", "bob"]), items.ids)
+        history = sparse.csr_array(np.array([[0, 0, 1], [1, 0, 0]], bool))
+        return self.enter(save_model(self.warehouse, model, ORIGIN, items, history).model_id, name)
+
+    def enter(self, model_id, name="feed"):
+        Ledger(self.warehouse, name).append(lambda _: Entry(name, DAY, "promote", model_id))
+        return model_id

@@ -1,0 +1,47 @@
+import pytest
+
+from fairrec import InputError
+from fairrec.operations.doctor import examine
+from tests.operations_support import Slot
+
+
+@pytest.fixture
+def slot(tmp_path, monkeypatch):
+    """With a folder of JARs and a script for Java, so that nothing is fetched and no JVM starts."""
+    from fairrec.spark.jars import DELTA
+
+    for folder in ("bin", "jars", "logs"):
+        (tmp_path / folder).mkdir()
+    for coordinate in DELTA:
+        (tmp_path / "jars" / "{1}-{2}.jar".format(*coordinate.split(":"))).touch()
+    (tmp_path / "logs" / "day.csv").write_text("user_id,item_id\nann,a\n")
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    install_java(tmp_path, "17.0.9")
+    slot = Slot(tmp_path)
+    slot.edit(spark={"jars": "jars"})
+    return slot
+
+
+def install_java(home, version):
+    (home / "bin" / "java").write_text(f"#!/bin/sh\necho 'openjdk version \"{version}\"' >&2\n")
+    (home / "bin" / "java").chmod(0o755)
+
+
+def test_a_sound_setup_has_no_problem(slot):
+    model_id = slot.crown(1)
+    said = slot("doctor")
+    assert "problem" not in [line.split()[0] for line in said.splitlines()]
+    assert f"{model_id} is intact" in said and "1 files are new" in said
+
+
+def test_each_problem_is_found_at_once_with_its_remedy(slot):
+    (slot.warehouse.model_folder(slot.crown(1)) / "users.parquet").unlink()
+    (slot.folder / "logs" / "day.csv").unlink()
+    next((slot.folder / "jars").iterdir()).unlink()
+    install_java(slot.folder, "1.8.0_392")
+    problems = {finding.subject: finding.text for finding in examine(slot.path) if finding.state == "problem"}
+    remedies = {"Java": "is Java 8. Install", "JARs": "spark.jars", "sources": "check the path", "champion": "rollback"}
+    assert problems.keys() == remedies.keys()
+    assert all(remedy in problems[subject] for subject, remedy in remedies.items())
+    with pytest.raises(InputError, match="Java, JARs, sources, champion"):
+        slot("doctor")
