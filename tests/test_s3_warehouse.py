@@ -1,0 +1,204 @@
+"""The warehouse on a real S3 server, without a JVM."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from infra.processes import Services
+from infra.services import BUCKET
+
+from fairrec import InputError, load_champion
+from fairrec.audit import audit
+from fairrec.config import Config
+from fairrec.decisions import Decision
+from fairrec.steps.night import Night
+from fairrec.steps.runner import run_step
+from fairrec.warehouse import Warehouse, leases, locks
+from fairrec.warehouse.files import parquet_bytes, read_parquet, remove, write_whole
+from fairrec.warehouse.ledger import Entry, Ledger
+from fairrec.warehouse.locks import BusyError
+from fairrec.warehouse.runs import Run
+from infra.services import start_store
+from tests.s3_support import aws_variables
+from tests.test_stored_models import crown
+
+pytestmark = pytest.mark.system
+DAY = date(2025, 1, 3)
+SHORT_LEASE = 4
+HOLDER = f"""
+import sys
+from fairrec.warehouse import Warehouse, leases
+leases.LEASE_SECONDS = {SHORT_LEASE}
+with Warehouse(sys.argv[1]).lock("events"):
+    print("holding", flush=True)
+    input()
+"""
+
+
+@pytest.fixture(scope="module")
+def store():
+    with Services() as services, aws_variables(start_store(services)):
+        yield
+
+
+@pytest.fixture
+def warehouse(store):
+    warehouse = Warehouse(f"s3://{BUCKET}/{uuid.uuid4().hex}")
+    warehouse.create()
+    return warehouse
+
+
+def at_once(work, count):
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(work, range(count)))
+
+
+@contextmanager
+def another_holder(warehouse):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", HOLDER, str(warehouse)], text=True, **pipes) as holder:
+        try:
+            assert holder.stdout.readline() == "holding\n"
+            yield holder
+        finally:
+            holder.kill()
+
+
+def passed_night(warehouse, model_id, number):
+    """A night that was planned against the ledger as it is now, and has passed its gate."""
+    gate = {"rules": [{"metric": "recall@10", "min": 0.5}]}
+    config = Config(name="feed", sources={"impressions": {"path": "logs.csv"}}, model="popular", gate=gate)
+    champion, run_id = Ledger(warehouse, "feed").champion(), f"run{number}"
+    plan = (datetime.now(UTC), config.model_dump_json(), None, 0, None, None, "hash", None, DAY, DAY)
+    night = Night(warehouse, Run("feed", DAY, run_id, run_id, *plan, champion.entry, champion.model_id))
+    night.run.save(warehouse)
+    clicks = pd.DataFrame({"user_id": range(200), "item_id": 1})
+    decision = audit(recommendations=clicks.assign(rank=1), truth=clicks, gate=gate, metrics=[])
+    replace(decision, day=DAY, run_id=run_id, models={"candidate": model_id}).write(night.decision_folder)
+    return night
+
+
+def test_a_model_a_run_and_a_decision_come_back_whole(warehouse):
+    night = passed_night(warehouse, crown(warehouse).model_id, 0)
+    assert load_champion(str(warehouse), "feed").recommend("up") == [("7", 2.0), ("007", 1.0)]
+    assert Run.load(warehouse, "run0") == night.run
+    assert Decision.verify(night.decision_folder).verdict.promotes
+
+
+def test_a_folder_of_parts_is_read_and_removed(warehouse):
+    folder = warehouse.work_folder("run") / "part=history"
+    for name in ("a", "b"):
+        write_whole(folder / f"{name}.parquet", parquet_bytes(pa.table({"id": [name]})))
+    write_whole(folder / "_SUCCESS", b"")
+    assert read_parquet(folder).to_pydict() == {"id": ["a", "b"]}
+    remove(folder)
+    assert not list(warehouse.path.rglob("*.parquet"))
+
+
+def test_of_two_promotions_that_race_exactly_one_wins(warehouse):
+    model_id, start = crown(warehouse).model_id, threading.Barrier(2, timeout=120)
+    nights = [passed_night(warehouse, model_id, number) for number in range(2)]
+
+    def promote(number):
+        start.wait()
+        try:
+            return run_step(nights[number], "promote").facts["promoted"]
+        except InputError as refusal:
+            assert "the verdict is out of date" in str(refusal)
+            return False
+
+    won = at_once(promote, 2)
+    assert sorted(won) == [False, True]
+    assert [entry.run_id for entry in Ledger(warehouse, "feed").entries()] == [None, f"run{won.index(True)}"]
+
+
+def test_the_ledger_alone_lets_one_of_those_through_who_saw_the_same_entries(warehouse):
+    ledger, all_have_read = Ledger(warehouse, "feed"), threading.Barrier(3, timeout=120)
+    for seen in range(10):
+
+        def propose(entries, seen=seen):
+            if len(entries) > seen:
+                return None
+            all_have_read.wait()
+            return Entry("feed", DAY, "promote", uuid.uuid4().hex)
+
+        assert [one for one in at_once(lambda _: ledger.append(propose), 3) if one] == ledger.entries()[seen:]
+    assert len(ledger.entries()) == 10
+
+
+def test_writers_take_turns_and_may_take_their_own_again(warehouse):
+    counter = warehouse.path / "counter"
+    write_whole(counter, b"0")
+
+    def count(_):
+        for _ in range(10):
+            with warehouse.lock("counter"):
+                with warehouse.lock("counter"):
+                    found = int(counter.read_bytes())
+                write_whole(counter, b"%d" % (found + 1))
+
+    at_once(count, 4)
+    assert counter.read_bytes() == b"40"
+
+
+def test_an_error_frees_the_lock(warehouse, monkeypatch):
+    monkeypatch.setattr(locks, "WAIT_SECONDS", 0)
+    with pytest.raises(KeyError), warehouse.lock("events"):
+        raise KeyError
+    assert not leases.Lease(warehouse.path / "locks" / "events").holding().holder
+
+
+def test_a_lease_lasts_while_its_holder_lives_and_no_longer(warehouse, monkeypatch):
+    monkeypatch.setattr(leases, "LEASE_SECONDS", SHORT_LEASE)
+    with another_holder(warehouse) as holder:
+        monkeypatch.setattr(locks, "WAIT_SECONDS", 2 * SHORT_LEASE)
+        with pytest.raises(BusyError, match=f"process {holder.pid} on"), warehouse.lock("events"):
+            pass
+    monkeypatch.setattr(locks, "WAIT_SECONDS", 120)
+    with warehouse.lock("events"):
+        assert f"process {os.getpid()} on" in (warehouse.path / "locks" / "events").read_text()
+
+
+def test_a_holder_that_was_taken_for_dead_fails_and_leaves_its_successor_alone(warehouse, monkeypatch):
+    monkeypatch.setattr(leases, "LEASE_SECONDS", SHORT_LEASE)
+    with another_holder(warehouse) as holder:
+        holder.send_signal(signal.SIGSTOP)
+        with warehouse.lock("events"):
+            holder.send_signal(signal.SIGCONT)
+            assert "another writer took over" in holder.communicate("\n")[1]
+            assert holder.returncode == 1
+
+
+def test_an_ousted_holder_takes_no_further_lock(warehouse, monkeypatch):
+    monkeypatch.setattr(leases, "LEASE_SECONDS", SHORT_LEASE)
+    with pytest.raises(BusyError, match="took over .*locks/ingest"), warehouse.lock("ingest"):
+        write_whole(warehouse.path / "locks" / "ingest", b"a successor\n")
+        for _ in range(600):
+            with warehouse.lock("events"):
+                time.sleep(0.1)
+        pytest.fail("it still writes")
+
+
+def test_a_mistyped_bucket_is_refused_and_not_created(store):
+    missing = Warehouse("s3://fairrce/warehouse")
+    with pytest.raises(InputError, match="no bucket"):
+        missing.create()
+
+
+def test_wrong_keys_are_refused_and_not_shown(warehouse):
+    wrong = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    with aws_variables(wrong | {"AWS_SECRET_ACCESS_KEY": "mistyped"}), pytest.raises(InputError) as refusal:
+        Warehouse(str(warehouse))
+    assert "AWS_ACCESS_KEY_ID" in str(refusal.value)
+    assert "mistyped" not in str(refusal.value)
