@@ -1,0 +1,75 @@
+"""Top-10 lists for all users through Spark, beside Spark ML's `recommendForAllUsers` on the same vectors."""
+
+import argparse
+import tempfile
+import time
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml.recommendation import ALS
+from pyspark.sql import functions as F
+
+from benchmarks.harness import Results
+from fairrec.config.spark import Spark
+from fairrec.spark import scoring
+from fairrec.spark.executors import Worker
+from fairrec.spark.session import start_session
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.cuts import Seen
+from fairrec.warehouse.files import parquet_bytes, write_whole
+from fairrec.warehouse.models import Origin, save_model
+from fairrec_core.data import Vocabulary
+from fairrec_core.scoring import Model, VectorScorer
+
+K, FACTORS = 10, 64
+
+
+def run(results: Results, users: int, items: int) -> None:
+    spark, rng = start_session(Spark(small_data=False)), np.random.default_rng(0)
+    user = np.arange(users, dtype=np.int32).repeat(2)
+    ratings = pa.table({"user": user, "item": rng.permutation(len(user)) % items, "rating": rng.random(len(user))})
+    als = ALS(rank=FACTORS, maxIter=0, numUserBlocks=2, numItemBlocks=2, seed=0).fit(spark.createDataFrame(ratings))
+    sides = [frame.toArrow() for frame in (als.userFactors, als.itemFactors)]
+    ids = [Vocabulary(side["id"]) for side in sides]
+    vectors = [side["features"].combine_chunks().flatten().to_numpy().reshape(-1, FACTORS) for side in sides]
+
+    with tempfile.TemporaryDirectory() as folder:
+        warehouse, origin = Warehouse(folder), Origin(recipe={}, seen=Seen(through=date.min))
+        stored = save_model(warehouse, Model(VectorScorer.of(*vectors), *ids), origin)
+        catalogue = parquet_bytes(pa.table({"item_id": ids[1].ids}))
+        write_whole(warehouse.work_folder("run") / "dataset" / "items.parquet", catalogue)
+        worker = Worker(folder, "run", {"candidate": stored.model_id}, K, K)
+        served = spark.range(users).select(
+            F.col("id").cast("string").alias("user_id"),
+            F.array().cast("array<string>").alias("history"),
+            F.lit(False).alias("likes_cold"),
+        )
+        lists = {
+            "fairrec": lambda: scoring.recommendations(served, worker).select(F.sum("score")),
+            "Spark ML": lambda: (
+                als.recommendForAllUsers(K)
+                .select(F.explode("recommendations.rating").alias("score"))
+                .agg(F.sum("score"))
+            ),
+        }
+        seconds, totals = {}, {}
+        for name in [*lists, *lists]:  # the second round is the warm one
+            start = time.monotonic()
+            totals[name] = lists[name]().first()[0]
+            seconds[name] = time.monotonic() - start
+    for name in lists:
+        results.report(f"batch scoring, {name}: seconds", seconds[name])
+    results.check(
+        "batch scoring: relative difference of the summed scores", abs(np.divide(*totals.values()) - 1), "<", 1e-5
+    )
+    results.check("batch scoring: times Spark ML's speed", seconds["Spark ML"] / seconds["fairrec"], ">=", 10)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--users", type=int, default=100_000)
+    parser.add_argument("--items", type=int, default=20_000)
+    results = Results("batch_scoring")
+    run(results, **vars(parser.parse_args()))
+    results.finish()

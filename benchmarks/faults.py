@@ -1,0 +1,203 @@
+"""Nights that are killed, raced and starved must end with the tables of an undisturbed one."""
+
+import argparse
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import yaml
+
+from benchmarks.harness import Results
+from fairrec import InputError, load_champion, load_config, run_night
+from fairrec.steps import runner
+from fairrec.steps.graph import STEPS, step_named
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.ledger import Ledger
+from fairrec_core.simulator import Simulation
+
+CLOCKS = {"planned_at", "at", "config_json", "config_path"}  # and the warehouse's own path
+VICTIM = """
+import pkgutil, resource, sys
+from fairrec import load_config
+from fairrec.steps import graph, night, runner
+config, step, size = load_config(sys.argv[1]), graph.step_named(sys.argv[2]), int(sys.argv[3])
+if size:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+pkgutil.resolve_name(step.target)
+if step.stage:
+    night.spark_for(config)
+if step.name == "train":
+    import torch
+planned = step.name not in ("ingest", "plan") and runner.open_night(config, None)
+print("ready", flush=True)
+if planned:
+    runner.run_step(planned, step.name)
+else:
+    (runner.run_ingest if step.name == "ingest" else runner.open_night)(config, None)
+print("done", flush=True)
+"""
+
+
+def write_night(folder: Path) -> Path:
+    """Small gzipped logs, and a config whose model passes."""
+    world = Simulation(users=400, items=100, days=4, requests=4, new_items=5).world()
+    (folder / "logs").mkdir(parents=True)
+    for number, day in enumerate(world.dates):
+        with pa.output_stream(folder / "logs" / f"{day}.csv.gz") as log:
+            pyarrow.csv.write_csv(world.day(number), log)
+    config = {
+        "name": "night",
+        "sources": {"impressions": {"path": str(folder / "logs" / "*.csv.gz")}},
+        "split": {"by": "time"},
+        "model": {"kind": "bpr", "factors": 8},
+        "gate": {"rules": [{"metric": "ndcg@10", "min": 0.01}]},
+    }
+    (folder / "night").mkdir()
+    (folder / "night" / "fairrec.yaml").write_text(yaml.safe_dump(config))
+    return folder / "night" / "fairrec.yaml"
+
+
+def copy_of(config: Path, folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    return Path(shutil.copytree(config.parent, folder)) / config.name
+
+
+def do(config: Path, step: str) -> None:
+    settings = load_config(config)
+    if step == "ingest":
+        runner.run_ingest(settings, None)
+    elif step == "plan":
+        runner.open_night(settings, None)
+    else:
+        runner.run_step(runner.open_night(settings, None), step)
+
+
+def contents(config: Path) -> dict[str, list[str]]:
+    """Every table's rows, and every finished model and report."""
+    warehouse = Warehouse(load_config(config).warehouse)
+    found = {"files on disk": sorted(path.parent.name for path in warehouse.path.glob("models/*/manifest.json"))}
+    found["files on disk"] += sorted(path.name for path in warehouse.path.glob("reports/*/[!.]*"))
+    for log in warehouse.path.glob("*/_delta_log"):
+        rows = warehouse.rows(log.parent.name)
+        if rows:
+            found[log.parent.name] = sorted(repr([v for k, v in row.items() if k not in CLOCKS]) for row in rows)
+    return found
+
+
+def differences(config: Path, expected: dict[str, list[str]]) -> list[str]:
+    found = contents(config)
+    return [table for table in sorted({*found, *expected}) if found.get(table) != expected.get(table)]
+
+
+def has_one_champion(config: Path) -> bool:
+    settings = load_config(config)
+    entries = Ledger(Warehouse(settings.warehouse), settings.name).entries()
+    return len(entries) == 1 and bool(load_champion(settings.warehouse, settings.name).recommend("anyone"))
+
+
+def kill(config: Path, step: str, after: float, file_size: int = 0) -> float | None:
+    """Start a step and SIGKILL its whole process tree. If it was done before that, return how long it took."""
+    command = [sys.executable, "-c", VICTIM, str(config), step, str(file_size)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as victim:
+        assert victim.stdout.readline() == b"ready\n", f"{step} did not start"
+        start = time.monotonic()
+        with suppress(subprocess.TimeoutExpired):
+            victim.wait(after)
+        with suppress(ProcessLookupError):
+            os.killpg(victim.pid, signal.SIGKILL)
+        return time.monotonic() - start if b"done" in victim.stdout.read() else None
+
+
+def killed_copy(before: Path, folder: Path, step: str, seconds: dict[str, float], rng: random.Random) -> Path:
+    """A copy in which `step` died at a random moment. `seconds` learns how long the step takes."""
+    while True:
+        config, delay = copy_of(before, folder), rng.uniform(0, seconds[step])
+        if (took := kill(config, step, delay)) is None:
+            return config
+        seconds[step] = min(took, delay)
+
+
+def refuses(attempt: Callable[[], object]) -> bool:
+    try:
+        attempt()
+    except InputError:
+        return True
+    return False
+
+
+def kills(start: Path, states: dict, seconds: dict[str, float], rounds: int, results: Results) -> None:
+    rng, count, damaged, champions = random.Random(0), 0, [], 0
+    for _ in range(rounds):
+        config = start
+        for step in STEPS:
+            before = copy_of(config, start.parents[1] / "before")
+            for _ in range(1 if step.stage else 3):  # a kill of a Spark step costs a new JVM
+                config = killed_copy(before, start.parents[1] / "killed", step.name, seconds, rng)
+                do(config, step.name)
+                count += 1
+                if wrong := differences(config, states[step.name]):
+                    damaged.append(f"{step.name}: {', '.join(wrong)}")
+        champions += has_one_champion(config)
+    results.check("kills", count, ">=", 50)
+    results.check("kills after which a table differs", len(damaged), "==", 0)
+    if damaged:
+        results.report("which", "; ".join(damaged))
+    results.check("killed nights that end with one champion, which loads", champions, "==", rounds)
+
+
+def other_faults(copies: dict[str, Path], final: dict[str, list[str]], folder: Path, results: Results) -> None:
+    def check(name: str, noticed: bool, config: Path) -> None:
+        run_night(load_config(config))
+        results.check(name, noticed and not differences(config, final) and has_one_champion(config), "==", 1)
+
+    config = copy_of(copies["ingest"], folder / "race")
+    command = [sys.executable, "-m", "fairrec", "run", "-c", str(config)]
+    racers = [subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for _ in range(2)]
+    check("two nights race: both pass, same tables", [racer.wait() for racer in racers] == [0, 0], config)
+
+    config = copy_of(copies["gate"], folder / "full")
+    check("a write fails: noticed, then same tables", kill(config, "gate", 600, file_size=4096) is None, config)
+
+    config = copy_of(copies["score"], folder / "model")
+    for arrays in config.parent.glob("warehouse/models/*/arrays.safetensors"):
+        arrays.write_bytes(arrays.read_bytes()[:100])
+    check("a model is cut short: refused, then same tables", refuses(lambda: do(config, "score")), config)
+
+    config, log = copy_of(copies["ingest"], folder / "gzip"), next(folder.glob("logs/*.gz"))
+    whole = log.rename(folder / "whole.gz")
+    log.write_bytes(whole.read_bytes()[:-1000])
+    noticed = refuses(lambda: do(config, "ingest")) and "events" not in contents(config)
+    whole.replace(log)
+    check("a gzip log is cut short: refused, then same tables", noticed, config)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3, help="nights, each with 21 kills")
+    rounds, results = parser.parse_args().rounds, Results("faults")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        config, copies, states, seconds = write_night(folder), {}, {}, {}
+        for step in STEPS:
+            copies[step.name], start = copy_of(config, folder / f"before-{step.name}"), time.monotonic()
+            do(config, step.name)
+            # A new JVM is slower than this warm one.
+            seconds[step.name] = (time.monotonic() - start) * (3 if step_named(step.name).stage else 1)
+            states[step.name] = contents(config)
+        other_faults(copies, contents(config), folder, results)
+        kills(copies["ingest"], states, seconds, rounds, results)
+    results.finish()
+
+
+if __name__ == "__main__":
+    main()

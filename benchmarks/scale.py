@@ -1,0 +1,82 @@
+"""A whole night in the simulator, and one with ten times the events and users: time and peak memory per step."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from benchmarks.harness import Results
+from fairrec import load_config, run_night
+from fairrec.demo import write_demo
+from fairrec.steps.graph import Step
+from fairrec.steps.night import StepResult
+from fairrec.steps.runner import Watcher
+from fairrec_core.simulator import Simulation
+from fairrec_core.simulator.scenarios import DEMO
+
+GB = 2**30
+
+
+class Meter(Watcher):
+    """Samples the memory of this process and all below it: the JVM and its Python workers."""
+
+    def __init__(self) -> None:
+        self.steps: dict[str, tuple[float, float]] = {}
+        self.peak = 0
+        threading.Thread(target=self._sample, daemon=True).start()
+
+    def _sample(self) -> None:
+        while True:
+            with suppress(psutil.Error):
+                tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
+                self.peak = max(self.peak, sum(process.memory_info().rss for process in tree))
+            time.sleep(0.5)
+
+    def finished(self, step: Step, result: StepResult, seconds: float) -> None:
+        self.steps[step.name], self.peak = (seconds, self.peak / GB), 0
+        print(step.name, *self.steps[step.name], file=sys.stderr, flush=True)
+
+
+def night(users: int) -> dict[str, list[float]]:
+    simulation = Simulation(users=users, items=20_000, days=7, slots=6, requests=40 / 42, randomized_share=0.1)
+    remedies = [DEMO.remedies[0] | {"strength": 0.02}]  # one training, so that both sizes do the same work
+    with tempfile.TemporaryDirectory() as folder:
+        scenario = replace(DEMO, simulation=simulation, remedies=remedies)
+        config = write_demo(Path(folder), scenario, spark={"small_data": False}).repaired
+        command = [sys.executable, "-m", "benchmarks.scale", "--measure", str(config)]
+        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--users", type=int, default=50_000, help="of the smaller night, each with 40 events")
+    parser.add_argument("--measure", metavar="CONFIG", help="only run this night, and print its costs as JSON")
+    options = parser.parse_args()
+    if options.measure:
+        meter = Meter()
+        run_night(load_config(options.measure), watcher=meter)
+        print(json.dumps(meter.steps))
+        return
+    results, totals = Results("scale"), []
+    for users in (options.users, 10 * options.users):
+        steps, size = night(users), f"{users * 40 / 1e6:g}M events"
+        for step, (seconds, memory) in steps.items():
+            results.report(f"{size}, {step}: seconds", seconds)
+            results.report(f"{size}, {step}: peak GB", memory)
+        totals.append(sum(seconds for seconds, _ in steps.values()))
+        results.report(f"{size}: seconds", totals[-1])
+    results.check("time for ten times the data", totals[1] / totals[0], "<=", 11)
+    results.check("the larger night's peak GB", max(memory for _, memory in steps.values()), "<=", 8)
+    results.finish()
+
+
+if __name__ == "__main__":
+    main()
