@@ -92,7 +92,8 @@ class Split:
     def repair(self, model: Model, kind: str) -> tuple[Model, float]:
         """There are a third as many validation items as test items, so the cut-offs shrink to match."""
         ratio = self.validation.cold_items.sum() / self.test.cold_items.sum()
-        recipe = Recipe(model=Trained(model=model), remedies=[{"kind": kind, "max_loss": MAX_LOSS[kind]}])
+        remedy = {"kind": kind, "max_loss": MAX_LOSS[kind]} | ({"k": MDG_K} if kind == "floor" else {})
+        recipe = Recipe(model=Trained(model=model), remedies=[remedy])
         given = recipe, self.data, self.validation, Gate(mode="observe"), Tuning(), Context()
         found = search(*given, rivals={}, k=round(K * ratio), mdg_k=round(MDG_K * ratio))
         return found.model, found.chosen.strengths[0]

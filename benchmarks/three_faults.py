@@ -44,7 +44,7 @@ RECIPE = Recipe.model_validate(
         },
         "remedies": [
             {"kind": "pairwise", "by": "item.creator_size"},
-            {"kind": "floor", "k": MDG_K},
+            {"kind": "floor"},
             {"kind": "calibration"},
         ],
     }

@@ -38,7 +38,7 @@ class Lists:
             marks[own] = True
             found[block] = marks.take(self.items[block] + row_starts[block, None])
             marks[own] = False
-        return np.divmod(np.flatnonzero(found), max(found.shape[1], 1))
+        return np.divmod(np.flatnonzero(found), max(self.items.shape[1], 1))
 
 
 @dataclass(frozen=True)

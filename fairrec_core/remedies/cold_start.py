@@ -40,13 +40,13 @@ class Floor(NewItemRemedy):
 
     kind: str = "floor"
     max_loss: float = Field(0.015, ge=0, le=1)
-    k: int = Field(100, ge=1, le=1000)  # MDG's cut-off
+    k: int | None = Field(None, ge=1, le=1000)  # MDG's cut-off; None is the one that the model is judged by
 
     stage = Stage.OFFSET
     ladder = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
     def _reorder(self, model: Model, data: TrainingData, strength: float, context: Context) -> Model:
-        return with_floor(model, data, strength, self.k, context.seed)
+        return with_floor(model, data, strength, self.k or context.mdg_k, context.seed)
 
 
 class Scale(NewItemRemedy):

@@ -29,5 +29,6 @@ class Context:
     penalties: tuple[Penalty, ...] = ()  # from the remedies that change the loss
     device: str = "cpu"
     start_from: Model | None = None  # the champion, where training may start from it
+    mdg_k: int = 100  # the cut-off that MDG will be measured at
     checkpoints: Checkpoints | None = None
     progress: Callable[[str], None] = lambda message: None

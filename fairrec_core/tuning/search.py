@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from pydantic import Field
@@ -71,7 +71,7 @@ def search(
     mdg_k: int = 100,
 ) -> Search:
     """`rivals` are the baseline and the champion, by those names. `previous` is last night's choice."""
-    workshop, remedies = Workshop(recipe, data, held_out, context), recipe.remedies
+    workshop, remedies = Workshop(recipe, data, held_out, replace(context, mdg_k=mdg_k)), recipe.remedies
     judge = Judge(data, held_out, gate, rivals, tuning.margin, k, mdg_k)
     dials = [_dial(recipe, index, gate, previous) for index in workshop.order if remedies[index].strength == "auto"]
     goals = {dial.index: Goal.of(remedies[dial.index], k) for dial in dials if not dial.rules}
