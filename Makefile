@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 export FAIRREC_DATA ?= $(abspath ../shared/data)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install java demo lint test test-fast test-system bench airflow cluster constraints
+.PHONY: install java tools demo lint test test-fast test-system bench airflow cluster constraints
 
 install: $(VENV)/installed
 
@@ -18,6 +18,11 @@ $(VENV)/installed: pyproject.toml infra/constraints.txt
 java:
 	@command -v java >/dev/null || test -x "$$JAVA_HOME/bin/java" || \
 	{ echo "Spark needs Java 17 or 21: install it, for example with 'apt install openjdk-17-jre-headless'."; exit 2; }
+
+# The S3 store of the cluster. Where it is missing and micromamba is too, the cluster says what to install.
+tools:
+	@command -v weed >/dev/null || test -x build/tools/bin/weed || ! command -v micromamba >/dev/null || \
+	micromamba create --yes --quiet -p $(abspath build/tools) -c conda-forge seaweedfs
 
 demo: java install
 	$(BIN)/fairrec demo
@@ -34,7 +39,7 @@ test-fast: install
 test: java install
 	$(BIN)/pytest -m 'not system'
 
-test-system: java install
+test-system: java install tools
 	$(BIN)/pytest -m system
 
 bench: install
@@ -43,8 +48,8 @@ bench: install
 airflow: java install
 	infra/airflow.sh
 
-cluster: java install
-	$(BIN)/python infra/cluster.py
+cluster: java install tools
+	$(BIN)/python -m infra.cluster
 
 constraints: install
 	$(BIN)/uv pip compile --quiet --native-tls --universal --python-version 3.11 --no-header --no-annotate \

@@ -55,7 +55,9 @@ def start_cluster(services: Services, scenario: Scenario = DEMO, **sections: Any
         "airflow": {"tasks": "per_stage", "audit_schedule": None, "maintenance_schedule": None},
     }
     config = _demo_on_s3(services, aws, scenario, deployment | sections)
-    cluster = Cluster(services, aws, config, spark_url, start_airflow(services, start_database(services), config.parent))
+    cluster = Cluster(
+        services, aws, config, spark_url, start_airflow(services, start_database(services), config.parent)
+    )
     services.wait_until("Spark's workers", lambda: cluster.spark()["aliveworkers"] == len(WORKERS))
     services.wait_until("the nightly DAG", lambda: cluster.airflow(f"dags/{DAG}"))
     return cluster

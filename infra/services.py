@@ -91,7 +91,9 @@ def start_spark(services: Services) -> tuple[str, str]:
     start("master", "master.Master", "--port", port, "--webui-port", page)
     for name, own_page in zip(WORKERS, pages, strict=True):
         size = ["--cores", 1, "--memory", "2g"]
-        start(name, "worker.Worker", *size, "--webui-port", own_page, "--work-dir", services.home(name) / "work", master)
+        start(
+            name, "worker.Worker", *size, "--webui-port", own_page, "--work-dir", services.home(name) / "work", master
+        )
     return master, f"http://{HOST}:{page}"
 
 

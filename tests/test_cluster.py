@@ -86,7 +86,9 @@ def run_night(cluster, seen):
         tasks = cluster.airflow(f"dags/{DAG}/dagRuns/{run}/taskInstances")["task_instances"]
         for task in tasks:
             if task["state"] in ("failed", "up_for_retry", "skipped"):
-                pytest.fail(f"{task['task_id']} is {task['state']}:\n{task_log(services.folder, task['task_id'])[-8000:]}")
+                pytest.fail(
+                    f"{task['task_id']} is {task['state']}:\n{task_log(services.folder, task['task_id'])[-8000:]}"
+                )
         return all(task["state"] == "success" for task in tasks) and {t["task_id"]: t["try_number"] for t in tasks}
 
     return services.wait_until("the night's end", tries, NIGHT_SECONDS)

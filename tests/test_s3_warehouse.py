@@ -15,8 +15,6 @@ from datetime import UTC, date, datetime
 import pandas as pd
 import pyarrow as pa
 import pytest
-from infra.processes import Services
-from infra.services import BUCKET
 
 from fairrec import InputError, load_champion
 from fairrec.audit import audit
@@ -29,7 +27,8 @@ from fairrec.warehouse.files import parquet_bytes, read_parquet, remove, write_w
 from fairrec.warehouse.ledger import Entry, Ledger
 from fairrec.warehouse.locks import BusyError
 from fairrec.warehouse.runs import Run
-from infra.services import start_store
+from infra.processes import Services
+from infra.services import BUCKET, start_store
 from tests.s3_support import aws_variables
 from tests.test_stored_models import crown
 
@@ -182,7 +181,7 @@ def test_a_holder_that_was_taken_for_dead_fails_and_leaves_its_successor_alone(w
 
 def test_an_ousted_holder_takes_no_further_lock(warehouse, monkeypatch):
     monkeypatch.setattr(leases, "LEASE_SECONDS", SHORT_LEASE)
-    with pytest.raises(BusyError, match="took over .*locks/ingest"), warehouse.lock("ingest"):
+    with pytest.raises(BusyError, match=r"took over .*locks/ingest"), warehouse.lock("ingest"):
         write_whole(warehouse.path / "locks" / "ingest", b"a successor\n")
         for _ in range(600):
             with warehouse.lock("events"):

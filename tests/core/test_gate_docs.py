@@ -1,4 +1,4 @@
-"""The examples and tables of docs/rules.md and docs/metrics.md stay true."""
+"""The examples and tables of the pages on rules, metrics and extending stay true."""
 
 import re
 from pathlib import Path
@@ -9,8 +9,8 @@ from fairrec_core.gate import Gate, Rule
 from fairrec_core.metrics import METRICS, metric_named
 from tests.core.nights import Night, plain_items
 
-RULES_PAGE, METRICS_PAGE = (
-    (Path(__file__).parents[2] / "docs" / f"{name}.md").read_text("utf-8") for name in ("rules", "metrics")
+RULES_PAGE, METRICS_PAGE, EXTENDING_PAGE = (
+    (Path(__file__).parents[2] / "docs" / f"{name}.md").read_text("utf-8") for name in ("rules", "metrics", "extending")
 )
 
 
@@ -31,7 +31,7 @@ def test_every_metric_is_listed_with_its_direction_and_its_slicing():
 
 
 def test_the_example_metric_can_be_gated(tmp_path, monkeypatch):
-    (tmp_path / "own_metrics.py").write_text(example(METRICS_PAGE, "python"))
+    (tmp_path / "own_metrics.py").write_text(example(EXTENDING_PAGE, "python"))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(METRICS.targets, "hit_rate", "own_metrics:HitRate")
     truth = {f"u{n}": ["ab"[n % 2]] for n in range(100)}

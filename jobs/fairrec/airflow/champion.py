@@ -33,7 +33,7 @@ class Announce(BaseOperator):
         warehouse = Warehouse(self.config.warehouse)
         entries = Ledger(warehouse, self.config.name).entries()
         # By time and not by number, because a new warehouse counts from 1 again.
-        announced = {str(event.extra.get("at")) for event in context["inlet_events"][self.asset]}
+        announced = {str((event.extra or {}).get("at")) for event in context["inlet_events"][self.asset]}
         last = max((entry.entry for entry in entries if to_jsonable_python(entry.at) in announced), default=0)
         for entry in entries[last:]:
             self.log.info("Entry %s: %s of %s.", entry.entry, entry.action, entry.model_id)

@@ -111,8 +111,9 @@ class FairnessGate(NightTasks, TaskGroup):
         super()._between(earlier, later, tasks)
         # Airflow accepts a path that leaves a group and comes back, and then fails to draw the DAG.
         if earlier and later:
+            own = {task.task_id for task in self}
             for task in self.step(later).upstream_list:
-                if not self.has_task(task) and self.step(earlier).task_id in task.get_flat_relative_ids(upstream=True):
+                if task.task_id not in own and self.step(earlier).task_id in task.get_flat_relative_ids(upstream=True):
                     raise InputError(
                         f"the task {task.task_id} runs between {earlier} and {later}, but lies outside their group. "
                         "Create it inside `with FairnessGate(...) as gate:`."

@@ -27,7 +27,7 @@ def files_by_run(warehouse: Warehouse, table: str) -> Counter[str | None]:
     return Counter(files.column("partition.run_id").to_pylist())
 
 
-def delete_runs(spark: SparkSession, warehouse: Warehouse, table: str, run_ids: Collection[str]) -> None:
+def delete_runs(spark: SparkSession, warehouse: Warehouse, table: str, run_ids: Collection[str | None]) -> None:
     with warehouse.lock(table):
         DeltaTable.forPath(spark, warehouse.uri(table)).delete(_of_runs(run_ids))
 

@@ -32,7 +32,7 @@ def train_in_team(night: Night, step: Step) -> StepResult:
     from pyspark.ml.torch.distributor import TorchDistributor
 
     processes, spark = night.config.training.processes, night.spark
-    master, cores = spark.sparkContext.master, spark.sparkContext.defaultParallelism
+    master, cores = str(spark.sparkContext.master), spark.sparkContext.defaultParallelism
     if master.startswith("local") and cores < processes:  # Spark would wait ten minutes for more
         raise InputError(
             f"training.processes is {processes}, but spark.master ({master}) runs {cores} at a time. "

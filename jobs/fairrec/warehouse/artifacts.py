@@ -29,7 +29,7 @@ def digest_of(location: str | PathLike[str] | UPath) -> str | None:
     if not path.exists():
         return None
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 class Artifact(Settings):

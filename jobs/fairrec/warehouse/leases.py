@@ -48,10 +48,10 @@ class Lease:
     def holding(self) -> Holding:
         fs, (bucket, key) = self.path.fs, self.path.path.split("/", 1)
         try:
-            reply = fs.call_s3("get_object", Bucket=bucket, Key=key)  # type: ignore[attr-defined]
+            reply = fs.call_s3("get_object", Bucket=bucket, Key=key)
         except FileNotFoundError:
             return Holding("", 0, {"IfNoneMatch": "*"})
-        content = sync(fs.loop, reply["Body"].read)  # type: ignore[attr-defined]
+        content = sync(fs.loop, reply["Body"].read)
         age = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"]) - reply["LastModified"]
         return Holding(content.decode().partition("\n")[0], age.total_seconds(), {"IfMatch": reply["ETag"]})
 

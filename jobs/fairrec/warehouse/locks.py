@@ -36,7 +36,9 @@ def take_turn(path: UPath) -> AbstractContextManager[None]:
     if is_on_s3(path):
         return _lease(path)
     if path.protocol not in ("", "file", "local"):
-        raise InputError(f"fairrec cannot lock {path}, so it cannot write there. Keep the warehouse on disk or on s3://.")
+        raise InputError(
+            f"fairrec cannot lock {path}, so it cannot write there. Keep the warehouse on disk or on s3://."
+        )
     return _file_lock(path)
 
 
