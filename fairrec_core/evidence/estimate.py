@@ -41,6 +41,7 @@ class Estimate:
     lower: Side
     upper: Side
     df: float
+    possible: tuple[float, float] | None = None  # the range at which its interval is cut off
 
     @classmethod
     def exact(cls, value: float) -> "Estimate":
@@ -49,6 +50,10 @@ class Estimate:
 
     def interval(self, confidence: float) -> tuple[float, float]:
         """Two one-sided limits, each at `confidence`."""
+        low, high = np.clip(self.uncut_interval(confidence), *(self.possible or (-np.inf, np.inf)))
+        return float(low), float(high)
+
+    def uncut_interval(self, confidence: float) -> tuple[float, float]:
         t = stdtrit(self.df, confidence)
         with np.errstate(invalid="ignore"):
             return float(self.lower.centre - self.lower.reach(t)), float(self.upper.centre + self.upper.reach(t))

@@ -47,7 +47,7 @@ def of_items(metric: ItemMetric, sums: ItemSums, pooled: Cell, catalogue_size: i
     low, high = low - max(low[0] - value, 0), high + max(value - high[0], 0)
     step = 1 / (pooled.count.sum() ** 2 / pooled.count_squares.sum() + 1)
     lower, upper = Side(low[0], low[1:], low[0] * (1 - step)), Side(high[0], high[1:], high[0] + step * (1 - high[0]))
-    return Estimate(value, lower, upper, degrees_of_freedom(pooled.count))
+    return Estimate(value, lower, upper, degrees_of_freedom(pooled.count), metric.bounds)
 
 
 def _replicates(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:

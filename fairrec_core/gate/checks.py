@@ -84,4 +84,5 @@ def _check(rule: Rule, comparison: Comparison, confidence: float, fail_confidenc
         compared=tuple(defined(reading.estimate.value) for reading in comparison.readings),
         users=users,
         more_users=more_users,
+        reach=defined(abs(estimate.uncut_interval(confidence)[0 if at_least else 1] - estimate.value)),
     )

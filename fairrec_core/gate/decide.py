@@ -102,7 +102,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
         return result(Outcome.INCONCLUSIVE, f"{next(iter(thin.values()))}{more}.", checks=checks)
     outcome = Outcome.worst(check.outcome for check in checks)
     decisive = min((check for check in checks if check.outcome == outcome), key=lambda check: check.slack)
-    return result(outcome, explain(rule, decisive, against), decisive, checks)
+    return result(outcome, explain(rule, decisive, against, len(checks)), decisive, checks)
 
 
 def _coverage(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence) -> tuple[list[str | None], tuple[str, ...]]:
@@ -127,7 +127,8 @@ def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence,
         return f"there is no evidence{whose}, as it needs {needs}"
     if isinstance(metric, Fact):
         return None
-    if metric.is_accuracy and not _same_rows(evidence, model, metric, attribute):
+    rows_are_held_out = metric.is_accuracy or not {"pairs", "cold_truth"}.isdisjoint(metric.needs)
+    if rows_are_held_out and not _same_rows(evidence, model, metric, attribute):
         return f"the candidate and {MODEL_NAMES[model]} were not measured on the same held-out data"
     allowed = gate.max_unknown if rule.max_unknown is None else rule.max_unknown
     cells = {
@@ -151,7 +152,7 @@ def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence,
 
 
 def _same_rows(evidence: Evidence, model: str, metric: Metric, attribute: str | None) -> bool:
-    """The rows of an accuracy metric come from the held-out data alone, so every model must have as many."""
+    """Where a metric's rows come from the held-out data alone, every model must have as many."""
     own, theirs = (
         {
             segment: evidence.cells[Key(name, metric.statistics[0], attribute, segment)][None].raw_count.tolist()

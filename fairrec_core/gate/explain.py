@@ -48,7 +48,8 @@ def place(rule: Rule, segment: str | None, level: int | None = None) -> str:
     return where + (f" at engagement level {level}" if level else "")
 
 
-def explain(rule: Rule, check: Check, against: str | None) -> str:
+def explain(rule: Rule, check: Check, against: str | None, comparisons: int = 1) -> str:
+    """`check` is the decisive one of the rule's `comparisons`."""
     own, *others = map(number, check.compared)
     start = f"{rule.metric} is {own}{place(rule, check.segment, check.level)}"
     if check.kind == "max_drop":
@@ -62,15 +63,17 @@ def explain(rule: Rule, check: Check, against: str | None) -> str:
         finding = start
     if check.low != check.high:
         finding += f" (likely {number(check.low)} to {number(check.high)})"
-    return f"{finding}, and the rule asks for {check.limit} {check.bound:g}{_ending(rule, check)}."
+    return f"{finding}, and the rule asks for {check.limit} {check.bound:g}{_ending(rule, check, comparisons)}."
 
 
-def _ending(rule: Rule, check: Check) -> str:
+def _ending(rule: Rule, check: Check, comparisons: int) -> str:
     if check.outcome != Outcome.INCONCLUSIVE:
         return "; it was judged on the value alone, which carries no promise" if rule.evidence == "point" else ""
     if check.value is None or check.low is None or check.high is None:
         return "; with an undefined value or interval that cannot be judged"
+    outside = check.low > check.bound if check.limit == "at most" else check.high < check.bound
+    lead = f"; one of {comparisons:,} comparisons can miss by that much by chance, and" if outside else ";"
     if check.more_users is None:
-        return "; that is too close to call"
+        return f"{lead} that is too close to call"
     rounded = int(float(f"{check.more_users:.2g}"))
-    return f"; about {rounded:,} more users beside today's {check.users:,} would settle it"
+    return f"{lead} about {rounded:,} more users beside today's {check.users:,} would settle it"

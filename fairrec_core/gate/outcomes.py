@@ -38,6 +38,7 @@ class Check:
     compared: tuple[float | None, ...] = ()  # the two values behind a gap, a ratio or a drop
     users: int = 0  # of the smaller segment
     more_users: int | None = None  # about how many more would settle it; None if settled or too close to call
+    reach: float | None = None  # from the value to the uncut limit that must clear the bound
 
     @property
     def slack(self) -> float:

@@ -66,9 +66,7 @@ def _place(check: Check) -> tuple[object, ...]:
 
 
 def _reach(check: Check) -> float:
-    """From the value to the limit of its interval on the bound's side. NaN if either is undefined."""
-    limit = check.high if check.limit == "at most" else check.low
-    return math.nan if check.value is None or limit is None else abs(limit - check.value)
+    return math.nan if check.reach is None else check.reach
 
 
 def headroom(rule: Rule, check: Check) -> float:

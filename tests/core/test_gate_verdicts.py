@@ -64,6 +64,16 @@ def test_a_fail_is_shared_among_the_pairs_of_segments_and_a_pass_is_not():
     assert len(pair_night(A=0.8, B=0.8, C=0.8).result(**GAP).checks) == 6
 
 
+@pytest.mark.parametrize(("kind", "limit", "step"), [("max_gap", "low", -1e-4), ("min", "high", 1e-4)])
+def test_the_sentence_says_why_an_interval_outside_its_bound_is_no_fail(kind, limit, step):
+    rule = {"metric": "inter_group_accuracy", "by": "item.group"}
+    edge = getattr(UNFAIR.result(**rule, **{kind: 0.1 if kind == "max_gap" else 0.9}).decisive, limit)
+    outside, straddling = (UNFAIR.result(**rule, **{kind: edge + shift}) for shift in (step, -step))
+    assert outside.outcome == straddling.outcome == "inconclusive"
+    assert "one of 2 comparisons can miss by that much by chance, and about" in outside.reason
+    assert "by chance" not in straddling.reason
+
+
 def test_a_higher_confidence_widens_the_interval():
     rule = GAP | {"max_gap": UNFAIR.result(**GAP).decisive.high}
     assert UNFAIR.verdict(rule, confidence=0.99).outcome == "inconclusive"
@@ -110,8 +120,16 @@ def test_the_baseline_stands_in_only_while_there_is_no_champion():
     assert decide(gate, own).outcome == "inconclusive"
 
 
-def test_models_measured_on_different_data_are_not_compared():
-    result = list_night(0.9).result({"champion": list_night(0.1, users=500)}, **DROP)
+@pytest.mark.parametrize(
+    ("own", "champion", "rule"),
+    [
+        (list_night(0.9), list_night(0.1, users=500), {}),
+        (list_night(0.9), list_night(0.1, users=500), {"metric": "mdg_all"}),
+        (FAIR, pair_night(500, A=0.8, B=0.8), {"metric": "exposure", "by": "item.group", "max_drop": 0.5}),
+    ],
+)
+def test_models_measured_on_different_data_are_not_compared(own, champion, rule):
+    result = own.result({"champion": champion}, **DROP | rule)
     assert result.outcome == "inconclusive" and "same held-out data" in result.reason
 
 

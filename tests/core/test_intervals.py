@@ -1,7 +1,7 @@
 import numpy as np
 from pytest import approx
 
-from fairrec_core.evidence import BUCKETS, Evidence
+from fairrec_core.evidence import BUCKETS, Evidence, Measure, metric_rows
 from fairrec_core.evidence.arrow import from_table, to_table
 from tests.core.nights import Night, grouped_items, pairs_of, plain_items
 
@@ -63,6 +63,17 @@ def test_an_item_that_nobody_liked_counts_as_zero_in_a_tails_lower_limit():
     judged, with_unliked = (equal_items(unliked).read("mdg_min10").estimate for unliked in (0, 5))
     assert with_unliked.value == judged.value
     assert with_unliked.interval(0.95)[0] == 0 < judged.interval(0.95)[0]
+
+
+def test_an_mdg_interval_stops_at_zero_and_its_reach_and_a_drop_do_not():
+    truth = {f"u{n}": ["a"] for n in range(50)}
+    night, measures = Night(plain_items("ab"), lists={"u0": ["a"]}, truth=truth), [Measure("mdg_all")]
+    uncut = night.read("mdg_all").estimate.uncut_interval(0.95)
+    (row,) = metric_rows(night.evidence(measures), measures)
+    result = night.result(metric="mdg_all", min=0.01)
+    assert uncut[0] < 0 and (row.low, row.high) == (result.decisive.low, result.decisive.high) == (0, uncut[1])
+    assert (result.outcome, result.decisive.reach) == ("inconclusive", approx(0.02 - uncut[0]))
+    assert night.result({"champion": night}, metric="mdg_all", against="champion", max_drop=0).decisive.low < 0
 
 
 def test_facts_and_empty_evidence_survive_the_table():
