@@ -25,7 +25,8 @@ from fairrec.warehouse import Warehouse
 from fairrec.warehouse.ledger import Ledger
 from fairrec_core.simulator import Simulation
 
-CLOCKS = {"planned_at", "at", "config_json", "config_path"}  # and the warehouse's own path
+# Clocks and paths, and what follows from a table's version: an ingest that died may have used one up.
+INCIDENTAL = {"planned_at", "at", "config_json", "config_path", "events_version", "inputs_id", "run_id"}
 VICTIM = """
 import pkgutil, resource, sys
 from fairrec import load_config
@@ -90,7 +91,7 @@ def contents(config: Path) -> dict[str, list[str]]:
     for log in warehouse.path.glob("*/_delta_log"):
         rows = warehouse.rows(log.parent.name)
         if rows:
-            found[log.parent.name] = sorted(repr([v for k, v in row.items() if k not in CLOCKS]) for row in rows)
+            found[log.parent.name] = sorted(repr([v for k, v in row.items() if k not in INCIDENTAL]) for row in rows)
     return found
 
 
@@ -141,7 +142,7 @@ def kills(start: Path, states: dict, seconds: dict[str, float], rounds: int, res
         config = start
         for step in STEPS:
             before = copy_of(config, start.parents[1] / "before")
-            for _ in range(1 if step.stage else 3):  # a kill of a Spark step costs a new JVM
+            for _ in range(1 if step.stage else 4):  # a kill of a Spark step costs a new JVM
                 config = killed_copy(before, start.parents[1] / "killed", step.name, seconds, rng)
                 do(config, step.name)
                 count += 1
@@ -183,7 +184,7 @@ def other_faults(copies: dict[str, Path], final: dict[str, list[str]], folder: P
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="nights, each with 21 kills")
+    parser.add_argument("--rounds", type=int, default=2, help="nights, each with 26 kills")
     rounds, results = parser.parse_args().rounds, Results("faults")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

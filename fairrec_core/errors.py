@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad data or a bad config. The message says where, what was found and what to do."""
 
 
+class BusyError(RuntimeError):
+    """Another writer is in the way. A later retry may succeed."""
+
+
 def suggest(found: str, valid: Iterable[str]) -> str:
     """A sentence that names the valid choice nearest to `found`, or lists them all.
 

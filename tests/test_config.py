@@ -72,12 +72,23 @@ def test_a_mistake_is_named(tmp_path, content, says):
 
 
 @pytest.mark.parametrize(
-    "line", ["warehouse: s3://me:hunter2@lake/x", "spark: {conf: {spark.hadoop.fs.s3a.secret.key: hunter2}}"]
+    "line",
+    [
+        "warehouse: s3://me:hunter2@lake/x",
+        "spark: {conf: {spark.hadoop.fs.s3a.secret.key: hunter2}}",
+        "spark: {conf: {spark.hadoop.fs.s3a.encryption.key: hunter2}}",
+        "spark: {conf: {spark.driver.extraJavaOptions: -Daws.secretAccessKey=hunter2}}",
+    ],
 )
 def test_a_credential_is_refused_and_not_repeated(tmp_path, line):
     with pytest.raises(InputError, match="environment") as refusal:
         load(tmp_path, CONFIG + line)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_the_name_of_a_kubernetes_secret_is_no_credential(tmp_path):
+    key = "spark.kubernetes.executor.secretKeyRef.AWS_SECRET_ACCESS_KEY"
+    assert load(tmp_path, CONFIG + f"spark: {{conf: {{{key}: 'aws:key'}}}}").spark.conf == {key: "aws:key"}
 
 
 def test_the_gate_can_be_read_alone(tmp_path):

@@ -1,15 +1,15 @@
 import pytest
 
 from fairrec import InputError
+from fairrec.config.spark import Spark
 from fairrec.operations.doctor import examine
+from fairrec.spark.jars import DELTA, find_jars
 from tests.operations_support import Slot
 
 
 @pytest.fixture
 def slot(tmp_path, monkeypatch):
     """With a folder of JARs and a script for Java, so that nothing is fetched and no JVM starts."""
-    from fairrec.spark.jars import DELTA
-
     for folder in ("bin", "jars", "logs"):
         (tmp_path / folder).mkdir()
     for coordinate in DELTA:
@@ -25,6 +25,14 @@ def slot(tmp_path, monkeypatch):
 def install_java(home, version):
     (home / "bin" / "java").write_text(f"#!/bin/sh\necho 'openjdk version \"{version}\"' >&2\n")
     (home / "bin" / "java").chmod(0o755)
+
+
+def test_jars_that_cannot_be_fetched_name_the_setting_and_a_folder_of_them_needs_no_fetch(slot, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(slot.folder / "cache"))
+    (slot.folder / "bin" / "java").write_text("#!/bin/sh\nexit 1\n")  # as Ivy ends with no network
+    with pytest.raises(InputError, match=r"could not be downloaded.*spark\.jars"):
+        find_jars(Spark())
+    assert len(find_jars(slot.config.spark)) == len(DELTA)
 
 
 def test_a_sound_setup_has_no_problem(slot):

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.spark
 TABLES = ("events", "clicks", "users", "quarantine", "quality", "files")
 SHOWN = "rid,user_id,item_id,time,position\n"
 FILES = {
-    "users.csv": "user_id,gender\n007,f\n7,m\n7,m\n7.0,\ngone,f\n",
+    "users.csv": "user_id,gender\n007,f\n7,m\n7,m\n7.0,\\N\ngone,f\n",
     "shown/2026-03-01/a.csv": SHOWN
     + "r1,007,a,2026-03-01 23:59:58,3\nr1,007,a,2026-03-01 23:59:58,2\nr1,007,b,2026-03-01 23:59:58,1\n"
     + "r2,7,a,2026-03-01 10:00:00,1\nr3,7.0,'); DROP TABLE x; --,2026-02-28T23:30:00Z,1\n"

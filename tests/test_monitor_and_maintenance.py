@@ -3,6 +3,7 @@
 import json
 import shutil
 from datetime import timedelta
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -50,7 +51,8 @@ def monitored(finished, tmp_path_factory):
         file.write(",".join("" if value is None else str(value) for value in bad.values()) + "\n")
         file.write(f"{USER}{',too many' * 20}\n")
     sources = yaml.safe_load(life.path.read_text())["sources"]
-    life.edit(sources=sources | {"impressions": [sources["impressions"], {"path": "next*.csv"}]})
+    sources["impressions"] = [sources["impressions"], {"path": "next*.csv"}]
+    life.edit(sources=sources, training={"processes": 2})  # which the monitor has no use for
     fairrec(life.path, "monitor")
     return life
 
@@ -88,7 +90,7 @@ def test_monitor_measures_the_champion_on_the_new_day_and_poses_as_no_night(life
     assert (result.status, result.facts["verdict"], result.facts["day"]) == ("done", "pass", str(day))
     measured = life.warehouse.rows("metrics", run_id=result.facts["run_id"], model="candidate")
     assert {(row["model_id"], row["day"]) for row in measured} == {(night.models["candidate"], day)}
-    assert "This is no night" in fairrec(life.path, "report", result.facts["run_id"], "--markdown")
+    assert "This is no night" in Path(fairrec(life.path, "report", result.facts["run_id"]).strip()).read_text()
     assert actions(life.warehouse) == ["promote"] and not actions(life.warehouse, "demo-monitor")
     assert len(json.loads(fairrec(life.path, "history", "--json"))["runs"]) == 2
     assert night.run.run_id in fairrec(life.path, "report")

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections import defaultdict
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
-from fairrec import Decision, load_champion, load_config, run_night
+from fairrec import Decision, InputError, load_champion, load_config, run_night
 from fairrec.cli import app
 from fairrec.steps import runner
 from fairrec.warehouse.ledger import Ledger
@@ -99,6 +99,18 @@ def test_running_a_night_again_changes_nothing(copied):
     assert (again.exit_code, json.loads(again.stdout)["verdict"]) == (0, "pass")
     assert json.loads(status.stdout) == json.loads(again.stdout)
     assert {table: copied.warehouse.version(table) for table in before} == before
+
+
+def test_a_day_that_is_still_to_come_is_refused(copied):
+    with pytest.raises(InputError, match="still to come"):
+        runner.open_night(copied.config.with_changes(split={"by": "hash"}), date.today() + timedelta(2))
+
+
+def test_a_night_that_is_run_again_takes_sparks_new_settings(copied, monkeypatch):
+    copied.edit(spark={"memory": "7g"})
+    monkeypatch.setattr("fairrec.spark.session.start_session", lambda settings, s3: settings.memory)
+    night = runner.open_night(copied.config, None)
+    assert (night.run.run_id, night.spark) == (copied.promoted.run.run_id, "7g")
 
 
 def test_the_next_model_is_compared_with_the_champion_and_a_random_one_is_blocked(copied):

@@ -25,8 +25,8 @@ from fairrec.steps.runner import run_step
 from fairrec.warehouse import Warehouse, leases, locks
 from fairrec.warehouse.files import parquet_bytes, read_parquet, remove, write_whole
 from fairrec.warehouse.ledger import Entry, Ledger
-from fairrec.warehouse.locks import BusyError
 from fairrec.warehouse.runs import Run
+from fairrec_core.errors import BusyError
 from infra.processes import Services
 from infra.services import BUCKET, start_store
 from tests.s3_support import aws_variables

@@ -24,7 +24,8 @@ def compare(
     config: Config, recipes: Mapping[str, Recipe], day: date | None, watcher: Watcher
 ) -> tuple[dict[str, Decision], UPath]:
     """Each recipe's decision, and the page that sets them side by side."""
-    variants = {name: config.with_changes(**recipe.model_dump()) for name, recipe in recipes.items()}
+    alone = {"training": {"device": config.training.device}}  # each is fitted in this process
+    variants = {name: config.with_changes(**recipe.model_dump(), **alone) for name, recipe in recipes.items()}
     split = config.split.model_dump() | {"cold_share": max(variant.cold_share for variant in variants.values())}
     # Under a name of its own, so that the champion's history holds only real nights.
     night = run_until("dataset", config.with_changes(name=f"{config.name[:56]}-compare", split=split), day, watcher)

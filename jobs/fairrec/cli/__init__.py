@@ -5,7 +5,7 @@ import sys
 import typer
 
 from fairrec.cli import adopt, audit, nights, operations
-from fairrec_core.errors import InputError
+from fairrec_core.errors import BusyError, InputError
 
 BAD_INPUT = 2
 
@@ -31,3 +31,5 @@ def main() -> None:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
+    except BusyError as error:
+        sys.exit(f"Error: {error}")

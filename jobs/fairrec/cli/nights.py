@@ -102,7 +102,7 @@ def job(
     settings, night = config and load_config(config), None
     if run_id:
         store = Warehouse(settings.warehouse if settings and not warehouse else str(warehouse))
-        night = Night(store, Run.load(store, run_id), say)
+        night = Night(store, Run.load(store, run_id), say, settings.spark if settings else None)
     for name in names:
         if settings and name == "ingest":
             result = runner.run_ingest(settings, last_day)

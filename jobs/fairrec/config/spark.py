@@ -7,7 +7,8 @@ from pydantic import Field, field_validator
 from fairrec.config.paths import Location
 from fairrec_core.settings import Settings
 
-SECRET = re.compile(r"secret|password|token|access\.?key|account\.key", re.IGNORECASE)
+SECRET = re.compile(r"secret|password|token|(access|account|encryption|private)[._]?key", re.IGNORECASE)
+NAMES_A_SECRET = re.compile(r"spark\.kubernetes\.(.+\.(secretKeyRef|secrets)\.|container\.image\.pullSecrets)")
 
 
 class Spark(Settings):
@@ -20,8 +21,9 @@ class Spark(Settings):
     @field_validator("conf")
     @classmethod
     def _holds_no_secret(cls, conf: dict[str, str | bool]) -> dict[str, str | bool]:
-        for key in conf:
-            if SECRET.search(key):
+        for key, value in conf.items():
+            names = [key, *re.findall(r"[\w.]+(?==)", str(value))]  # as in -Daws.secretAccessKey=…
+            if any(map(SECRET.search, names)) and not NAMES_A_SECRET.match(key):
                 raise ValueError(
                     f"{key} looks like a credential, and the config is stored with every run. "
                     "Set it in the environment or in spark-defaults.conf."

@@ -10,7 +10,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from fairrec.readers.values import FALSE, TRUE, number_pattern
+from fairrec.readers.values import FALSE, NO_TEXT, TRUE, number_pattern
 
 _NO_VALUE = ("", "null", "none", "nan", "na", "n/a", "\\n")  # as databases, pandas and R export it
 _SECONDS_TO_1980 = 315_532_800
@@ -32,7 +32,7 @@ class Cell:
             text = F.array_join(self.column.cast("array<string>"), "|")
         else:
             text = F.trim(self.column.cast("string"))
-        return F.when(text != "", text)
+        return F.when(~text.isin(*NO_TEXT), text)
 
     def has_value(self) -> Column:
         if isinstance(self.type, T.StringType):

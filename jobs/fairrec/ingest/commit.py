@@ -56,11 +56,10 @@ def write_quality(
 
 def write_quarantine(warehouse: Warehouse, batch: Batch) -> None:
     """A file that is read again replaces its rows. Delta takes the predicate as SQL, so it names files by digest."""
-    ids = {file.id for file in batch.files}
-    with_rejects = {digest(count.kind, count.file) for count in batch.counts if count.quarantined}
-    if (old := warehouse.read("quarantine", columns=["file_id"])) is not None:
-        ids &= with_rejects | set(old["file_id"].unique().to_pylist())
-    if not ids:
+    ids, has_rejects = {file.id for file in batch.files}, any(count.quarantined for count in batch.counts)
+    old = warehouse.batches("quarantine", ["file_id"])
+    again = ids.intersection(one for part in old for one in part["file_id"].unique().to_pylist())
+    if not (has_rejects or again) and warehouse.version("quarantine") is not None:
         return
 
     def rejected(kind: str, rows: DataFrame) -> DataFrame:
@@ -74,8 +73,11 @@ def write_quarantine(warehouse: Warehouse, batch: Batch) -> None:
         )
 
     rows = reduce(lambda one, other: one.union(other), (rejected(*each) for each in batch.rows.items()))
-    rows = rows.hint("rebalance") if with_rejects else rows.limit(0)
-    _replace(rows, warehouse, "quarantine", "file_id IN ('" + "', '".join(sorted(ids)) + "')")
+    rows = rows.hint("rebalance") if has_rejects else rows.limit(0)
+    if again:
+        _replace(rows, warehouse, "quarantine", "file_id IN ('" + "', '".join(sorted(ids)) + "')")
+    else:  # replacing would scan the table's whole history
+        tables.write(rows, warehouse, "quarantine", "append")
 
 
 def write_days(rows: DataFrame, warehouse: Warehouse, table: str, days: Collection[date | None]) -> None:

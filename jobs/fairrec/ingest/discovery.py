@@ -112,7 +112,10 @@ def _nothing_at(kind: str, path: str) -> InputError:
 def _list(kind: str, source: Source, timezone: str, start: date | None, end: date | None) -> list[File]:
     """The source's files, from `start` to `end` where its path has {day}."""
     settings = digest(source.model_dump_json(exclude={"path", "optional"}, exclude_defaults=True), timezone)
-    fs, pattern = url_to_fs(source.path)
+    try:
+        fs, pattern = url_to_fs(source.path)
+    except (ValueError, ImportError) as error:
+        raise InputError(f"cannot read {source.path}: {error}. Check the path of the {kind}.") from None
     fs.invalidate_cache()
     scheme = source.path.removesuffix(source.path.split("://")[-1]).removeprefix("file://")
     files = []

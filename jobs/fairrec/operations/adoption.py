@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 from scipy import sparse
@@ -27,7 +25,7 @@ from fairrec_core.errors import InputError
 def adopt(config: Config, statement: Statement, reason: str, *, vectors: str | None = None) -> list[str]:
     """`vectors` is the folder of a model that enters that way. Any other needs an `ArtifactStatement`."""
     day = statement.trained_through
-    if day > datetime.now(ZoneInfo(config.sources.timezone)).date():
+    if day > config.sources.today():
         raise InputError(f"the model cannot have seen {day}, which is still to come. Check the day.")
     warehouse = Warehouse(config.warehouse)
     warehouse.create()

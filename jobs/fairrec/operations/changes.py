@@ -93,7 +93,7 @@ def change(config: Config, reason: str, choose: Callable[[Sequence[Entry]], Entr
             if seated and current_form(warehouse, seated) == current_form(warehouse, entry.model_id):
                 raise InputError(f"{seated} is the champion of {config.name} already, so nothing changes.")
             entry = replace(entry, model_id=fit_to_serve(warehouse, entry.model_id).model_id)
-        return replace(entry, day=max(days), reason=reason.strip())
+        return replace(entry, day=max([entry.day, *days]), reason=reason.strip())
 
     with warehouse.lock(TURN):
         entry = Ledger(warehouse, config.name).append(propose)

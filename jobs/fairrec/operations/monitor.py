@@ -55,12 +55,13 @@ def _monitor(config: Config, day: date | None, watcher: Watcher) -> StepResult:
         split=config.split.model_dump() | {"cold_share": config.cold_share},
         model=Popular().model_dump(),  # the only one that is fitted
         remedies=[],
+        training={"device": config.training.device},
         mlflow=None,
     )
     run = plan(observing, warehouse, day, champion_of=config.name)
     if run.champion_id is None:
         return _no_champion(config)
-    night, champion = Night(warehouse, run, watcher.progress), StoredModel(warehouse, run.champion_id)
+    night, champion = Night(warehouse, run, watcher.progress, config.spark), StoredModel(warehouse, run.champion_id)
     for step in STEPS:
         if step.name == "train":
             with warehouse.lock(f"run-{run.run_id}"):

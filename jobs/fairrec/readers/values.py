@@ -9,6 +9,7 @@ from fairrec_core.errors import InputError
 
 TRUE = ("true", "t", "yes", "y", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "0", "0.0")
+NO_TEXT = ("", "NULL", "null", "\\N")  # as databases export a null. NA and None can be real labels
 
 
 def number_pattern(decimal: str) -> str:
@@ -23,7 +24,7 @@ def as_text(table: pa.Table, column: str, path: object) -> pa.Array:
         text = pc.utf8_trim(values.cast(pa.string()), " ").combine_chunks()
     except pa.ArrowException as error:
         raise InputError(f"{path}: column {column!r} holds {values.type}. Store it as text.") from error
-    return pc.if_else(pc.equal(text, ""), None, text)
+    return pc.if_else(pc.is_in(text, pa.array(NO_TEXT)), None, text)
 
 
 def as_numbers(table: pa.Table, column: str, path: object, *, decimal: str = ".") -> pa.Array:

@@ -1,15 +1,19 @@
 """Writes `evidence` and `metrics`."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from fairrec.spark import measuring
 from fairrec.spark.executors import Summer
 from fairrec.steps.frames import dataset_events, read_run, replace_run
 from fairrec.steps.night import Night, StepResult
 from fairrec.steps.score import worker_of
+from fairrec.warehouse.datasets import Part
 from fairrec.warehouse.models import StoredModel
 from fairrec_core.data import Role
 from fairrec_core.evidence import BUCKETS, Evidence, census, metric_rows
@@ -44,6 +48,17 @@ def evaluate(night: Night) -> StepResult:
         asdict(row) | {"model_id": models[row.model]} for row in metric_rows(evidence, measures, config.gate.confidence)
     ]
     replace_run(night, "metrics", night.spark.createDataFrame(pa.Table.from_pylist(rows, METRICS)).coalesce(1))
-    repeats = measuring.repeats(events).count()
-    note = f"{repeats:,} held-out clicks are on items that the user had clicked before, and count as no positive."
-    return StepResult(notes=[note] if repeats else [])
+    return StepResult(notes=list(_notes(night, events)))
+
+
+def _notes(night: Night, events: DataFrame) -> Iterator[str]:
+    if repeats := measuring.repeats(events).count():
+        yield f"{repeats:,} held-out clicks are on items that the user had clicked before, and count as no positive."
+    if not any(rule.metric.startswith("mdg_") for rule in night.config.gate.rules):
+        return
+    new, mdg_k = int(night.dataset.items.has_role(Role.COLD_TEST).sum()), night.config.evaluation.mdg_k
+    liked = events.filter(F.col("part") == Part.COLD_TRUTH.value).select("item_id").distinct().count()
+    if liked < new:
+        yield f"{new - liked:,} of {new:,} new items have no click, and so no MDG."
+    if 0 < new < 2 * mdg_k:
+        yield f"MDG reads {mdg_k} ranks of only {new:,} new items, so its cut-off does little. Lower evaluation.mdg_k."

@@ -94,8 +94,10 @@ def _trend(night: Night, earlier: list[Run]) -> list[dict[str, Any]]:
 
 
 def _quality(night: Night) -> list[dict[str, Any]]:
-    """The checks of the latest batch up to this day."""
+    """The checks of the latest batch up to this day. One that failed a check is no part of the data."""
     rows = [row for row in night.warehouse.rows("quality") if row["day"] is None or row["day"] <= night.run.day]
+    refused = {row["batch"] for row in rows if not row["success"]}
+    rows = [row for row in rows if row["batch"] not in refused]
     latest = max((row["day"] for row in rows if row["day"]), default=None)
     columns = ("check", "column", "success", "observed")
     return [{name: row[name] for name in columns} for row in rows if row["day"] in (latest, None)]

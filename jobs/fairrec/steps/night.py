@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from upath import UPath
 
 from fairrec.config import Config
+from fairrec.config.spark import Spark
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.cuts import Seen
 from fairrec.warehouse.datasets import Dataset
@@ -44,6 +45,7 @@ class Night:
     warehouse: Warehouse
     run: Run
     progress: Progress = lambda message: None
+    spark_settings: Spark | None = None  # in place of the planned ones, which may be why an attempt failed
 
     @property
     def config(self) -> Config:
@@ -51,7 +53,7 @@ class Night:
 
     @property
     def spark(self) -> "SparkSession":
-        return spark_for(self.config)
+        return spark_for(self.config.model_copy(update={"spark": self.spark_settings or self.config.spark}))
 
     @property
     def folder(self) -> UPath:

@@ -3,7 +3,6 @@
 import hashlib
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 import pyarrow.dataset as ds
 
@@ -33,6 +32,8 @@ def plan(
         raise InputError(f"{warehouse} has no events yet. Check the paths under `sources`, and run ingest.")
     days = [one for one in warehouse.days("events", events_version) if one]
     day = day or last_finished_day(config, days)
+    if day > (today := config.sources.today()):  # its ledger entry would outrank every real night's
+        raise InputError(f"the day {day} is still to come: today is {today}. Check the day.")
     inputs_id = _hash(config.name, day, config.fingerprint, *versions.values())
 
     with warehouse.lock(f"plan-{config.name}"):
@@ -73,7 +74,7 @@ def _hash(*parts: object) -> str:
 
 
 def last_finished_day(config: Config, days: list[date]) -> date:
-    yesterday = datetime.now(ZoneInfo(config.sources.timezone)).date() - timedelta(1)
+    yesterday = config.sources.today() - timedelta(1)
     if days and days[0] > yesterday:
         raise InputError(f"the logs start on {days[0]}, so none of their days is over. Wait, or name a day with --day.")
     return max((day for day in days if day <= yesterday), default=yesterday)

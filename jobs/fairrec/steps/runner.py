@@ -117,4 +117,4 @@ def open_night(
     config: Config, day: date | None, progress: Progress = lambda message: None, *, anew: bool = False
 ) -> Night:
     warehouse = Warehouse(config.warehouse)
-    return Night(warehouse, plan(config, warehouse, day, anew=anew), progress)
+    return Night(warehouse, plan(config, warehouse, day, anew=anew), progress, config.spark)

@@ -13,8 +13,8 @@ import pyarrow.dataset as ds
 from deltalake import CommitProperties, DeltaTable, write_deltalake
 from deltalake.exceptions import CommitFailedError
 
-from fairrec.warehouse.locks import BusyError
 from fairrec.warehouse.store import RUN_KEY, Warehouse
+from fairrec_core.errors import BusyError
 
 TABLE = "ledger"
 ATTEMPTS = 20

@@ -11,16 +11,12 @@ from filelock import FileLock, Timeout
 from upath import UPath
 
 from fairrec.warehouse.files import is_on_s3
-from fairrec_core.errors import InputError
+from fairrec_core.errors import BusyError
 
 if TYPE_CHECKING:
     from fairrec.warehouse.leases import Lease
 
 WAIT_SECONDS = 3600
-
-
-class BusyError(RuntimeError):
-    """Another writer is in the way. A later retry may succeed."""
 
 
 class _Held(threading.local):
@@ -33,13 +29,7 @@ _held = _Held()
 
 def take_turn(path: UPath) -> AbstractContextManager[None]:
     """Hold the lock at `path`, which comes free if its holder dies. A thread that holds it may take it again."""
-    if is_on_s3(path):
-        return _lease(path)
-    if path.protocol not in ("", "file", "local"):
-        raise InputError(
-            f"fairrec cannot lock {path}, so it cannot write there. Keep the warehouse on disk or on s3://."
-        )
-    return _file_lock(path)
+    return _lease(path) if is_on_s3(path) else _file_lock(path)
 
 
 @contextmanager

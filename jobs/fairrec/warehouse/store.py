@@ -45,7 +45,9 @@ def _connect_to_s3(marker: UPath) -> None:
 class Warehouse:
     def __init__(self, location: str | PathLike[str]) -> None:
         # Other machines write to an object store, so its listings must not be cached.
-        remote = "://" in str(location)
+        scheme, remote, _ = str(location).partition("://")
+        if remote and scheme not in ("file", "s3", "s3a"):
+            raise InputError(f"a warehouse cannot be at {location}. Keep it on a disk or on s3://.")
         self.path = UPath(location, use_listings_cache=False) if remote else UPath(location).resolve()
         if is_on_s3(self.path):
             _connect_to_s3(self.path / MARKER)
@@ -60,7 +62,12 @@ class Warehouse:
             return
         if is_on_s3(self.path) and not self.path.fs.exists(self.path.drive):
             raise InputError(f"there is no bucket {self.path.drive!r} for {self}. Create it, or mend `warehouse`.")
-        write_json(self.path / MARKER, {"format": FORMAT})
+        try:
+            write_json(self.path / MARKER, {"format": FORMAT})
+        except OSError as error:
+            raise InputError(
+                f"cannot make a warehouse at {self}: {error}. Mend `warehouse`, or its permissions."
+            ) from None
 
     def uri(self, table: str) -> str:
         return str(self.path / table)

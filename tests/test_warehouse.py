@@ -1,0 +1,31 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+
+from fairrec import InputError
+from fairrec.config.sources import Sources
+from fairrec.ingest.discovery import discover
+from fairrec.warehouse import Warehouse
+
+SCHEMA = pa.schema([("run_id", pa.string()), ("n", pa.int64())])
+
+
+def test_writers_at_once_lose_and_double_no_row(tmp_path):
+    def write(run_id):
+        Warehouse(tmp_path).replace_run("trials", SCHEMA, run_id, [{"run_id": run_id, "n": n} for n in range(2)])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, "abcabc"))
+    found = sorted((row["run_id"], row["n"]) for row in Warehouse(tmp_path).rows("trials"))
+    assert found == [(run_id, n) for run_id in "abc" for n in range(2)]
+
+
+def test_a_place_that_cannot_hold_a_warehouse_or_logs_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match=r"cannot make a warehouse at .*file"):
+        Warehouse(tmp_path / "file").create()
+    with pytest.raises(InputError, match="cannot be at s4://lake"):
+        Warehouse("s4://lake")
+    with pytest.raises(InputError, match="cannot read s4://logs"):
+        discover(Sources(impressions={"path": "s4://logs"}), [], None)
