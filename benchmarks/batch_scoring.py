@@ -1,6 +1,8 @@
-"""Top-10 lists for all users through Spark, beside Spark ML's `recommendForAllUsers` on the same vectors."""
+"""Top-10 lists for all users through Spark, beside Spark ML's `recommendForAllUsers` on the same vectors.
 
-import argparse
+It is part of the benchmark `scale`.
+"""
+
 import tempfile
 import time
 from datetime import date
@@ -25,7 +27,7 @@ from fairrec_core.scoring import Model, VectorScorer
 K, FACTORS = 10, 64
 
 
-def run(results: Results, users: int, items: int) -> None:
+def run(results: Results, users: int = 100_000, items: int = 20_000) -> None:
     spark, rng = start_session(Spark(small_data=False)), np.random.default_rng(0)
     user = np.arange(users, dtype=np.int32).repeat(2)
     ratings = pa.table({"user": user, "item": rng.permutation(len(user)) % items, "rating": rng.random(len(user))})
@@ -64,12 +66,3 @@ def run(results: Results, users: int, items: int) -> None:
         "batch scoring: relative difference of the summed scores", abs(np.divide(*totals.values()) - 1), "<", 1e-5
     )
     results.check("batch scoring: times Spark ML's speed", seconds["Spark ML"] / seconds["fairrec"], ">=", 10)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--users", type=int, default=100_000)
-    parser.add_argument("--items", type=int, default=20_000)
-    results = Results("batch_scoring")
-    run(results, **vars(parser.parse_args()))
-    results.finish()

@@ -1,4 +1,4 @@
-"""A whole night in the simulator, and one with ten times the events and users: time and peak memory per step."""
+"""What Spark's work costs: two nights a factor of ten apart, batch scoring, and an ingest after a long history."""
 
 import argparse
 import json
@@ -13,16 +13,18 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import batch_scoring
 from benchmarks.harness import Results
 from fairrec import load_config, run_night
 from fairrec.demo import write_demo
 from fairrec.steps.graph import Step
 from fairrec.steps.night import StepResult
-from fairrec.steps.runner import Watcher
+from fairrec.steps.runner import Watcher, run_ingest
 from fairrec_core.simulator import Simulation
 from fairrec_core.simulator.scenarios import DEMO
 
 GB = 2**30
+PARTS = ["nights", "batch-scoring", "ingest"]
 
 
 class Meter(Watcher):
@@ -55,18 +57,20 @@ def night(users: int) -> dict[str, list[float]]:
         return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--users", type=int, default=50_000, help="of the smaller night, each with 40 events")
-    parser.add_argument("--measure", metavar="CONFIG", help="only run this night, and print its costs as JSON")
-    options = parser.parse_args()
-    if options.measure:
-        meter = Meter()
-        run_night(load_config(options.measure), watcher=meter)
-        print(json.dumps(meter.steps))
-        return
-    results, totals = Results("scale"), []
-    for users in (options.users, 10 * options.users):
+def nightly_ingest(history: int) -> float:
+    """Seconds for one more day of 50,000 events. The last of three such nights counts, as the JVM is warm by then."""
+    simulation = Simulation(users=8333, items=2000, days=history + 3, slots=6, requests=1)
+    with tempfile.TemporaryDirectory() as folder:
+        config = load_config(write_demo(Path(folder), replace(DEMO, simulation=simulation)).repaired)
+        for day in simulation.world().dates[history - 1 :]:
+            start = time.monotonic()
+            run_ingest(config, day)
+        return time.monotonic() - start
+
+
+def nights(results: Results, fewer_users: int) -> None:
+    totals = []
+    for users in (fewer_users, 10 * fewer_users):
         steps, size = night(users), f"{users * 40 / 1e6:g}M events"
         for step, (seconds, memory) in steps.items():
             results.report(f"{size}, {step}: seconds", seconds)
@@ -75,6 +79,27 @@ def main() -> None:
         results.report(f"{size}: seconds", totals[-1])
     results.check("time for ten times the data", totals[1] / totals[0], "<=", 11)
     results.check("the larger night's peak GB", max(memory for _, memory in steps.values()), "<=", 8)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--users", type=int, default=50_000, help="of the smaller night, each with 40 events")
+    parser.add_argument("--measure", metavar="CONFIG", help="only run this night, and print its costs as JSON")
+    options = parser.parse_args()
+    if options.measure:
+        meter = Meter()
+        run_night(load_config(options.measure), watcher=meter)
+        print(json.dumps(meter.steps))
+        return
+    results = Results("scale")
+    if "nights" in options.parts:
+        nights(results, options.users)
+    if "batch-scoring" in options.parts:
+        batch_scoring.run(results)
+    if "ingest" in options.parts:
+        for history in (10, 100):
+            results.report(f"a nightly ingest after {history} days of history: seconds", nightly_ingest(history))
     results.finish()
 
 

@@ -199,6 +199,14 @@ def test_items_missing_from_the_catalogue_make_a_rule_inconclusive():
     assert "Items missing from the items frame, with unknown attributes: 2." in decision.notes
 
 
+@pytest.mark.parametrize("null", ["", "NULL", r"\N"])
+def test_a_broken_join_is_inconclusive_however_its_nulls_were_exported(tmp_path, null):
+    (tmp_path / "items.csv").write_text(f"item_id,size\na,S\nb,{null}\nc,{null}\n")
+    gate = {"rules": [{"metric": "exposure_share@10", "by": "item.size", "min": 0.1}]}
+    decision = audit(recommendations=everyone("abc"), items=tmp_path / "items.csv", gate=gate)
+    assert decision.verdict.outcome == Outcome.INCONCLUSIVE
+
+
 def test_labels_that_look_alike_are_one_segment():
     items = frame("item_id maker", ("a", "Café Co"), ("b", "Cafe\u0301\u00a0Co\t"))
     decision = audit(recommendations=ranked(u="ab"), items=items, by="item.maker")

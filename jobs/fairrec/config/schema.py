@@ -1,9 +1,10 @@
 """A whole config."""
 
 import json
+import re
 from typing import Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, ValidationError, model_validator
+from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
 
 from fairrec.config.airflow import Airflow
 from fairrec.config.night import Evaluation, Pairing, Split, Training
@@ -20,12 +21,12 @@ from fairrec_core.metrics import metric_named
 from fairrec_core.tuning.recipe import Recipe
 from fairrec_core.tuning.search import Tuning
 
-NAME = r"^[A-Za-z][A-Za-z0-9_-]{0,63}$"  # it becomes a folder and a DAG's id
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")  # it becomes a folder and a DAG's id
 DECISIVE = {"name", "seed", "split", "pairs", "model", "remedies", "training", "tuning", "evaluation", "gate"}
 
 
 class Config(Recipe):
-    name: str = Field(pattern=NAME)
+    name: str
     warehouse: Location = Field("warehouse", validate_default=True)
     schedule: str | None = None
     seed: int = Field(0, ge=0)
@@ -45,6 +46,15 @@ class Config(Recipe):
     airflow: Airflow = Airflow()
 
     _path: str | None = PrivateAttr(None)
+
+    @field_validator("name")
+    @classmethod
+    def _is_plain(cls, name: str) -> str:
+        if not NAME.fullmatch(name):
+            raise ValueError(
+                f"{name!r} cannot name a DAG. Use a letter from a to z, then up to 63 more, digits, _ or -."
+            )
+        return name
 
     @model_validator(mode="after")
     def _attributes_exist(self) -> Self:

@@ -21,6 +21,7 @@ COMMON = {
 }
 LOCAL = {
     "spark.ui.enabled": "false",
+    "spark.databricks.delta.snapshotPartitions": "1",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.pyspark.python": sys.executable,

@@ -116,4 +116,4 @@ def _lineage(night: Night) -> dict[str, str]:
         lineage["Judged on"] = f"the events after {cuts.tune_until}, up to {run.day}"
     tables = ", ".join(f"{table} version {version}" for table, version in versions.items() if version is not None)
     lineage |= night.facts("train").get("lineage", {})  # of a model that this run did not train
-    return lineage | {"Input tables": tables, "Rules": night.config.gate.digest}
+    return lineage | {"Input tables": tables}
