@@ -99,7 +99,8 @@ def start_spark(services: Services) -> tuple[str, str]:
 
 def start_database(services: Services) -> str:
     """PostgreSQL, without a password. Returns its URL."""
-    programs, home, (port,) = Path(program("initdb", "PostgreSQL")).parent, services.home("postgres"), free_ports(1)
+    programs = Path(program("initdb", "PostgreSQL")).resolve().parent  # a link on PATH may lack its fellows
+    home, (port,) = services.home("postgres"), free_ports(1)
     options: dict[str, Any] = {"cwd": home}
     if os.geteuid() == 0:
         shutil.chown(home, options.setdefault("user", "nobody"))

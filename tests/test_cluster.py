@@ -73,14 +73,15 @@ def is_scoring(cluster, worker):
 
 
 def run_night(cluster, seen):
-    """Kills a worker as soon as it scores, and adds the command lines to `seen`. Returns each task's tries."""
-    services, victim = cluster.services, WORKERS[0]
+    """Kills the first worker that scores, and adds the command lines to `seen`. Returns each task's tries."""
+    services = cluster.services
     run = cluster.airflow(f"dags/{DAG}/dagRuns", {"logical_date": None})["dag_run_id"]
 
     def tries():
         for _ in range(LOOKS_BETWEEN_QUESTIONS):
-            if victim in services.running and is_scoring(cluster, victim):
-                services.kill(victim)
+            for worker in WORKERS:
+                if services.running.keys() >= set(WORKERS) and is_scoring(cluster, worker):
+                    services.kill(worker)
             time.sleep(0.25)
         seen.update(command_lines(everyone(services)))
         tasks = cluster.airflow(f"dags/{DAG}/dagRuns/{run}/taskInstances")["task_instances"]
@@ -164,7 +165,7 @@ def test_no_log_command_line_or_stored_file_holds_a_key(witnessed):
 
 
 def test_although_a_worker_was_killed_the_lists_and_metrics_equal_a_local_runs(witnessed, spark, tmp_path):
-    assert "Lost task" in task_log(witnessed.folder, "measure")
+    assert "Lost executor" in task_log(witnessed.folder, "measure")
     nights = witnessed.night, again_locally(witnessed, tmp_path, ["score", "evaluate"])
     order = [(name, "ascending") for name in ("model", "list", "user_id", "rank")]
     there, here = (night.warehouse.read("recommendations").sort_by(order) for night in nights)
