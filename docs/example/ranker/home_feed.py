@@ -46,5 +46,5 @@ with DAG("home_feed", params=PARAMS, max_active_runs=1, doc_md=__doc__):
 
 # These two bring every other change of champion to the servers, such as a rollback from the command line.
 announcer = champion_dag(CONFIG)
-with DAG("home_feed_deploy", schedule=champion_asset("home_feed"), max_active_runs=1):
+with DAG("home_feed_deploy", schedule=champion_asset("home_feed"), max_active_runs=1, is_paused_upon_creation=False):
     deploy(latest_entry())
