@@ -16,6 +16,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.csv
 import yaml
+from pandas.util import hash_pandas_object
 
 from benchmarks.harness import Results
 from fairrec import InputError, load_champion, load_config, run_night
@@ -83,19 +84,20 @@ def do(config: Path, step: str) -> None:
         runner.run_step(runner.open_night(settings, None), step)
 
 
-def contents(config: Path) -> dict[str, list[str]]:
-    """Every table's rows, and every finished model and report."""
+def contents(config: Path) -> dict[str, list]:
+    """A hash of each row of every table, and every finished model and report."""
     warehouse = Warehouse(load_config(config).warehouse)
     found = {"files on disk": sorted(path.parent.name for path in warehouse.path.glob("models/*/manifest.json"))}
     found["files on disk"] += sorted(path.name for path in warehouse.path.glob("reports/*/[!.]*"))
     for log in warehouse.path.glob("*/_delta_log"):
-        rows = warehouse.rows(log.parent.name)
-        if rows:
-            found[log.parent.name] = sorted(repr([v for k, v in row.items() if k not in INCIDENTAL]) for row in rows)
+        if table := warehouse.read(log.parent.name):
+            rows = table.to_pandas().drop(columns=list(INCIDENTAL), errors="ignore")
+            rows = rows.astype({field.name: str for field in table.schema if pa.types.is_nested(field.type)})
+            found[log.parent.name] = sorted(hash_pandas_object(rows, index=False))
     return found
 
 
-def differences(config: Path, expected: dict[str, list[str]]) -> list[str]:
+def differences(config: Path, expected: dict[str, list]) -> list[str]:
     found = contents(config)
     return [table for table in sorted({*found, *expected}) if found.get(table) != expected.get(table)]
 
@@ -156,7 +158,7 @@ def kills(start: Path, states: dict, seconds: dict[str, float], rounds: int, res
     results.check("killed nights that end with one champion, which loads", champions, "==", rounds)
 
 
-def other_faults(copies: dict[str, Path], final: dict[str, list[str]], folder: Path, results: Results) -> None:
+def other_faults(copies: dict[str, Path], final: dict[str, list], folder: Path, results: Results) -> None:
     def check(name: str, noticed: bool, config: Path) -> None:
         run_night(load_config(config))
         results.check(name, noticed and not differences(config, final) and has_one_champion(config), "==", 1)

@@ -27,7 +27,8 @@ def night_of(preset: str, folder: Path, results: Results) -> None:
         results.report(f"{preset}: {result.outcome}", result.reason)
     ndcg = {row.model: row.value for row in decision.metrics if row.metric == "ndcg@10" and not row.attribute}
     if preset != "federated":  # which predicts ratings, and is not meant for lists
-        results.check(f"{preset}: ndcg@10 against most-popular's", ndcg["candidate"], ">", ndcg["baseline"])
+        results.report(f"{preset}: most-popular's ndcg@10", ndcg["baseline"])
+        results.check(f"{preset}: ndcg@10", ndcg["candidate"], ">", ndcg["baseline"])
     if preset == "coat":
         results.check("coat: pairs", count(warehouse, "pairs"), "==", 8770)
     if preset == "kuairand":

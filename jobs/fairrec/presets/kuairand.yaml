@@ -16,7 +16,8 @@ sources:
   users:
     path: "$data/user_features_*.csv*"
     attributes: [user_active_degree]
-model: {kind: dropoutnet}              # a fifth of the videos stand in for new ones: all came out within three days
+split: {min_cold_items: 1000}          # all videos came out within three days, so a fifth stand in for new ones
+model: {kind: dropoutnet}
 remedies:
   - {kind: floor, strength: 0.7}
 gate:
