@@ -37,12 +37,16 @@ class Meter(Watcher):
 
     def _sample(self) -> None:
         while True:
-            with suppress(psutil.Error):
-                tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
-                self.peak = max(self.peak, sum(process.memory_info().rss for process in tree))
+            self._look()
             time.sleep(0.5)
 
+    def _look(self) -> None:
+        with suppress(psutil.Error):
+            tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
+            self.peak = max(self.peak, sum(process.memory_info().rss for process in tree))
+
     def finished(self, step: Step, result: StepResult, seconds: float) -> None:
+        self._look()  # a short step can fall between two samples
         self.steps[step.name], self.peak = (seconds, self.peak / GB), 0
         print(step.name, *self.steps[step.name], file=sys.stderr, flush=True)
 
