@@ -32,6 +32,7 @@ def test_the_champion_serves_what_was_stored(tmp_path):
     assert champion.recommend("up") == [("7", 2.0), ("007", 1.0)]
     assert champion.recommend("down", k=1, exclude=["007", "unheard of"]) == [("7", -6.0)]
     assert champion.recommend("stranger", k=1) == [("007", -1.0)]
+    assert champion.knows("up") and not champion.knows(7)
     assert champion.score("up", ["7.0", "unheard of"]).tolist() == [3.0, 2.0]
 
 

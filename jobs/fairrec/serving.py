@@ -22,7 +22,7 @@ class Champion:
         self._history = sparse.vstack([stored.history, sparse.csr_array((1, len(self._catalogue)), dtype=bool)], "csr")
 
     def knows(self, user_id: str) -> bool:
-        return bool(self._model.users.encode([user_id])[0] >= 0)
+        return bool(self._model.users.encode([str(user_id)])[0] >= 0)
 
     def recommend(self, user_id: str, k: int = 10, exclude: Iterable[str] = ()) -> list[tuple[str, float]]:
         """The list as (item id, score), best first. It leaves out the user's training clicks and `exclude`.

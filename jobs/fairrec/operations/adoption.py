@@ -45,7 +45,8 @@ def adopt(config: Config, statement: Statement, reason: str, *, vectors: str | N
 
     said = change(config, reason, choose)
     if not statement.left_out:
-        said.append(f"It is not compared with on a night whose gate holds randomized requests of {day} or before.")
+        held_out = "events" if seen.by == "hash" else "randomized requests"
+        said.append(f"It is not compared with on a night whose gate holds {held_out} of {day} or before.")
     return said
 
 
