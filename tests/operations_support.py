@@ -40,6 +40,17 @@ def actions(warehouse, name="demo"):
     return [entry.action for entry in Ledger(warehouse, name).entries()]
 
 
+def metric_figures(warehouse, run_id):
+    """Each number of a run's `metrics`. Nulls are left out, as `pytest.approx` takes none."""
+    key = ("model", "metric", "attribute", "segment", "level")
+    return {
+        (*(row[name] for name in key), figure): row[figure]
+        for row in warehouse.rows("metrics", run_id=run_id)
+        for figure in ("value", "raw", "low", "high", "n", "users")
+        if row[figure] is not None
+    }
+
+
 @dataclass
 class Slot:
     folder: Path

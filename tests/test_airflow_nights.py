@@ -12,6 +12,7 @@ from fairrec.warehouse import Warehouse
 from fairrec.warehouse.ledger import Ledger
 from fairrec_core.simulator.scenarios import SMALL
 from tests.airflow_support import ROOT, Airflow
+from tests.operations_support import metric_figures
 
 pytestmark = pytest.mark.system
 
@@ -33,13 +34,6 @@ def nights(tmp_path_factory):
     return {"blocked": blocked, "promoted": airflow.test("demo_nightly", str(day))}
 
 
-def metrics(warehouse, run_id):
-    key = ("model", "metric", "attribute", "segment", "level")
-    figures = ("value", "raw", "low", "high", "n", "users")
-    rows = warehouse.rows("metrics", run_id=run_id)
-    return {(*(row[name] for name in key), figure): row[figure] for row in rows for figure in figures}
-
-
 def test_a_block_fails_the_gate_once_and_the_run_with_it(nights, finished):
     run = nights["blocked"]
     done = dict.fromkeys(["ingest", "plan", "prepare", "train", "measure", "report"], "success")
@@ -59,9 +53,9 @@ def test_a_pass_promotes(nights):
 @pytest.mark.parametrize("night", ["blocked", "promoted"])
 def test_the_metrics_are_those_of_fairrec_run(nights, finished, night):
     plan = nights[night].xcom("plan")
-    expected = metrics(finished.warehouse, getattr(finished, night).run.run_id)
+    expected = metric_figures(finished.warehouse, getattr(finished, night).run.run_id)
     assert len(expected) > 100
-    assert metrics(Warehouse(plan["warehouse"]), plan["run_id"]) == pytest.approx(expected, rel=1e-9)
+    assert metric_figures(Warehouse(plan["warehouse"]), plan["run_id"]) == pytest.approx(expected, rel=1e-9)
 
 
 def test_the_audit_alerts_on_a_champion_that_breaks_a_rule_and_is_too_old(copied):

@@ -19,6 +19,7 @@ from fairrec_core.simulator.scenarios import SMALL
 from infra.cluster import DAG, WAREHOUSE, start_cluster
 from infra.processes import HOST, Services
 from infra.services import WORKERS
+from tests.operations_support import metric_figures
 from tests.s3_support import aws_variables
 
 pytestmark = pytest.mark.system
@@ -170,10 +171,8 @@ def test_although_a_worker_was_killed_the_lists_and_metrics_equal_a_local_runs(w
     order = [(name, "ascending") for name in ("model", "list", "user_id", "rank")]
     there, here = (night.warehouse.read("recommendations").sort_by(order) for night in nights)
     assert len(there) and there.equals(here)
-    there, here = map(metrics, nights)
-    assert there and there.keys() == here.keys()
-    for key, row in there.items():
-        assert row == pytest.approx(here[key], rel=1e-9), key
+    there, here = (metric_figures(night.warehouse, night.run.run_id) for night in nights)
+    assert there and there == pytest.approx(here, rel=1e-9)
 
 
 def test_two_processes_train_as_accurate_a_model_as_one(witnessed, spark, tmp_path):
