@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -19,6 +21,13 @@ def test_writers_at_once_lose_and_double_no_row(tmp_path):
         list(pool.map(write, "abcabc"))
     found = sorted((row["run_id"], row["n"]) for row in Warehouse(tmp_path).rows("trials"))
     assert found == [(run_id, n) for run_id in "abc" for n in range(2)]
+
+
+def test_a_process_that_ends_right_after_a_read_is_not_aborted(tmp_path):
+    for run_id in "abc":
+        Warehouse(tmp_path).replace_run("trials", SCHEMA, run_id, [{"run_id": run_id, "n": 1}])
+    code = "import sys; from fairrec.warehouse import Warehouse; Warehouse(sys.argv[1]).read('trials')"
+    assert [subprocess.call([sys.executable, "-c", code, tmp_path]) for _ in range(5)] == [0] * 5
 
 
 def test_a_place_that_cannot_hold_a_warehouse_or_logs_is_named(tmp_path):

@@ -120,7 +120,7 @@ class Decision:
         described["trend"] = [row | {"day": date.fromisoformat(row["day"])} for row in manifest["trend"]]
         return cls(
             Gate.model_validate_json(_intact(folder, RULES, manifest)),
-            from_table(pq.ParquetFile(pa.BufferReader(_intact(folder, SUMS, manifest))).read()),
+            from_table(pq.ParquetFile(pa.BufferReader(_intact(folder, SUMS, manifest))).read(use_threads=False)),
             [Measure(metric, Slicing.parse(by or ())) for metric, by in manifest["measures"]],
             **described,
         )

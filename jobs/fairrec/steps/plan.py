@@ -94,7 +94,7 @@ def _way_to_split(
         return "time"
     users: set[str] = set()
     clicks = ds.field("clicked") & (ds.field("day") > cuts.tune_until) & (ds.field("day") <= day)
-    for batch in events.to_pyarrow_dataset().to_batches(columns=["user_id"], filter=clicks):
+    for batch in warehouse.dataset("events", events).to_batches(columns=["user_id"], filter=clicks):
         users.update(batch["user_id"].unique().to_pylist())
         if len(users) >= config.split.min_users:
             return "time"

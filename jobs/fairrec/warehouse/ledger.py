@@ -93,7 +93,7 @@ class Ledger:
             )
 
     def _entries(self, table: DeltaTable) -> list[Entry]:
-        rows = table.to_pyarrow_dataset().to_table(columns=SCHEMA.names, filter=ds.field("name") == self.name)
+        rows = self.warehouse.dataset(TABLE, table).to_table(columns=SCHEMA.names, filter=ds.field("name") == self.name)
         return [Entry(**row) for row in rows.sort_by("entry").to_pylist()]
 
 

@@ -94,7 +94,7 @@ class StoredModel:
             self.manifest.artifact.verify()
 
     def _table(self, name: str) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self._file(name))).read()
+        return pq.ParquetFile(pa.BufferReader(self._file(name))).read(use_threads=False)
 
     def _file(self, name: str) -> bytes:
         if artifact := self.manifest.artifact:

@@ -1,7 +1,9 @@
 """Where everything lies in a warehouse, and its Delta tables through delta-rs."""
 
+import atexit
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
@@ -12,6 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import TableNotFoundError
+from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 from upath import UPath
 
 from fairrec.warehouse.files import is_on_s3, write_json
@@ -28,9 +31,16 @@ def require_format(found: int, newest: int, path: UPath) -> None:
         raise InputError(f"{path} has format {found}, and this fairrec reads up to {newest}. Upgrade fairrec.")
 
 
+def _let_arrow_finish() -> None:
+    """S3 is read through Python objects, which Arrow's threads must drop before the interpreter goes."""
+    time.sleep(0.2)
+
+
 def _connect_to_s3(marker: UPath) -> None:
     from botocore.exceptions import NoCredentialsError, PartialCredentialsError
 
+    atexit.unregister(_let_arrow_finish)
+    atexit.register(_let_arrow_finish)
     if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
         os.environ.setdefault("AWS_ALLOW_HTTP", "true")  # delta-rs alone wants to be told twice
     try:
@@ -93,6 +103,12 @@ class Warehouse:
         except TableNotFoundError:
             return None
 
+    def dataset(self, table: str, found: DeltaTable) -> ds.Dataset:
+        """delta-rs's own file system is Python, and an Arrow thread that touches it as the process ends aborts it."""
+        if is_on_s3(self.path):
+            return found.to_pyarrow_dataset()
+        return found.to_pyarrow_dataset(filesystem=SubTreeFileSystem((self.path / table).path, LocalFileSystem()))
+
     def version(self, table: str) -> int | None:
         found = self.table(table)
         return None if found is None else found.version()
@@ -111,12 +127,12 @@ class Warehouse:
         if found is None:
             return None
         wanted = None if columns is None else list(columns)
-        return found.to_pyarrow_dataset().to_table(columns=wanted, filter=_matching(where, equal))
+        return self.dataset(table, found).to_table(columns=wanted, filter=_matching(where, equal))
 
     def batches(self, table: str, columns: Sequence[str], **equal: Any) -> Iterator[pa.Table]:
         """Like `read`, a part at a time."""
         if (found := self.table(table)) is not None:
-            for batch in found.to_pyarrow_dataset().to_batches(columns=list(columns), filter=_matching(None, equal)):
+            for batch in self.dataset(table, found).to_batches(columns=list(columns), filter=_matching(None, equal)):
                 yield pa.Table.from_batches([batch])
 
     def rows(self, table: str, **query: Any) -> list[dict[str, Any]]:
