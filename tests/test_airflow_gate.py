@@ -184,7 +184,7 @@ with DAG("three", default_args=RETRY):
     assert f"no file matches {copied.folder}/late/{day}" in run.output
 
 
-def test_each_change_of_champion_fires_the_asset_once(airflow, copied):
+def test_each_change_of_champion_is_announced_once(airflow, copied):
     """The first event also starts a night, which has no logical date and so takes the last day in the logs."""
     copied.edit(airflow={"assets": ["fairrec.demo.champion"], "champion_schedule": "@daily"})
     write_dags(
@@ -217,5 +217,5 @@ with DAG("deploy", schedule=champion_asset("demo")):
         ledger.append(lambda _, entry=entry: entry)
     for _ in range(2):
         assert airflow.test("demo_champion").state == "success"
-        events = [(extra["entry"], extra["action"], extra["model_id"]) for extra in airflow.asset_events()]
-        assert events == [(entry.entry, entry.action, entry.model_id) for entry in ledger.entries()]
+        events = [[one["action"] for one in (*extra["earlier"], extra)] for extra in airflow.asset_events()]
+        assert events == [["promote"], ["rollback", "retire"]]

@@ -7,17 +7,20 @@ from pydantic_core import to_jsonable_python
 
 from fairrec.config import Config
 
+MAX_ENTRIES = 100  # in one event
+
 
 def champion_asset(name: str) -> Asset:
-    """Has an event for each change of the champion of the config `name`, with the ledger's entry as its extra."""
+    """Has an event after any change of the champion of the config `name`, with the ledger's entry as its extra."""
     return Asset(f"fairrec.{name}.champion", group="model")
 
 
 class Announce(BaseOperator):
-    """Emits the entries after the last one that has an event.
+    """Emits the newest entry, unless it has an event already.
 
     Airflow stores a task's events together with its success, so with no other state there is no moment at which a
-    crash could lose an entry or repeat it. The alias lets one task emit any number of events, or none.
+    crash could lose an entry or repeat it. The alias lets the task emit nothing. Of several events from one task
+    Airflow hands a DAG only the first, so earlier entries travel inside the newest.
     """
 
     def __init__(self, *, config: Config, **kwargs: Any) -> None:
@@ -35,6 +38,7 @@ class Announce(BaseOperator):
         # By time and not by number, because a new warehouse counts from 1 again.
         announced = {str((event.extra or {}).get("at")) for event in context["inlet_events"][self.asset]}
         last = max((entry.entry for entry in entries if to_jsonable_python(entry.at) in announced), default=0)
-        for entry in entries[last:]:
-            self.log.info("Entry %s: %s of %s.", entry.entry, entry.action, entry.model_id)
-            context["outlet_events"][self.alias].add(self.asset, extra=describe(warehouse, entry))
+        if new := [describe(warehouse, entry) for entry in entries[last:][-MAX_ENTRIES:]]:
+            *earlier, newest = new
+            self.log.info("Entry %s: %s of %s.", newest["entry"], newest["action"], newest["model_id"])
+            context["outlet_events"][self.alias].add(self.asset, extra=newest | {"earlier": earlier})

@@ -22,7 +22,7 @@ ON_CALL = {
     "audit": "Measures the champion on a new day of logs. A failed `monitor` says which rule it breaks, or that it "
     "is too old. `fairrec rollback` returns to the champion before.",
     "maintenance": "Compacts the tables, applies retention and vacuums. Running it again is safe.",
-    "champion": "Gives each new entry of the ledger an event of the champion's Asset. While it is paused, events wait.",
+    "champion": "Fires the champion's Asset when the ledger has a new entry. While it is paused, events wait.",
 }
 
 
