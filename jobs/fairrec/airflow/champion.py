@@ -41,4 +41,5 @@ class Announce(BaseOperator):
         if new := [describe(warehouse, entry) for entry in entries[last:][-MAX_ENTRIES:]]:
             *earlier, newest = new
             self.log.info("Entry %s: %s of %s.", newest["entry"], newest["action"], newest["model_id"])
-            context["outlet_events"][self.alias].add(self.asset, extra=newest | {"earlier": earlier})
+            newest["earlier"] = earlier
+            context["outlet_events"][self.alias].add(self.asset, extra=newest)
