@@ -14,12 +14,12 @@ from pyspark.sql import functions as F
 
 from benchmarks.harness import Results
 from fairrec.config.spark import Spark
+from fairrec.files import parquet_bytes, write_whole
 from fairrec.spark import scoring
 from fairrec.spark.executors import Worker
 from fairrec.spark.session import start_session
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.cuts import Seen
-from fairrec.warehouse.files import parquet_bytes, write_whole
 from fairrec.warehouse.models import Origin, save_model
 from fairrec_core.data import Vocabulary
 from fairrec_core.scoring import Model, VectorScorer

@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from fairrec import Decision, load_config
+from fairrec.files import write_json
 from fairrec.steps.night import StepResult
 from fairrec.steps.promote import promote
 from fairrec.steps.runner import ingest_result_path, open_night
-from fairrec.warehouse.files import write_json
 from fairrec.warehouse.ledger import Entry, Ledger
 from tests.airflow_support import Airflow, wait_until
 

@@ -18,11 +18,11 @@ from upath import UPath
 import fairrec
 from fairrec import InputError, champion_artifact, load_champion, load_config, randomize
 from fairrec.cli import app
+from fairrec.files import digest_of
 from fairrec.outside.kinds import Vectors
 from fairrec.outside.statements import ArtifactStatement
 from fairrec.outside.vectors import GivenVectors, read_vectors
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.artifacts import digest_of
 from fairrec.warehouse.forgotten import add_forgotten
 from fairrec.warehouse.ledger import Ledger
 from fairrec_core.data import Catalogue, Events, Users

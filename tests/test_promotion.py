@@ -4,10 +4,10 @@ from datetime import timedelta
 import pytest
 
 from fairrec import InputError
+from fairrec.files import write_json
 from fairrec.steps.night import StepResult
 from fairrec.steps.plan import plan
 from fairrec.steps.runner import run_step
-from fairrec.warehouse.files import write_json
 from fairrec.warehouse.ledger import Entry, Ledger
 
 pytestmark = pytest.mark.spark

@@ -20,10 +20,10 @@ from fairrec import InputError, load_champion
 from fairrec.audit import audit
 from fairrec.config import Config
 from fairrec.decisions import Decision
+from fairrec.files import parquet_bytes, read_parquet, remove, write_whole
 from fairrec.steps.night import Night
 from fairrec.steps.runner import run_step
 from fairrec.warehouse import Warehouse, leases, locks
-from fairrec.warehouse.files import parquet_bytes, read_parquet, remove, write_whole
 from fairrec.warehouse.ledger import Entry, Ledger
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import BusyError

@@ -39,8 +39,13 @@ class Slicing:
         return cls(tuple(sides["item"]), tuple(sides["user"]))
 
     @property
+    def attributes(self) -> list[str]:
+        """As a config writes them."""
+        return [f"item.{a}" for a in self.item] + [f"user.{a}" for a in self.user]
+
+    @property
     def name(self) -> str | None:
-        return CROSS.join([f"item.{a}" for a in self.item] + [f"user.{a}" for a in self.user]) or None
+        return CROSS.join(self.attributes) or None
 
 
 def cross_label(first: str | None, second: str | None) -> str | None:

@@ -2,7 +2,7 @@
 
 from abc import ABC
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import field_validator
@@ -17,14 +17,17 @@ class ItemGroupRemedy(Remedy, ABC):
     by: str
     fairness: Literal["inter_group", "overall"] = "inter_group"  # which pairwise accuracy it makes equal
 
-    repairs: ClassVar[tuple[str, ...]] = ("inter_group_accuracy", "pairwise_accuracy")
-
     @field_validator("by")
     @classmethod
     def _names_an_item_attribute(cls, by: str) -> str:
         if Slicing.parse(by).user:
             raise ValueError(f"`by` is {by!r}, but this remedy compares groups of items. Write item.ATTRIBUTE.")
         return by
+
+    @property
+    def repairs(self) -> tuple[str, ...]:  # type: ignore[override]
+        both = ("inter_group_accuracy", "pairwise_accuracy")
+        return both if self.fairness == "inter_group" else both[::-1]
 
     @property
     def slicing(self) -> Slicing:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fairrec_core.gate import Gate, Rule
-from fairrec_core.metrics import metric_named
+from fairrec_core.metrics import METRICS, metric_named
 from fairrec_core.remedies import Remedy
 from fairrec_core.training import HeldOut
 
@@ -34,10 +34,17 @@ class Goal:
 
     @classmethod
     def of(cls, remedy: Remedy, k: int) -> "Goal":
-        name = FAMILY_HEADS.get(remedy.repairs[0], remedy.repairs[0])
+        name, by = _whole_name(remedy.repairs[0], k), remedy.slicing.attributes
         metric = metric_named(name)
-        by = [f"item.{a}" for a in remedy.slicing.item] + [f"user.{a}" for a in remedy.slicing.user]
         bounds = {"max_gap": 0} if by else {"min": 1} if metric.better == "higher" else {"min": 0, "max": 0}
         ideal = Rule.model_validate({"metric": name, "by": by, "evidence": "point", **bounds})
         on_same_data = {"pairs": "pairwise_accuracy", "cold_lists": f"cold_ndcg@{k}", "predictions": "rmse"}
         return cls(ideal, next((on_same_data[need] for need in metric.needs if need in on_same_data), f"ndcg@{k}"))
+
+
+def _whole_name(start: str, k: int) -> str:
+    """The metric that stands for all whose names begin with `start`."""
+    family = start.removesuffix("@")
+    if family in METRICS.targets and METRICS[family].suffix == "@":
+        return f"{family}@{k}"
+    return FAMILY_HEADS.get(start, start)

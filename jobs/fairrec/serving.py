@@ -46,7 +46,6 @@ class Champion:
 def load_champion(warehouse: str | PathLike[str], name: str) -> Champion:
     """The model that the ledger names. One that is damaged raises InputError, as does having none."""
     store = Warehouse(warehouse)
-    entry = Ledger(store, name).champion()
-    if entry is None or entry.model_id is None:
+    if (model_id := Ledger(store, name).champion_id()) is None:
         raise InputError(f"{name} has no champion in {store}. A night that passes its gate promotes one.")
-    return Champion(StoredModel(store, entry.model_id))
+    return Champion(StoredModel(store, model_id))

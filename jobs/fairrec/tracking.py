@@ -64,8 +64,7 @@ def _move_alias(client: "MlflowClient", warehouse: Warehouse, model: str, entry:
         return
     versions = client.search_model_versions(f"tags.`{MODEL_ID}` = '{entry.model_id}'")
     if (version := next((one for one in versions if one.name == model), None)) is None:
-        artifact = StoredModel(warehouse, entry.model_id).manifest.artifact
-        uri = artifact.uri if artifact else str(warehouse.model_folder(entry.model_id))
+        uri = StoredModel(warehouse, entry.model_id).uri
         # A tracking server refuses a source on its own disk.
         source = (
             f"fairrec:{entry.model_id}"

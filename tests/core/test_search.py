@@ -10,6 +10,7 @@ from fairrec_core.gate import Gate, Outcome, decide
 from fairrec_core.models import ModelSettings
 from fairrec_core.models.popular import Popular
 from fairrec_core.remedies import Remedy, Stage
+from fairrec_core.remedies.offset import Offset
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.simulator import Simulation
 from fairrec_core.training import Context, HeldOut
@@ -202,6 +203,23 @@ def test_without_a_rule_it_takes_the_fairest_strength_within_the_loss(tune):
 @pytest.mark.parametrize("previous", [None, [0.2], [0.4], [0.8], [6.4]])
 def test_without_a_rule_it_comes_back_from_a_strength_past_the_fairest(tune, previous):
     assert tune([Lift()], model=Biased(bias=0.45), previous=previous).chosen.strengths == (0.4,)
+
+
+@pytest.mark.parametrize(
+    ("fairness", "goal"), [("inter_group", "inter_group_accuracy"), ("overall", "pairwise_accuracy")]
+)
+def test_without_a_rule_it_pursues_the_accuracy_that_the_remedy_makes_equal(tune, fairness, goal):
+    found = tune([Offset(by="item.creator_size", fairness=fairness)])
+    assert found.chosen.strengths == (1,) and f"fairest by {goal}" in found.notes[0]
+
+
+@pytest.mark.parametrize("start", ["exposure_share", "exposure_share@", "exposure_share@10"])
+def test_a_goal_may_be_a_metric_with_a_cut_off(tune, start):
+    class Share(Lift):
+        repairs = (start,)
+
+    found = tune([Share()])
+    assert found.chosen.strengths[0] > 0 and "fairest by exposure_share@10" in found.notes[0]
 
 
 def test_a_drop_is_measured_against_the_baseline_while_there_is_no_champion(tune):

@@ -36,8 +36,8 @@ class Submit(SparkSubmitOperator):
 
     def submit(self, context: Context, arguments: Sequence[str], results: Sequence["UPath"]) -> "StepResult":
         """Returns the last of the `results` that the command records. A crash raises an error that is retried."""
+        from fairrec.files import remove
         from fairrec.steps.night import StepResult
-        from fairrec.warehouse.files import remove
 
         self._configure()
         self.application_args = list(arguments)

@@ -1,6 +1,5 @@
 """The tables of an audit, from files or frames, with their columns checked and typed."""
 
-import hashlib
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from upath import UPath
 
+from fairrec.files import digest_of
 from fairrec.readers import ReadOptions, as_numbers, read_table
 from fairrec.readers.headers import find_columns
 from fairrec_core.errors import InputError, suggest
@@ -58,7 +58,7 @@ class Loader:
         wanted = [name for name in theirs.values() if name not in needed]
         if isinstance(given, str | PathLike | UPath):
             source, table = str(given), read_table(given, self.options, required=needed, optional=wanted)
-            checksum = _checksum(UPath(given))
+            checksum = digest_of(given) if UPath(given).is_file() else None
         else:
             source, checksum = f"the {label} frame", None
             table = _from_frame(given, source, needed, wanted)
@@ -75,13 +75,6 @@ class Loader:
         if column not in NUMBERS or is_attribute or pa.types.is_integer(values.type):
             return values
         return as_numbers(table, column, source, decimal=self.options.decimal)
-
-
-def _checksum(path: UPath) -> str | None:
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _from_frame(frame: Any, source: Any, required: Sequence[str], optional: Sequence[str]) -> pa.Table:

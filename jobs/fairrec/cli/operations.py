@@ -18,7 +18,7 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
     """Show the champion and the latest verdict, and exit with that verdict's code."""
     from fairrec.cli.output import show
     from fairrec.config import load_config
-    from fairrec.operations.status import latest_decision, run_rows
+    from fairrec.operations.status import latest_decision, latest_waiting
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.ledger import Ledger
     from fairrec.warehouse.models import StoredModel
@@ -38,8 +38,8 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
         print(f"Champion: {entry.model_id}, by {entry.action} at {entry.at:%Y-%m-%d %H:%M} UTC.", file=out)
     else:
         print(f"{settings.name} has no champion.", file=out)
-    if waiting := [row for row in run_rows(warehouse, settings.name) if row["state"] == "waiting"]:
-        print(f"The model of {waiting[-1]['day']} waits for `fairrec approve {waiting[-1]['run_id']}`.", file=out)
+    if waiting := latest_waiting(warehouse, settings.name):
+        print(f"The model of {waiting.day} waits for `fairrec approve {waiting.run_id}`.", file=out)
     raise typer.Exit(decision.verdict.exit_code if decision else 0)
 
 

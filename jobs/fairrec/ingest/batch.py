@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from fairrec.config.sources import Sources
+from fairrec.files import remove
 from fairrec.ingest.checks import FORGOTTEN, Count, count_rows
 from fairrec.ingest.discovery import LOGS, Feed, File
 from fairrec.ingest.expectations import great_expectations
@@ -20,7 +21,6 @@ from fairrec.ingest.merging import reject_conflicts
 from fairrec.ingest.parsing import parse_entities, parse_log
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.files import remove
 from fairrec_core.errors import InputError
 
 ID_OF = {"items": "item_id", "users": "user_id"}

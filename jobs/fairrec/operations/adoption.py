@@ -14,11 +14,11 @@ from fairrec.outside.storing import save_artifact
 from fairrec.outside.vectors import read_vectors
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.cuts import Seen
-from fairrec.warehouse.forgotten import forgotten_hashes, user_hash
+from fairrec.warehouse.forgotten import forgotten_hashes, keep_users, remembered
 from fairrec.warehouse.ledger import Entry
 from fairrec.warehouse.models import Origin, StoredModel, save_model
 from fairrec.warehouse.runs import Run
-from fairrec_core.data import Catalogue, Vocabulary
+from fairrec_core.data import Catalogue
 from fairrec_core.errors import InputError
 
 
@@ -62,10 +62,8 @@ def _held_out(config: Config, warehouse: Warehouse, statement: Statement) -> See
 
 def _save_vectors(warehouse: Warehouse, folder: UPath, statement: Statement, seen: Seen) -> StoredModel:
     """Its clicks are not known, so `load_champion` leaves none out of its lists."""
-    model, forgotten = read_vectors(folder), forgotten_hashes(warehouse)
-    kept = model.users.encode(one for one in model.users.ids.to_pylist() if user_hash(one) not in forgotten)
-    users = Vocabulary(model.users.decode(kept))
-    model = replace(model, scorer=model.scorer.keep_users(kept), users=users, disclosures=(statement.disclosure,))
+    model = replace(read_vectors(folder), disclosures=(statement.disclosure,))
+    model = keep_users(model, remembered(model.users.ids, forgotten_hashes(warehouse)))
     origin = Origin(recipe={"model": {"kind": "vectors"}, "remedies": []}, seen=seen)
-    history = sparse.csr_array((len(users), len(model.items)), dtype=bool)
+    history = sparse.csr_array((len(model.users), len(model.items)), dtype=bool)
     return save_model(warehouse, model, origin, Catalogue(pa.table({"item_id": model.items.ids})), history)

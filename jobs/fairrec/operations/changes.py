@@ -7,12 +7,12 @@ from datetime import date
 
 from fairrec.config import Config
 from fairrec.decisions import Decision
+from fairrec.files import write_json
 from fairrec.operations.succession import rollback_targets
 from fairrec.steps.night import Night
 from fairrec.steps.promote import promote
 from fairrec.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.files import write_json
 from fairrec.warehouse.forgotten import fit_to_serve
 from fairrec.warehouse.ledger import TURN, Entry, Ledger, promoted_runs
 from fairrec.warehouse.runs import Run

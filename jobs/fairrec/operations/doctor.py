@@ -12,11 +12,10 @@ from typing import Literal, NamedTuple
 
 from fairrec.config import Config, load_config
 from fairrec.config.spark import Spark
+from fairrec.files import remove, write_whole
 from fairrec.spark.jars import DELTA, find_jars, find_java
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.files import remove, write_whole
 from fairrec.warehouse.ledger import Ledger
-from fairrec.warehouse.store import MARKER
 from fairrec.warehouse.successors import usable
 from fairrec_core.errors import InputError
 
@@ -131,25 +130,22 @@ def _sources(config: Config) -> str:
 
 def _warehouse(config: Config) -> str:
     warehouse = Warehouse(config.warehouse)
-    if not (warehouse.path / MARKER).exists():
+    if not warehouse.exists():
         raise Doubt(f"there is none at {warehouse}. The first `fairrec run` makes it; if one has run, check the path.")
     probe = warehouse.path / f".doctor-{uuid.uuid4().hex}"
     write_whole(probe, b"")
     remove(probe)
     tables = [path.name for path in warehouse.path.iterdir() if path.is_dir() and warehouse.table(path.name)]
-    days = [day for day in warehouse.days("events") if day]
+    days = warehouse.event_days()
     return f"{warehouse} is writable and has {len(tables)} tables" + (f", with events to {days[-1]}" if days else "")
 
 
 def _champion(config: Config) -> str:
     warehouse = Warehouse(config.warehouse)
-    entry = Ledger(warehouse, config.name).champion()
-    if entry is None or entry.model_id is None:
+    if (model_id := Ledger(warehouse, config.name).champion_id()) is None:
         raise Doubt(f"{config.name} has none, so nothing is served. A night that passes its gate promotes one.")
-    through = usable(warehouse, entry.model_id).manifest.origin.seen.through
-    age = (max(filter(None, warehouse.days("events")), default=through) - through).days
+    through = usable(warehouse, model_id).manifest.origin.seen.through
+    age = (max(warehouse.event_days(), default=through) - through).days
     if (limit := config.monitor.max_age_days) is not None and age > limit:
-        raise Doubt(
-            f"{entry.model_id} is {age} days behind the logs. `fairrec history` shows why no night replaced it."
-        )
-    return f"{entry.model_id} is intact, and has seen events up to {through}"
+        raise Doubt(f"{model_id} is {age} days behind the logs. `fairrec history` shows why no night replaced it.")
+    return f"{model_id} is intact, and has seen events up to {through}"

@@ -14,7 +14,6 @@ from fairrec.warehouse.forgotten import add_forgotten, fit_to_serve
 from fairrec.warehouse.ledger import TURN, Entry, Ledger, names
 from fairrec.warehouse.models import StoredModel
 from fairrec.warehouse.runs import Run
-from fairrec.warehouse.store import MARKER
 from fairrec_core.errors import InputError
 
 
@@ -23,7 +22,7 @@ def forget(config: Config, user_ids: Collection[str]) -> list[str]:
     warehouse, users = Warehouse(config.warehouse), sorted(set(user_ids))
     if not users or "" in users:
         raise InputError("a user id is empty, or none was given. Name the users, or a file of them with --file.")
-    if not (warehouse.path / MARKER).exists():
+    if not warehouse.exists():
         raise InputError(f"there is no warehouse at {warehouse}, so nobody was forgotten. Check `warehouse`.")
     with warehouse.lock("ingest"):  # no ingest may store them again meanwhile, and no plan pin half of the change
         add_forgotten(warehouse, users)
@@ -31,7 +30,7 @@ def forget(config: Config, user_ids: Collection[str]) -> list[str]:
         notes += [
             f"The champion of {name} is kept outside fairrec, so its owners must remove them from it."
             for name in (() if problems else names(warehouse))
-            if _is_outside(warehouse, Ledger(warehouse, name).entries()[-1].model_id)
+            if _is_outside(warehouse, Ledger(warehouse, name).champion_id())
         ]
         erased = erase_everywhere(spark_for(config), warehouse, users)
     counts = ", ".join(f"{rows:,} of {table}" for table, rows in erased.items() if rows)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from fairrec.config import Config
+from fairrec.files import remove
 from fairrec.operations.forget import stop_serving
 from fairrec.operations.pruning import prune_models, prune_work
 from fairrec.operations.results import maintain_result_path
@@ -14,11 +15,9 @@ from fairrec.spark.erasing import OF_RUNS, OF_SOURCES, erase_from_runs
 from fairrec.steps.night import Night, StepResult, spark_for
 from fairrec.steps.runner import recorded
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.files import remove
 from fairrec.warehouse.forgotten import last_forgotten
 from fairrec.warehouse.ledger import TURN
 from fairrec.warehouse.runs import INPUTS, Run
-from fairrec.warehouse.store import MARKER
 from fairrec_core.errors import InputError
 
 EXPIRING = (*OF_RUNS, "splits", "evidence")
@@ -30,7 +29,7 @@ OLD_FILES = timedelta(days=7)  # as Delta's default: a reader may still be on th
 
 
 def maintain(config: Config) -> StepResult:
-    if not (Warehouse(config.warehouse).path / MARKER).exists():
+    if not Warehouse(config.warehouse).exists():
         raise InputError(f"there is no warehouse at {config.warehouse}. Run a night first, or check `warehouse`.")
     return recorded(maintain_result_path(config), partial(_maintain, config))
 

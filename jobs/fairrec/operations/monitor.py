@@ -10,16 +10,15 @@ from fairrec.operations.results import monitor_result_path
 from fairrec.steps.graph import STEPS
 from fairrec.steps.night import Night, StepResult
 from fairrec.steps.plan import last_finished_day, plan
-from fairrec.steps.rivals import overlap
+from fairrec.steps.rivals import knows_cold_items, overlap, save_baseline
 from fairrec.steps.runner import Watcher, recorded, run_ingest, run_step, watch
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.ledger import Ledger
-from fairrec.warehouse.models import Origin, StoredModel, save_model
+from fairrec.warehouse.models import StoredModel
 from fairrec.warehouse.successors import usable
 from fairrec_core.evidence import BASELINE, CANDIDATE
 from fairrec_core.gate.outcomes import EXIT_CODES, Outcome, Verdict
 from fairrec_core.models.popular import Popular
-from fairrec_core.training import Context
 
 NOTE = (
     "This is no night: the model called the candidate is the champion of {name}, and nothing is trained or promoted. "
@@ -40,11 +39,10 @@ def monitor(config: Config, day: date | None = None, watcher: Watcher | None = N
 def _monitor(config: Config, day: date | None, watcher: Watcher) -> StepResult:
     warehouse = Warehouse(config.warehouse)
     watch(watcher, "ingest", partial(run_ingest, config, day))
-    entry = Ledger(warehouse, config.name).champion(day or date.max)
-    if entry is None or entry.model_id is None:
+    if (model_id := Ledger(warehouse, config.name).champion_id(day or date.max)) is None:
         return _no_champion(config)
-    if (champion := usable(warehouse, entry.model_id)).manifest.artifact:
-        day = day or last_finished_day(config, [one for one in warehouse.days("events") if one])
+    if (champion := usable(warehouse, model_id)).manifest.artifact:
+        day = day or last_finished_day(config, warehouse.event_days())
         result = _conclude(config, champion, day, Verdict(None))
         result.notes.append("Only its files and its age were checked, as its scores come from outside fairrec.")
         return result
@@ -81,14 +79,12 @@ def _no_champion(config: Config) -> StepResult:
 
 def _enter_champion(night: Night, champion: StoredModel, name: str) -> StepResult:
     """What `train` would leave behind, had it trained this very model."""
-    origin, seen, day = champion.manifest.origin, night.seen, night.run.day
-    baseline = Popular().fit(night.dataset.training(), Context(night.config.seed))
-    stored = save_model(night.warehouse, baseline, Origin(recipe={"model": Popular().model_dump()}, seen=seen))
+    origin, day = champion.manifest.origin, night.run.day
     why = overlap(night, origin.seen)
     facts: dict[str, Any] = {
-        "models": {CANDIDATE: champion.model_id, BASELINE: stored.model_id},
+        "models": {CANDIDATE: champion.model_id, BASELINE: save_baseline(night, night.dataset.training()).model_id},
         "refused": {CANDIDATE: f"the champion {why}"} if why else {},
-        "without_cold_lists": [CANDIDATE] if origin.seen.cold_share < seen.cold_share else [],
+        "without_cold_lists": [CANDIDATE] if knows_cold_items(night, origin.seen) else [],
         "trials": [],
         "lineage": {
             "Model": f"{champion.model_id}, the champion of {name}",

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from fairrec.files import remove
 from fairrec.operations.retention import Survey, last_written
 from fairrec.outside.handover import Handover
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.files import remove
 from fairrec.warehouse.forgotten import forgotten_hashes, without_users
 from fairrec.warehouse.models import StoredModel
 from fairrec.warehouse.runs import Run

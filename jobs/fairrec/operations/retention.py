@@ -7,7 +7,7 @@ from upath import UPath
 
 from fairrec.config import Config
 from fairrec.config.operations import Retention
-from fairrec.decisions import MANIFEST, stored_outcome
+from fairrec.decisions import stored_outcome
 from fairrec.operations.monitor import monitor_name
 from fairrec.operations.succession import rollback_targets
 from fairrec.steps.night import Night
@@ -54,7 +54,7 @@ def _survey_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Re
     found.champions.update(entry.model_id for entry in entries[-1:] if entry.model_id)
     for run in runs:
         night = Night(warehouse, run)
-        if (night.decision_folder / MANIFEST).exists():
+        if night.is_decided:
             verdict, models = stored_outcome(night.decision_folder)
             waits = verdict == "pass" and run.gate.mode == "enforce" and is_still_open(warehouse, run, entries)
             stays = waits or run.planned_at > horizon

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any
 
 from fairrec.decisions import Decision
@@ -19,6 +20,13 @@ def latest_decided(warehouse: Warehouse, name: str) -> Run | None:
 def latest_decision(warehouse: Warehouse, name: str) -> Decision | None:
     run = latest_decided(warehouse, name)
     return Decision.read(Night(warehouse, run).decision_folder) if run else None
+
+
+def latest_waiting(warehouse: Warehouse, name: str) -> Run | None:
+    """The last run that passed, and that an approval would still promote."""
+    passed = {row["run_id"] for row in warehouse.rows("verdicts", name=name, verdict="pass", mode="enforce")}
+    entries, runs = Ledger(warehouse, name).entries(), reversed(Run.find(warehouse, name=name))
+    return next((run for run in runs if run.run_id in passed and is_still_open(warehouse, run, entries)), None)
 
 
 def ledger_rows(warehouse: Warehouse, name: str) -> list[dict[str, Any]]:
@@ -49,11 +57,10 @@ def run_rows(warehouse: Warehouse, name: str) -> list[dict[str, Any]]:
             return "blocked"
         return "waiting" if is_still_open(warehouse, run, entries) else "passed"
 
-    rows, before = [], None
-    for run in Run.find(warehouse, name=name):
-        own, gate = judged[run.run_id], run.gate
+    rows, runs = [], Run.find(warehouse, name=name)
+    for before, run in pairwise(runs[:1] + runs):
+        own = judged[run.run_id]
         verdict, model_id = (own[0]["verdict"], own[0]["model_id"]) if own else (None, None)
-        old, new = ([rule.label for rule in one.rules] for one in (before or gate, gate))
         rows.append(
             {
                 "day": run.day,
@@ -63,11 +70,10 @@ def run_rows(warehouse: Warehouse, name: str) -> list[dict[str, Any]]:
                 "verdict": verdict,
                 "model_id": model_id,
                 "reasons": [row["reason"] for row in own if row["blocking"] and row["outcome"] != "pass"],
-                "rules": gate.digest,
-                "rules_changed": (before or gate).digest != gate.digest,
-                "rules_added": [label for label in new if label not in old],
-                "rules_dropped": [label for label in old if label not in new],
+                "rules": run.gate.digest,
+                "rules_changed": before.gate.digest != run.gate.digest,
+                "rules_added": run.rules_beyond(before),
+                "rules_dropped": before.rules_beyond(run),
             }
         )
-        before = gate
     return rows

@@ -7,10 +7,10 @@ import pyarrow as pa
 from pydantic import BaseModel
 from upath import UPath
 
+from fairrec.files import parquet_bytes, read_parquet, write_json, write_whole
 from fairrec.outside.statements import STATEMENT, ArtifactStatement
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.artifacts import Artifact
-from fairrec.warehouse.files import parquet_bytes, read_parquet, write_json, write_whole
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError, suggest
 

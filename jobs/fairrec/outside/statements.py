@@ -8,7 +8,8 @@ from typing import Any, Self
 from pydantic import StrictBool, ValidationError
 from upath import UPath
 
-from fairrec.warehouse.artifacts import Artifact, digest_of, is_readable
+from fairrec.files import digest_of
+from fairrec.warehouse.artifacts import Artifact, is_readable
 from fairrec.warehouse.cuts import Seen
 from fairrec_core.errors import InputError
 from fairrec_core.settings import Settings

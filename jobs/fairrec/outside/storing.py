@@ -29,11 +29,10 @@ def save_artifact(warehouse: Warehouse, statement: ArtifactStatement, seen: Seen
 def champion_artifact(warehouse: str | PathLike[str], name: str) -> Artifact:
     """The `uri` and `digest` of a champion of the kind `scores`, checked against its files if we can read them."""
     store = Warehouse(warehouse)
-    entry = Ledger(store, name).champion()
-    if entry is None or entry.model_id is None:
+    if (model_id := Ledger(store, name).champion_id()) is None:
         raise InputError(f"{name} has no champion in {store}. `fairrec adopt` enrols the model that is live.")
-    stored = StoredModel(store, entry.model_id)
+    stored = StoredModel(store, model_id)
     if stored.manifest.artifact is None:
-        raise InputError(f"the champion of {name}, {entry.model_id}, is stored by fairrec. Use `load_champion`.")
+        raise InputError(f"the champion of {name}, {model_id}, is stored by fairrec. Use `load_champion`.")
     stored.verify()
     return stored.manifest.artifact

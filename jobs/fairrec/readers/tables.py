@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from os import PathLike
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from upath import UPath
 
 from fairrec.config.read_options import Format, ReadOptions
+from fairrec.files import delta_dataset, parquet_dataset
 from fairrec.readers.headers import find_columns
 from fairrec.readers.text import MALFORMED, open_text
 from fairrec_core.errors import InputError
@@ -76,14 +78,10 @@ def read_table(
 
 
 def _read_typed(path: UPath, format: Format, required: Sequence[str], optional: Sequence[str] | None) -> pa.Table:
-    import pyarrow.dataset as ds
     from deltalake import DeltaTable
 
     with reading(path, format):
-        if format == "delta":
-            dataset = DeltaTable(str(path)).to_pyarrow_dataset()
-        else:
-            dataset = ds.dataset(path.path, filesystem=path.fs, format="parquet", partitioning="hive")
+        dataset = delta_dataset(DeltaTable(str(path)), path) if format == "delta" else parquet_dataset(path)
         found = dataset.schema.names
         places = find_columns(path, found, required, optional)
-        return dataset.to_table(columns={name: ds.field(found[place]) for name, place in places.items()})
+        return dataset.to_table(columns={name: pc.field(found[place]) for name, place in places.items()})

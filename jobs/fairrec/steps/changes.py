@@ -1,9 +1,8 @@
 """Notices that a team's files differ from those that a run took in, so that no verdict outlives its model."""
 
-from fairrec.decisions import MANIFEST
+from fairrec.files import digest_of
 from fairrec.outside.kinds import Outside
 from fairrec.steps.night import Night
-from fairrec.warehouse.artifacts import digest_of
 from fairrec_core.errors import InputError
 
 
@@ -15,7 +14,7 @@ def has_taken_in(night: Night) -> bool:
 def changed_input(night: Night) -> str | None:
     """A file of the team's that differs from what the run took in. One that was cleared away has not changed."""
     results = [result for step in ("train", "score") if (result := night.result(step))]
-    if not results and isinstance(night.config.model, Outside) and (night.decision_folder / MANIFEST).exists():
+    if not results and isinstance(night.config.model, Outside) and night.is_decided:
         return f"the record in {night.folder}"  # retention took it, so nothing shows that the model is the same
     digests = {path: digest for result in results for path, digest in result.facts.get("digests", {}).items()}
     return next((path for path, digest in digests.items() if digest_of(path) not in (digest, None)), None)

@@ -8,12 +8,12 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from fairrec.files import parquet_bytes, write_whole
 from fairrec.spark import datasets
 from fairrec.steps.frames import dataset_events, events_with_roles, read_run
 from fairrec.steps.night import Night, StepResult
 from fairrec.steps.outside_tables import export
 from fairrec.warehouse.datasets import SHARD_ROWS, Part
-from fairrec.warehouse.files import parquet_bytes, write_whole
 from fairrec_core.data import Catalogue, Role, Users, Vocabulary
 from fairrec_core.data.entities import Entities
 from fairrec_core.data.profiles import with_habits

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from fairrec.decisions import MANIFEST, Decision
+from fairrec.decisions import Decision
 from fairrec.steps.graph import STEPS
 from fairrec.steps.night import Night, StepResult
 from fairrec.warehouse.models import StoredModel
@@ -28,7 +28,7 @@ VERDICTS = pa.schema(
 
 
 def gate(night: Night) -> StepResult:
-    if not (night.decision_folder / MANIFEST).exists():
+    if not night.is_decided:
         _decide(night).write(night.decision_folder)
     decision = Decision.read(night.decision_folder)
     verdict, rules = decision.verdict, decision.gate
@@ -76,11 +76,10 @@ def _earlier_runs(night: Night) -> list[Run]:
 
 
 def _changed_rules(run: Run, earlier: list[Run]) -> list[str]:
-    if not earlier or (before := earlier[-1].gate).digest == run.gate.digest:
+    if not earlier or earlier[-1].gate.digest == run.gate.digest:
         return []
-    old, new = ([rule.label for rule in gate.rules] for gate in (before, run.gate))
-    changes = [f"dropped `{label}`" for label in old if label not in new]
-    changes += [f"added `{label}`" for label in new if label not in old]
+    changes = [f"dropped `{label}`" for label in earlier[-1].rules_beyond(run)]
+    changes += [f"added `{label}`" for label in run.rules_beyond(earlier[-1])]
     what = "; ".join(changes) or "the bounds are the same, but a severity, the mode or another setting differs"
     return [f"The rules changed since the run of {earlier[-1].day}: {what}."]
 

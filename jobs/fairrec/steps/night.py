@@ -63,6 +63,10 @@ class Night:
     def decision_folder(self) -> UPath:
         return self.warehouse.decision_folder(self.run.name, self.run.day, self.run.run_id)
 
+    @property
+    def is_decided(self) -> bool:
+        return self.run.decided_in(self.warehouse)
+
     @cached_property
     def dataset(self) -> Dataset:
         return Dataset(self.folder / "dataset")

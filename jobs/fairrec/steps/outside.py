@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from upath import UPath
 
+from fairrec.files import digest_of
 from fairrec.outside.handover import Handover
 from fairrec.outside.kinds import Outside, Vectors
 from fairrec.outside.statements import STATEMENT, ArtifactStatement, Statement
 from fairrec.outside.vectors import FILES, GivenVectors, read_vectors
 from fairrec.steps.night import Night
-from fairrec.steps.rivals import overlap
-from fairrec.warehouse.artifacts import digest_of, is_readable
+from fairrec.steps.rivals import knows_cold_items, overlap
+from fairrec.warehouse.artifacts import is_readable
 from fairrec.warehouse.cuts import Seen
 from fairrec_core.errors import InputError
 
@@ -59,7 +60,7 @@ def take_in(night: Night) -> Arrival | None:
 def _admit(night: Night, statement: Statement, path: UPath) -> Seen:
     seen = statement.seen(night.seen)
     why = overlap(night, seen)
-    if why is None and seen.cold_share < night.seen.cold_share:
+    if why is None and knows_cold_items(night, seen):
         why = "was trained on the items that stand in for new ones"
     if why:
         assumed = "" if statement.left_out else "The statement does not say `left_out: true`. "

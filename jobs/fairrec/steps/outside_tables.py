@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from fairrec.files import digest_of, parquet_bytes, parquet_dataset, remove, write_json, write_whole
 from fairrec.outside.handover import COLD_LISTS, LISTS, PAIRS, REQUEST, Handover, Request
 from fairrec.outside.kinds import Outside, Scores
 from fairrec.readers.tables import reading
@@ -19,9 +19,8 @@ from fairrec.steps.frames import events_with_roles, gate_pairs, list_lengths, se
 from fairrec.steps.night import Night
 from fairrec.steps.outside import WAITING
 from fairrec.steps.rivals import comparable_champion
-from fairrec.warehouse.artifacts import Artifact, digest_of
+from fairrec.warehouse.artifacts import Artifact
 from fairrec.warehouse.datasets import Part
-from fairrec.warehouse.files import parquet_bytes, remove, write_json, write_whole
 from fairrec_core.data import Role
 from fairrec_core.errors import InputError, suggest
 
@@ -112,7 +111,7 @@ class Answers:
         """Arrow looks first, because it says in one line what is wrong with a file."""
         path = self.paths[role, kind]
         with reading(path, "parquet"):
-            parts = ds.dataset(path.path, filesystem=path.fs, format="parquet", partitioning="hive")
+            parts = parquet_dataset(path)
             parts.count_rows()
         for name in [*ids, "score"]:
             if name not in parts.schema.names:

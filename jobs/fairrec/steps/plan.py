@@ -30,7 +30,7 @@ def plan(
         versions = {table: warehouse.version(table) for table in INPUTS}
     if (events_version := versions["events"]) is None:
         raise InputError(f"{warehouse} has no events yet. Check the paths under `sources`, and run ingest.")
-    days = [one for one in warehouse.days("events", events_version) if one]
+    days = warehouse.event_days(events_version)
     day = day or last_finished_day(config, days)
     if day > (today := config.sources.today()):  # its ledger entry would outrank every real night's
         raise InputError(f"the day {day} is still to come: today is {today}. Check the day.")

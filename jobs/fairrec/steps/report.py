@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from fairrec.decisions import REPORT, SUMMARY
+from fairrec.files import write_whole
 from fairrec.steps.night import Night, StepResult
 from fairrec.steps.promote import current_config
 from fairrec.tracking import tell_mlflow
-from fairrec.warehouse.files import write_whole
 from fairrec_core.errors import InputError
 
 

@@ -1,10 +1,22 @@
-"""Whether a model may be judged on what a night holds out."""
+"""The models that a candidate is compared with, and whether one may be judged on what a night holds out."""
 
 import pyarrow.compute as pc
 
 from fairrec.steps.night import Night
 from fairrec.warehouse.cuts import Seen
-from fairrec.warehouse.models import StoredModel
+from fairrec.warehouse.models import Origin, StoredModel, save_model
+from fairrec_core.models.popular import Popular
+from fairrec_core.training import Context, TrainingData
+
+
+def save_baseline(night: Night, data: TrainingData) -> StoredModel:
+    origin = Origin(recipe={"model": Popular().model_dump()}, seen=night.seen)
+    return save_model(night.warehouse, Popular().fit(data, Context()), origin)
+
+
+def knows_cold_items(night: Night, seen: Seen) -> bool:
+    """Whether it was trained on items that tonight stand in for new ones."""
+    return seen.cold_share < night.seen.cold_share
 
 
 def overlap(night: Night, seen: Seen) -> str | None:

@@ -9,13 +9,13 @@ from pkgutil import resolve_name
 from upath import UPath
 
 from fairrec.config import Config
-from fairrec.decisions import MANIFEST, Decision
+from fairrec.decisions import Decision
+from fairrec.files import remove, write_json
 from fairrec.steps.changes import require_same_input
 from fairrec.steps.graph import STEPS, Step, step_named
 from fairrec.steps.night import Night, Progress, StepResult, spark_for
 from fairrec.steps.plan import plan
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.files import remove, write_json
 from fairrec_core.errors import InputError
 
 ON_THE_DECISION = ("gate", "promote", "report")  # these need only the decision's folder once it exists
@@ -56,11 +56,11 @@ def run_step(night: Night, name: str) -> StepResult:
         if name not in ON_THE_DECISION:
             if _is_done(night, name):
                 return night.result(name) or StepResult()
-            if _is_decided(night):
+            if night.is_decided:
                 return StepResult()
 
         def attempt() -> StepResult:
-            if step.after != "plan" and not (_is_decided(night) or _is_done(night, str(step.after))):
+            if step.after != "plan" and not (night.is_decided or _is_done(night, str(step.after))):
                 raise InputError(f"{name} needs {step.after}, which run {night.run.run_id} has not finished. Run it.")
             return resolve_name(step.target)(night)
 
@@ -70,10 +70,6 @@ def run_step(night: Night, name: str) -> StepResult:
 def _is_done(night: Night, step: str) -> bool:
     result = night.result(step)
     return result is not None and result.status == "done"
-
-
-def _is_decided(night: Night) -> bool:
-    return (night.decision_folder / MANIFEST).exists()
 
 
 def recorded(path: UPath, attempt: Callable[[], StepResult]) -> StepResult:

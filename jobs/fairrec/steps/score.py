@@ -8,13 +8,13 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from fairrec.files import read_parquet, remove
 from fairrec.spark import scoring
 from fairrec.spark.executors import COLD, PAIRS, PREDICTIONS, SERVED, Worker
 from fairrec.steps.frames import dataset_events, gate_pairs, list_lengths, replace_run, served_users
 from fairrec.steps.night import Night, StepResult
 from fairrec.steps.outside_tables import Answers
 from fairrec.warehouse.datasets import Part
-from fairrec.warehouse.files import read_parquet, remove
 from fairrec.warehouse.models import StoredModel
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import CANDIDATE, CHAMPION

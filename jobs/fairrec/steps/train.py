@@ -6,19 +6,18 @@ from dataclasses import asdict, replace
 import pyarrow as pa
 
 from fairrec.devices import resolve_device
+from fairrec.files import remove
 from fairrec.outside.statements import ArtifactStatement
 from fairrec.outside.storing import save_artifact
 from fairrec.steps.night import Night, StepResult
 from fairrec.steps.outside import Arrival, take_in
-from fairrec.steps.rivals import comparable_champion
+from fairrec.steps.rivals import comparable_champion, knows_cold_items, save_baseline
 from fairrec.steps.team import train_in_team
 from fairrec.warehouse.checkpoints import FolderCheckpoints
-from fairrec.warehouse.files import remove
 from fairrec.warehouse.models import Origin, StoredModel, save_model
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.store import RUN_KEY
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION
-from fairrec_core.models.popular import Popular
 from fairrec_core.scoring import Model
 from fairrec_core.scoring.topk import use_device
 from fairrec_core.training import Context, TrainingData
@@ -45,34 +44,31 @@ def train(night: Night) -> StepResult:
 
 
 def _train(night: Night) -> StepResult:
-    arrival, seen = take_in(night), night.seen
+    arrival = take_in(night)
     (champion, why), refused, notes = comparable_champion(night), {}, []
     if why:
         refused = {CHAMPION: f"the champion {why}"}
         notes.append(f"The champion is not compared with, because it {why}. `fairrec override` can replace it.")
-    knows_cold = champion is not None and champion.manifest.origin.seen.cold_share < seen.cold_share
+    knows_cold = champion is not None and knows_cold_items(night, champion.manifest.origin.seen)
     if knows_cold:
         notes.append(
             "The champion was trained on items that now stand in for new ones, so it has no cold-start metrics."
         )
 
     data = night.dataset.training()
-    baseline = Popular().fit(data, Context())
+    baseline = save_baseline(night, data)
     trials: Sequence[Trial] = ()
     if arrival and isinstance(arrival.statement, ArtifactStatement):
         candidate = save_artifact(night.warehouse, arrival.statement, arrival.seen)
     else:
-        rivals = {BASELINE: baseline}
+        rivals = {BASELINE: baseline.model}
         if champion and not champion.manifest.artifact:  # the baseline stands in for one that only its team can score
             rivals[CHAMPION] = champion.model
         start = rivals.get(CHAMPION) if night.config.training.from_champion and not knows_cold else None
         found = _search(night, data, arrival, rivals, start)
         candidate, trials = _save(night, data, arrival, found), found.trials
         notes += found.notes
-    models = {
-        CANDIDATE: candidate,
-        BASELINE: save_model(night.warehouse, baseline, Origin(recipe={"model": Popular().model_dump()}, seen=seen)),
-    } | ({CHAMPION: champion} if champion else {})
+    models = {CANDIDATE: candidate, BASELINE: baseline} | ({CHAMPION: champion} if champion else {})
     facts = {
         "models": {role: stored.model_id for role, stored in models.items()},
         "refused": refused,

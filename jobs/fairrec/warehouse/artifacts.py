@@ -1,13 +1,11 @@
 """A model that its team keeps, and that we know only by its address and digest."""
 
-import hashlib
-from os import PathLike
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
-from upath import UPath
 
 from fairrec.config.paths import refuse_secrets
+from fairrec.files import digest_of
 from fairrec_core.errors import InputError
 from fairrec_core.settings import Settings
 
@@ -17,19 +15,6 @@ READABLE = ("", "file", "s3", "s3a")
 def is_readable(uri: str) -> bool:
     """Any other address, such as a model registry's, is only a name to us."""
     return urlsplit(uri).scheme in READABLE
-
-
-def digest_of(location: str | PathLike[str] | UPath) -> str | None:
-    """A file's SHA-256, or that of the lines `SHA-256  NAME` for a folder's files by name. None if it is missing."""
-    path = UPath(location)
-    path.fs.invalidate_cache()
-    if path.is_dir():
-        files = sorted((one.relative_to(path).as_posix(), one) for one in path.rglob("*") if one.is_file())
-        return hashlib.sha256("".join(f"{digest_of(one)}  {name}\n" for name, one in files).encode()).hexdigest()
-    if not path.exists():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 class Artifact(Settings):

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 from upath import UPath
 
-from fairrec.warehouse.files import write_whole
+from fairrec.files import write_whole
 
 
 @dataclass(frozen=True)

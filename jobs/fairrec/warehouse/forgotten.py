@@ -13,6 +13,7 @@ from fairrec.warehouse.models import HISTORY, StoredModel, save_model
 from fairrec.warehouse.store import Warehouse
 from fairrec.warehouse.successors import supersede, usable
 from fairrec_core.data import Vocabulary
+from fairrec_core.scoring import Model
 
 TABLE = "forgotten"
 SCHEMA = pa.schema([("user_hash", pa.string()), ("at", pa.timestamp("us", "UTC"))])
@@ -39,18 +40,25 @@ def add_forgotten(warehouse: Warehouse, user_ids: Collection[str]) -> None:
         write_deltalake(warehouse.uri(TABLE), rows, mode="append")
 
 
+def remembered(user_ids: pa.Array | pa.ChunkedArray, hashes: Collection[str]) -> np.ndarray:
+    """The places of the ids that are not among the hashes."""
+    return np.flatnonzero([user_hash(one) not in hashes for one in user_ids.to_pylist()])
+
+
+def keep_users(model: Model, kept: np.ndarray) -> Model:
+    return replace(model, scorer=model.scorer.keep_users(kept), users=Vocabulary(model.users.decode(kept)))
+
+
 def without_users(stored: StoredModel, hashes: Collection[str]) -> StoredModel:
     """Its successor, which scores all other users as before, or the model itself if it knows none of these."""
     if not hashes or stored.manifest.artifact:
         return stored
-    kept = np.flatnonzero([user_hash(one) not in hashes for one in stored.user_ids.to_pylist()])
+    kept = remembered(stored.user_ids, hashes)
     if len(kept) == len(stored.user_ids):
         return stored
-    model = stored.model
-    child = replace(model, scorer=model.scorer.keep_users(kept), users=Vocabulary(model.users.decode(kept)))
     origin = stored.manifest.origin.model_copy(update={"parent": stored.model_id})
     for_serving = (stored.catalogue, stored.history[kept]) if HISTORY in stored.manifest.sha256 else ()
-    successor = save_model(stored.warehouse, child, origin, *for_serving)
+    successor = save_model(stored.warehouse, keep_users(stored.model, kept), origin, *for_serving)
     supersede(stored, successor)
     return successor
 

@@ -65,6 +65,11 @@ class Ledger:
         """The entry in force on `day`."""
         return next((entry for entry in reversed(self.entries()) if entry.day <= day), None)
 
+    def champion_id(self, day: date = date.max) -> str | None:
+        """None before the first entry, and after a retirement."""
+        entry = self.champion(day)
+        return entry.model_id if entry else None
+
     def append(self, propose: Callable[[Sequence[Entry]], Entry | None]) -> Entry | None:
         """Add what `propose` makes of the entries so far, unless that is None.
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 from upath import UPath
 
-from fairrec.warehouse.files import is_on_s3
+from fairrec.files import is_on_s3
 from fairrec_core.errors import BusyError
 
 if TYPE_CHECKING:

@@ -13,10 +13,10 @@ import safetensors.numpy
 from pydantic import BaseModel
 from scipy import sparse
 
+from fairrec.files import parquet_bytes, require_format, write_whole
 from fairrec.warehouse.artifacts import Artifact
 from fairrec.warehouse.cuts import Seen
-from fairrec.warehouse.files import parquet_bytes, write_whole
-from fairrec.warehouse.store import Warehouse, require_format
+from fairrec.warehouse.store import Warehouse
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.errors import InputError
 from fairrec_core.scoring import Model
@@ -61,6 +61,12 @@ class StoredModel:
         content = json.loads(self._read(MANIFEST, self.model_id))
         require_format(content["format"], FORMAT, self.warehouse.model_folder(self.model_id) / MANIFEST)
         return Manifest.model_validate(content)
+
+    @property
+    def uri(self) -> str:
+        """The team's own address for a model that it keeps, and otherwise the model's folder."""
+        artifact = self.manifest.artifact
+        return artifact.uri if artifact else str(self.warehouse.model_folder(self.model_id))
 
     @cached_property
     def model(self) -> Model:

@@ -54,10 +54,15 @@ class Run:
     def config(self) -> Config:
         return Config.model_validate_json(self.config_json)
 
-    @property
+    @cached_property
     def gate(self) -> Gate:
         """The rules alone, which can be read even where the model's package is no longer installed."""
         return Gate.model_validate(self.section("gate"))
+
+    def rules_beyond(self, other: "Run") -> list[str]:
+        """The labels of the rules that `other` lacks."""
+        theirs = {rule.label for rule in other.gate.rules}
+        return [rule.label for rule in self.gate.rules if rule.label not in theirs]
 
     def section(self, name: str) -> Any:
         """Of the stored config, as plain data."""

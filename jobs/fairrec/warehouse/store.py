@@ -1,11 +1,9 @@
 """Where everything lies in a warehouse, and its Delta tables through delta-rs."""
 
-import atexit
 import json
 import os
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from datetime import date
 from os import PathLike
 from typing import Any
@@ -14,10 +12,9 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import TableNotFoundError
-from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 from upath import UPath
 
-from fairrec.warehouse.files import is_on_s3, write_json
+from fairrec.files import delta_dataset, is_on_s3, require_format, write_json
 from fairrec.warehouse.locks import take_turn
 from fairrec_core.errors import InputError
 
@@ -26,25 +23,13 @@ MARKER = "fairrec.json"
 RUN_KEY = [("name", pa.string()), ("day", pa.date32()), ("run_id", pa.string())]  # starts every derived table
 
 
-def require_format(found: int, newest: int, path: UPath) -> None:
-    if found > newest:
-        raise InputError(f"{path} has format {found}, and this fairrec reads up to {newest}. Upgrade fairrec.")
-
-
-def _let_arrow_finish() -> None:
-    """S3 is read through Python objects, which Arrow's threads must drop before the interpreter goes."""
-    time.sleep(0.2)
-
-
-def _connect_to_s3(marker: UPath) -> None:
+def _read_from_s3(marker: UPath) -> bytes:
     from botocore.exceptions import NoCredentialsError, PartialCredentialsError
 
-    atexit.unregister(_let_arrow_finish)
-    atexit.register(_let_arrow_finish)
     if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
         os.environ.setdefault("AWS_ALLOW_HTTP", "true")  # delta-rs alone wants to be told twice
     try:
-        marker.exists()
+        return marker.read_bytes()
     except (PermissionError, NoCredentialsError, PartialCredentialsError) as error:
         raise InputError(
             f"S3 does not let us read {marker.parent} ({error}). Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
@@ -59,16 +44,19 @@ class Warehouse:
         if remote and scheme not in ("file", "s3", "s3a"):
             raise InputError(f"a warehouse cannot be at {location}. Keep it on a disk or on s3://.")
         self.path = UPath(location, use_listings_cache=False) if remote else UPath(location).resolve()
-        if is_on_s3(self.path):
-            _connect_to_s3(self.path / MARKER)
-        if (marker := self.path / MARKER).exists():
-            require_format(json.loads(marker.read_bytes())["format"], FORMAT, marker)
+        marker = self.path / MARKER
+        with suppress(FileNotFoundError, NotADirectoryError):
+            content = _read_from_s3(marker) if is_on_s3(marker) else marker.read_bytes()
+            require_format(json.loads(content)["format"], FORMAT, marker)
 
     def __str__(self) -> str:
         return str(self.path)
 
+    def exists(self) -> bool:
+        return (self.path / MARKER).exists()
+
     def create(self) -> None:
-        if (self.path / MARKER).exists():
+        if self.exists():
             return
         if is_on_s3(self.path) and not self.path.fs.exists(self.path.drive):
             raise InputError(f"there is no bucket {self.path.drive!r} for {self}. Create it, or mend `warehouse`.")
@@ -104,10 +92,7 @@ class Warehouse:
             return None
 
     def dataset(self, table: str, found: DeltaTable) -> ds.Dataset:
-        """delta-rs's own file system is Python, and an Arrow thread that touches it as the process ends aborts it."""
-        if is_on_s3(self.path):
-            return found.to_pyarrow_dataset()
-        return found.to_pyarrow_dataset(filesystem=SubTreeFileSystem((self.path / table).path, LocalFileSystem()))
+        return delta_dataset(found, self.path / table)
 
     def version(self, table: str) -> int | None:
         found = self.table(table)
@@ -145,6 +130,10 @@ class Warehouse:
         found = self.table(table, version)
         days = {partition["day"] for partition in found.partitions()} if found else set()
         return [date.fromisoformat(day) if day else None for day in sorted(days, key=lambda day: day or "")]
+
+    def event_days(self, version: int | None = None) -> list[date]:
+        """Oldest first. Logs without times have none."""
+        return [day for day in self.days("events", version) if day]
 
     def replace_run(self, table: str, schema: pa.Schema, run_id: str, rows: Sequence[Mapping[str, Any]]) -> None:
         """For the tables that delta-rs writes: make `rows` the only rows of this run."""

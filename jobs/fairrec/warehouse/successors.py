@@ -3,7 +3,9 @@
 Its folder names the successor, and after maintenance holds nothing else but its manifest.
 """
 
-from fairrec.warehouse.files import remove, write_whole
+from contextlib import suppress
+
+from fairrec.files import remove, write_whole
 from fairrec.warehouse.models import MANIFEST, StoredModel
 from fairrec.warehouse.store import Warehouse
 from fairrec_core.errors import InputError
@@ -14,8 +16,9 @@ SUCCESSOR = "successor.txt"
 def line_of(warehouse: Warehouse, model_id: str) -> list[str]:
     """The model, and each successor in turn."""
     line = [model_id]
-    while (path := warehouse.model_folder(line[-1]) / SUCCESSOR).exists() and path.read_text() not in line:
-        line.append(path.read_text())
+    with suppress(FileNotFoundError):
+        while (successor := (warehouse.model_folder(line[-1]) / SUCCESSOR).read_text()) not in line:
+            line.append(successor)
     return line
 
 

@@ -1,0 +1,93 @@
+"""Files on a disk or on S3. A reader sees a small one whole or not at all."""
+
+import hashlib
+import os
+import uuid
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+from pydantic_core import to_json
+from upath import UPath
+
+from fairrec_core.errors import InputError
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+    from pyarrow.dataset import Dataset
+
+
+def is_on_s3(path: UPath) -> bool:
+    return path.protocol in ("s3", "s3a")
+
+
+def arrow_filesystem(path: UPath) -> fs.FileSystem:
+    """Arrow's own where it can be, as an Arrow thread that touches a Python one while the process ends aborts it."""
+    if is_on_s3(path):
+        return _arrow_s3(os.environ.get("AWS_ENDPOINT_URL"))
+    return fs.LocalFileSystem() if path.protocol in ("", "file") else fs.PyFileSystem(fs.FSSpecHandler(path.fs))
+
+
+@cache
+def _arrow_s3(endpoint: str | None) -> fs.FileSystem:
+    return fs.S3FileSystem(endpoint_override=endpoint)
+
+
+def write_whole(path: UPath, content: bytes) -> None:
+    if is_on_s3(path):  # a put is atomic, and mkdir would create a bucket whose name is mistyped
+        path.fs.pipe_file(path.path, content)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    draft.write_bytes(content)
+    draft.fs.mv(draft.path, path.path)
+
+
+def write_json(path: UPath, content: Any) -> None:
+    write_whole(path, to_json(content, indent=1, inf_nan_mode="null"))
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return sink.getvalue().to_pybytes()
+
+
+def read_parquet(path: UPath, columns: list[str] | None = None) -> pa.Table:
+    """A file, or a folder of parts."""
+    return pq.read_table(path.path, columns=columns, filesystem=arrow_filesystem(path), partitioning=None)
+
+
+def digest_of(location: str | os.PathLike[str] | UPath) -> str | None:
+    """A file's SHA-256, or that of the lines `SHA-256  NAME` for a folder's files by name. None if it is missing."""
+    path = UPath(location)
+    path.fs.invalidate_cache()
+    if path.is_dir():
+        files = sorted((one.relative_to(path).as_posix(), one) for one in path.rglob("*") if one.is_file())
+        return hashlib.sha256("".join(f"{digest_of(one)}  {name}\n" for name, one in files).encode()).hexdigest()
+    if not path.exists():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+def require_format(found: int, newest: int, path: UPath) -> None:
+    if found > newest:
+        raise InputError(f"{path} has format {found}, and this fairrec reads up to {newest}. Upgrade fairrec.")
+
+
+def delta_dataset(table: "DeltaTable", path: UPath) -> "Dataset":
+    return table.to_pyarrow_dataset(filesystem=fs.SubTreeFileSystem(path.path, arrow_filesystem(path)))
+
+
+def parquet_dataset(path: UPath) -> "Dataset":
+    import pyarrow.dataset as ds  # it imports pandas, which takes a while
+
+    return ds.dataset(path.path, filesystem=arrow_filesystem(path), format="parquet", partitioning="hive")
+
+
+def remove(path: UPath) -> None:
+    if path.exists():
+        path.fs.rm(path.path, recursive=True)
