@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+from fairrec_core.errors import InputError
 from fairrec_core.scoring import Model
 from fairrec_core.settings import Settings
 from fairrec_core.training import Context, TrainingData
@@ -25,3 +26,10 @@ class ModelSettings(Settings, ABC):
     @abstractmethod
     def fit(self, data: TrainingData, context: Context) -> Model:
         """A model whose codes are those of `data`: its users are `data.users.ids`, its items `data.items.ids`."""
+
+    def _require_clicks(self, count: int) -> None:
+        if not count:
+            raise InputError(
+                f"the model {self.kind!r} learns from clicks, and the training days hold none. "
+                "Check what `sources` counts as a click."
+            )

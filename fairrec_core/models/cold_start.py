@@ -23,8 +23,7 @@ class ContentModel(ModelSettings, ABC):
     encodes_items = True
 
     def _features(self, data: TrainingData) -> ContentFeatures:
-        if not data.history.nnz:
-            raise InputError(f"{self.kind} has no click to train on. Check that the training days hold clicks.")
+        self._require_clicks(data.history.nnz)
         features = ContentFeatures.learn(data.items.take(trained_items(data)))
         if not features.width:
             raise InputError(

@@ -6,7 +6,6 @@ from scipy import linalg, sparse
 
 from fairrec_core.errors import InputError
 from fairrec_core.models.base import ModelSettings
-from fairrec_core.models.neighbours import clicks_of
 from fairrec_core.scoring import Model
 from fairrec_core.scoring.sparse import SparseScorer
 from fairrec_core.training import Context, TrainingData
@@ -37,7 +36,8 @@ class Ease(ModelSettings):
     max_items: int = Field(15_000, ge=1)  # it refuses more clicked items than this
 
     def fit(self, data: TrainingData, context: Context) -> Model:
-        clicks = clicks_of(data, self.kind)
+        self._require_clicks(data.history.nnz)
+        clicks = data.history.astype(np.float32)
         clicked = np.unique(clicks.indices)
         if len(clicked) > self.max_items:
             raise InputError(

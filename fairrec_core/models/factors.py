@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field
 
 from fairrec_core.data import Slicing
-from fairrec_core.errors import InputError
 from fairrec_core.models.base import ModelSettings
 from fairrec_core.scoring import Model
 from fairrec_core.training import Context, TrainingData
@@ -50,8 +49,7 @@ class FactorSettings(ModelSettings, ABC):
         order, *streams = seeded(context).spawn(1 + team.size)
         draws = streams[team.rank]
         survey = Survey.of(data, clicks_only)
-        if not survey.clicks:
-            raise InputError(f"{self.kind} has no click to train on. Check that the training days hold clicks.")
+        self._require_clicks(survey.clicks)
         network = TwoTowers(
             Tower(data.users, features.user, survey.user_counts, self.factors),
             Tower(data.items, features.item, survey.item_counts, self.factors),

@@ -4,22 +4,11 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from fairrec_core.errors import InputError
 from fairrec_core.models.base import ModelSettings
 from fairrec_core.scoring import Model
 from fairrec_core.scoring.sparse import SparseScorer
 from fairrec_core.scoring.topk import top_k
 from fairrec_core.training import Context, TrainingData
-
-
-def clicks_of(data: TrainingData, kind: str) -> sparse.csr_array:
-    """The history as numbers, for a model that learns from nothing else."""
-    if not data.history.nnz:
-        raise InputError(
-            f"the model {kind!r} learns from clicks, and the training days hold none. "
-            "Check what `sources` counts as a click."
-        )
-    return data.history.astype(np.float32)
 
 
 def nearest(sets: sparse.csr_array, neighbours: int, tie_order: np.ndarray) -> sparse.csr_array:
@@ -42,7 +31,8 @@ class ItemKnn(ModelSettings):
     neighbours: int = Field(200, ge=1)
 
     def fit(self, data: TrainingData, context: Context) -> Model:
-        clicks = clicks_of(data, self.kind)
+        self._require_clicks(data.history.nnz)
+        clicks = data.history.astype(np.float32)
         similarity = nearest(clicks.T.tocsr(), self.neighbours, data.items.tie_order)
         scorer = SparseScorer.of(clicks, similarity.T.tocsr(), data.items.popularity)
         return Model(scorer, data.users.ids, data.items.ids)
@@ -55,7 +45,8 @@ class UserKnn(ModelSettings):
     neighbours: int = Field(50, ge=1)
 
     def fit(self, data: TrainingData, context: Context) -> Model:
-        clicks = clicks_of(data, self.kind)
+        self._require_clicks(data.history.nnz)
+        clicks = data.history.astype(np.float32)
         similarity = nearest(clicks, self.neighbours, np.argsort(data.users.ids.hashes, kind="stable"))
         similarity.data /= np.repeat(similarity.sum(axis=1), np.diff(similarity.indptr))
         # Only the neighbours' sum is stored. Their own histories would stay in the model after they were erased.

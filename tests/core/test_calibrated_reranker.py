@@ -1,7 +1,3 @@
-import json
-import subprocess
-import sys
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -15,10 +11,10 @@ from fairrec_core.remedies import calibration
 from fairrec_core.remedies.calibration import CalibratedReranker, Calibration
 from fairrec_core.remedies.greedy import OBJECTIVES, Mix, greedy_order, minus_kl
 from fairrec_core.scoring import TopK
-from fairrec_core.scoring.parts import pack, unpack
 from fairrec_core.scoring.topk import top_k
 from fairrec_core.training import Context, TrainingData
 from fairrec_core.tuning.recipe import Recipe
+from tests.core.fitted import stored
 
 
 def over_both(objective):
@@ -145,12 +141,7 @@ def test_a_catalogue_without_categories_or_popularity_changes_nothing():
 
 
 def test_it_is_stored_and_loaded():
-    assert unpack(json.loads(json.dumps(pack(BOTH, "reranker", {}))), {}) == BOTH
-
-
-def test_it_loads_without_torch():
-    code = "import sys, fairrec_core.remedies.calibration; sys.exit('torch' in sys.modules or 'numba' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+    assert stored(BOTH) == BOTH
 
 
 def repaired(remedies, categories="AARRAR", clicks=((0, 0, 0, 1, 1, 1, 2, 2, 3, 4), (0, 1, 2, 0, 1, 4, 0, 2, 3, 5))):

@@ -1,8 +1,5 @@
 """The neighbourhood models, EASE and the rating models."""
 
-import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +13,9 @@ from fairrec_core.errors import InputError
 from fairrec_core.models import MODELS
 from fairrec_core.models.rating_network import RatingNetwork
 from fairrec_core.scoring import sparse as sparse_scoring
-from fairrec_core.scoring.parts import pack, unpack
+from fairrec_core.scoring.parts import pack
 from fairrec_core.training import Context, TrainingData
+from tests.core.fitted import score_table
 
 ON_CLICKS, ON_RATINGS = ["user_knn", "item_knn", "ease"], ["biased_mf", "svdpp"]
 USERS, ITEMS = 60, 30
@@ -42,7 +40,7 @@ def fit(kind, data, context=None, **settings):
 
 
 def all_scores(scorer, users=USERS, items=ITEMS):
-    return scorer.score_pairs(*np.indices((users, items)).reshape(2, -1)).reshape(users, items)
+    return score_table(scorer, users, items)
 
 
 @pytest.fixture(scope="module")
@@ -75,32 +73,9 @@ def test_the_unknown_and_the_unseen_share_a_default(model):
     assert scores[2] == scores[3]
 
 
-def test_empty_input(model):
-    nothing, some = np.zeros(0, np.int32), np.arange(2)
-    assert model.scorer.score_pairs(nothing, nothing).shape == (0,)
-    assert model.scorer.top_k(nothing, some, 3).items.shape == (0, 3)
-    assert (model.scorer.top_k(some, nothing, 3).items == -1).all()
-
-
-def test_it_is_stored_and_loaded(model):
+def test_users_who_are_not_kept_leave_no_row(model):
     arrays = {}
-    description = json.dumps(pack(model.scorer, "scorer", arrays))
-    for array in arrays.values():
-        array.flags.writeable = False
-    assert np.array_equal(all_scores(unpack(json.loads(description), arrays)), all_scores(model.scorer))
-
-
-def test_offsets_move_each_item(model):
-    offsets = np.linspace(-1, 1, ITEMS + 1)
-    moved = all_scores(model.scorer.with_item_offsets(offsets))
-    assert moved == pytest.approx(all_scores(model.scorer) + offsets[:ITEMS], abs=1e-5)
-
-
-def test_kept_users_keep_their_scores_and_the_others_leave_no_row(model):
-    kept, arrays = model.scorer.keep_users(np.array([9, 2])), {}
-    assert np.array_equal(all_scores(kept, 2), all_scores(model.scorer)[[9, 2]])
-    assert kept.score_pairs(np.array([-1]), np.array([3])) == model.score_pairs(["stranger"], ["i3"])
-    pack(kept.keep_users(np.zeros(0, int)), "scorer", arrays)
+    pack(model.scorer.keep_users(np.zeros(0, int)), "scorer", arrays)
     assert not any(USERS <= len(array) <= USERS + 2 for array in arrays.values())
     assert not len(arrays.get("scorer.profiles.0", ()))
 
@@ -181,8 +156,3 @@ def test_the_seed_decides_and_penalties_reach_the_loss(data):
     plain, again, penalized = (all_scores(fit("svdpp", data, context, epochs=2).scorer) for context in contexts)
     assert np.array_equal(plain, again)
     assert penalized[:, 0].mean() < plain[:, 0].mean() - 2
-
-
-def test_the_settings_load_without_torch():
-    code = "import sys; from fairrec_core.models import ease, neighbours, ratings; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,6 +1,5 @@
 """The cold-start models and remedies, on a small world whose clicks follow from the items' embeddings."""
 
-import json
 import pickle
 import subprocess
 import sys
@@ -25,10 +24,11 @@ from fairrec_core.metrics import metric_named
 from fairrec_core.models import MODELS
 from fairrec_core.remedies import REMEDIES
 from fairrec_core.scoring import Model, VectorScorer
-from fairrec_core.scoring.parts import pack, unpack
+from fairrec_core.scoring.parts import pack
 from fairrec_core.training import Context, HeldOut, TrainingData
 from fairrec_core.tuning.measure import measure
 from fairrec_core.tuning.recipe import Recipe
+from tests.core.fitted import score_table, stored
 
 USERS, WARM, ITEMS, K = 300, 120, 180, 10
 RNG = np.random.default_rng(0)
@@ -67,13 +67,7 @@ def value(model, metric):
 
 
 def scores(model):
-    users, items = np.indices((len(model.users), len(model.items)))
-    return model.scorer.score_pairs(users.ravel(), items.ravel()).reshape(users.shape)
-
-
-def stored(part):
-    arrays = {}
-    return unpack(json.loads(json.dumps(pack(part, "part", arrays))), arrays)
+    return score_table(model.scorer, len(model.users), len(model.items))
 
 
 def repair(kind, model, data=DATA, **settings):

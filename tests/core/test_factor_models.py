@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +11,7 @@ from fairrec_core.errors import InputError
 from fairrec_core.models.bpr import Bpr
 from fairrec_core.models.ranker import Ranker
 from fairrec_core.training import Context, TrainingData
+from tests.core.fitted import score_table
 
 USERS, ITEMS = 60, 40
 MODELS = [Bpr(factors=4, epochs=4), Ranker(factors=4, features=["item.categories", "user.side"])]
@@ -36,7 +35,7 @@ def data_of(events, spare=0, prefix=""):
 
 
 def scores(model, users=USERS, items=ITEMS):
-    return model.scorer.score_pairs(*np.indices((users, items)).reshape(2, -1)).reshape(users, items)
+    return score_table(model.scorer, users, items)
 
 
 def accuracy(model):
@@ -133,7 +132,7 @@ def test_engagement_without_a_click_is_masked():
 @each_model
 def test_logs_without_a_click_are_refused(settings):
     events = logs()
-    with pytest.raises(InputError, match="no click to train on"):
+    with pytest.raises(InputError, match="learns from clicks"):
         settings.fit(data_of(events[~events.clicked]), Context())
 
 
@@ -142,9 +141,3 @@ def test_a_wrong_feature_is_named():
         Ranker(features=["side"])
     with pytest.raises(InputError, match="Did you mean 'side'"):
         Ranker(features=["user.sides"]).fit(data_of(logs()), Context())
-
-
-def test_reading_the_settings_does_not_import_torch():
-    names = ("models.bpr", "models.ranker", "remedies.pairwise", "remedies.offset")
-    modules = ", ".join(f"fairrec_core.{name}" for name in names)
-    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True)

@@ -1,7 +1,5 @@
 """The graph model, its settings, fairness scaling and checkpoints."""
 
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -205,11 +203,6 @@ def test_a_recipe_survives_a_round_trip_and_trains():
     assert any(
         "user.group" in line and "0.3" in line for line in recipe.train(SMALL.data, [0.3], Context()).disclosures
     )
-
-
-def test_the_settings_import_without_opacus():
-    code = "import sys, fairrec_core.federated.settings; sys.exit('torch' in sys.modules or 'opacus' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 class Store(dict):

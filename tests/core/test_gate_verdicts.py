@@ -255,13 +255,8 @@ def test_an_infinite_value_never_passes():
 
 
 def test_exact_figures_have_no_interval():
-    assert [
-        list_night(0.5).result(metric="gini", max=0).outcome,
-        list_night(0.6).result(metric="gini", max=0.09).outcome,
-    ] == [
-        "pass",
-        "fail",
-    ]
+    assert list_night(0.5).result(metric="gini", max=0).outcome == "pass"
+    assert list_night(0.6).result(metric="gini", max=0.09).outcome == "fail"
     gate = Gate(rules=[{"metric": "epsilon", "max": 8}])
     stated = [Evidence.of_facts(CANDIDATE, facts) for facts in ({"epsilon": 8.0}, {"epsilon": 8.1}, {})]
     assert [decide(gate, evidence).outcome for evidence in stated] == ["pass", "fail", "inconclusive"]

@@ -1,6 +1,5 @@
 """What every kind of model must do. A new entry of MODELS joins by itself."""
 
-import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,10 +12,10 @@ from scipy import sparse
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.errors import InputError
 from fairrec_core.models import MODELS
-from fairrec_core.scoring.parts import pack, unpack
 from fairrec_core.simulator import Simulation, World
 from fairrec_core.training import Context, TrainingData
 from fairrec_core.tuning.recipe import Recipe
+from tests.core.fitted import stored
 
 QUICK = {"epochs": 2, "rounds": 2, "steps": 3, "factors": 4}  # each for the kinds that have it
 NOTHING = np.zeros(0, np.int32)
@@ -88,10 +87,8 @@ def test_the_same_seed_gives_the_same_scores(kind):
 
 @every_kind
 def test_an_unpacked_model_scores_the_same_and_new_items_leave_old_scores_alone(kind):
-    model, arrays = fitted(kind), {}
-    description = json.loads(json.dumps(pack((model.scorer, model.encoder), "model", arrays)))
-    assert not any(array.dtype.hasobject for array in arrays.values())
-    scorer, encoder = unpack(description, arrays)
+    model = fitted(kind)
+    scorer, encoder = stored((model.scorer, model.encoder))
     np.testing.assert_array_equal(all_scores(scorer), all_scores(model.scorer))
 
     new = Catalogue(data().items.table.slice(0, 2).drop_columns("role")).with_columns(item_id=["0", "00"])

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +11,11 @@ from fairrec_core.models.bpr import Bpr
 from fairrec_core.models.ranker import Ranker
 from fairrec_core.remedies.offset import Offset
 from fairrec_core.remedies.pairwise import Pairwise
-from fairrec_core.scoring.parts import pack, unpack
 from fairrec_core.simulator import Simulation
 from fairrec_core.training import Context, HeldOut
 from fairrec_core.tuning.measure import measure
 from fairrec_core.tuning.recipe import Recipe
+from tests.core.fitted import stored
 
 BY = "item.creator_size"
 RANKER = Ranker(factors=8, epochs=2, features=[BY, "item.categories"], new_items="content")
@@ -112,8 +111,7 @@ def test_the_strength_scales_the_offset_and_items_without_a_group_get_none(night
 
 def test_an_item_added_to_a_stored_model_gets_its_groups_offset(night, plain):
     model = Offset(by=BY).apply(plain, night.data, night.tuning, 1, Context())
-    arrays = {}
-    model = replace(model, encoder=unpack(json.loads(json.dumps(pack(model.encoder, "encoder", arrays))), arrays))
+    model = replace(model, encoder=stored(model.encoder))
     group = night.data.items.segments("creator_size").codes
     twins = np.array([np.argmin(group), np.argmax(group)])
     new = night.data.items.take(twins).with_columns(item_id=np.array(["large one", "small one"]))

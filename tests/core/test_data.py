@@ -1,0 +1,44 @@
+"""Codes, segments and the attributes that follow from a history."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from fairrec_core.data import Segments, Users, Vocabulary
+from fairrec_core.data.profiles import level_edges, to_levels, with_habits
+from fairrec_core.errors import InputError
+from tests.core.nights import Night
+
+
+def test_dictionary_encoded_ids_get_the_same_codes():
+    chunks = pa.chunked_array([pa.array(part).dictionary_encode() for part in (["b", None, "x"], ["a", "b"])])
+    assert Vocabulary(["a", "b"]).encode(chunks).tolist() == [1, -1, -1, 0, 1]
+
+
+@pytest.mark.parametrize("kind", [pa.list_, pa.large_list])
+def test_an_item_is_in_each_of_its_categories_or_else_unknown(kind):
+    segments = Segments.of(pa.array([["x", "y"], [], None, ["y"]], kind(pa.string())))
+    assert dict(zip(segments.labels, segments.sizes(), strict=True)) == {"unknown": 2, "x": 1, "y": 2}
+
+
+def test_too_many_segments_are_refused():
+    many = {str(n): {"code": str(n)} for n in range(501)}
+    with pytest.raises(InputError, match="501 distinct values"):
+        Night(many, lists={}).read("coverage", "item.code")
+    some = dict(list(many.items())[:100])
+    with pytest.raises(InputError, match="10,000 segments"):
+        Night(some, some, lists={}).read("coverage", ["item.code", "user.code"])
+
+
+def test_taste_groups_have_equal_counts_and_need_a_history():
+    users = Users(pa.table({"user_id": [str(n) for n in range(21)]}))
+    table = with_habits(users, np.arange(21), np.arange(21) ** 4.0).table
+    assert table["taste"].to_pylist() == [None, *(f"G{n // 2 + 1}" for n in range(20))]
+    assert table["activity"].to_pylist() == ["light"] * 11 + ["heavy"] * 10
+
+
+def test_engagement_levels_are_quantiles():
+    edges = level_edges(np.array([*range(1, 9), math.nan]), 4)
+    assert to_levels(np.array([math.nan, 2, 3, 6, 99]), edges).tolist() == [1, 1, 2, 3, 4]
