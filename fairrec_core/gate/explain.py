@@ -53,8 +53,7 @@ def explain(rule: Rule, check: Check, against: str | None, comparisons: int = 1)
     own, *others = map(number, check.compared)
     start = f"{rule.metric} is {own}{place(rule, check.segment, check.level)}"
     if check.kind == "max_drop":
-        gained = check.value is not None and check.value < 0
-        change = f"a gain of {number(-check.value)}, so a drop" if gained and check.value else "a drop"
+        change = f"a gain of {number(-check.value)}, so a drop" if check.value and check.value < 0 else "a drop"
         finding = f"{start} against {others[0]} for {MODEL_NAMES[str(against)]}: {change} of {number(check.value)}"
     elif others:
         noun = "gap" if check.kind == "max_gap" else "ratio"

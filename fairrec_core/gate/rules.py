@@ -43,17 +43,17 @@ class Rule(Settings):
         metric, by, bounds = metric_named(self.metric), self.slicing, tuple(self.bounds)
         if len(bounds) != 1 and bounds != ("min", "max"):
             raise ValueError(f"a rule needs exactly one of {', '.join(BOUNDS)} (or min with max), not {len(bounds)}.")
+        lacks_items = metric.by_item == "must" and not by.item
+        badly_sliced = by.name and not lacks_items and not can_slice(metric, by)
+        names_segments = self.max_gap is not None or self.min_ratio is not None or self.segments
+        half_a_drop = (self.max_drop is None) != (self.against is None)
         problems = {
             "only describes the data, so no rule can use it.": not metric.gates,
-            f"cannot be sliced by {by.name}. Slice it another way, or drop `by`.": by.name
-            and not can_slice(metric, by)
-            and (by.item or metric.by_item != "must"),
-            "compares groups of items. Add `by: item.ATTRIBUTE`.": metric.by_item == "must" and not by.item,
-            "needs `by` to compare or name segments.": not by.name
-            and (self.max_gap is not None or self.min_ratio is not None or self.segments),
+            f"cannot be sliced by {by.name}. Slice it another way, or drop `by`.": badly_sliced,
+            "compares groups of items. Add `by: item.ATTRIBUTE`.": lacks_items,
+            "needs `by` to compare or name segments.": names_segments and not by.name,
             "can be negative, so a ratio means nothing. Use max_gap.": self.min_ratio is not None and metric.signed,
-            "needs max_drop and `against` (champion or baseline) together.": (self.max_drop is None)
-            != (self.against is None),
+            "needs max_drop and `against` (champion or baseline) together.": half_a_drop,
             "has no better direction, so it cannot drop.": self.max_drop is not None and metric.better is None,
             "has no engagement levels. Drop per_level.": self.per_level and "pairs" not in metric.needs,
             "has min above max. Swap them.": self.min is not None and self.max is not None and self.min > self.max,

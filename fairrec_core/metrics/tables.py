@@ -13,17 +13,14 @@ from fairrec_core.errors import InputError
 from fairrec_core.metrics.observations import Lists, Predictions, ScoredPairs, Slots
 
 
-def require_finite(values: np.ndarray, column: str, source: str) -> np.ndarray:
+def _numbers(table: pa.Table, column: str, source: str) -> np.ndarray:
+    values = table[column].to_numpy()
     if broken := np.count_nonzero(~np.isfinite(values)):
         raise InputError(
             f"{source}: {broken:,} of {values.size:,} values of {column} are missing, NaN or infinite. "
             "Give every row a finite number."
         )
     return values
-
-
-def _numbers(table: pa.Table, column: str, source: str) -> np.ndarray:
-    return require_finite(table[column].to_numpy(), column, source)
 
 
 def _codes(table: pa.Table, column: str, known: Entities, source: str) -> np.ndarray:

@@ -8,6 +8,7 @@ from fairrec_core.cold_start.floor import with_floor
 from fairrec_core.cold_start.noise import with_noise
 from fairrec_core.cold_start.scale import with_scale
 from fairrec_core.cold_start.share import with_share
+from fairrec_core.metrics.base import MAX_CUT_OFF
 from fairrec_core.models import ModelSettings
 from fairrec_core.remedies.base import Remedy, Stage
 from fairrec_core.scoring import Model
@@ -40,7 +41,7 @@ class Floor(NewItemRemedy):
 
     kind: str = "floor"
     max_loss: float = Field(0.015, ge=0, le=1)
-    k: int | None = Field(None, ge=1, le=1000)  # MDG's cut-off; None is the one that the model is judged by
+    k: int | None = Field(None, ge=1, le=MAX_CUT_OFF)  # MDG's cut-off; None is the one that the model is judged by
 
     stage = Stage.OFFSET
     ladder = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)

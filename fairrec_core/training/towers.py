@@ -74,7 +74,7 @@ class Tower(nn.Module):
         return Found(rows, index, penalty)
 
     def _distinct(self, codes: Tensor) -> tuple[Tensor, Tensor]:
-        """As `torch.unique` with the inverse, without its sort, which took an eighth of a step."""
+        """As `torch.unique` with the inverse, without its sort, which would take an eighth of a step."""
         places = torch.arange(len(codes), device=codes.device)
         last = self.scratch.scatter_reduce_(0, codes, places, "amax", include_self=False).index_select(0, codes)
         is_last = last == places
