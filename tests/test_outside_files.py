@@ -115,8 +115,8 @@ def test_a_folders_digest_is_that_of_its_sha256sum_listing(tmp_path):
     [
         ({"uri": "model.pt"}, "relative path"),
         ({"uri": "https://models.example/1?token=x"}, "password or a query"),
-        ({"digest": "../../elsewhere"}, "digest: String should match"),
-        ({"left_out": "no"}, "left_out: Input should be a valid boolean"),
+        ({"digest": "../../elsewhere"}, "digest: found .*String should match"),
+        ({"left_out": "no"}, "left_out: found 'no'.*boolean"),
         ({"trained_thru": "2025-03-01"}, "Did you mean 'trained_through'"),
     ],
 )

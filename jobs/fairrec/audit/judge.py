@@ -12,6 +12,7 @@ from fairrec.audit.inputs import Input, Loader
 from fairrec.audit.notes import notes_on
 from fairrec.audit.outputs import Observer
 from fairrec.audit.population import gather
+from fairrec.config.validation import validated
 from fairrec.decisions import Decision
 from fairrec.readers import ReadOptions
 from fairrec_core.data import Slicing
@@ -61,7 +62,7 @@ def audit(
     measures = request.measures_of(metrics, slicings, cut_offs, by_taste=history is not None)
     _require_catalogue(rules, items)
 
-    loader = Loader(request.parse(ReadOptions, read or {}, "read"), columns or {})
+    loader = Loader(validated(ReadOptions, read or {}, "`read`"), columns or {})
     own = {"pairs": pairs, "recommendations": recommendations, "predictions": predictions}
     outputs = _load_outputs(loader, {CANDIDATE: own, CHAMPION: champion or {}, BASELINE: baseline or {}})
     shared = _load_shared(loader, {"items": items, "users": users, "truth": truth, "history": history}, slicings)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
 from upath import UPath
 
+from fairrec.config import load_gate
+from fairrec.config.validation import validated
 from fairrec_core.data import Slicing
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import Measure, standard_measures
@@ -14,28 +15,16 @@ from fairrec_core.evidence.collect import can_slice
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import METRICS, metric_named
 from fairrec_core.metrics.base import MAX_CUT_OFF
-from fairrec_core.settings import Settings
 
-S = TypeVar("S", bound=Settings)
 Rules = Gate | Mapping[str, Any] | str | PathLike[str] | None
 MAX_ALL_NEW = 50_000  # items. MDG's intervals take some kilobytes for each
 BY_TASTE = ("miscalibration", "popularity_lift", "popularity_gap")  # the report's figure needs these
 
 
-def parse(settings: type[S], given: Any, what: str) -> S:
-    try:
-        return settings.model_validate(given)
-    except ValidationError as error:
-        problems = (f"{'.'.join(map(str, [what, *one['loc']]))}: {one['msg']}" for one in error.errors())
-        raise InputError("\n".join(problems).replace("Value error, ", "")) from None
-
-
 def gate_of(given: Rules) -> Gate:
     if isinstance(given, str | PathLike | UPath):
-        from fairrec.config import load_gate
-
         return load_gate(given)
-    return parse(Gate, {"mode": "observe"} if given is None else given, "gate")
+    return validated(Gate, {"mode": "observe"} if given is None else given, "`gate`")
 
 
 def slicings_of(by: str | Iterable[str | Sequence[str]]) -> list[Slicing]:

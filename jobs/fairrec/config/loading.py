@@ -3,12 +3,12 @@
 from collections.abc import Hashable
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
 
 from fairrec.config.schema import Config
+from fairrec.config.validation import validated
 from fairrec_core.errors import InputError
 from fairrec_core.gate import Gate
 from fairrec_core.tuning.recipe import Recipe
@@ -16,7 +16,6 @@ from fairrec_core.tuning.recipe import Recipe
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # with aliases written out
-Section = TypeVar("Section", bound=BaseModel)
 
 
 class _Loader(yaml.SafeLoader):
@@ -33,7 +32,7 @@ class _Loader(yaml.SafeLoader):
 
 def load_config(path: str | PathLike[str]) -> Config:
     """The config in a YAML file. Its paths are relative to that file."""
-    config = _validate(Config, _read(Path(path)), Path(path))
+    config = validated(Config, _read(Path(path)), Path(path))
     config._path = str(Path(path).resolve())
     return config
 
@@ -43,12 +42,12 @@ def load_gate(path: str | PathLike[str]) -> Gate:
     content = _read(Path(path))
     if "gate" not in content:
         raise InputError(f"{path} has no `gate:` section. Put the rules under `gate:` and `rules:`.")
-    return _validate(Gate, content["gate"], Path(path), "gate")
+    return validated(Gate, content["gate"], Path(path), "gate")
 
 
 def load_recipes(path: str | PathLike[str]) -> dict[str, Recipe]:
     """A file that gives each of some names a `model` and `remedies`."""
-    return {str(name): _validate(Recipe, given, Path(path), str(name)) for name, given in _read(Path(path)).items()}
+    return {str(name): validated(Recipe, given, Path(path), str(name)) for name, given in _read(Path(path)).items()}
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -87,19 +86,3 @@ def _check_limits(raw: bytes, path: Path) -> None:
             sizes[anchor] = values - start
         if len(open_at) > MAX_DEPTH or values > MAX_VALUES:
             raise InputError(f"{path} is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values. Simplify it.")
-
-
-def _validate(section: type[Section], content: Any, path: Path, *within: str) -> Section:
-    try:
-        return section.model_validate(content, context={"folder": path.resolve().parent})
-    except ValidationError as error:
-        problems = []
-        for problem in error.errors():
-            place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in (*within, *problem["loc"]))
-            message = problem["msg"].removeprefix("Value error, ")
-            if problem["type"] == "missing":
-                message = "this key is missing. Add it."
-            elif problem["type"] != "value_error" and not isinstance(problem["input"], dict | list):
-                message = f"found {problem['input']!r}. {message}."
-            problems.append(f"{path}{', ' if place else ''}{place.lstrip('.')}: {message}")
-        raise InputError("\n".join(problems)) from None

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from fairrec.config.airflow import Airflow
 from fairrec.config.night import Evaluation, Pairing, Split, Training
@@ -12,9 +12,10 @@ from fairrec.config.operations import Mlflow, Monitor, Retention
 from fairrec.config.paths import Location
 from fairrec.config.sources import Quality, Sources
 from fairrec.config.spark import Spark
+from fairrec.config.validation import validated
 from fairrec_core.data import Slicing
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
-from fairrec_core.errors import InputError, suggest
+from fairrec_core.errors import suggest
 from fairrec_core.evidence import Measure, standard_measures
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import metric_named
@@ -59,7 +60,7 @@ class Config(Recipe):
     @model_validator(mode="after")
     def _attributes_exist(self) -> Self:
         for slicing in [*self.evaluation.slicings, *self._slicings_in_use]:
-            for name in [f"item.{one}" for one in slicing.item] + [f"user.{one}" for one in slicing.user]:
+            for name in slicing.attributes:
                 if name not in self.attributes:
                     raise ValueError(
                         f"{name} is not listed under `attributes` in sources.items or sources.users. "
@@ -77,10 +78,7 @@ class Config(Recipe):
         return self
 
     def with_changes(self, **sections: Any) -> Self:
-        try:
-            return self.model_validate(self.model_dump() | sections)
-        except ValidationError as error:
-            raise InputError(f"{self.path}: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+        return validated(type(self), self.model_dump() | sections, self.path or self.name)
 
     @property
     def remedy_labels(self) -> list[str]:

@@ -5,9 +5,10 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import StrictBool, ValidationError
+from pydantic import StrictBool
 from upath import UPath
 
+from fairrec.config.validation import validated
 from fairrec.files import digest_of
 from fairrec.warehouse.artifacts import Artifact, is_readable
 from fairrec.warehouse.cuts import Seen
@@ -24,13 +25,9 @@ class Statement(Settings):
     @classmethod
     def of(cls, given: Any, where: object) -> Self:
         try:
-            return cls.model_validate(given)
-        except ValidationError as error:
-            problems = (
-                f"{', '.join(map(str, (where, *one['loc'])))}: {one['msg'].removeprefix('Value error, ')}"
-                for one in error.errors()
-            )
-            raise InputError("\n".join([*problems, f"A statement holds {', '.join(cls.model_fields)}."])) from None
+            return validated(cls, given, where)
+        except InputError as error:
+            raise InputError(f"{error}\nA statement holds {', '.join(cls.model_fields)}.") from None
 
     @classmethod
     def read(cls, path: UPath) -> Self:
