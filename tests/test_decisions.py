@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from upath import UPath
 
-from fairrec import decisions
+from fairrec import sealing
 from fairrec.audit import audit
 from fairrec.decisions import FILES, MANIFEST, SUMS, Decision
 from fairrec_core.errors import InputError
@@ -93,6 +93,6 @@ def test_an_edited_or_newer_manifest_is_refused(folder, edit, message):
 def test_a_verdict_that_the_sums_do_not_give_is_noticed_despite_right_checksums(folder):
     manifest = json.loads((folder / MANIFEST).read_text()) | {"verdict": "pass"}
     del manifest["checksum"]
-    (folder / MANIFEST).write_text(json.dumps(manifest | {"checksum": decisions._checksum(manifest)}))
+    (folder / MANIFEST).write_text(json.dumps(manifest | {"checksum": sealing._checksum(manifest)}))
     with pytest.raises(InputError, match="the verdict is stored as pass but comes out as fail"):
         Decision.verify(folder)

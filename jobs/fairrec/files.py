@@ -55,6 +55,11 @@ def parquet_bytes(table: pa.Table) -> bytes:
     return sink.getvalue().to_pybytes()
 
 
+def from_parquet_bytes(content: bytes) -> pa.Table:
+    """In this thread, as Arrow's own must not hold a Python buffer when the process ends."""
+    return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+
+
 def read_parquet(path: UPath, columns: list[str] | None = None) -> pa.Table:
     """A file, or a folder of parts."""
     return pq.read_table(path.path, columns=columns, filesystem=arrow_filesystem(path), partitioning=None)

@@ -126,14 +126,10 @@ def compare(
     day: Day = None,
 ) -> None:
     """Judge several recipes on one split, and promote none. By default: the config's, with and without remedies."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
+    from fairrec.cli.output import show_comparison
     from fairrec.cli.progress import Terminal
     from fairrec.compare import compare as compare_recipes
     from fairrec.config.loading import load_config, load_recipes
-    from fairrec_core.gate.explain import number
     from fairrec_core.tuning.recipe import Recipe
 
     settings = load_config(config)
@@ -142,14 +138,7 @@ def compare(
         named[f"{settings.model.kind}, repaired"] = Recipe(model=settings.model, remedies=settings.remedies)
     with Terminal() as terminal:
         decisions, page = compare_recipes(settings, named, day and day.date(), terminal)
-    accuracy = f"ndcg@{settings.evaluation.k}"
-    table = Table("Recipe", "Verdict", accuracy, *(rule.label for rule in settings.gate.rules), box=box.SIMPLE_HEAD)
-    for name, decision in decisions.items():
-        shown = decision.to_json()
-        value = next((m["value"] for m in shown["metrics"] if m["metric"] == accuracy and not m["attribute"]), None)
-        outcomes = (f"{number(rule['value'])} {rule['outcome']}" for rule in shown["rules"])
-        table.add_row(name, shown["verdict"] or "", number(value), *outcomes)
-    Console(markup=False, highlight=False).print(table)
+    show_comparison(decisions, settings.gate.rules, f"ndcg@{settings.evaluation.k}")
     print(f"Table and plots: {page}")
 
 

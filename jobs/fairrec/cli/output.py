@@ -1,7 +1,7 @@
-"""A decision in the terminal."""
+"""Decisions in the terminal."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -12,6 +12,7 @@ from rich.text import Text
 
 from fairrec.report.shown import Shown
 from fairrec.report.wording import headline, interval, printable, rule_texts
+from fairrec_core.gate import Rule
 from fairrec_core.gate.explain import number
 
 if TYPE_CHECKING:
@@ -34,6 +35,15 @@ def show(decision: "Decision", *, as_json: bool) -> None:
             console.print(Text.assemble((f"{label}: ", "bold"), printable(sentence)))
     if not as_json:
         console.print(_verdict(decision))  # last, so that it is what stays on the screen
+
+
+def show_comparison(decisions: Mapping[str, "Decision"], rules: Sequence[Rule], accuracy: str) -> None:
+    table = _table("Recipe", "Verdict", accuracy, *(rule.label for rule in rules))
+    for name, decision in decisions.items():
+        overall = Shown(decision.metrics).overall(accuracy)
+        outcomes = (f"{number(rule['value'])} {rule['outcome']}" for rule in decision.rule_rows)
+        table.add_row(name, decision.verdict.outcome or "", number(overall.value if overall else None), *outcomes)
+    Console(markup=False, highlight=False).print(table)
 
 
 def _verdict(decision: "Decision") -> Panel:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from matplotlib.axes import Axes
 from upath import UPath
 
+from fairrec.files import write_whole
 from fairrec.report.charts import PALETTE, Chart, chart, label_point, numbers, shade_allowed
 from fairrec.report.page import templates
 from fairrec.report.shown import Shown
@@ -63,8 +64,7 @@ def write_comparison(folder: UPath, decisions: Mapping[str, "Decision"]) -> UPat
     tops = [headline(decision.verdict) for decision in decisions.values()]
     page = templates().get_template(COMPARISON)
     html = page.render(decisions=decisions, first=first, tops=tops, rules=rules, metrics=metrics, charts=charts)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / COMPARISON).write_bytes(html.encode())
+    write_whole(folder / COMPARISON, html.encode())
     return folder / COMPARISON
 
 

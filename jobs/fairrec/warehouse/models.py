@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import safetensors.numpy
 from pydantic import BaseModel
 from scipy import sparse
 
-from fairrec.files import parquet_bytes, require_format, write_whole
+from fairrec.files import from_parquet_bytes, parquet_bytes, require_format, write_whole
 from fairrec.warehouse.artifacts import Artifact
 from fairrec.warehouse.cuts import Seen
 from fairrec.warehouse.store import Warehouse
@@ -100,7 +99,7 @@ class StoredModel:
             self.manifest.artifact.verify()
 
     def _table(self, name: str) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self._file(name))).read(use_threads=False)
+        return from_parquet_bytes(self._file(name))
 
     def _file(self, name: str) -> bytes:
         if artifact := self.manifest.artifact:

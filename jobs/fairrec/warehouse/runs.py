@@ -9,6 +9,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from fairrec.config import Config
+from fairrec.sealing import is_sealed
 from fairrec.warehouse.cuts import Cuts
 from fairrec.warehouse.store import RUN_KEY, Warehouse
 from fairrec_core.errors import InputError
@@ -69,7 +70,7 @@ class Run:
         return json.loads(self.config_json).get(name)
 
     def decided_in(self, warehouse: Warehouse) -> bool:
-        return (warehouse.decision_folder(self.name, self.day, self.run_id) / "decision.json").exists()
+        return is_sealed(warehouse.decision_folder(self.name, self.day, self.run_id))
 
     @property
     def cuts(self) -> Cuts:
