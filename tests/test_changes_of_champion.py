@@ -13,6 +13,7 @@ from fairrec import InputError, load_champion
 from fairrec.operations.forget import stop_serving
 from fairrec.operations.pruning import prune_models
 from fairrec.operations.retention import survey
+from fairrec.readers.id_lists import read_ids
 from fairrec.warehouse.artifacts import Artifact
 from fairrec.warehouse.forgotten import add_forgotten
 from fairrec.warehouse.models import Manifest, StoredModel, save_files, save_model
@@ -184,6 +185,14 @@ def test_a_successor_that_is_not_the_models_child_is_refused(slot):
     (slot.warehouse.model_folder(first) / "successor.txt").write_text(second)
     with pytest.raises(InputError, match="not its child"):
         slot(*BACK)
+
+
+def test_a_list_of_ids_may_come_from_a_spreadsheet_but_has_one_column(tmp_path):
+    (path := tmp_path / "ids.csv").write_bytes('\ufeff"007",,\r\n,,\r\n 7 \r\n"Doe, J"'.encode())
+    assert read_ids(path) == ["007", "7", "Doe, J"]
+    path.write_text("ann\nbob,2025-01-02")
+    with pytest.raises(InputError, match="line 2: it has 2 cells"):
+        read_ids(path)
 
 
 @pytest.mark.parametrize(("words", "says"), [((), "none was given"), (("--file", "absent.txt"), "cannot read")])

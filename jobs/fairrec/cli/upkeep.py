@@ -40,12 +40,9 @@ def forget(
     """Remove users from every table and from what is served, for good."""
     from fairrec.config import load_config
     from fairrec.operations.forget import forget as forget_users
+    from fairrec.readers.id_lists import read_ids
 
-    try:
-        lines = file.read_text("utf-8-sig").splitlines() if file else []
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"cannot read {file}: {error}. Give UTF-8 text with one user id a line.") from None
-    listed = [line.strip() for line in lines if line.strip()]
+    listed = read_ids(file) if file else []
     print(*forget_users(load_config(config), [*(users or ()), *listed]), sep="\n")
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 
+import pyarrow.compute as pc
+
 from fairrec.config import Config
 from fairrec.config.operations import Mlflow
 from fairrec.spark.erasing import erase_everywhere
@@ -25,6 +27,7 @@ def forget(config: Config, user_ids: Collection[str]) -> list[str]:
     if not warehouse.exists():
         raise InputError(f"there is no warehouse at {warehouse}, so nobody was forgotten. Check `warehouse`.")
     with warehouse.lock("ingest"):  # no ingest may store them again meanwhile, and no plan pin half of the change
+        strangers = _strangers(warehouse, users)
         add_forgotten(warehouse, users)
         notes, problems = stop_serving(config)
         notes += [
@@ -34,13 +37,25 @@ def forget(config: Config, user_ids: Collection[str]) -> list[str]:
         ]
         erased = erase_everywhere(spark_for(config), warehouse, users)
     counts = ", ".join(f"{rows:,} of {table}" for table, rows in erased.items() if rows)
-    notes.append(
-        f"Removed rows: {counts}." if counts else "No table holds a row of theirs. If one should, check the ids."
-    )
+    notes.append(f"Removed rows: {counts}." if counts else "No table holds a row of theirs.")
+    if strangers:
+        notes.append(
+            f"{strangers:,} of the {len(users):,} ids were in neither `events` nor `users`. If they should have been, "
+            "write them as the logs do, and forget them again."
+        )
     notes.append("Later ingests leave them out. Old files hold their ids until `fairrec maintain` has run.")
     if problems:
         raise InputError(" ".join(["a champion could not be read, and may still know them:", *problems, *notes]))
     return notes
+
+
+def _strangers(warehouse: Warehouse, users: Sequence[str]) -> int:
+    """A mistyped id would otherwise go unnoticed among the others."""
+    unseen = set(users)
+    for table in ("events", "users"):
+        if (found := warehouse.read(table, columns=["user_id"], where=pc.field("user_id").isin(users))) is not None:
+            unseen -= set(found["user_id"].unique().to_pylist())
+    return len(unseen)
 
 
 def stop_serving(config: Config) -> tuple[list[str], list[str]]:
