@@ -6,6 +6,7 @@ import pytest
 from upath import UPath
 
 from fairrec.readers import ReadOptions, as_booleans, as_numbers, as_text, read_table
+from fairrec.readers.text import MALFORMED, open_text
 from fairrec_core.errors import InputError
 
 CLEAN = 'user_id,score,title\n007,0.5,"two\nlines"\n7,1.25,Café\n7.0,-3,\n'
@@ -68,11 +69,29 @@ def test_a_quote_far_below_the_sniffed_rows_is_still_a_quote(tmp_path):
     assert read_table(path)[-2:].to_pydict() == {"id": ["2", "#3"], "title": ['a, "b"', "c"]}
 
 
+def test_an_open_quote_that_swallows_lines_refuses_the_file_and_other_bad_lines_are_handed_over(tmp_path):
+    def malformed(lines, **options):
+        path = UPath(saved(tmp_path, "long.csv", "id,title\n" + "1,plain\n" * 30_000 + lines + "4,plain\n"))
+        with open_text(path, "csv", ReadOptions(**options), ["id"], []) as batches:
+            return [line for batch in batches for line in batch[MALFORMED].drop_null().to_pylist()]
+
+    for lines in ('2,"open\n', '2,"open\n3,"a, b"\n', '2,"Big" cafe\n'):
+        with pytest.raises(InputError, match=r"long\.csv, line 30,002: .*unterminated quote.*`quote"):
+            malformed(lines)
+    assert malformed('2,"open\n', quote="") == []
+    assert malformed('2\n3,"two\nlines",more\n') == ["2", '3,"two\nlines",more']
+
+
+def test_a_title_that_holds_a_name_inside_a_word_is_no_header(tmp_path):
+    path = saved(tmp_path, "videos.csv", "Video catalogue\n\nkind, ID\nfilm,7\n")
+    assert read_table(path, required=["id"]).to_pydict() == {"id": ["7"]}
+
+
 def test_dense_matrices(tmp_path):
     path = saved(tmp_path, "m.ascii", "0 4 1\r\n1 0 0\r\n")
     cells = read_table(path, ReadOptions(format="matrix"))
     assert cells.to_pydict() == {"row": ["0", "0", "1"], "column": ["1", "2", "0"], "value": ["4.0", "1.0", "1.0"]}
-    names = saved(tmp_path, "map.txt", "fit:slim\nfit:very wide\nsale:yes")
+    names = saved(tmp_path, "map.txt", "fit:slim\nfit:very wide\nsale:yes".encode("utf-8-sig"))
     features = read_table(path, ReadOptions(format="one_hot", header_file=str(names)))
     assert features.to_pydict() == {"row": ["0", "1"], "fit": ["very wide", "slim"], "sale": ["yes", None]}
 

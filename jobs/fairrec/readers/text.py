@@ -1,10 +1,11 @@
 """Text formats as streams of all-string batches. DuckDB finds the dialect; no value is given a type here."""
 
+import re
 import shutil
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from lzma import LZMAError
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,7 +23,10 @@ from fairrec.readers.headers import find_columns, fold
 from fairrec_core.errors import InputError
 
 MALFORMED = "_malformed"  # the text of a line that is no row of its file; the other columns are then null
-_DIALECT = "If the header or the columns were misjudged, set `skip`, `header`, `delimiter` or `quote`."
+_DIALECT = (
+    "If the header or the columns were misjudged, look for a stray quotation mark, "
+    "or set `skip`, `header`, `delimiter`, `quote` or `encoding`."
+)
 _BATCH_ROWS = 250_000
 
 
@@ -42,8 +46,9 @@ def open_text(
                 found = _VIEWS[format](db, plain, path, options)
                 places = find_columns(path, found, required, optional, _DIALECT if format == "csv" else "")
                 schema = pa.schema([(name, pa.string()) for name in (*places, MALFORMED)])
-                batches = _batches(db, list(places.values()), len(found))
-                yield pa.RecordBatchReader.from_batches(schema, (_named(batch, schema) for batch in batches))
+                batches = chain(_rows(db, list(places.values()), len(found)), _rejects(db, path, len(places)))
+                named = (pa.record_batch(batch.columns, schema=schema) for batch in batches)
+                yield pa.RecordBatchReader.from_batches(schema, named)
             except (duckdb.Error, ValueError) as error:
                 if isinstance(error, InputError):
                     raise
@@ -53,11 +58,10 @@ def open_text(
 
 def _decode(path: UPath, encoding: str, target: Path) -> None:
     """Python unpacks and decodes, as it knows every encoding and notices an archive that is cut short."""
-    codec = "utf-8-sig" if encoding == "utf-8" else encoding
     try:
         packing = fsspec.utils.infer_compression(path.name)
         with (
-            path.fs.open(path.path, "rt", compression=packing, encoding=codec) as text,
+            path.fs.open(path.path, "rt", compression=packing, encoding=_codec(encoding)) as text,
             target.open("w", encoding="utf-8", newline="\n") as copy,
         ):
             shutil.copyfileobj(text, copy, 1 << 20)
@@ -71,12 +75,16 @@ def _decode(path: UPath, encoding: str, target: Path) -> None:
         raise InputError(f"{path} is empty. Replace it with a whole copy, or remove it.")
 
 
+def _codec(encoding: str) -> str:
+    return "utf-8-sig" if encoding == "utf-8" else encoding
+
+
 def _lines_above(plain: Path, required: Sequence[str]) -> int | None:
     """The header is the first line that names the required columns. DuckDB alone takes a title for it."""
     with plain.open(encoding="utf-8") as text:
         top = [fold(line) for line in islice(text, 20)]
-    names = [fold(name) for name in required]
-    return next((place for place, line in enumerate(top) if names and all(name in line for name in names)), None)
+    words = [re.compile(rf"(?<![a-z0-9]){re.escape(fold(name))}(?![a-z0-9])") for name in required]
+    return next((place for place, line in enumerate(top) if words and all(word.search(line) for word in words)), None)
 
 
 # Each of these makes the view `cells`, with the columns c0, c1, … and `malformed`, and returns the columns' names.
@@ -123,7 +131,7 @@ def _given_header(options: ReadOptions) -> list[str]:
     if options.header_file is None:
         return list(options.header or ())
     try:
-        return UPath(options.header_file).read_text(encoding=options.encoding).strip().splitlines()
+        return UPath(options.header_file).read_text(encoding=_codec(options.encoding)).strip().splitlines()
     except (OSError, UnicodeError) as error:
         raise InputError(f"`header_file` {options.header_file} cannot be read: {error}.") from error
 
@@ -134,16 +142,24 @@ def _number_columns(db: duckdb.DuckDBPyConnection, rows: duckdb.DuckDBPyRelation
     rows.select(", ".join([*cells, "NULL::VARCHAR AS malformed"])).create_view("cells")
 
 
-def _batches(db: duckdb.DuckDBPyConnection, places: list[int], width: int) -> Iterator[pa.RecordBatch]:
+def _rows(db: duckdb.DuckDBPyConnection, places: list[int], width: int) -> Iterator[pa.RecordBatch]:
     cells = [f"nullif(trim(c{place}), '')" for place in range(width)]
     wanted = ", ".join([*(cells[place] for place in places), "malformed"])
     filled = f"coalesce({', '.join([*cells, 'malformed'])}) IS NOT NULL"
     yield from db.sql(f"SELECT {wanted} FROM cells WHERE {filled}").to_arrow_reader(_BATCH_ROWS)
-    if db.sql("FROM duckdb_tables() WHERE table_name = 'reject_errors'").fetchall():
-        lines = "SELECT DISTINCT line, trim(csv_line, chr(10) || ' ') AS text FROM reject_errors"
-        rejected = f"SELECT {'NULL::VARCHAR, ' * len(places)} text FROM ({lines}) WHERE text <> '' ORDER BY line"
-        yield from db.sql(rejected).to_arrow_reader(_BATCH_ROWS)
 
 
-def _named(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    return pa.record_batch(batch.columns, schema=schema)
+def _rejects(db: duckdb.DuckDBPyConnection, path: UPath, width: int) -> Iterator[pa.RecordBatch]:
+    """The lines that DuckDB set aside while the rows were read."""
+    if not db.sql("FROM duckdb_tables() WHERE table_name = 'reject_errors'").fetchall():
+        return
+    # An open quote takes in the lines below it. DuckDB reports one reject for them all, at times with a wrong text.
+    misquoted = "FROM reject_errors WHERE error_type NOT IN ('MISSING COLUMNS', 'TOO MANY COLUMNS')"
+    for line, cause in db.sql(f"SELECT line, error_message {misquoted} ORDER BY line, error_type LIMIT 1").fetchall():
+        raise InputError(
+            f"{path}, line {line:,}: {cause} Mend the line's quotation marks, "
+            'or set `quote: ""` if they are ordinary characters.'
+        )
+    lines = "SELECT DISTINCT line, trim(csv_line, chr(10) || ' ') AS text FROM reject_errors"
+    rejected = f"SELECT {'NULL::VARCHAR, ' * width} text FROM ({lines}) WHERE text <> '' ORDER BY line"
+    yield from db.sql(rejected).to_arrow_reader(_BATCH_ROWS)
