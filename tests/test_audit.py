@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from fairrec.audit import audit
+from fairrec.decisions import FILES
 from fairrec_core.errors import InputError
 from fairrec_core.gate import Outcome
 
@@ -85,6 +86,12 @@ def test_a_user_without_a_list_scores_zero_and_is_counted():
     assert "Users in the truth who have no list, and score 0: 1 of 2." in decision.notes
 
 
+def test_a_positive_that_is_also_in_the_history_stays_one_and_is_counted():
+    decision = audit(recommendations=ranked(u="a"), truth=clicks(("u", "a"), ("u", "b")), history=clicks(("u", "a")))
+    assert value(decision, "recall@10") == 0.5
+    assert "Positives that are also in the history, and count all the same: 1." in decision.notes
+
+
 def test_ids_that_look_like_one_number_stay_apart_up_to_the_report(tmp_path):
     (tmp_path / "lists.csv").write_text("user_id,item_id,rank\n007,007,1\n7,7,1\n7.0,7,1\n")
     (tmp_path / "truth.csv").write_text("user_id,item_id\n007,007\n7,7\n7.0,7.0\n")
@@ -93,6 +100,17 @@ def test_ids_that_look_like_one_number_stay_apart_up_to_the_report(tmp_path):
     decision.write(tmp_path / "out")
     html = (tmp_path / "out" / "report.html").read_text()
     assert all(f">{item}</th>" in html for item in ("007", "7", "7.0"))
+
+
+def test_names_and_ids_that_read_as_sql_shell_or_paths_are_only_text(tmp_path):
+    odd = ["'); DROP TABLE cells; --", "$(echo a) `echo b`", "../up", 'O\'Neil "Jr" 100%']
+    lists = tmp_path / "it's $HOME; [1].csv"
+    pd.DataFrame({odd[0]: odd, "item_id": odd, "rank": 1}).to_csv(lists, index=False)
+    items = frame("item_id maker", *zip(odd, odd, strict=True))
+    decision = audit(recommendations=lists, columns={"user_id": odd[0]}, items=items, by="item.maker", name=odd[2])
+    assert [value(decision, "exposure_share@10", one) for one in odd] == [0.25] * 4
+    decision.write(tmp_path / "out")
+    assert set(tmp_path.rglob("*")) == {lists, tmp_path / "out", *(tmp_path / "out" / name for name in FILES)}
 
 
 @pytest.mark.parametrize(

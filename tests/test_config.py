@@ -60,6 +60,8 @@ def test_a_file_as_an_editor_saves_it_is_the_same_config(tmp_path, saved):
         (CONFIG + "schedule: 2026-02-30", "not one"),
         ((CONFIG + "# café").encode("cp1252"), "Save it as UTF-8"),
         ("", "holds no keys"),
+        (CONFIG + "a: " + "[" * 19 + "]" * 19, "unknown key 'a'"),
+        (CONFIG + "a: " + "[" * 20 + "]" * 20, "limit of 20 levels"),
         ("a: " + "[" * 5000 + "]" * 5000, "limit of 20 levels"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "100,000 values"),
         ("#" * 1_000_001, "limit for a config"),
@@ -75,6 +77,9 @@ def test_a_mistake_is_named(tmp_path, content, says):
     "line",
     [
         "warehouse: s3://me:hunter2@lake/x",
+        "warehouse: s3://lake/x?X-Amz-Signature=hunter2",
+        "mlflow: {tracking_uri: 'postgresql://me:hunter2@db/mlflow'}",
+        "mlflow: {tracking_uri: 'postgresql://db/mlflow?password=hunter2'}",
         "spark: {conf: {spark.hadoop.fs.s3a.secret.key: hunter2}}",
         "spark: {conf: {spark.hadoop.fs.s3a.encryption.key: hunter2}}",
         "spark: {conf: {spark.driver.extraJavaOptions: -Daws.secretAccessKey=hunter2}}",

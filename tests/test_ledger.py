@@ -16,7 +16,7 @@ def add(ledger, model, day=1):
     return ledger.append(lambda _: Entry(ledger.name, date(2025, 1, day), "promote", model))
 
 
-@settings(max_examples=8, deadline=None)
+@settings(max_examples=8, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from(["x", "y", None]), st.integers(1, 4)), max_size=6))
 def test_each_name_has_its_own_unbroken_chain(changes):
     with tempfile.TemporaryDirectory() as folder:

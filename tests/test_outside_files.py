@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 from scipy.stats import chisquare
+from typer.main import get_command
 from typer.testing import CliRunner
 from upath import UPath
 
@@ -54,8 +56,11 @@ def adopt(folder, uri, *flags, day="2025-03-01", reason="it is live"):
     return CliRunner().invoke(app, [*arguments, *flags], catch_exceptions=False)
 
 
-def test_every_public_name_exists():
+def test_the_docs_list_every_public_name_and_command():
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
     assert all(callable(getattr(fairrec, name)) for name in fairrec.__all__)
+    assert [name for name in fairrec.__all__ if f"`fairrec.{name}" not in page] == []
+    assert [name for name in get_command(app).commands if f"`{name}`" not in page] == []
 
 
 def test_the_path_of_vectors_is_relative_to_the_config(tmp_path):

@@ -1,16 +1,16 @@
-import json
 from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from pydantic import create_model
 from scipy import sparse
 
 from fairrec import InputError, load_champion
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.cuts import Seen
 from fairrec.warehouse.ledger import Entry, Ledger
-from fairrec.warehouse.models import Manifest, Origin, StoredModel, save_files, save_model
+from fairrec.warehouse.models import Origin, save_files, save_model
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.scoring import Model, VectorScorer
 
@@ -20,8 +20,12 @@ ORIGIN = Origin(recipe={}, seen=Seen(through=date(2025, 1, 1)))
 def crown(warehouse):
     items = Catalogue(pa.table({"item_id": ["007", "7", "7.0"]}))
     scorer = VectorScorer.of(np.array([[1.0], [-3.0]]), np.array([[1.0], [2.0], [3.0]]))
-    model = Model(scorer, Vocabulary(["up", "down"]), items.ids, facts={"epsilon": 2.0})
-    stored = save_model(warehouse, model, ORIGIN, items, sparse.csr_array(np.array([[0, 0, 1], [0, 0, 0]], bool)))
+    model = Model(scorer, Vocabulary(["up", "7"]), items.ids, facts={"epsilon": 2.0})
+    history = sparse.csr_array(np.array([[0, 0, 1], [0, 0, 0]], bool))
+    return enter(warehouse, save_model(warehouse, model, ORIGIN, items, history))
+
+
+def enter(warehouse, stored):
     Ledger(warehouse, "feed").append(lambda _: Entry("feed", date(2025, 1, 2), "promote", stored.model_id))
     return stored
 
@@ -30,9 +34,9 @@ def test_the_champion_serves_what_was_stored(tmp_path):
     assert crown(Warehouse(tmp_path)).model.facts == {"epsilon": 2.0}
     champion = load_champion(tmp_path, "feed")
     assert champion.recommend("up") == [("7", 2.0), ("007", 1.0)]
-    assert champion.recommend("down", k=1, exclude=["007", "unheard of"]) == [("7", -6.0)]
+    assert champion.recommend("7", k=1, exclude=["007", "unheard of"]) == [("7", -6.0)]
     assert champion.recommend("stranger", k=1) == [("007", -1.0)]
-    assert champion.knows("up") and not champion.knows(7)
+    assert [champion.knows(user) for user in ("up", 7, "007")] == [True, True, False]
     assert champion.score("up", ["7.0", "unheard of"]).tolist() == [3.0, 2.0]
 
 
@@ -48,13 +52,12 @@ def test_a_champion_cut_short_is_an_error_and_not_no_champion(tmp_path, name):
         load_champion(tmp_path, "feed")
 
 
-def test_a_newer_format_is_refused(tmp_path):
-    stored = save_files(Warehouse(tmp_path), Manifest(format=2, origin=ORIGIN), {})
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
-        StoredModel(Warehouse(tmp_path), stored.model_id).verify()
-    (tmp_path / "fairrec.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
-        Warehouse(tmp_path)
+def test_a_champion_of_a_newer_format_is_refused_whatever_else_its_manifest_holds(tmp_path):
+    warehouse = Warehouse(tmp_path)
+    newer = create_model("Newer", format=(int, 2), sha256=(dict, {}))
+    enter(warehouse, save_files(warehouse, newer(), {}))
+    with pytest.raises(InputError, match=r"manifest\.json has format 2.*Upgrade"):
+        load_champion(tmp_path, "feed")
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,29 @@ def test_writers_at_once_lose_and_double_no_row(tmp_path):
     assert found == [(run_id, n) for run_id in "abc" for n in range(2)]
 
 
+@pytest.mark.parametrize("run_id", ["a' OR '1' = '1", "../a", ""])
+def test_a_run_id_that_is_not_ours_replaces_and_finds_nothing(tmp_path, run_id):
+    warehouse = Warehouse(tmp_path)
+    warehouse.replace_run("trials", SCHEMA, "a", [{"run_id": "a", "n": 1}])
+    with pytest.raises(InputError, match="is not a run id"):
+        warehouse.replace_run("trials", SCHEMA, run_id, [])
+    assert (len(warehouse.rows("trials")), warehouse.rows("trials", run_id=run_id)) == (1, [])
+
+
+@pytest.mark.parametrize("name", ["my data", "it's $HOME; ä", "100% #1?"])
+def test_a_warehouse_may_lie_in_any_folder(tmp_path, name):
+    warehouse = Warehouse(tmp_path / name)
+    warehouse.replace_run("trials", SCHEMA, "a", [{"run_id": "a", "n": 1}])
+    assert warehouse.rows("trials") == [{"run_id": "a", "n": 1}]
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_newer_warehouse_is_refused(tmp_path):
+    (tmp_path / "fairrec.json").write_text('{"format": 2}')
+    with pytest.raises(InputError, match=r"fairrec\.json has format 2.*Upgrade"):
+        Warehouse(tmp_path)
+
+
 def test_a_process_that_ends_right_after_a_read_is_not_aborted(tmp_path):
     for run_id in "abc":
         Warehouse(tmp_path).replace_run("trials", SCHEMA, run_id, [{"run_id": run_id, "n": 1}])

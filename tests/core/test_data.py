@@ -23,13 +23,14 @@ def test_an_item_is_in_each_of_its_categories_or_else_unknown(kind):
     assert dict(zip(segments.labels, segments.sizes(), strict=True)) == {"unknown": 2, "x": 1, "y": 2}
 
 
-def test_too_many_segments_are_refused():
+def test_an_attribute_may_have_500_values_and_a_crossing_5000_segments():
     many = {str(n): {"code": str(n)} for n in range(501)}
+    most, ten = (dict(list(many.items())[:count]) for count in (500, 10))
+    assert Night(most, ten, lists={"0": ["0"]}).read("coverage", ["item.code", "user.code"], "0 × 0").raw == 1
     with pytest.raises(InputError, match="501 distinct values"):
         Night(many, lists={}).read("coverage", "item.code")
-    some = dict(list(many.items())[:100])
-    with pytest.raises(InputError, match="10,000 segments"):
-        Night(some, some, lists={}).read("coverage", ["item.code", "user.code"])
+    with pytest.raises(InputError, match="5,500 segments"):
+        Night(most, ten | {"10": many["10"]}, lists={}).read("coverage", ["item.code", "user.code"])
 
 
 def test_taste_groups_have_equal_counts_and_need_a_history():

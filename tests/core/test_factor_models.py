@@ -136,6 +136,12 @@ def test_logs_without_a_click_are_refused(settings):
         settings.fit(data_of(events[~events.clicked]), Context())
 
 
+@each_model
+def test_a_loss_that_is_not_finite_stops_the_training(settings):
+    with pytest.raises(InputError, match=r"the loss became (nan|inf) in epoch 1\. Lower"):
+        settings.model_copy(update={"learning_rate": 1e30}).fit(data_of(logs()), Context())
+
+
 def test_a_wrong_feature_is_named():
     with pytest.raises(ValidationError, match=r"item\.ATTRIBUTE"):
         Ranker(features=["side"])

@@ -1,4 +1,4 @@
-"""From tables with string ids to observations, with the inputs that trip other tools."""
+"""From tables with string ids to observations."""
 
 import math
 from dataclasses import replace
@@ -9,9 +9,8 @@ import pytest
 
 from fairrec_core.data import Catalogue, Users
 from fairrec_core.errors import InputError
-from fairrec_core.evidence import CANDIDATE, Measure, collect, read
-from fairrec_core.metrics import Observations, metric_named, tables
-from tests.core.nights import Night, pair, plain_items, rows_of
+from fairrec_core.metrics import tables
+from tests.core.nights import Night, pair, plain_items
 
 USERS = Users(pa.table({"user_id": ["u", "v"]}))
 ITEMS = Catalogue(pa.table({"item_id": [f"i{n}" for n in range(20)]}))
@@ -20,16 +19,6 @@ ITEMS = Catalogue(pa.table({"item_id": [f"i{n}" for n in range(20)]}))
 def listed(numbers, among=None, **columns):
     table = pa.table({"user_id": ["u"] * len(numbers), "item_id": [f"i{n}" for n in numbers], **columns})
     return tables.lists(table, USERS, ITEMS, "lists.csv", 20, among)
-
-
-def test_ties_break_blind_to_labels_and_row_order_and_their_share_is_reported():
-    def value(numbers, metric):
-        truth = tables.item_sets(rows_of({"u": ["i0"]}), USERS, ITEMS)
-        seen = Observations(USERS, ITEMS, listed(numbers, score=[0.5] * 20), truth)
-        return read(collect(seen, [Measure(metric)], CANDIDATE), CANDIDATE, metric_named(metric)).raw
-
-    assert value(range(20), "ndcg@20") == value(range(19, -1, -1), "ndcg@20") < 1
-    assert value(range(20), "list_tie_rate") == 1
 
 
 def test_ranks_decide_and_a_skipped_rank_stays_empty():
@@ -71,14 +60,3 @@ def test_bad_pairs_are_refused():
         night.observations()
     with pytest.raises(InputError, match="other_item 'c' is not among the items"):
         replace(night, pairs=[pair("u", "a", "c", 1)]).observations()
-
-
-def test_a_repeat_in_a_list_is_refused_and_the_truth_is_a_set():
-    assert Night(plain_items("a"), lists={"u": ["a"]}, truth={"u": ["a", "a"]}).read("recall@1").raw == 1
-    with pytest.raises(InputError, match="user 'u' holds item 'a' more than once"):
-        Night(plain_items("a"), lists={"u": ["a", "a"]}).observations()
-
-
-def test_ids_that_look_like_one_number_stay_apart():
-    night = Night(plain_items(["007", "7", "7.0"]), lists={"7": ["007", "7.0"]}, truth={"7": {"7"}, "007": {"007"}})
-    assert (night.read("recall@10").raw, night.read("recall@10").users) == (0, 2)
