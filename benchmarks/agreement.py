@@ -1,7 +1,5 @@
 """Does `audit` give the same ndcg, precision and recall as RecTools, on real lists?"""
 
-import json
-import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,20 +7,10 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Results, peer_python, research_data
+from benchmarks.timing import run_peer
 from fairrec.audit import audit
 
 CUT_OFFS = (1, 10, 30)
-PEER = """
-import json, sys
-import pandas as pd
-from rectools.metrics import NDCG, Precision, Recall, calc_metrics
-
-metrics = {"default ndcg@10": NDCG(10)}
-for k in json.loads(sys.argv[3]):
-    metrics[f"ndcg@{k}"] = NDCG(k, divide_by_achievable=True)
-    metrics[f"precision@{k}"], metrics[f"recall@{k}"] = Precision(k), Recall(k)
-print(json.dumps(calc_metrics(metrics, pd.read_csv(sys.argv[1]), pd.read_csv(sys.argv[2]))))
-"""
 
 
 def best(scores: np.ndarray, items: np.ndarray) -> pd.DataFrame:
@@ -59,7 +47,8 @@ def main() -> None:
             paths = Path(folder, "lists.csv"), Path(folder, "truth.csv")
             for frame, path in zip(frames, paths, strict=True):
                 frame.to_csv(path, index=False)
-            theirs = json.loads(subprocess.check_output([python, "-c", PEER, *paths, json.dumps(CUT_OFFS)]))
+            given = {"lists": str(paths[0]), "truth": str(paths[1]), "cut_offs": CUT_OFFS}
+            theirs = run_peer(python, "rectools_files", given)
             decision = audit(
                 recommendations=paths[0], truth=paths[1], k=CUT_OFFS, metrics=["ndcg", "precision", "recall"]
             )

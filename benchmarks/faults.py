@@ -21,7 +21,7 @@ from pandas.util import hash_pandas_object
 from benchmarks.harness import Results
 from fairrec import InputError, load_champion, load_config, run_night
 from fairrec.steps import runner
-from fairrec.steps.graph import STEPS, step_named
+from fairrec.steps.graph import STEPS
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.ledger import Ledger
 from fairrec_core.simulator import Simulation
@@ -195,7 +195,7 @@ def main() -> None:
             copies[step.name], start = copy_of(config, folder / f"before-{step.name}"), time.monotonic()
             do(config, step.name)
             # A new JVM is slower than this warm one.
-            seconds[step.name] = (time.monotonic() - start) * (3 if step_named(step.name).stage else 1)
+            seconds[step.name] = (time.monotonic() - start) * (3 if step.stage else 1)
             states[step.name] = contents(config)
         other_faults(copies, contents(config), folder, results)
         kills(copies["ingest"], states, seconds, rounds, results)
