@@ -54,7 +54,7 @@ def _ingest_feeds(
             partial(commit.write_quarantine, warehouse, batch),
         ]
         if failures := [result.detail for result in results if not result.success]:
-            _side_by_side(writes)
+            _side_by_side(warehouse, writes)
             raise InputError(_refusal(failures))
 
         if rebuilt:
@@ -65,14 +65,15 @@ def _ingest_feeds(
         writes += [
             partial(commit.write_entities, spark, warehouse, batch, kind) for kind in ID_OF if kind in batch.rows
         ]
-        _side_by_side(writes)
+        _side_by_side(warehouse, writes)
         commit.write_files(spark, warehouse, batch, known)
         return _account(batch, rebuilt, known)
 
 
-def _side_by_side(writes: list[Callable[[], None]]) -> None:
+def _side_by_side(warehouse: Warehouse, writes: list[Callable[[], None]]) -> None:
     """A small Delta commit mostly waits for one thread of the driver. Their order is free, as `files` comes last."""
-    with ThreadPoolExecutor(3) as pool:
+    # Delta sees no conflict with an ingest that took our lock over, and only this thread can tell that one did.
+    with warehouse.lock("ingest"), ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda write: write(), writes))
 
 
