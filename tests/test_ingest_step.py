@@ -4,6 +4,7 @@ import hashlib
 import sys
 from datetime import date
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pyarrow as pa
 import pytest
@@ -12,8 +13,8 @@ from deltalake import write_deltalake
 from fairrec.config.sources import Quality, Sources
 from fairrec.ingest import commit
 from fairrec.steps.ingest import ingest
-from fairrec.warehouse import Warehouse
-from fairrec_core.errors import InputError
+from fairrec.warehouse import Warehouse, leases, locks
+from fairrec_core.errors import BusyError, InputError
 
 pytestmark = pytest.mark.spark
 TABLES = ("events", "clicks", "users", "quarantine", "quality", "files")
@@ -152,6 +153,16 @@ def test_a_header_alone_and_a_column_of_nulls_fail_and_erase_nothing(nights, spa
     assert {row["check"] for row in after.quality if not row["success"]} == {"has_values", "has_rows"}
 
 
+def test_an_ingest_that_lost_its_lock_replaces_no_day(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "is_on_s3", lambda _: True)
+    monkeypatch.setattr(leases, "Lease", lambda path: Mock(path=path, is_lost=path.name == "ingest"))
+    save(tmp_path, {"log.csv": "user_id,item_id\nu,a\n"})
+    warehouse = Warehouse(tmp_path / "warehouse")
+    with pytest.raises(BusyError, match="took over"), warehouse.lock("ingest"):
+        ingest(settings(impressions={"path": f"{tmp_path}/log.csv"}), warehouse, lambda: spark, None)
+    assert warehouse.version("events") is None
+
+
 def test_great_expectations_stops_a_batch(spark, tmp_path):
     history = [f"u{user},a,2026-03-0{day},1\n" for user in range(40) for day in (1, 2, 3)]
     header = "user_id,item_id,time,position\n"
@@ -165,10 +176,12 @@ def test_great_expectations_stops_a_batch(spark, tmp_path):
     added = [
         {"type": "expect_column_values_to_be_between", "kwargs": {"column": "position", "max_value": 50}},
         {"type": "expect_column_stdev_to_be_between", "kwargs": {"column": "user_id", "max_value": 1}},
+        {"type": "expect_column_values_to_be_in_set", "kwargs": {"column": "rating", "value_set": [1], "mostly": 0.9}},
     ]
     with pytest.raises(InputError, match=r"known_items failed \(observed: 0\.5\)"):
         ingest(settings({"expectations": added, "max_request_items": 1}, **sources), warehouse, lambda: spark, None)
     failed = {row["check"]: row["observed"] for row in warehouse.rows("quality", success=False)}
     assert failed.pop("expect_column_stdev_to_be_between").startswith("error: ")
+    assert failed.pop("has_values") == "0.0"  # the log has no rating
     assert failed == {"known_items": "0.5", "request_items": "2", "volume": "2", added[0]["type"]: "1 unexpected"}
     assert warehouse.version("events") == 0

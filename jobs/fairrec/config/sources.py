@@ -184,17 +184,20 @@ class Expectation(Settings):
     type: str
     kwargs: dict[str, JsonValue] = Field(default_factory=dict)
 
+    @property
+    def columns(self) -> list[JsonValue]:
+        named = (self.kwargs.get(key, []) for key in ("column", "column_A", "column_B", "column_list"))
+        return [name for names in named for name in (names if isinstance(names, list) else [names])]
+
     @model_validator(mode="after")
     def _holds_no_sql(self) -> Self:
         if not re.fullmatch(r"expect_(column|compound|multicolumn|select|table)_[a-z_]+", self.type):
             raise ValueError(f"{self.type!r} is not a check of columns, such as expect_column_values_to_be_between.")
         if "row_condition" in self.kwargs:
             raise ValueError("row_condition is SQL, which a config may not hold. Use `mostly` to allow exceptions.")
-        for key in ("column", "column_A", "column_B", "column_list"):
-            named = self.kwargs.get(key, [])
-            for name in named if isinstance(named, list) else [named]:
-                if name not in EVENT_COLUMNS:
-                    raise ValueError(f"events have no column {name!r}. {suggest(str(name), EVENT_COLUMNS)}")
+        for name in self.columns:
+            if name not in EVENT_COLUMNS:
+                raise ValueError(f"events have no column {name!r}. {suggest(str(name), EVENT_COLUMNS)}")
         return self
 
 

@@ -32,10 +32,10 @@ def great_expectations() -> ModuleType:
     return great_expectations
 
 
-def row_checks(limits: Quality, filled: set[str], *, with_catalogue: bool) -> list[Check]:
+def row_checks(limits: Quality, filled: set[str], unread: set[str], *, with_catalogue: bool) -> list[Check]:
     """For events with values in the columns `filled`, with `request_items` and, given a catalogue, `known_item`.
 
-    Ours are all aggregates, which the library answers in one Spark action, however many there are.
+    No log has the columns `unread`. Ours are all aggregates, which the library answers in one Spark action.
     """
     columns = {"column_set": list(EVENT_COLUMNS), "exact_match": False}
     checks = [Check("schema", "expect_table_columns_to_match_set", columns, "Events must have all their columns.")]
@@ -45,6 +45,11 @@ def row_checks(limits: Quality, filled: set[str], *, with_catalogue: bool) -> li
     for name in sorted({"position", "engagement"} & filled):
         bound = {"column": name, "min_value": 0}
         checks.append(Check("range", "expect_column_min_to_be_between", bound, "None may be negative."))
+    # The library passes a check of values on a column that has none.
+    for name in sorted(name for name in unread if any(name in added.columns for added in limits.expectations)):
+        bound = {"column": name, "min_value": 0, "strict_min": True}
+        meaning = "`quality.expectations` checks it, but no log has it. Map it under `columns`, or remove that check."
+        checks.append(Check("has_values", non_null_share, bound, meaning))
 
     bound = {"column": "request_items", "max_value": limits.max_request_items}
     meaning = (

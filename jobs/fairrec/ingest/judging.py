@@ -26,7 +26,10 @@ def judge_events(
         listed = catalogue.select("item_id", F.lit(1).alias("known_item")).distinct()
         events = events.join(listed, "item_id", "left").fillna(0, "known_item")
     filled = {name for count in batch.counted("impressions") for name, values in count.filled.items() if values}
-    return validate(events, row_checks(config.quality, filled, with_catalogue=catalogue is not None))
+    unread = {"position", "engagement", "rating"}.difference(*batch.carried.values())
+    if None in batch.days("impressions"):
+        unread |= {"time", "day"}
+    return validate(events, row_checks(config.quality, filled, unread, with_catalogue=catalogue is not None))
 
 
 def judge_volume(
