@@ -3,7 +3,7 @@
 import json
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from fairrec.config.sources import Sources
 from fairrec.ingest.batch import read_batch
 from fairrec.ingest.discovery import discover
+from fairrec.ingest.merging import attribute_clicks
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
 
@@ -36,10 +37,12 @@ def read(spark, tmp_path):
 def test_times_booleans_and_numbers_as_people_write_them(read, tmp_path):
     times = ["2026-03-01T11:00:00Z", "2026-03-01 12:00", "2026-03-01T06:00:00.000-05:00", f"{SECONDS}.0"]
     times += [SECONDS * 1000**power for power in range(4)]
-    truths = ["true", "YES", "1", "T", "y", "True", "1.0", " yes "]
+    times += ["2026-03-01T11:00Z", "2026-03-01T06:00-05:00", "2026-03-01 12:00:00,250", "1,7723628e+12"]
+    truths = ["true", "YES", "1", "T", "y", "True", "1.0", " yes "] + ["1"] * 4
+    no_times = ["yesterday", "01/03/2026", "12:30", 20260301, "0001-01-01", "1,77236E+12"]
     good = [f"good;a;{time};{truth};0;1,5" for time, truth in zip(times, truths, strict=True)]
     bad = {
-        "time is not": [f"u;a;{time};1;1;1" for time in ("yesterday", "01/03/2026", "12:30", 20260301, "0001-01-01")],
+        "time is not": [f"u;a;{time};1;1;1" for time in no_times],
         "time is missing": ["u;a;NULL;1;1;1"],
         "item_id is missing": [f"u;;{SECONDS};1;1;1"],
         "clicked is not": [f"u;a;{SECONDS};maybe;1;1"],
@@ -80,15 +83,62 @@ def test_parquet_delta_and_dated_text_agree_and_delta_is_read_by_its_new_files(r
     rows = batch.usable("impressions").select("item_id", "user_id", F.unix_seconds("time"), "clicked").collect()
     assert sorted(rows) == [(item, "7", SECONDS, True) for item in ("csv", "new: 2", "parquet")]
     assert {count.file for count in batch.counts} == {file.path for file in batch.files}
-    with pytest.raises(InputError, match="no Spark pattern"):
-        read(impressions=sources[2] | {"time_format": "%d/%m/%Y"})
+    for pattern in ("%d/%m/%Y", "EEE, dd MMM yyyy", "YYYY-MM-dd"):
+        with pytest.raises(InputError, match="no Spark pattern"):
+            read(impressions=sources[2] | {"time_format": pattern})
+
+
+def test_parquet_that_spark_would_abort_on_or_pass_through(read, tmp_path):
+    days = pa.array([date(2026, 3, 1).toordinal() - date(1970, 1, 1).toordinal()] * 2 + [2**31 - 1], pa.date32())
+    log = pa.table({"user_id": [b"7", b"\xff", b"7"], "item_id": ["a"] * 3, "time": days})
+    pq.write_table(log, tmp_path / "log.parquet")
+    batch = read(impressions={"path": str(tmp_path / "log.parquet")})
+    assert batch.usable("impressions").select("user_id", "day").collect() == [("7", date(2026, 3, 1))]
+    assert {count.reason[:19] for count in batch.counts if count.reason} == {
+        "user_id holds bytes",
+        "time is not an ISO ",
+    }
+
+    pq.write_table(log.append_column("trace", pa.array([bytes(16)] * 3, pa.uuid())), tmp_path / "uuid.parquet")
+    with pytest.raises(InputError, match=r"cannot read .*uuid\.parquet.*UUID.*as text"):
+        read(impressions={"path": str(tmp_path / "uuid.parquet")})
+
+
+def test_the_clocks_change_and_a_day_of_reach_stays_24_hours(read, tmp_path):
+    shown = ["spring,a,2026-03-28 12:00", "autumn,a,2026-10-24 12:00"]
+    shown += ["skipped,a,2026-03-29 02:30", "twice,a,2026-10-25 02:30"]
+    clicks = ["spring,a,2026-03-29 12:30", "autumn,a,2026-10-25 11:30"]  # 23.5 and 24.5 hours later
+    for name, lines in {"shown": shown, "clicks": clicks}.items():
+        (tmp_path / name).write_text("\n".join(["user_id,item_id,time", *lines]))
+    batch = read(impressions={"path": str(tmp_path / "shown")}, clicks={"path": str(tmp_path / "clicks")})
+
+    seconds = dict(batch.usable("impressions").select("user_id", F.unix_seconds("time")).collect())
+    assert seconds["skipped"] == datetime(2026, 3, 29, 1, 30, tzinfo=UTC).timestamp()
+    assert seconds["twice"] == datetime(2026, 10, 25, 0, 30, tzinfo=UTC).timestamp()
+    new = batch.usable("clicks").withColumn("is_new", F.lit(True))
+    hits = attribute_clicks(new, batch.usable("impressions"), by="user_id", within=timedelta(1))
+    assert {row.user_id for row in hits.select("user_id").collect()} == {"spring", None}
+
+
+def test_an_unreadable_category_flag_is_not_false(read, tmp_path):
+    (tmp_path / "log.csv").write_text("user_id,item_id\nu,a\n")
+    (tmp_path / "items.csv").write_text("item_id,Drama,Comedy\na,1,no\nb,,yes\nc,x,\n")
+    items = {"path": str(tmp_path / "items.csv"), "columns": {"categories": ["Drama", "Comedy"]}}
+    batch = read(impressions={"path": str(tmp_path / "log.csv")}, items=items)
+    assert sorted(batch.usable("items").select("item_id", "categories").collect()) == [
+        ("a", ["Drama"]),
+        ("b", ["Comedy"]),
+    ]
+    assert [count.reason for count in batch.counts if count.reason] == [
+        "categories holds what is not true/false, yes/no or 1/0"
+    ]
 
 
 def test_ratings_and_the_content_of_items(read, tmp_path):
     (tmp_path / "ratings.ascii").write_text("0 4\n3 0\n")
     full = {"id": "a", "tags": ["x", "y", "x"], "Name": "Red", "kind": "coat", "price": 2, "vector": [0.5, 1]}
     items = [full | {"since": "1975-05-04"}, {"id": "b", "tags": "y, z", "price": "NA"}, {"id": "c", "price": "dear"}]
-    items += [{"id": "d", "kind": "coat"}, {"id": "d", "kind": "hat"}]
+    items += [{"id": "d", "kind": "coat"}, {"id": "d", "kind": "hat"}, {"id": "e", "vector": [1e39]}]
     (tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, items)))
     ratings = {"path": str(tmp_path / "ratings.ascii"), "format": "matrix", "randomized": True}
     ratings |= {"columns": {"user_id": "row", "item_id": "column", "rating": "value"}, "clicked_from_rating": 4}
@@ -105,5 +155,6 @@ def test_ratings_and_the_content_of_items(read, tmp_path):
     ]
     assert {count.reason[:19]: count.rows for count in batch.counts if count.reason} == {
         "numbers holds what ": 1,
+        "embedding holds wha": 1,
         "item_id is repeated": 2,
     }

@@ -146,9 +146,9 @@ def _check_time_format(spark: SparkSession, feed: Feed) -> None:
         try:
             if "%" in pattern:
                 raise ValueError(pattern)
-            spark.range(1).select(F.date_format(F.current_timestamp(), pattern)).collect()
+            spark.range(1).select(F.try_to_timestamp(F.lit(""), F.lit(pattern))).collect()
         except (PySparkException, ValueError) as error:
             raise InputError(
-                f"`time_format` of the {feed.kind} is {pattern!r}, which is no Spark pattern. Write it like "
-                "dd/MM/yyyy HH:mm:ss."
+                f"`time_format` of the {feed.kind} is {pattern!r}, which is no Spark pattern for parsing. Write it "
+                "like dd/MM/yyyy HH:mm:ss, with no weekday, week or quarter."
             ) from error

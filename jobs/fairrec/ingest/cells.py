@@ -14,6 +14,9 @@ from fairrec.readers.values import FALSE, NO_TEXT, TRUE, number_pattern
 
 _NO_VALUE = ("", "null", "none", "nan", "na", "n/a", "\\n")  # as databases, pandas and R export it
 _SECONDS_TO_1980 = 315_532_800
+_ISO_DATE = r"^ *\d{4}-\d\d?-\d"
+_BEFORE_ZONE_OF_MINUTES = r"(?<=[T ]\d\d:\d\d)(?= ?[Z+-])"
+_ROUNDED = r"^ *\d([.,]\d{0,5})?E\+"  # a spreadsheet saves 1772362800000 as 1.77236E+12, which is 47 minutes off
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Cell:
             return text.when(~F.isnan(self.column), self.column.cast("string"))
         if isinstance(self.type, T.ArrayType):
             text = F.array_join(self.column.cast("array<string>"), "|")
+        elif isinstance(self.type, T.BinaryType):  # a cast keeps bytes that are no text, and Arrow cannot read them
+            text = F.trim(F.try_validate_utf8(self.column.cast("string")))
         else:
             text = F.trim(self.column.cast("string"))
         return F.when(~text.isin(*NO_TEXT), text)
@@ -41,10 +46,10 @@ class Cell:
             return self.column.isNotNull() & ~F.isnan(self.column)
         return self.column.isNotNull()
 
-    def number(self, decimal: str) -> Column:
+    def number(self, decimal: str, below: float = float("inf")) -> Column:
         """A finite double."""
         number = self._double(decimal)
-        finite = F.abs(number) < float("inf")
+        finite = F.abs(number) < below
         if isinstance(self.type, T.StringType):  # Java alone would read 3d and 3f as 3
             finite = F.trim(self.column).rlike(number_pattern(decimal)) & finite
         return F.when(finite, number)
@@ -63,7 +68,9 @@ class Cell:
 
     def time(self, pattern: str | None, decimal: str) -> Column:
         """ISO 8601, or a count since 1970 whose size tells its unit. No zone means the session's."""
-        if isinstance(self.type, T.TimestampType | T.TimestampNTZType | T.DateType):
+        if isinstance(self.type, T.DateType):  # a database's `infinity` overflows even a try_cast
+            return F.when(F.year(self.column).between(1, 9999), self.column.cast("timestamp"))
+        if isinstance(self.type, T.TimestampType | T.TimestampNTZType):
             return self.column.cast("timestamp")
         if pattern:
             return F.try_to_timestamp(self.text(), F.lit(pattern))
@@ -73,9 +80,12 @@ class Cell:
         counted = F.when(count.between(_SECONDS_TO_1980, 1e19), F.timestamp_micros(micros))  # 20240131 is no count
         if isinstance(self.type, T.NumericType):
             return counted
-        # Spark alone would read 12:30 as today, and 2024 as New Year's Day.
         text = self.column.cast("string")
-        return F.when(text.rlike(r"^ *\d{4}-\d\d?-\d"), text.try_cast("timestamp")).otherwise(counted)
+        # ISO 8601 allows 12:00Z, as Java writes a full minute, and 12:00:00,5. Spark's cast takes neither.
+        respelled = F.translate(F.regexp_replace(text, _BEFORE_ZONE_OF_MINUTES, ":00"), ",", ".")
+        iso = F.coalesce(text.try_cast("timestamp"), respelled.try_cast("timestamp"))
+        # Spark alone would read 12:30 as today, and 2024 as New Year's Day.
+        return F.when(text.rlike(_ISO_DATE), iso).when(~text.rlike(_ROUNDED), counted)
 
     def elements(self, separator: str) -> Column:
         """A list of strings, from a list, from JSON, or from text with `separator` between the values."""

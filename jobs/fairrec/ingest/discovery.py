@@ -26,6 +26,14 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(":".join(map(str, parts)).encode()).hexdigest()
 
 
+def scheme_of(path: str) -> str:
+    """
+    >>> scheme_of("s3://logs/a.csv"), scheme_of("/logs/a.csv")
+    ('s3://', '')
+    """
+    return path.removesuffix(path.split("://")[-1])
+
+
 @dataclass(frozen=True)
 class File:
     """A row of the table `files`."""
@@ -117,7 +125,7 @@ def _list(kind: str, source: Source, timezone: str, start: date | None, end: dat
     except (ValueError, ImportError) as error:
         raise InputError(f"cannot read {source.path}: {error}. Check the path of the {kind}.") from None
     fs.invalidate_cache()
-    scheme = source.path.removesuffix(source.path.split("://")[-1]).removeprefix("file://")
+    scheme = scheme_of(source.path).removeprefix("file://")
     files = []
     for day, match in _matches(fs, pattern, start, end):
         file = File(kind, source.path, scheme + match["name"], 0, 0.0, day, settings)

@@ -6,6 +6,7 @@ from itertools import chain
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -13,7 +14,7 @@ from upath import UPath
 
 from fairrec.config.read_options import Format
 from fairrec.ingest.cells import Cell
-from fairrec.ingest.discovery import Feed, File
+from fairrec.ingest.discovery import Feed, File, scheme_of
 from fairrec.readers.headers import find_columns
 from fairrec.readers.tables import format_of, reading
 from fairrec.readers.text import MALFORMED, open_text
@@ -51,11 +52,18 @@ def load(spark: SparkSession, feed: Feed, staging: UPath) -> list[Part]:
 
     parts = []
     for (origin, layout), files in alike.items():
-        frame, names = _read(spark, origin, layout, files, staging)
+        path = UPath(files[0].table or files[0].path)
+        try:
+            frame, names = _read(spark, origin, layout, files, staging)
+        except AnalysisException as error:
+            cause = str(error).split("\n")[0]
+            raise InputError(
+                f"Spark cannot read {path}: {cause}. Store a column of a type that Spark lacks as text, or drop it."
+            ) from error
         if origin == "text":  # staging has found the columns already
             places = {name: place for place, name in enumerate(names)}
         else:
-            places = find_columns(UPath(files[0].table or files[0].path), names, required, optional)
+            places = find_columns(path, names, required, optional)
         columns = {theirs: _cell(theirs, frame.schema[place], layout, place) for theirs, place in places.items()}
         cells = {ours: [columns[name] for name in theirs] for ours, theirs in wanted.items() if theirs[0] in columns}
         read = [replace(file, columns=tuple(cells)) for file in files]
@@ -103,8 +111,7 @@ def _read(
 def _path_like(example: str) -> Column:
     """Each row's file, spelled as we spell `example`. Spark gives a percent-encoded URI in Hadoop's scheme."""
     decoded = F.url_decode(F.replace(F.col("_metadata.file_path"), F.lit("+"), F.lit("%2B")))
-    scheme = example.removesuffix(example.split("://")[-1]) or "/"
-    return F.concat(F.lit(scheme), F.regexp_replace(decoded, r"^[a-z0-9]+:/*", ""))
+    return F.concat(F.lit(scheme_of(example) or "/"), F.regexp_replace(decoded, r"^[a-z0-9]+:/*", ""))
 
 
 def _cell(name: str, field: T.StructField, layout: object, place: int) -> Cell:

@@ -31,7 +31,8 @@ def attribute_clicks(clicks: DataFrame, shown: DataFrame, *, by: str, within: ti
     timeline = impressions.unionByName(clicks, allowMissingColumns=True)
     so_far = Window.partitionBy(by, "item_id").orderBy("time", F.col("shown").asc_nulls_last())
     last = F.last("shown", ignorenulls=True).over(so_far.rowsBetween(Window.unboundedPreceding, Window.currentRow))
-    in_reach = F.col("time") <= F.col("last.time") + F.lit(within)
+    # Spark would add an interval's days by the calendar, on which some have 23 or 25 hours.
+    in_reach = F.unix_micros("time") - F.unix_micros("last.time") <= within // timedelta(microseconds=1)
     return (
         timeline.withColumn("last", last)
         .where(F.col("shown").isNull())

@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from fairrec.config.sources import Impressions, ItemSource
+from fairrec.config.sources import Impressions, ItemSource, Source
 from fairrec.ingest.cells import Cell
 from fairrec.ingest.loading import Part
 from fairrec.readers.text import MALFORMED
@@ -17,8 +17,10 @@ _LOG_TYPES = {
     **{"time": "timestamp", "position": "int", "clicked": "boolean"},
     **{"engagement": "double", "rating": "double", "randomized": "boolean"},
 }
-_TIME = "is not an ISO or epoch time, nor in `time_format`, which settles the order of day and month"
+_TIME = "is not an ISO or epoch time; `time_format` reads other forms, and settles the order of day and month"
+_BOOLEAN = "is not true/false, yes/no or 1/0"
 _NUMBER = "is not a number with the `decimal` mark"
+_FLOAT_LIMIT = 3.4e38  # even a strict cast to float turns more into infinity
 
 
 class Field(NamedTuple):
@@ -52,7 +54,7 @@ def parse_entities(part: Part, key: str) -> DataFrame:
     fields = {
         name: _item_field(name, cells, source)
         if isinstance(source, ItemSource) and name in source.offered
-        else Field(cells[0].text())
+        else _text_field(cells[0])
         for name, cells in part.cells.items()
     }
     return _judge(part, fields, [key])
@@ -79,15 +81,26 @@ def _judge(part: Part, fields: dict[str, Field], needed: list[str]) -> DataFrame
     )
 
 
+def _text_field(cell: Cell) -> Field:
+    if isinstance(cell.type, T.BinaryType):
+        return Field(cell.text(), ~F.is_valid_utf8(cell.column.cast("string")), "holds bytes that are not UTF-8 text")
+    return Field(cell.text())
+
+
+def _time_field(cell: Cell, source: Source, first_year: int) -> Field:
+    time = cell.time(source.time_format, source.decimal)
+    complaint = "does not fit `time_format`" if source.time_format else _TIME
+    return Field(time, cell.has_value(), complaint, lambda value: F.year(value).between(first_year, 2099))
+
+
 def _log_field(name: str, cell: Cell, part: Part) -> Field:
     source = part.feed.source
     if name.endswith("_id"):
-        return Field(cell.text())
+        return _text_field(cell)
     if name == "time":
-        time = cell.time(source.time_format, source.decimal)
-        return Field(time, cell.has_value(), _TIME, lambda value: F.year(value).between(1980, 2099))
+        return _time_field(cell, source, 1980)
     if _LOG_TYPES[name] == "boolean":
-        return Field(cell.boolean(), cell.has_value(), "is not true/false, yes/no or 1/0")
+        return Field(cell.boolean(), cell.has_value(), _BOOLEAN)
     number = cell.number(source.decimal)
     if name == "position":
         return Field(
@@ -105,17 +118,18 @@ def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
     """A list in `columns` names a column for each value; a single name is a column of lists."""
     cell, spread = cells[0], isinstance(source.columns.get(name), tuple)
     if name == "first_day":
-        day = F.to_date(cell.time(source.time_format, source.decimal))
-        return Field(day, cell.has_value(), _TIME, lambda value: F.year(value).between(1, 2099))
+        time = _time_field(cell, source, 1)
+        return time._replace(value=F.to_date(time.value))
     if name == "text":
         return Field(F.nullif(F.concat_ws(" ", *(each.text() for each in cells)), F.lit("")))
+    if name == "categories" and spread:
+        names = F.array_distinct(F.array_compact(F.array(*(F.when(each.boolean(), each.name) for each in cells))))
+        return _list_field(names, F.array(*(each.has_value() & each.boolean().isNull() for each in cells)), _BOOLEAN)
     if name == "categories":
-        flagged = F.array(*(F.when(each.boolean(), each.name) for each in cells))
-        names = F.array_distinct(F.filter(flagged if spread else cell.elements(source.separator), lambda x: x != ""))
-        return Field(names)
+        return Field(F.array_distinct(F.filter(cell.elements(source.separator), lambda x: x != "")))
 
     def number(each: Cell) -> Column:
-        return each.number(source.decimal).cast("float")
+        return each.number(source.decimal, below=_FLOAT_LIMIT).cast("float")
 
     def unreadable(each: Cell) -> Column:
         return each.has_value() & number(each).isNull()
@@ -128,5 +142,8 @@ def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
         kind = cell.type.elementType if isinstance(cell.type, T.ArrayType) else T.StringType()
         numbers = F.transform(values, lambda value: number(Cell(name, value, kind)))
         faults = F.transform(values, lambda value: unreadable(Cell(name, value, kind)))
-    faulty = F.array_contains(faults, True)
-    return Field(numbers, faulty, f"holds what {_NUMBER}", lambda _: F.lit(False))
+    return _list_field(numbers, faults, _NUMBER)
+
+
+def _list_field(values: Column, faults: Column, complaint: str) -> Field:
+    return Field(values, F.array_contains(faults, True), f"holds what {complaint}", lambda _: F.lit(False))
