@@ -257,6 +257,7 @@ def test_segments_cross_and_a_users_own_activity_column_is_kept():
         ({"recommendations": ranked(u=["a", " "])}, "row 2: item_id is empty"),
         ({"recommendations": ranked(u=[1.5])}, "holds floats"),
         ({"recommendations": [("u", "a", 1)]}, "is a list"),
+        ({"truth": "memory://me:hunter2@lake/a.csv"}, "^the truth: the URL holds a password"),
         ({"truth": frame("user item_id", ("u", "a"))}, "truth frame has no column 'user_id'"),
         ({"items": frame("item_id size", ("a", "S"), ("a", "L")), "by": "item.size"}, "has size 'S' and 'L'"),
         ({"items": frame("item_id size", ("a", "S")), "by": "item.sise"}, "no column 'sise'"),

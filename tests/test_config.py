@@ -77,6 +77,11 @@ def test_a_mistake_is_named(tmp_path, content, says):
     "line",
     [
         "warehouse: s3://me:hunter2@lake/x",
+        "warehouse: s3://me:hunter2/a+b@lake/x",
+        "mlflow: https://me:hunter2@db",
+        "airflow: {assets: ['postgres://me:hunter2@db/a/b/c']}",
+        "spark: {master: 'k8s://https://me:hunter2@cluster'}",
+        "spark: {conf: {spark.jars.repositories: 'https://me:hunter2@repo'}}",
         "warehouse: s3://lake/x?X-Amz-Signature=hunter2",
         "mlflow: {tracking_uri: 'postgresql://me:hunter2@db/mlflow'}",
         "mlflow: {tracking_uri: 'postgresql://db/mlflow?password=hunter2'}",
@@ -89,6 +94,11 @@ def test_a_credential_is_refused_and_not_repeated(tmp_path, line):
     with pytest.raises(InputError, match="environment") as refusal:
         load(tmp_path, CONFIG + line)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("url", ["abfss://logs@account/x", "https://db:5000/me@team", "k8s://https://db:443/a@b"])
+def test_a_port_or_an_account_in_a_url_is_no_password(tmp_path, url):
+    assert load(tmp_path, CONFIG + f"spark: {{jars: '{url}'}}").spark.jars == url
 
 
 def test_the_name_of_a_kubernetes_secret_is_no_credential(tmp_path):

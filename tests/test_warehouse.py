@@ -46,6 +46,13 @@ def test_a_newer_warehouse_is_refused(tmp_path):
         Warehouse(tmp_path)
 
 
+@pytest.mark.parametrize("content", ["", "{}"])
+def test_a_damaged_marker_is_named(tmp_path, content):
+    (tmp_path / "fairrec.json").write_text(content)
+    with pytest.raises(InputError, match=r"fairrec\.json does not state"):
+        Warehouse(tmp_path)
+
+
 def test_a_process_that_ends_right_after_a_read_is_not_aborted(tmp_path):
     for run_id in "abc":
         Warehouse(tmp_path).replace_run("trials", SCHEMA, run_id, [{"run_id": run_id, "n": 1}])
@@ -57,6 +64,8 @@ def test_a_place_that_cannot_hold_a_warehouse_or_logs_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match=r"cannot make a warehouse at .*file"):
         Warehouse(tmp_path / "file").create()
+    with pytest.raises(InputError, match="Delta decodes %2F"):
+        Warehouse(tmp_path / "feature%2Fx")
     with pytest.raises(InputError, match="cannot be at s4://lake"):
         Warehouse("s4://lake")
     with pytest.raises(InputError, match="cannot read s4://logs"):

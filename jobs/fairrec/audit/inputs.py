@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from upath import UPath
 
+from fairrec.config.paths import refuse_secrets
 from fairrec.files import digest_of
 from fairrec.readers import ReadOptions, as_numbers, read_table
 from fairrec.readers.headers import find_columns
@@ -57,7 +58,7 @@ class Loader:
         needed = [theirs[name] for name in theirs if name in required or name in self.columns]
         wanted = [name for name in theirs.values() if name not in needed]
         if isinstance(given, str | PathLike | UPath):
-            source, table = str(given), read_table(given, self.options, required=needed, optional=wanted)
+            source, table = _path(given, label), read_table(given, self.options, required=needed, optional=wanted)
             checksum = digest_of(given) if UPath(given).is_file() else None
         else:
             source, checksum = f"the {label} frame", None
@@ -75,6 +76,15 @@ class Loader:
         if column not in NUMBERS or is_attribute or pa.types.is_integer(values.type):
             return values
         return as_numbers(table, column, source, decimal=self.options.decimal)
+
+
+def _path(given: str | PathLike[str] | UPath, label: str) -> str:
+    try:
+        if "://" in str(given):
+            refuse_secrets(str(given))
+    except ValueError as error:
+        raise InputError(f"the {label}: {error}") from None
+    return str(given)
 
 
 def _from_frame(frame: Any, source: Any, required: Sequence[str], optional: Sequence[str]) -> pa.Table:

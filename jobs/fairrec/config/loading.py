@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from fairrec.config.paths import PASSWORD
 from fairrec.config.schema import Config
 from fairrec.config.validation import validated
 from fairrec_core.errors import InputError
@@ -58,6 +59,7 @@ def _read(path: Path) -> dict[str, Any]:
             )
         raw = path.read_bytes()
         _check_limits(raw, path)
+        _refuse_passwords(raw, path)
         content = yaml.load(raw, _Loader)
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}. `fairrec init DIR` writes one.") from None
@@ -73,6 +75,16 @@ def _read(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path} holds no keys such as `name:` and `gate:`. `fairrec init DIR` writes an example.")
     return content
+
+
+def _refuse_passwords(raw: bytes, path: Path) -> None:
+    """Under any key, and before an error about that key can repeat the value."""
+    for token in yaml.scan(raw, yaml.SafeLoader):
+        if isinstance(token, yaml.ScalarToken) and PASSWORD.search(token.value):
+            raise InputError(
+                f"{path}, line {token.start_mark.line + 1}: a URL holds a password, and the config is stored with "
+                "every run. Give credentials through the environment."
+            )
 
 
 def _check_limits(raw: bytes, path: Path) -> None:

@@ -1,16 +1,19 @@
 """Paths in a config."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
+PASSWORD = re.compile(r"://[^/:@\s]*:(?!\d+/|//)[^@\s]+@")  # urlsplit misses one with a slash, as AWS's keys have
+
 
 def refuse_secrets(given: str) -> None:
     url = urlsplit(given)
     # Paths are copied into tables and reports. Azure writes container@account, which is no secret.
-    if url.password or "=" in url.query:
+    if url.password or PASSWORD.search(given) or "=" in url.query:
         raise ValueError("the URL holds a password or a query. Give credentials through the environment.")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import date
@@ -37,6 +38,13 @@ def _read_from_s3(marker: UPath) -> bytes:
         ) from None
 
 
+def _format_in(content: bytes, marker: UPath) -> int:
+    try:
+        return int(json.loads(content)["format"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{marker} does not state the warehouse's format. Restore it from a backup.") from None
+
+
 class Warehouse:
     def __init__(self, location: str | PathLike[str]) -> None:
         # Other machines write to an object store, so its listings must not be cached.
@@ -44,10 +52,12 @@ class Warehouse:
         if remote and scheme not in ("file", "s3", "s3a"):
             raise InputError(f"a warehouse cannot be at {location}. Keep it on a disk or on s3://.")
         self.path = UPath(location, use_listings_cache=False) if remote else UPath(location).resolve()
+        if not is_on_s3(self.path) and (code := re.search(r"%[0-9A-Fa-f]{2}", str(self.path))):
+            raise InputError(f"a warehouse cannot be at {self}, as Delta decodes {code[0]}. Choose another folder.")
         marker = self.path / MARKER
         with suppress(FileNotFoundError, NotADirectoryError):
             content = _read_from_s3(marker) if is_on_s3(marker) else marker.read_bytes()
-            require_format(json.loads(content)["format"], FORMAT, marker)
+            require_format(_format_in(content, marker), FORMAT, marker)
 
     def __str__(self) -> str:
         return str(self.path)
