@@ -87,6 +87,7 @@ def test_a_damaged_champion_can_be_retired_and_is_no_rollback_target(slot):
     first = slot.crown(1)
     damage(slot, slot.crown(2))
     slot("retire", "--reason", "disk failed")
+    assert (slot.ledger.champion().action, slot.ledger.champion().reason) == ("retire", "disk failed")
     assert "has no champion" in slot("status")
     with pytest.raises(InputError, match="no champion to retire"):
         slot("retire", "--reason", "again")

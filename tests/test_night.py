@@ -84,6 +84,15 @@ def test_sparks_metrics_equal_a_naive_reference(finished, model):
     assert {key: found[key] for key in expected} == pytest.approx(expected, abs=1e-9)
 
 
+def test_a_click_that_repeats_one_of_the_training_days_is_counted(finished):
+    night = finished.promoted
+    trained = pq.read_table(night.dataset.folder / "events" / "part=history").to_pylist()
+    judged = finished.warehouse.rows("events", day=night.run.day, clicked=True)
+    before, again = ({(row["user_id"], row["item_id"]) for row in clicks} for clicks in (trained, judged))
+    notes = Decision.read(night.decision_folder).notes
+    assert any(note.startswith(f"{len(before & again):,} held-out clicks are on items") for note in notes)
+
+
 def test_the_champion_serves_the_lists_that_were_judged(finished):
     user = finished.promoted.dataset.users.ids.ids[0].as_py()
     judged = rows(finished.promoted, "recommendations", model="candidate", list="served", user_id=user)

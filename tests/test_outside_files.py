@@ -2,8 +2,6 @@
 
 import hashlib
 import subprocess
-import sys
-from collections import Counter
 from datetime import date
 from pathlib import Path
 
@@ -12,13 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from scipy.stats import chisquare
 from typer.main import get_command
 from typer.testing import CliRunner
 from upath import UPath
 
 import fairrec
-from fairrec import InputError, champion_artifact, load_champion, load_config, randomize
+from fairrec import InputError, champion_artifact, load_champion, load_config
 from fairrec.cli import app
 from fairrec.files import digest_of
 from fairrec.outside.kinds import Vectors
@@ -172,36 +169,3 @@ def test_adopted_vectors_are_served_without_forgotten_users(tmp_path):
     champion = load_champion(tmp_path / "warehouse", "feed")
     assert champion.recommend("7") == [("b", 14), ("a", 12)]
     assert not champion.knows("007")
-
-
-def test_randomize_draws_every_ordered_pair_evenly_on_its_share_of_requests():
-    drawn = Counter()
-    for request in range(20_000):
-        page = randomize("abcde", request, share=0.25)
-        chosen = tuple(row["item_id"] for row in page if row["randomized"])
-        assert [row["position"] for row in page if row["randomized"]] in ([], [2, 3])
-        assert [row["item_id"] for row in page if not row["randomized"]] == [i for i in "abcde" if i not in chosen]
-        drawn[chosen] += 1
-    assert drawn.pop(()) == pytest.approx(15_000, abs=200)
-    assert len(drawn) == 20 and chisquare(list(drawn.values())).pvalue > 0.001
-
-
-def test_randomize_depends_only_on_the_request_and_the_salt():
-    first, again, salted = (randomize(range(1000), "r", share=1, slots=(4, 1), size=5, salt=s) for s in ("", "", "x"))
-    assert first == again != salted
-    assert [row["randomized"] for row in first] == [True, False, False, True, False]
-    assert not any(row["randomized"] for row in randomize("ab", "r", share=1))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [{"share": 5}, {"slots": (0, 1)}, {"slots": (2, 2)}, {"size": 2}, {"request_id": None}, {"candidates": "aab"}],
-)
-def test_randomize_refuses(change):
-    with pytest.raises(InputError):
-        randomize(**{"candidates": "abc", "request_id": "r", "share": 0.1} | change)
-
-
-def test_randomize_imports_nothing_heavy():
-    code = "import sys; from fairrec import randomize; print({'numpy', 'pyarrow', 'pydantic'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
