@@ -7,7 +7,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from fairrec.spark.datasets import is_training
-from fairrec.spark.scoring import PAIR
+from fairrec.spark.scoring import SCORED_PAIR
 from fairrec.spark.splitting import REQUEST
 from fairrec.warehouse.cuts import Cuts
 from fairrec_core.data import Role
@@ -55,7 +55,7 @@ def pair_scores(given: DataFrame, pairs: DataFrame, source: object) -> DataFrame
     for side in ("clicked", "other"):
         scores = given.select(*REQUEST, F.col("item_id").alias(f"{side}_item"), F.col("score").alias(f"{side}_score"))
         pairs = pairs.join(scores, [*REQUEST, f"{side}_item"], "inner")
-    return pairs.select(*PAIR, "clicked_score", "other_score")
+    return pairs.select(*SCORED_PAIR, "clicked_score", "other_score")
 
 
 def lists(given: DataFrame, users: DataFrame, items: DataFrame, size: int, k: int, source: object) -> DataFrame:

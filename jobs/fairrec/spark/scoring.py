@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 from fairrec.spark.executors import Worker
 from fairrec.warehouse.datasets import Part
 
-PAIR = ["user_id", "request_id", "clicked_item", "other_item", "level"]
+SCORED_PAIR = ["user_id", "request_id", "clicked_item", "other_item", "level"]
 
 
 def users_to_serve(served: DataFrame, events: DataFrame) -> DataFrame:
@@ -33,7 +33,7 @@ def pair_scores(pairs: DataFrame, worker: Worker) -> DataFrame:
         "model string, user_id string, request_id string, clicked_item string, other_item string, level int, "
         "clicked_score double, other_score double"
     )
-    return pairs.select(*PAIR).mapInArrow(worker.pair_scores, schema)
+    return pairs.select(*SCORED_PAIR).mapInArrow(worker.pair_scores, schema)
 
 
 def predictions(ratings: DataFrame, worker: Worker) -> DataFrame:
