@@ -11,6 +11,8 @@ COMMON = {
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     # A file's lowest and highest id would outlive `forget` in the Delta log. Queries prune by partition alone.
     "spark.databricks.delta.properties.defaults.dataSkippingNumIndexedCols": "0",
+    # Delta goes by when a version was written, not replaced. `maintain` keeps the files of those that runs pin.
+    "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration": "false",
     "spark.sql.session.timeZone": "UTC",
     "spark.ui.showConsoleProgress": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # or each column expression costs a walk of the stack

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import pyarrow as pa
-from delta.tables import DeltaTable
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -19,7 +18,8 @@ def erase_everywhere(spark: SparkSession, warehouse: Warehouse, user_ids: Sequen
     users = spark.createDataFrame(pa.table({"user_id": user_ids}))
     own, ownerless = F.col("row.user_id") == F.col("gone.user_id"), F.col("row.user_id").isNull()
     erased = dict.fromkeys((*OF_SOURCES, *OF_RUNS), 0)
-    if warehouse.version("clicks") is not None:  # first, while the events still say whose request a click was in
+    # First, while the events still say whose request a click was in. An ingest that was cut off can leave either alone.
+    if None not in (warehouse.version("clicks"), warehouse.version("events")):
         requests = tables.read(spark, warehouse, "events").join(F.broadcast(users), "user_id", "left_semi")
         in_request = ownerless & (F.col("row.request_id") == F.col("gone.request_id"))
         erased["clicks"] = _delete(warehouse, "clicks", requests.select("request_id").distinct(), in_request)
@@ -39,9 +39,8 @@ def erase_from_runs(spark: SparkSession, warehouse: Warehouse) -> None:
 
 
 def _delete(warehouse: Warehouse, table: str, gone: DataFrame, matches: Column) -> int:
-    with warehouse.lock(table):
-        if warehouse.version(table) is None:
-            return 0
-        rows = DeltaTable.forPath(gone.sparkSession, warehouse.uri(table)).alias("row")
-        merged = rows.merge(F.broadcast(gone).alias("gone"), matches).whenMatchedDelete().execute()
+    if warehouse.version(table) is None:
+        return 0
+    with tables.changing(gone.sparkSession, warehouse, table) as rows:
+        merged = rows.alias("row").merge(F.broadcast(gone).alias("gone"), matches).whenMatchedDelete().execute()
         return merged.collect()[0]["num_deleted_rows"]

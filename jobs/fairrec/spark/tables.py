@@ -1,7 +1,9 @@
 """Reads and writes the Delta tables that belong to Spark."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from delta.tables import DeltaTable
 from pyspark.sql import DataFrame, SparkSession
 
 from fairrec.warehouse import Warehouse
@@ -18,3 +20,10 @@ def write(
     """One commit, with Delta's `options` such as replaceWhere. Writers take turns, which S3 needs."""
     with warehouse.lock(table):
         frame.write.save(warehouse.uri(table), "delta", mode, list(partition_by) or None, **options)
+
+
+@contextmanager
+def changing(spark: SparkSession, warehouse: Warehouse, table: str) -> Iterator[DeltaTable]:
+    """A table that exists, during this writer's turn."""
+    with warehouse.lock(table):
+        yield DeltaTable.forPath(spark, warehouse.uri(table))

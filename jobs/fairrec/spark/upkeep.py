@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
-from delta.tables import DeltaTable
 from pyspark.sql import SparkSession
 
+from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.store import of_run
 
 FOR_VACUUM = {
     "spark.databricks.delta.retentionDurationCheck.enabled": "false",  # it guards writers, and ours take turns
     "spark.databricks.delta.vacuum.logging.enabled": "false",  # its commits would look like new input to `plan`
+    "spark.databricks.delta.vacuum.retentionWindowIgnore.enabled": "false",  # or any age but 0 means the table's own
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "8",  # of listing the files; 10,000 by default
 }
 
@@ -28,27 +29,28 @@ def files_by_run(warehouse: Warehouse, table: str) -> Counter[str | None]:
 
 
 def delete_runs(spark: SparkSession, warehouse: Warehouse, table: str, run_ids: Collection[str | None]) -> None:
-    with warehouse.lock(table):
-        DeltaTable.forPath(spark, warehouse.uri(table)).delete(_of_runs(run_ids))
+    with tables.changing(spark, warehouse, table) as rows:
+        rows.delete(_of_runs(run_ids))
 
 
 def compact(spark: SparkSession, warehouse: Warehouse, table: str, run_ids: Collection[str]) -> None:
     """Of a table of runs only these, so that no run that is under way loses a file that it reads."""
     scattered = {run_id for run_id, files in files_by_run(warehouse, table).items() if files > 1}
     if (finished := scattered.intersection(run_ids)) or None in scattered:
-        with warehouse.lock(table):
-            optimize = DeltaTable.forPath(spark, warehouse.uri(table)).optimize()
+        with tables.changing(spark, warehouse, table) as rows:
+            optimize = rows.optimize()
             (optimize.where(_of_runs(finished)) if finished else optimize).executeCompaction()
 
 
 def vacuum(spark: SparkSession, warehouse: Warehouse, table: str, older_than: timedelta) -> None:
-    with warehouse.lock(table):
+    with warehouse.lock(table):  # or a writer's uncommitted files would look spare
         if not _has_spare_files(warehouse, table, datetime.now(UTC) - older_than):
             return
         session = spark.newSession()
         for key, value in FOR_VACUUM.items():
             session.conf.set(key, value)
-        DeltaTable.forPath(session, warehouse.uri(table)).vacuum(older_than / timedelta(hours=1))
+        with tables.changing(session, warehouse, table) as rows:
+            rows.vacuum(older_than / timedelta(hours=1))
 
 
 def _has_spare_files(warehouse: Warehouse, table: str, before: datetime) -> bool:

@@ -1,0 +1,56 @@
+"""What we count on in Spark and Delta: old versions, vacuums, missing tables and threads."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+
+from fairrec.spark import tables, upkeep
+from fairrec.spark.erasing import erase_everywhere
+from fairrec.spark.session import start_session
+from fairrec.warehouse import Warehouse
+
+pytestmark = pytest.mark.spark
+
+
+@pytest.fixture
+def warehouse(tmp_path):
+    return Warehouse(tmp_path)
+
+
+def age(paths, days):
+    then = time.time() - timedelta(days).total_seconds()
+    for path in paths:
+        os.utime(path, (then, then))
+
+
+def test_a_run_reads_the_version_that_it_pinned_however_long_ago_that_was_written(spark, warehouse):
+    write_deltalake(warehouse.uri("events"), pa.table({"user_id": ["planned"]}))
+    age((warehouse.path / "events" / "_delta_log").iterdir(), days=8)
+    write_deltalake(warehouse.uri("events"), pa.table({"user_id": ["late"]}), mode="overwrite")
+    assert tables.read(spark, warehouse, "events", 0).toArrow()["user_id"].to_pylist() == ["planned"]
+
+
+def test_a_vacuum_keeps_to_the_age_that_it_is_given_and_makes_no_version(spark, warehouse):
+    write_deltalake(warehouse.uri("events"), pa.table({"user_id": ["a"]}))
+    old, young = (warehouse.path / "events" / f"{name}.parquet" for name in ("old", "young"))
+    for days, left_by_a_failed_task in ((3, old), (1, young)):
+        left_by_a_failed_task.touch()
+        age([left_by_a_failed_task], days)
+    upkeep.vacuum(spark, warehouse, "events", timedelta(2))
+    assert (old.exists(), young.exists(), warehouse.version("events")) == (False, True, 0)
+
+
+def test_a_user_is_erased_although_the_first_ingest_was_cut_off_before_its_events(spark, warehouse):
+    write_deltalake(warehouse.uri("clicks"), pa.table({"user_id": ["a", "b"], "request_id": ["r1", "r2"]}))
+    assert erase_everywhere(spark, warehouse, ["a"])["clicks"] == 1
+    assert [row["user_id"] for row in warehouse.rows("clicks")] == ["b"]
+
+
+def test_another_thread_finds_the_running_session(spark):
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(start_session).result() is spark
