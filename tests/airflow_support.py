@@ -98,7 +98,7 @@ class Airflow:
         return json.loads(answer.read_text())
 
     def sql(self, query, *values):
-        with closing(sqlite3.connect(self.database, timeout=60)) as database:
+        with closing(sqlite3.connect(self.database, timeout=60)) as database, database:
             return database.execute(query, values).fetchall()
 
     def runs(self, dag_id):

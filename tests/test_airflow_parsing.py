@@ -18,19 +18,21 @@ ZONES = {"berlin": "Europe/Berlin", "denver": "America/Denver", "auckland": "Pac
 CONFIGS = {
     "steps": {"schedule": "0 2 * * *"},
     "stages": {"training": {"processes": 2}, "airflow": {"tasks": "per_stage", "wait": {"hours": 1}}},
-    "on_asset": {"airflow": {"assets": ["clean_logs", "file:///lake/items"]}},
+    "on_asset": {"airflow": {"assets": ["clean_logs", "file:///lake/items/"]}},
     "on_both": {"schedule": "@daily", "airflow": {"assets": ["clean_logs"]}},
     "weekly": {"schedule": "0 2 * * 1"},
+    "at_two": {"schedule": "0 2 * * *", "sources": CONFIG["sources"] | {"timezone": "Europe/Berlin"}},
     **{name: {"schedule": "@daily", "sources": CONFIG["sources"] | {"timezone": zone}} for name, zone in ZONES.items()},
 }
 BROKEN = {
     "typo": ({"shedule": "@daily"}, "Did you mean 'schedule'?"),
     "cron": ({"airflow": {"audit_schedule": "at six"}}, "'at six' is not a cron expression"),
+    "asset": ({"airflow": {"assets": [""]}}, "airflow.assets: '' is not an Asset's name or URI"),
     "twin": ({"name": "steps"}, "has the name 'steps' too"),
     "wait": ({"sources": {"impressions": {"path": "all.csv"}}, "airflow": {"wait": {}}}, "airflow.wait.marker"),
 }
 OWN_DAGS = """
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, Asset, task
 from fairrec import InputError
 from fairrec.airflow import FairnessGate, nightly_dag
 
@@ -46,6 +48,8 @@ with nightly_dag(CONFIGS / "stages.yaml", dag_id="hooked", default_args={"retrie
     dag.after("gate", named("review"))
     dag.get_task("promote") >> named("warm")
 
+nightly_dag(CONFIGS / "steps.yaml", dag_id="plain", default_args=None, params=None, tags=None)
+
 def refusal(config, step):
     with DAG("refused", auto_register=False):
         try:
@@ -56,7 +60,7 @@ def refusal(config, step):
 with DAG("team", doc_md=f"{refusal('stages.yaml', 'pairs')} {refusal('steps.yaml', 'train')}"):
     with FairnessGate(CONFIGS / "stages.yaml") as gate:
         gate.after("dataset", named("fit", gate.plan))
-    named("prepare") >> gate >> named("deploy")
+    extra.override(task_id="prepare", outlets=Asset("file:///lake/items/"))() >> gate >> named("deploy")
 """
 PARSE = """
 import sys
@@ -132,11 +136,18 @@ def dags(parsed):
     return parsed["dags"]
 
 
+@pytest.fixture(scope="module")
+def stored(airflow):
+    """The DAGs are in this Airflow's database."""
+    airflow.cli("dags", "reserialize")
+    return airflow
+
+
 def test_a_config_file_alone_gives_four_dags(parsed, dags):
     assert parsed["errors"] == {}
     kinds = ("nightly", "audit", "maintenance", "champion")
     expected = {f"{name}_{kind}" for name in [*CONFIGS, "federated"] for kind in kinds}
-    assert set(dags) == expected | {f"broken_{name}.yaml" for name in BROKEN} | {"hooked", "team"}
+    assert set(dags) == expected | {f"broken_{name}.yaml" for name in BROKEN} | {"hooked", "plain", "team"}
 
 
 @pytest.mark.parametrize("name", BROKEN)
@@ -191,6 +202,12 @@ def test_the_timetable_is_explicit(dags):
     ]
 
 
+def test_a_uri_that_is_written_as_its_producer_writes_it_finds_the_asset(stored):
+    assert stored.sql("select dag_id from dag_schedule_asset_uri_reference join asset using (uri)") == [
+        ("on_asset_nightly",)
+    ]
+
+
 DAY_CASES = {
     # When the run is due, in UTC, and its day.
     "scheduled('steps', '2025-03-02')": ["03-03 02:00", "2025-03-02"],
@@ -199,6 +216,8 @@ DAY_CASES = {
     "scheduled('auckland', '2025-03-02')": ["03-03 11:00", "2025-03-03"],
     "scheduled('berlin', '2025-03-29')": ["03-30 22:00", "2025-03-30"],  # a day of 23 hours
     "scheduled('berlin', '2025-10-25')": ["10-26 23:00", "2025-10-26"],  # and one of 25
+    "scheduled('at_two', '2025-03-29')": ["03-30 01:00", "2025-03-29"],  # 02:00 does not exist
+    "scheduled('at_two', '2025-10-25')": ["10-26 01:00", "2025-10-25"],  # and comes twice
     "manual('steps', '2025-03-02')": "2025-03-02",
     "manual('denver', '2025-03-02')": "2025-03-02",
     "manual('denver', '2025-03-02T22:00-07:00')": "2025-03-02",
@@ -208,19 +227,21 @@ DAY_CASES = {
     # The plan then takes the last day in the logs.
     "manual('steps', None)": None,
     "manual('steps', '2025-03-10T12:00Z')": None,
-    # Runs that Airflow's own commands made.
+    # Runs that Airflow's own commands made. The backfill took 2 March over from a manual run.
     "stored('steps')": ["2025-03-01", "2025-03-02", "2025-03-03"],
     "stored('weekly')": ["2025-03-02"],
 }
 
 
 @pytest.fixture(scope="module")
-def days(airflow):
-    airflow.cli("dags", "reserialize")
+def days(stored):
+    stored.cli("dags", "trigger", "steps_nightly", "--logical-date", "2025-03-02T02:00")
+    stored.sql("update dag_run set state = 'failed'")
     span = ["--from-date", "2025-03-01", "--to-date", "2025-03-04"]
-    airflow.cli("backfill", "create", "--dag-id", "steps_nightly", *span)
-    airflow.cli("dags", "trigger", "weekly_nightly", "--logical-date", "2025-03-02")
-    return airflow.python(with_configs(airflow, f"{DAYS}\nresult = {{case: eval(case) for case in {list(DAY_CASES)}}}"))
+    stored.cli("backfill", "create", "--dag-id", "steps_nightly", "--reprocess-behavior", "failed", *span)
+    assert stored.sql("select distinct run_type from dag_run") == [("backfill",)]
+    stored.cli("dags", "trigger", "weekly_nightly", "--logical-date", "2025-03-02")
+    return stored.python(with_configs(stored, f"{DAYS}\nresult = {{case: eval(case) for case in {list(DAY_CASES)}}}"))
 
 
 @pytest.mark.parametrize("case", DAY_CASES)

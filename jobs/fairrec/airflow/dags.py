@@ -30,7 +30,8 @@ def load_for_airflow(config_path: ConfigPath) -> Config:
     """Checks at once all that could stop one of the four DAGs, so that a config gives all of them or none."""
     config = load_config(config_path)
     section = config.airflow
-    for cron in (config.schedule, section.audit_schedule, section.maintenance_schedule, section.champion_schedule):
+    nightly_schedule(config)
+    for cron in (section.audit_schedule, section.maintenance_schedule, section.champion_schedule):
         timetable(config, cron)
     require_something_to_wait_for(config)
     return config
@@ -44,9 +45,9 @@ def _arguments(config: Config, kind: str, given: dict[str, Any], **own: Any) -> 
         "max_active_runs": 1,
     }
     merged = {
-        "default_args": RETRIES | given.get("default_args", {}),
-        "params": own.pop("params", {}) | dict(given.get("params", {})),
-        "tags": {"fairrec", config.name, *given.get("tags", ())},
+        "default_args": RETRIES | (given.get("default_args") or {}),
+        "params": own.pop("params", {}) | dict(given.get("params") or {}),
+        "tags": {"fairrec", config.name, *(given.get("tags") or ())},
     }
     return defaults | own | given | merged
 

@@ -1,6 +1,5 @@
 """When a DAG runs, and which day of logs a run is for."""
 
-from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
@@ -10,8 +9,6 @@ from pendulum import timezone
 
 from fairrec.config import Config
 from fairrec_core.errors import InputError
-
-BY_TIMETABLE = ("scheduled", "backfill")
 
 
 def day_param() -> Param:
@@ -33,13 +30,19 @@ def timetable(config: Config, cron: str | None) -> CronDataIntervalTimetable | N
 
 
 def nightly_schedule(config: Config) -> CronDataIntervalTimetable | AssetOrTimeSchedule | AssetAll | None:
-    table, assets = timetable(config, config.schedule), _all_of(config.airflow.assets)
+    table, assets = timetable(config, config.schedule), _all_assets(config)
     return AssetOrTimeSchedule(timetable=table, assets=assets) if table and assets else table or assets
 
 
-def _all_of(assets: Sequence[str]) -> AssetAll | None:
+def _all_assets(config: Config) -> AssetAll | None:
     """References, because a second definition of an Asset that differs from its producer's would be inactive."""
-    references = [Asset.ref(uri=one) if "://" in one else Asset.ref(name=one) for one in assets]
+    references = []
+    for one in config.airflow.assets:
+        try:
+            # Airflow normalises the URI of an Asset, as by dropping a last slash, but not that of a reference.
+            references.append(Asset.ref(uri=Asset(one).uri) if "://" in one else Asset.ref(name=one))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{config.path}, airflow.assets: {one!r} is not an Asset's name or URI: {error}") from None
     return AssetAll(*references) if references else None
 
 
@@ -49,14 +52,15 @@ def day_before_run(config: Config, context: Context) -> date:
 
 
 def named_day(config: Config, context: Context) -> date | None:
-    """The day that the run asks for, if any. The data interval plays no part: a manual run's is a guess."""
+    """The day that the run asks for, if any. It is never read from the data interval: a manual run's is a guess."""
     if given := context["params"].get("day"):
         try:
             return date.fromisoformat(str(given))
         except ValueError:
             raise InputError(f"the parameter day is {given!r}. Write it as YYYY-MM-DD.") from None
     run, finished = context["dag_run"], day_before_run(config, context)
-    if run.run_type in BY_TIMETABLE:
+    # A backfill that reprocesses a manual run changes its type, and keeps the time at which it was triggered.
+    if run.run_type == "scheduled" or (run.run_type == "backfill" and run.logical_date == run.data_interval_start):
         return finished
     if run.logical_date is None:
         return None
