@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from dataclasses import replace
 from datetime import timedelta
 
@@ -151,6 +152,44 @@ with DAG("four", default_args=RETRY):
     assert "Airflow has no connection 'nowhere'" in run.output
     assert (run.state, run.tasks["fairrec.report"]) == ("failed", "skipped")
     assert not (copied.folder / "page.json").exists()
+
+
+def test_what_a_cluster_is_given_and_what_a_failed_rerun_reports(airflow, copied):
+    """A script stands in for spark-submit, so no master is contacted and each ingest crashes."""
+    script = copied.folder / "spark-submit"
+    script.write_text('#!/bin/sh\nprintf "%s\\n" "$PYSPARK_PYTHON" "$PYTHONSAFEPATH" "$@" >"$0.$AIRFLOW_CTX_TASK_ID"\n')
+    script.chmod(0o755)
+    literal = "{{ ds }} $(date)"
+    variant(copied, "pods.yaml", spark={"master": "k8s://https://127.0.0.1:1", "conf": {"spark.note": literal}})
+    variant(copied, "nearby.yaml", airflow={"connection": "nearby"})
+    airflow.env["AIRFLOW_CONN_NEARBY"] = "spark://localhost:1"
+    airflow.env.pop("PYSPARK_PYTHON", None)
+    earlier_plan = {"warehouse": str(copied.warehouse), "run_id": copied.promoted.run.run_id}
+    write_dags(
+        airflow,
+        f"""
+from airflow.providers.apache.spark.hooks import spark_submit
+from airflow.sdk.execution_time.xcom import XCom
+
+spark_submit.kube_client = object()  # the provider asks for one, and submits without it
+
+@task
+def as_if_cleared(run_id):
+    XCom.set("return_value", {earlier_plan}, dag_id="two", task_id="pods.plan", run_id=run_id)
+
+with DAG("two", default_args={{"spark_binary": {str(script)!r}}}):
+    as_if_cleared() >> [FairnessGate(HERE / f"{{name}}.yaml", group_id=name) for name in ("pods", "nearby")]
+""",
+    )
+    run = airflow.test("two")
+
+    pods, nearby = (script.with_suffix(f".{name}.ingest").read_text().splitlines() for name in ("pods", "nearby"))
+    assert pods[:2] == nearby[:2] == [sys.executable, "1"]
+    assert f"spark.note={literal}" in pods
+    assert "spark://localhost:1" in nearby
+    assert any(argument.startswith("spark.jars=") for argument in nearby)
+    assert run.xcom("pods.plan") == earlier_plan
+    assert states(run, "pods.plan", "pods.report") == ["upstream_failed", "skipped"]
 
 
 def test_a_night_waits_for_its_logs_and_their_marker(airflow, copied):

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import BaseHook, Context
@@ -39,13 +40,16 @@ class Submit(SparkSubmitOperator):
         from fairrec.files import remove
         from fairrec.steps.night import StepResult
 
-        self._configure()
+        # Set only now, after Airflow has rendered the operator's fields, so that no config value is read as Jinja.
+        environment = self._configure()
         self.application_args = list(arguments)
         for path in results:
             remove(path)  # or a crash would look like an earlier attempt's end
         crash = AirflowException(f"`fairrec {' '.join(arguments)}` ended without recording a result.")
         try:
-            super().execute(context)
+            # Not `env_vars`, which the provider keeps from a driver in client mode when the master is Kubernetes.
+            with patch.dict(os.environ, environment):
+                super().execute(context)
         except AirflowException as error:
             crash = error
         for path in results:
@@ -58,29 +62,34 @@ class Submit(SparkSubmitOperator):
         assert result is not None
         return result
 
-    def _configure(self) -> None:
-        """Done when the task runs and not when it is parsed, because it may fetch JARs."""
-        settings = self.config.spark.model_copy(update={"master": self._master()})
+    def _configure(self) -> dict[str, str]:
+        """Returns variables for spark-submit. It runs with the task and not when that is parsed: it may fetch JARs."""
+        environment = {
+            "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable),
+            "PYTHONSAFEPATH": "1",  # or the folders beside __main__.py, such as airflow/, would hide real packages
+        }
+        settings = self.config.spark
+        if name := self.config.airflow.connection:
+            settings = settings.model_copy(update={"master": self._master_of(name)})
+        else:  # the provider takes a master only from a connection
+            find_java()
+            connection = {"conn_type": "spark", "host": settings.master}
+            environment[f"AIRFLOW_CONN_{OWN_CONNECTION.upper()}"] = json.dumps(connection)
+            self._spark_binary: str | None = self._spark_binary or str(spark_home() / "bin" / "spark-submit")
         properties = spark_conf(settings, s3=self.config.uses_s3)
         del properties["spark.master"]  # the provider passes the connection's
         self.conf: dict[str, Any] | None = properties | (self.conf or {})
-        self.env_vars: dict[str, Any] | None = {
-            "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable),
-            "PYTHONSAFEPATH": "1",  # or the folders beside __main__.py, such as airflow/, would hide real packages
-        } | (self.env_vars or {})
+        return environment
 
-    def _master(self) -> str:
-        """The provider takes a master only from a connection, and falls back to YARN if that is missing."""
-        if name := self.config.airflow.connection:
-            try:
-                return BaseHook.get_connection(name).host or ""
-            except AirflowNotFoundException:
-                raise InputError(
-                    f"{self.config.path}, airflow.connection: Airflow has no connection {name!r}. Add it, or delete "
-                    f"that key to submit to spark.master ({self.config.spark.master})."
-                ) from None
-        find_java()
-        master = self.config.spark.master
-        os.environ[f"AIRFLOW_CONN_{OWN_CONNECTION.upper()}"] = json.dumps({"conn_type": "spark", "host": master})
-        self._spark_binary: str | None = self._spark_binary or str(spark_home() / "bin" / "spark-submit")
-        return master
+    def _master_of(self, name: str) -> str:
+        """The provider would fall back to YARN if the connection is missing."""
+        try:
+            connection = BaseHook.get_connection(name)
+        except AirflowNotFoundException:
+            raise InputError(
+                f"{self.config.path}, airflow.connection: Airflow has no connection {name!r}. Add it, or delete "
+                f"that key to submit to spark.master ({self.config.spark.master})."
+            ) from None
+        host = connection.host or ""
+        # The host of spark://localhost:7077 alone would pass for a local master.
+        return f"{connection.conn_type}://{host}:{connection.port}" if connection.port and "://" not in host else host

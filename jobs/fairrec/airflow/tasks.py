@@ -21,7 +21,7 @@ class Plan(BaseOperator):
         self.config = config
 
     def execute(self, context: Context) -> dict[str, Any]:
-        from fairrec.airflow.entries import artifact_uri
+        from fairrec.airflow.entries import place_of
         from fairrec.outside.handover import Handover
         from fairrec.steps.runner import open_night
         from fairrec.warehouse import Warehouse
@@ -40,7 +40,7 @@ class Plan(BaseOperator):
                 "folder": str(night.folder),
                 "handover": str(Handover.of(warehouse, night.run).folder),
                 "champion_id": night.run.champion_id,
-                "champion_uri": artifact_uri(warehouse, night.run.champion_id),
+                "champion_uri": place_of(warehouse, night.run.champion_id)["uri"],
             }
 
 
@@ -123,8 +123,11 @@ class Report(WorkerStep):
         super().__init__(trigger_rule="all_done", **kwargs)
 
     def execute(self, context: Context) -> None:
-        planned = context["ti"].xcom_pull(task_ids=self.plan_id)
-        night = planned and _planned_night(self, self.plan_id, context)
+        ti = context["ti"]
+        # A cleared task keeps its XCom until it starts again, so only its state tells whether the plan is current.
+        state = ti.get_task_states(ti.dag_id, task_ids=[self.plan_id], run_ids=[ti.run_id])[ti.run_id][self.plan_id]
+        with bad_input_is_final():
+            night = _planned_night(self, self.plan_id, context) if state == "success" else None
         if not (night and night.run.decided_in(night.warehouse)):
             raise AirflowSkipException("The night came to no verdict, so there is no report.")
         super().execute(context)
