@@ -26,13 +26,14 @@ OnBlock = Callable[[Blocked], object]
 
 def call_when_blocked(task: BaseOperator, callback: OnBlock | None) -> None:
     """Adds to the task's own failure callbacks, so Airflow logs an error in it and the task still fails as a block."""
+    if callback is None:
+        return
 
     def on_failure(context: Context) -> None:
-        if callback and isinstance(error := context.get("exception"), Blocked):
+        if isinstance(error := context.get("exception"), Blocked):
             callback(error)
 
-    if callback:
-        task.on_failure_callback = [*task.on_failure_callback, on_failure]
+    task.on_failure_callback = [*task.on_failure_callback, on_failure]
 
 
 @contextmanager

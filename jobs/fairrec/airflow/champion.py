@@ -5,6 +5,7 @@ from typing import Any
 from airflow.sdk import Asset, AssetAlias, BaseOperator, Context
 from pydantic_core import to_jsonable_python
 
+from fairrec.airflow.alerts import bad_input_is_final
 from fairrec.config import Config
 
 MAX_ENTRIES = 100  # in one event
@@ -33,7 +34,8 @@ class Announce(BaseOperator):
         from fairrec.warehouse import Warehouse
         from fairrec.warehouse.ledger import Ledger
 
-        warehouse = Warehouse(self.config.warehouse)
+        with bad_input_is_final():
+            warehouse = Warehouse(self.config.warehouse)
         entries = Ledger(warehouse, self.config.name).entries()
         # By time and not by number, because a new warehouse counts from 1 again.
         announced = {str((event.extra or {}).get("at")) for event in context["inlet_events"][self.asset]}
