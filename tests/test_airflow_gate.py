@@ -13,7 +13,7 @@ from fairrec import Decision, load_config
 from fairrec.files import write_json
 from fairrec.steps.night import StepResult
 from fairrec.steps.promote import promote
-from fairrec.steps.runner import ingest_result_path, open_night
+from fairrec.steps.runner import open_night, result_path
 from fairrec.warehouse.ledger import Entry, Ledger
 from tests.airflow_support import Airflow, wait_until
 
@@ -126,7 +126,7 @@ def test_bad_input_is_final_and_a_crash_is_retried(airflow, copied):
     airflow.env["AIRFLOW_CONN_HERE"] = json.dumps({"conn_type": "spark", "host": "local[1]"})
     airflow.env["AIRFLOW_CONN_SPARK_DEFAULT"] = json.dumps({"conn_type": "spark", "host": "not-a-master"})
     crashing = variant(copied, "crashing.yaml", name="crashing", spark={"memory": "0m"})
-    write_json(ingest_result_path(crashing, day), StepResult(status="bad_input", notes=["From an earlier attempt."]))
+    write_json(result_path("ingest", crashing, day), StepResult(status="bad_input", notes=["From an earlier attempt."]))
     write_dags(
         airflow,
         """

@@ -6,8 +6,8 @@ import pytest
 
 from fairrec import Decision, load_champion
 from fairrec.demo import write_demo
-from fairrec.operations.results import maintain_result_path
 from fairrec.steps.night import StepResult
+from fairrec.steps.runner import result_path
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.ledger import Ledger
 from fairrec_core.simulator.scenarios import SMALL
@@ -82,5 +82,5 @@ def test_maintenance_runs_and_spares_the_champion(copied):
     (copied.folder / "plain.yaml").unlink()
     champion = copied.promoted.models["candidate"]
     assert shipped(copied.folder, copied.folder).test("demo_maintenance").state == "success"
-    assert StepResult.at(maintain_result_path(copied.config)).status == "done"
+    assert StepResult.at(result_path("maintain", copied.config)).status == "done"
     assert load_champion(copied.warehouse.path, "demo").model_id == champion

@@ -14,10 +14,10 @@ import yaml
 from deltalake import write_deltalake
 
 from fairrec import InputError, load_champion
-from fairrec.operations.results import maintain_result_path, monitor_result_path
 from fairrec.spark.erasing import erase_everywhere
 from fairrec.steps.night import StepResult
 from fairrec.steps.plan import plan
+from fairrec.steps.runner import result_path
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from tests.operations_support import actions, fairrec
@@ -85,7 +85,7 @@ def snapshot(folder):
 
 
 def test_monitor_measures_the_champion_on_the_new_day_and_poses_as_no_night(life):
-    night, result = life.promoted, StepResult.at(monitor_result_path(life.config, None))
+    night, result = life.promoted, StepResult.at(result_path("monitor", life.config))
     day = night.run.day + timedelta(1)
     assert (result.status, result.facts["verdict"], result.facts["day"]) == ("done", "pass", str(day))
     measured = life.warehouse.rows("metrics", run_id=result.facts["run_id"], model="candidate")
@@ -102,7 +102,7 @@ def test_monitor_alerts_on_a_champion_that_is_too_old(life):
     fairrec(life.path, "monitor")
     life.edit(monitor={"max_age_days": 1})
     assert "which is 2 days before" in fairrec(life.path, "monitor", exit_code=3)
-    assert StepResult.at(monitor_result_path(life.config, None)).status == "blocked"
+    assert StepResult.at(result_path("monitor", life.config)).status == "blocked"
 
 
 def test_monitor_alerts_on_a_champion_that_breaks_a_rule(life):
@@ -114,7 +114,7 @@ def test_monitor_records_missing_logs(life):
     day = life.promoted.run.day + timedelta(5)
     with pytest.raises(InputError, match="no file matches"):
         fairrec(life.path, "monitor", "--day", day)
-    assert StepResult.at(monitor_result_path(life.config, day)).status == "bad_input"
+    assert StepResult.at(result_path("monitor", life.config, day)).status == "bad_input"
 
 
 def test_after_forget_and_maintenance_no_file_holds_the_id(life):
@@ -140,7 +140,7 @@ def test_after_forget_and_maintenance_no_file_holds_the_id(life):
     life.edit(retention={"unfinished_days": 0})
     fairrec(life.path, "maintain")
     assert not files_that_hold(warehouse, USER)
-    assert StepResult.at(maintain_result_path(life.config)).status == "done"
+    assert StepResult.at(result_path("maintain", life.config)).status == "done"
     assert snapshot(warehouse.path / "ledger") == ledger and snapshot(warehouse.path / "decisions") == decisions
     assert [warehouse.version(name) for name in ("events", "users")] == versions
 

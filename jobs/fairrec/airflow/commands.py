@@ -1,44 +1,49 @@
 """The Spark tasks that work from the config, and belong to no run."""
 
 from datetime import date
+from typing import TYPE_CHECKING
 
 from airflow.sdk import Context
 
 from fairrec.airflow.alerts import Blocked, bad_input_is_final
 from fairrec.airflow.days import named_day
 from fairrec.airflow.submit import Submit
-from fairrec.config import Config
+
+if TYPE_CHECKING:
+    from fairrec.steps.night import StepResult
 
 
-def _options(config: Config, day: date | None = None) -> list[str]:
-    return ["-c", str(config.path), *(["--day", str(day)] if day else [])]
+class Command(Submit):
+    def run_command(self, context: Context, words: list[str], day: date | None = None) -> "StepResult":
+        from fairrec.steps.runner import result_path
+        from fairrec.warehouse import Warehouse
+
+        # Without a warehouse the command could record no refusal, and would be retried as a crash.
+        Warehouse(self.config.warehouse).create()
+        options = ["-c", str(self.config.path), *(["--day", str(day)] if day else [])]
+        return self.submit(context, [*words, *options], [result_path(words[-1], self.config, day)])
 
 
-class Ingest(Submit):
+class Ingest(Command):
     def execute(self, context: Context) -> None:
-        from fairrec.steps.runner import ingest_result_path
-
         with bad_input_is_final():
-            config, day = self.config, named_day(self.config, context)
-            self.submit(context, ["job", "ingest", *_options(config, day)], [ingest_result_path(config, day)])
+            self.run_command(context, ["job", "ingest"], named_day(self.config, context))
 
 
-class Monitor(Submit):
+class Monitor(Command):
     def execute(self, context: Context) -> None:
-        from fairrec.operations.results import monitor_result_path
-
         with bad_input_is_final():
-            config, day = self.config, named_day(self.config, context)
-            result = self.submit(context, ["monitor", *_options(config, day)], [monitor_result_path(config, day)])
+            result = self.run_command(context, ["monitor"], named_day(self.config, context))
         if result.status == "blocked":
-            facts = result.facts
+            name, facts = self.config.name, result.facts
             verdict = "fail" if facts["too_old"] else facts["verdict"]
-            raise Blocked(config.name, facts["day"], verdict, result.notes, facts.get("run_id"), facts.get("report"))
+            raise Blocked(name, facts["day"], verdict, result.notes, facts.get("run_id"), facts.get("report"))
 
 
-class Maintain(Submit):
+class Maintain(Command):
     def execute(self, context: Context) -> None:
-        from fairrec.operations.results import maintain_result_path
+        from fairrec.warehouse import Warehouse
 
         with bad_input_is_final():
-            self.submit(context, ["maintain", *_options(self.config)], [maintain_result_path(self.config)])
+            Warehouse(self.config.warehouse).require_existing()
+            self.run_command(context, ["maintain"])

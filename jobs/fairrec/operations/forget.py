@@ -24,8 +24,7 @@ def forget(config: Config, user_ids: Collection[str]) -> list[str]:
     warehouse, users = Warehouse(config.warehouse), sorted(set(user_ids))
     if not users or "" in users:
         raise InputError("a user id is empty, or none was given. Name the users, or a file of them with --file.")
-    if not warehouse.exists():
-        raise InputError(f"there is no warehouse at {warehouse}, so nobody was forgotten. Check `warehouse`.")
+    warehouse.require_existing()
     with warehouse.lock("ingest"):  # no ingest may store them again meanwhile, and no plan pin half of the change
         strangers = _strangers(warehouse, users)
         add_forgotten(warehouse, users)

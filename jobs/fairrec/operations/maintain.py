@@ -8,12 +8,11 @@ from fairrec.config import Config
 from fairrec.files import remove
 from fairrec.operations.forget import stop_serving
 from fairrec.operations.pruning import prune_models, prune_work
-from fairrec.operations.results import maintain_result_path
 from fairrec.operations.retention import Survey, survey
 from fairrec.spark import upkeep
 from fairrec.spark.erasing import OF_RUNS, OF_SOURCES, erase_from_runs
 from fairrec.steps.night import Night, StepResult, spark_for
-from fairrec.steps.runner import recorded
+from fairrec.steps.runner import recorded, result_path
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.forgotten import last_forgotten
 from fairrec.warehouse.ledger import TURN
@@ -29,9 +28,8 @@ OLD_FILES = timedelta(days=7)  # as Delta's default: a reader may still be on th
 
 
 def maintain(config: Config) -> StepResult:
-    if not Warehouse(config.warehouse).exists():
-        raise InputError(f"there is no warehouse at {config.warehouse}. Run a night first, or check `warehouse`.")
-    return recorded(maintain_result_path(config), partial(_maintain, config))
+    Warehouse(config.warehouse).require_existing()
+    return recorded(result_path("maintain", config), partial(_maintain, config))
 
 
 def _maintain(config: Config) -> StepResult:

@@ -6,12 +6,11 @@ from typing import Any
 
 from fairrec.config import Config
 from fairrec.decisions import REPORT, Decision
-from fairrec.operations.results import monitor_result_path
 from fairrec.steps.graph import STEPS
 from fairrec.steps.night import Night, StepResult
 from fairrec.steps.plan import last_finished_day, plan
 from fairrec.steps.rivals import knows_cold_items, overlap, save_baseline
-from fairrec.steps.runner import Watcher, recorded, run_ingest, run_step, watch
+from fairrec.steps.runner import Watcher, recorded, result_path, run_ingest, run_step, watch
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.ledger import Ledger
 from fairrec.warehouse.models import StoredModel
@@ -33,7 +32,7 @@ def monitor_name(name: str) -> str:
 
 def monitor(config: Config, day: date | None = None, watcher: Watcher | None = None) -> StepResult:
     """An alert has the status `blocked`. `facts` hold verdict, too_old, exit_code, day, run_id and report."""
-    return recorded(monitor_result_path(config, day), partial(_monitor, config, day, watcher or Watcher()))
+    return recorded(result_path("monitor", config, day), partial(_monitor, config, day, watcher or Watcher()))
 
 
 def _monitor(config: Config, day: date | None, watcher: Watcher) -> StepResult:

@@ -31,9 +31,9 @@ class Watcher:
     def finished(self, step: Step, result: StepResult, seconds: float) -> None: ...
 
 
-def ingest_result_path(config: Config, day: date | None) -> UPath:
-    """Ingest comes before the plan, so its result has no run to belong to."""
-    return Warehouse(config.warehouse).work_folder("ingest") / config.name / f"{day or 'latest'}.json"
+def result_path(job: str, config: Config, day: date | None = None) -> UPath:
+    """For ingest, monitor and maintain, which belong to no run. `day` is the one that was asked for."""
+    return Warehouse(config.warehouse).work_folder(job) / config.name / f"{day or 'latest'}.json"
 
 
 def run_ingest(config: Config, day: date | None) -> StepResult:
@@ -42,7 +42,7 @@ def run_ingest(config: Config, day: date | None) -> StepResult:
     ingest = resolve_name(step_named("ingest").target)
     with warehouse.lock("ingest"):
         return recorded(
-            ingest_result_path(config, day),
+            result_path("ingest", config, day),
             lambda: StepResult(notes=ingest(config, warehouse, lambda: spark_for(config), day)),
         )
 

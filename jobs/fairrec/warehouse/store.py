@@ -65,6 +65,10 @@ class Warehouse:
     def exists(self) -> bool:
         return (self.path / MARKER).exists()
 
+    def require_existing(self) -> None:
+        if not self.exists():
+            raise InputError(f"there is no warehouse at {self}. Run a night first, or check `warehouse`.")
+
     def create(self) -> None:
         if self.exists():
             return
