@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from contextvars import copy_context
 from datetime import date
 from functools import partial
 
@@ -54,7 +55,7 @@ def _ingest_feeds(
             partial(commit.write_quarantine, warehouse, batch),
         ]
         if failures := [result.detail for result in results if not result.success]:
-            _side_by_side(warehouse, writes)
+            _side_by_side(writes)
             raise InputError(_refusal(failures))
 
         if rebuilt:
@@ -65,16 +66,17 @@ def _ingest_feeds(
         writes += [
             partial(commit.write_entities, spark, warehouse, batch, kind) for kind in ID_OF if kind in batch.rows
         ]
-        _side_by_side(warehouse, writes)
+        _side_by_side(writes)
         commit.write_files(spark, warehouse, batch, known)
         return _account(batch, rebuilt, known)
 
 
-def _side_by_side(warehouse: Warehouse, writes: list[Callable[[], None]]) -> None:
+def _side_by_side(writes: list[Callable[[], None]]) -> None:
     """A small Delta commit mostly waits for one thread of the driver. Their order is free, as `files` comes last."""
-    # Delta sees no conflict with an ingest that took our lock over, and only this thread can tell that one did.
-    with warehouse.lock("ingest"), ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda write: write(), writes))
+    # The context holds our lease. Without it, a write would not notice that another ingest has taken over.
+    with ThreadPoolExecutor(3) as pool:
+        for done in [pool.submit(copy_context().run, write) for write in writes]:
+            done.result()
 
 
 def _refusal(failures: list[str]) -> str:

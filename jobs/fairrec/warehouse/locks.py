@@ -1,10 +1,10 @@
 """Makes the writers of a warehouse take turns."""
 
 import random
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
@@ -17,14 +17,7 @@ if TYPE_CHECKING:
     from fairrec.warehouse.leases import Lease
 
 WAIT_SECONDS = 3600
-
-
-class _Held(threading.local):
-    def __init__(self) -> None:
-        self.leases: dict[str, Lease] = {}
-
-
-_held = _Held()
+_held: ContextVar[tuple["Lease", ...]] = ContextVar("held", default=())
 
 
 def take_turn(path: UPath) -> AbstractContextManager[None]:
@@ -50,8 +43,9 @@ def _file_lock(path: UPath) -> Iterator[None]:
 def _lease(path: UPath) -> Iterator[None]:
     from fairrec.warehouse.leases import Lease
 
-    _require_kept(*_held.leases.values())  # each write to a table takes a lock, so an ousted holder stops here
-    if path.path in _held.leases:
+    held = _held.get()
+    _require_kept(*held)  # each write to a table takes a lock, so an ousted holder stops here
+    if any(lease.path.path == path.path for lease in held):
         yield
         return
     lease, start = Lease(path), time.monotonic()
@@ -59,11 +53,12 @@ def _lease(path: UPath) -> Iterator[None]:
         if (waited := time.monotonic() - start) > WAIT_SECONDS:
             raise _waited_in_vain(path, lease.holding().holder or "another writer")
         time.sleep(random.uniform(0.5, 1) * min(0.1 + waited / 4, 5))
-    _held.leases[path.path] = lease
+    _held.set((*held, lease))
     try:
         yield
     finally:
-        _held.leases.pop(path.path).release()
+        _held.set(held)
+        lease.release()
     _require_kept(lease)
 
 
