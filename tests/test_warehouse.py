@@ -53,6 +53,16 @@ def test_a_damaged_marker_is_named(tmp_path, content):
         Warehouse(tmp_path)
 
 
+def test_a_version_that_delta_has_dropped_is_not_taken_for_a_missing_table(tmp_path):
+    warehouse = Warehouse(tmp_path)
+    for run_id in "abc":
+        warehouse.replace_run("trials", SCHEMA, run_id, [{"run_id": run_id, "n": 1}])
+    warehouse.table("trials").create_checkpoint()
+    (tmp_path / "trials" / "_delta_log" / f"{0:020}.json").unlink()
+    with pytest.raises(InputError, match="trials no longer has version 0"):
+        warehouse.read("trials", version=0)
+
+
 def test_a_process_that_ends_right_after_a_read_is_not_aborted(tmp_path):
     for run_id in "abc":
         Warehouse(tmp_path).replace_run("trials", SCHEMA, run_id, [{"run_id": run_id, "n": 1}])

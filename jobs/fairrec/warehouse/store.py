@@ -97,13 +97,16 @@ class Warehouse:
         return take_turn(self.path / "locks" / name)
 
     def table(self, table: str, version: int | None = None) -> DeltaTable | None:
-        """None before its first commit."""
-        if not (self.path / table / "_delta_log").exists():
-            return None
-        try:
-            return DeltaTable(self.uri(table), version)
-        except TableNotFoundError:
-            return None
+        """None before its first commit. A version that is asked for must be there."""
+        if (self.path / table / "_delta_log").exists():
+            with suppress(TableNotFoundError):
+                return DeltaTable(self.uri(table), version)
+        if version is not None:
+            raise InputError(
+                f"{self.uri(table)} no longer has version {version}, on which the run was planned. "
+                "Start the night again from `plan`, which gives it a new run."
+            )
+        return None
 
     def dataset(self, table: str, found: DeltaTable) -> ds.Dataset:
         return delta_dataset(found, self.path / table)
