@@ -23,6 +23,11 @@ class ModelSettings(Settings, ABC):
         """It states an ε, which covers only what `fit` does."""
         return False
 
+    @property
+    def attributes_read(self) -> tuple[str, ...]:
+        """Such as item.size, so that a config can refuse a wrong name before the night starts."""
+        return ()
+
     @abstractmethod
     def fit(self, data: TrainingData, context: Context) -> Model:
         """A model whose codes are those of `data`: its users are `data.users.ids`, its items `data.items.ids`."""

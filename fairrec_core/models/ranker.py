@@ -24,6 +24,10 @@ class Ranker(FactorSettings):
         Slicing.parse(features)
         return features
 
+    @property
+    def attributes_read(self) -> tuple[str, ...]:
+        return self.features
+
     def fit(self, data: TrainingData, context: Context) -> Model:
         return self._fit(
             data,

@@ -59,13 +59,13 @@ class Config(Recipe):
 
     @model_validator(mode="after")
     def _attributes_exist(self) -> Self:
-        for slicing in [*self.evaluation.slicings, *self._slicings_in_use]:
-            for name in slicing.attributes:
-                if name not in self.attributes:
-                    raise ValueError(
-                        f"{name} is not listed under `attributes` in sources.items or sources.users. "
-                        + suggest(name, self.attributes)
-                    )
+        sliced = [name for one in (*self.evaluation.slicings, *self._slicings_in_use) for name in one.attributes]
+        for name in (*sliced, *self.model.attributes_read):
+            if name not in self.attributes:
+                raise ValueError(
+                    f"{name} is not listed under `attributes` in sources.items or sources.users. "
+                    + suggest(name, self.attributes)
+                )
         return self
 
     @model_validator(mode="after")
