@@ -73,6 +73,8 @@ def _ending(rule: Rule, check: Check, comparisons: int) -> str:
     outside = check.low > check.bound if check.limit == "at most" else check.high < check.bound
     lead = f"; one of {comparisons:,} comparisons can miss by that much by chance, and" if outside else ";"
     if check.more_users is None:
+        if check.kind == "max_gap" and check.high - check.low > 2 * check.bound:
+            return f"{lead} today's {check.users:,} users are too few to show that even of a model with no gap"
         return f"{lead} that is too close to call"
     rounded = int(float(f"{check.more_users:.2g}"))
     return f"{lead} about {rounded:,} more users beside today's {check.users:,} would settle it"

@@ -17,7 +17,7 @@ def in_the_way(
 ) -> str:
     """For a rule that the chosen setting does not pass on tuning data."""
     own = chosen.standings[rule]
-    head = f"The rule `{own.rule.label}` is in the way"
+    head = f"On the tuning data, the rule `{own.rule.label}` is in the way"
     passing = [one for one in tried if one.standings[rule].passes]
     inside = [one for one in tried if one.standings[rule].inside and not own.inside]
     if passing or inside:
@@ -31,8 +31,8 @@ def in_the_way(
         return f"{head}. It is within its bound with {describe(remedies, other.setting)}, but at the cost of {cost}."
     if own.worst is not None and own.inside:
         return (
-            f"The rule `{own.rule.label}` may be in the way. Its value, {number(own.worst.value)}, is inside the "
-            "bound, but the tuning data is too thin to confirm that."
+            f"The rule `{own.rule.label}` may be in the way. On the tuning data its value, {number(own.worst.value)}, "
+            "is inside the bound, but that data is too thin to confirm it."
         )
     closest = min(tried, key=lambda one: one.standings[rule].shortfall)
     check = closest.standings[rule].worst

@@ -79,6 +79,11 @@ def test_a_higher_confidence_widens_the_interval():
     assert UNFAIR.verdict(rule, confidence=0.99).outcome == "inconclusive"
 
 
+def test_an_interval_too_wide_for_any_model_is_blamed_on_the_users():
+    reason = pair_night(60, A=0.8, B=0.7).result(**GAP | {"max_gap": 0.101}).reason
+    assert "today's 60 users are too few" in reason
+
+
 def test_the_users_that_it_asks_for_do_settle_it():
     rule = {"metric": "ndcg@10", "min": 0.45}
     result = list_night(0.5, 100).result(**rule)
