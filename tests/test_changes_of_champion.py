@@ -75,6 +75,14 @@ def test_a_rollback_can_be_taken_back(slot):
     assert slot.champion.model_id == third
 
 
+def test_a_list_of_users_or_a_bare_item_is_not_taken_for_an_unknown_one(slot):
+    slot.crown(1)
+    with pytest.raises(InputError, match="one user at a time"):
+        slot.champion.recommend(["ann"])
+    with pytest.raises(InputError, match="list of ids"):
+        slot.champion.recommend("ann", exclude="item7")
+
+
 def test_a_change_needs_a_reason(slot):
     slot.crown(1)
     slot("retire", exit_code=2)

@@ -22,7 +22,7 @@ class Champion:
         self._history = sparse.vstack([stored.history, sparse.csr_array((1, len(self._catalogue)), dtype=bool)], "csr")
 
     def knows(self, user_id: str) -> bool:
-        return bool(self._model.users.encode([str(user_id)])[0] >= 0)
+        return bool(self._model.users.encode([_one_id(user_id)])[0] >= 0)
 
     def recommend(self, user_id: str, k: int = 10, exclude: Iterable[str] = ()) -> list[tuple[str, float]]:
         """The list as (item id, score), best first. It leaves out the user's training clicks and `exclude`.
@@ -31,8 +31,8 @@ class Champion:
         """
         if k < 1:
             raise InputError(f"k is {k}, but a list holds at least one item.")
-        seen = self._history[self._model.users.encode([str(user_id)])].toarray()
-        excluded = self._catalogue.ids.encode(map(str, exclude))
+        seen = self._history[self._model.users.encode([_one_id(user_id)])].toarray()
+        excluded = self._catalogue.ids.encode(_ids(exclude))
         seen[0, excluded[excluded >= 0]] = True
         best = self._model.recommend([str(user_id)], self._catalogue, sparse.csr_array(seen), min(k, seen.size))
         filled = best.items[0] >= 0
@@ -40,7 +40,19 @@ class Champion:
         return list(zip(ids, best.scores[0, filled].tolist(), strict=True))
 
     def score(self, user_id: str, item_ids: Sequence[str]) -> np.ndarray:
-        return self._model.score_pairs([str(user_id)] * len(item_ids), map(str, item_ids))
+        return self._model.score_pairs([_one_id(user_id)] * len(item_ids), _ids(item_ids))
+
+
+def _one_id(given: object) -> str:
+    if isinstance(given, list | tuple | set | np.ndarray):  # as text, it would pass for an unknown user
+        raise InputError(f"user_id is a {type(given).__name__}. Ask for one user at a time.")
+    return str(given)
+
+
+def _ids(given: Iterable[str]) -> list[str]:
+    if isinstance(given, str):
+        raise InputError(f"the items are the text {given!r}. Give a list of ids, even of one.")
+    return [str(one) for one in given]
 
 
 def load_champion(warehouse: str | PathLike[str], name: str) -> Champion:
