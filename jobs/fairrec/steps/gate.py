@@ -37,7 +37,9 @@ def gate(night: Night) -> StepResult:
     rows = [night.run.key | shared | row for row in decision.rule_rows]
     night.warehouse.replace_run("verdicts", VERDICTS, night.run.run_id, rows)
     facts = {"verdict": outcome, "exit_code": verdict.exit_code}
-    return StepResult(status="blocked" if verdict.exit_code else "done", notes=verdict.reasons, facts=facts)
+    if verdict.exit_code:
+        return StepResult(status="blocked", notes=verdict.reasons, facts=facts)
+    return StepResult(notes=[f"{one.outcome.capitalize()}: {one.reason}" for one in verdict.results], facts=facts)
 
 
 def _decide(night: Night) -> Decision:
