@@ -128,6 +128,7 @@ def compare(
     """Judge several recipes on one split, and promote none. By default: the config's, with and without remedies."""
     from fairrec.cli.output import show_comparison
     from fairrec.cli.progress import Terminal
+    from fairrec.compare import NOTE
     from fairrec.compare import compare as compare_recipes
     from fairrec.config.loading import load_config, load_recipes
     from fairrec_core.tuning.recipe import Recipe
@@ -139,7 +140,7 @@ def compare(
     with Terminal() as terminal:
         decisions, page = compare_recipes(settings, named, day and day.date(), terminal)
     show_comparison(decisions, settings.gate.rules, f"ndcg@{settings.evaluation.k}")
-    print(f"Table and plots: {page}")
+    print(NOTE, f"Table and plots: {page}", sep="\n")
 
 
 def _night(path: Path, day: date | None) -> "Decision":

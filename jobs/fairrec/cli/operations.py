@@ -19,6 +19,7 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
     from fairrec.cli.output import show
     from fairrec.config import load_config
     from fairrec.operations.status import latest_decision, latest_waiting
+    from fairrec.report.wording import printable
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.ledger import Ledger
     from fairrec.warehouse.models import StoredModel
@@ -35,7 +36,8 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
     else:
         print(f"No night of {settings.name} has reached a verdict yet.")
     if entry and entry.model_id:
-        print(f"Champion: {entry.model_id}, by {entry.action} at {entry.at:%Y-%m-%d %H:%M} UTC.", file=out)
+        said = f"Champion: {entry.model_id}, by {entry.action} at {entry.at:%Y-%m-%d %H:%M} UTC. {entry.reason or ''}"
+        print(printable(said).rstrip(), file=out)
     else:
         print(f"{settings.name} has no champion.", file=out)
     if waiting := latest_waiting(warehouse, settings.name):

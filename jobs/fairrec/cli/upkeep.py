@@ -59,7 +59,7 @@ def doctor(
         print(f"{finding.state:<8} {finding.subject}: {finding.text}", flush=True)
         problems += [finding.subject] * (finding.state == "problem")
     if problems:
-        raise InputError(f"mend the problems above with: {', '.join(problems)}.")
+        raise InputError(f"mend the problems above ({', '.join(problems)}).")
 
 
 COMMANDS = (monitor, maintain, forget, doctor)

@@ -75,7 +75,7 @@ def _decided(config: Config, run_id: str) -> Night:
     if run.name != config.name:
         raise InputError(f"run {run_id} belongs to {run.name}, not to {config.name}. `fairrec history` lists its runs.")
     if not run.decided_in(warehouse):
-        raise InputError(f"run {run_id} has no verdict. Finish it with `fairrec run --day {run.day}`.")
+        raise InputError(f"run {run_id} has no verdict. `fairrec run --day {run.day}` gives that day one.")
     return Night(warehouse, replace(run, config_path=config.path))  # the rules in force are those of this file
 
 

@@ -5,13 +5,16 @@ sources:
   timezone: UTC
   impressions:                         # a row for each item shown: CSV, Parquet, JSON Lines or Delta
     path: "$data/impressions/{day}/*.parquet"
-    columns:                           # our name: yours. Only user_id and item_id are needed
+    columns:                           # our name: yours. Delete all that you lack but user_id and item_id
       user_id: user_id
       item_id: item_id
       request_id: request_id
       time: time
       position: position
       clicked: clicked
+      # randomized: in_experiment      # marks the traffic that pairwise fairness is measured on
+  # clicks: {path: "$data/clicks/{day}/*.parquet"}   # a log of its own, in place of `clicked`
+  # users: {path: "$data/users.csv", attributes: [gender]}
   items:
     path: "$data/items.csv"
     columns: {item_id: item_id, categories: categories}
@@ -21,5 +24,5 @@ gate:
   mode: observe                        # reports and never promotes. Delete this line once the bounds suit you
   rules:
     - {metric: exposure_share@10, by: item.creator_size, min: 0.05}
-    - {metric: miscalibration, by: user.taste, max_gap: 0.10, severity: warn}
+    - {metric: miscalibration, by: user.taste, max_gap: 0.10, severity: warn}   # taste runs from G1, niche, to G10
     - {metric: ndcg@10, against: champion, max_drop: 0.01}
