@@ -78,6 +78,11 @@ class Verdict:
         return EXIT_CODES[self.outcome] if self.enforced and self.outcome else 0
 
     @property
+    def findings(self) -> list[str]:
+        """A sentence for every rule."""
+        return [f"{result.outcome.capitalize()}: {result.reason}" for result in self.results]
+
+    @property
     def reasons(self) -> list[str]:
         """Why it did not pass: the sentences of the blocking rules in the way."""
         return [result.reason for result in self.results if result.blocking and result.outcome != Outcome.PASS]

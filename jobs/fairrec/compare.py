@@ -8,7 +8,9 @@ from upath import UPath
 from fairrec.config import Config
 from fairrec.decisions import Decision
 from fairrec.devices import resolve_device
+from fairrec.files import remove, write_whole
 from fairrec.report.comparison import write_comparison
+from fairrec.steps.night import Night
 from fairrec.steps.runner import Watcher, run_until
 from fairrec_core.evidence import BASELINE, CANDIDATE
 from fairrec_core.models.popular import Popular
@@ -24,11 +26,20 @@ def compare(
     config: Config, recipes: Mapping[str, Recipe], day: date | None, watcher: Watcher
 ) -> tuple[dict[str, Decision], UPath]:
     """Each recipe's decision, and the page that sets them side by side."""
-    alone = {"training": {"device": config.training.device}}  # each is fitted in this process
-    variants = {name: config.with_changes(**recipe.model_dump(), **alone) for name, recipe in recipes.items()}
+    shared = config.for_purpose("compare")
+    variants = {name: shared.with_changes(**recipe.model_dump()) for name, recipe in recipes.items()}
     split = config.split.model_dump() | {"cold_share": max(variant.cold_share for variant in variants.values())}
-    # Under a name of its own, so that the champion's history holds only real nights.
-    night = run_until("dataset", config.with_changes(name=f"{config.name[:56]}-compare", split=split), day, watcher)
+    night = run_until("dataset", shared.with_changes(split=split), day, watcher)
+    remove(night.comparison_path)
+    try:
+        decisions = _judge(config, variants, night, watcher)
+    finally:
+        write_whole(night.comparison_path, b"")
+    folder = night.warehouse.path / "reports" / config.name / f"compare-{night.run.day}"
+    return decisions, write_comparison(folder, decisions)
+
+
+def _judge(config: Config, variants: Mapping[str, Config], night: Night, watcher: Watcher) -> dict[str, Decision]:
     data, tuning, measures = night.dataset.training(), night.dataset.tuning(), config.measures
     held_out = night.dataset.judged(night.warehouse.read("pairs", run_id=night.run.run_id, side="gate", warm=True))
     context = Context(config.seed, device=resolve_device(config.training.device), progress=watcher.progress)
@@ -54,5 +65,4 @@ def compare(
             remedies=recipe.remedy_labels,
             trials=found.trials,
         )
-    folder = night.warehouse.path / "reports" / config.name / f"compare-{night.run.day}"
-    return decisions, write_comparison(folder, decisions)
+    return decisions

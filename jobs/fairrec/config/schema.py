@@ -24,6 +24,7 @@ from fairrec_core.tuning.search import Tuning
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")  # it becomes a folder and a DAG's id
 DECISIVE = {"name", "seed", "split", "pairs", "model", "remedies", "training", "tuning", "evaluation", "gate"}
+Purpose = Literal["compare", "monitor"]
 
 
 class Config(Recipe):
@@ -79,6 +80,14 @@ class Config(Recipe):
 
     def with_changes(self, **sections: Any) -> Self:
         return validated(type(self), self.model_dump() | sections, self.path or self.name)
+
+    def name_for(self, purpose: Purpose) -> str:
+        """Runs that are no nights have a name of their own, which `status`, the trend and the plans do not see."""
+        return f"{self.name[:56]}-{purpose}"
+
+    def for_purpose(self, purpose: Purpose) -> Self:
+        """What such a run fits, it fits in one process."""
+        return self.with_changes(name=self.name_for(purpose), training={"device": self.training.device})
 
     @property
     def remedy_labels(self) -> list[str]:

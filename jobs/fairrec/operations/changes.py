@@ -28,12 +28,12 @@ def rollback(config: Config, reason: str, to: str | None = None) -> list[str]:
     def choose(entries: Sequence[Entry]) -> Entry:
         if to is None:
             found = rollback_targets(warehouse, entries)
-            problem = f"{config.name} has no earlier champion. `fairrec retire` leaves it without one"
+            problem = f"{config.name} has no earlier champion but any that were rolled back, which --to names"
         else:
             found = [entry for entry in entries if entry.model_id and to in line_of(warehouse, entry.model_id)]
             problem = f"{to!r} has never been the champion of {config.name}. `fairrec history` lists those that have"
         if not found:
-            raise InputError(f"{problem}, and `fairrec override` takes any run's model.")
+            raise InputError(f"{problem}. `fairrec override` takes any run's model, and `fairrec retire` none.")
         return Entry(config.name, date.min, "rollback", found[0].model_id, found[0].run_id)
 
     return change(config, reason, choose)

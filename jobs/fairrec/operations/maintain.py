@@ -46,7 +46,7 @@ def _maintain(config: Config) -> StepResult:
         notes += _vacuum(config, found, purge)
         prune_work(warehouse, found, stale)
         remove(warehouse.path / "staging")
-    notes.append(f"Removed the rows and files of {expired:,} runs, and {models:,} models.")
+    notes.append(f"Runs whose rows and files were removed: {expired:,}. Models removed: {models:,}.")
     notes += [
         f"Run {run.run_id} of {run.name} is unfinished, so its files stay, and they may hold a forgotten user. "
         "Maintain again when it has a verdict, or after retention.unfinished_days."

@@ -25,11 +25,6 @@ NOTE = (
 )
 
 
-def monitor_name(name: str) -> str:
-    """Its runs have a name of their own, so that `status`, the trend and the plans see only real nights."""
-    return f"{name[:56]}-monitor"
-
-
 def monitor(config: Config, day: date | None = None, watcher: Watcher | None = None) -> StepResult:
     """An alert has the status `blocked`. `facts` hold verdict, too_old, exit_code, day, run_id and report."""
     return recorded(result_path("monitor", config, day), partial(_monitor, config, day, watcher or Watcher()))
@@ -46,13 +41,11 @@ def _monitor(config: Config, day: date | None, watcher: Watcher) -> StepResult:
         result.notes.append("Only its files and its age were checked, as its scores come from outside fairrec.")
         return result
 
-    observing = config.with_changes(
-        name=monitor_name(config.name),
+    observing = config.for_purpose("monitor").with_changes(
         gate=config.gate.model_dump() | {"mode": "observe"},
         split=config.split.model_dump() | {"cold_share": config.cold_share},
         model=Popular().model_dump(),  # the only one that is fitted
         remedies=[],
-        training={"device": config.training.device},
         mlflow=None,
     )
     run = plan(observing, warehouse, day, champion_of=config.name)
@@ -105,6 +98,6 @@ def _conclude(config: Config, champion: StoredModel, day: date, verdict: Verdict
     exit_code = EXIT_CODES[Outcome.FAIL if too_old else verdict.outcome or Outcome.PASS]
     return StepResult(
         status="blocked" if exit_code else "done",
-        notes=alerts or [f"The champion {champion.model_id} raises no alert on {day}."],
+        notes=alerts or [*verdict.findings, f"The champion {champion.model_id} raises no alert on {day}."],
         facts={"verdict": verdict.outcome, "too_old": too_old, "exit_code": exit_code, "day": str(day)},
     )

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import get_args
 
 from upath import UPath
 
 from fairrec.config import Config
 from fairrec.config.operations import Retention
+from fairrec.config.schema import Purpose
 from fairrec.decisions import stored_outcome
-from fairrec.operations.monitor import monitor_name
 from fairrec.operations.succession import rollback_targets
 from fairrec.steps.night import Night
 from fairrec.steps.promote import is_still_open
@@ -42,7 +43,7 @@ def survey(config: Config) -> Survey:
 
 def _retention(config: Config, name: str, runs: list[Run]) -> Retention:
     """Another config's name goes by what its own latest run was planned with."""
-    if name in (config.name, monitor_name(config.name)):
+    if name in (config.name, *map(config.name_for, get_args(Purpose))):
         return config.retention
     return Retention.model_validate(max(runs, key=lambda run: run.planned_at).section("retention") if runs else {})
 
@@ -60,7 +61,7 @@ def _survey_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Re
             stays = waits or run.planned_at > horizon
             (found.kept if stays else found.expired).append(run)
             found.models.update([models[CANDIDATE]] if stays else [])
-        elif max(run.planned_at, last_written(night.folder)) > found.at - timedelta(retention.unfinished_days):
+        elif _is_under_way(night, found.at - timedelta(retention.unfinished_days)):
             found.unfinished.append(run)
             trained = night.result("train")
             found.in_use.update(
@@ -68,6 +69,10 @@ def _survey_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Re
             )
         else:
             found.expired.append(run)
+
+
+def _is_under_way(night: Night, horizon: datetime) -> bool:
+    return max(night.run.planned_at, last_written(night.folder)) > horizon and not night.comparison_path.exists()
 
 
 def last_written(folder: UPath) -> datetime:

@@ -39,7 +39,7 @@ def gate(night: Night) -> StepResult:
     facts = {"verdict": outcome, "exit_code": verdict.exit_code}
     if verdict.exit_code:
         return StepResult(status="blocked", notes=verdict.reasons, facts=facts)
-    return StepResult(notes=[f"{one.outcome.capitalize()}: {one.reason}" for one in verdict.results], facts=facts)
+    return StepResult(notes=verdict.findings, facts=facts)
 
 
 def _decide(night: Night) -> Decision:

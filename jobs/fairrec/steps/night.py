@@ -64,6 +64,11 @@ class Night:
         return self.warehouse.decision_folder(self.run.name, self.run.day, self.run.run_id)
 
     @property
+    def comparison_path(self) -> UPath:
+        """An empty file which says that a run of `compare`, which never gets a verdict, has ended."""
+        return self.warehouse.work_folder("compare") / self.run.run_id
+
+    @property
     def is_decided(self) -> bool:
         return self.run.decided_in(self.warehouse)
 
