@@ -24,7 +24,10 @@ def is_on_s3(path: UPath) -> bool:
 
 
 def arrow_filesystem(path: UPath) -> fs.FileSystem:
-    """Arrow's own where it can be, as an Arrow thread that touches a Python one while the process ends aborts it."""
+    """Arrow's own where it can be, as an Arrow thread that touches a Python one while the process ends aborts it.
+
+    On S3 it goes by the same variables as delta-rs, so it suits a warehouse and any Delta table.
+    """
     if is_on_s3(path):
         return _arrow_s3(os.environ.get("AWS_ENDPOINT_URL"))
     return fs.LocalFileSystem() if path.protocol in ("", "file") else fs.PyFileSystem(fs.FSSpecHandler(path.fs))
@@ -61,7 +64,7 @@ def from_parquet_bytes(content: bytes) -> pa.Table:
 
 
 def read_parquet(path: UPath, columns: list[str] | None = None) -> pa.Table:
-    """A file, or a folder of parts."""
+    """A file of a warehouse, or a folder of parts."""
     return pq.read_table(path.path, columns=columns, filesystem=arrow_filesystem(path), partitioning=None)
 
 
@@ -88,9 +91,10 @@ def delta_dataset(table: "DeltaTable", path: UPath) -> "Dataset":
 
 
 def parquet_dataset(path: UPath) -> "Dataset":
+    """A user's files, which may lie in any region or store that fsspec reaches."""
     import pyarrow.dataset as ds  # it imports pandas, which takes a while
 
-    return ds.dataset(path.path, filesystem=arrow_filesystem(path), format="parquet", partitioning="hive")
+    return ds.dataset(path.path, filesystem=path.fs if path.protocol else None, format="parquet", partitioning="hive")
 
 
 def remove(path: UPath) -> None:
