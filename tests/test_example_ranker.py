@@ -29,7 +29,7 @@ def test_from_observing_to_a_rollback(tmp_path):
 
     def prepare(day):
         """In one Spark session, which is quicker. The DAG then finds these steps done."""
-        runner.run_until("dataset", load_config(config), day, runner.Watcher())
+        runner.run_until("dataset", runner.begin_night(load_config(config), day, runner.Watcher()), runner.Watcher())
 
     def night(day, strength=0.0):
         run = airflow.test("home_feed", "--conf", json.dumps({"day": str(day), "strength": strength}))

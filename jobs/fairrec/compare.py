@@ -11,7 +11,7 @@ from fairrec.devices import resolve_device
 from fairrec.files import remove, write_whole
 from fairrec.report.comparison import write_comparison
 from fairrec.steps.night import Night
-from fairrec.steps.runner import Watcher, run_until
+from fairrec.steps.runner import Watcher, begin_night, run_until
 from fairrec_core.evidence import BASELINE, CANDIDATE
 from fairrec_core.models.popular import Popular
 from fairrec_core.training import Context
@@ -27,11 +27,14 @@ def compare(
 ) -> tuple[dict[str, Decision], UPath]:
     """Each recipe's decision, and the page that sets them side by side."""
     shared = config.for_purpose("compare")
-    variants = {name: shared.with_changes(**recipe.model_dump()) for name, recipe in recipes.items()}
+    variants = {
+        name: config.with_changes(**recipe.model_dump(), training=shared.training) for name, recipe in recipes.items()
+    }
     split = config.split.model_dump() | {"cold_share": max(variant.cold_share for variant in variants.values())}
-    night = run_until("dataset", shared.with_changes(split=split), day, watcher)
+    night = begin_night(shared.with_changes(split=split), day, watcher)
     remove(night.comparison_path)
     try:
+        run_until("dataset", night, watcher)
         decisions = _judge(config, variants, night, watcher)
     finally:
         write_whole(night.comparison_path, b"")

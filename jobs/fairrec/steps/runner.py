@@ -87,19 +87,23 @@ def recorded(path: UPath, attempt: Callable[[], StepResult]) -> StepResult:
 def run_night(config: Config, day: date | None = None, watcher: Watcher | None = None) -> Decision:
     """Run a whole night in this process. `day` is the last day of events used, by default the last finished one."""
     watcher = watcher or Watcher()
-    night = run_until("gate", config, day, watcher)
+    night = begin_night(config, day, watcher)
+    run_until("gate", night, watcher)
     watch(watcher, "report", partial(run_step, night, "report"))
     if _is_done(night, "gate"):
         watch(watcher, "promote", partial(run_step, night, "promote"))
     return Decision.read(night.decision_folder)
 
 
-def run_until(last: str, config: Config, day: date | None, watcher: Watcher) -> Night:
+def begin_night(config: Config, day: date | None, watcher: Watcher) -> Night:
     watch(watcher, "ingest", partial(run_ingest, config, day))
-    night, names = open_night(config, day, watcher.progress), [step.name for step in STEPS]
+    return open_night(config, day, watcher.progress)
+
+
+def run_until(last: str, night: Night, watcher: Watcher) -> None:
+    names = [step.name for step in STEPS]
     for name in names[names.index("plan") + 1 : names.index(last) + 1]:
         watch(watcher, name, partial(run_step, night, name))
-    return night
 
 
 def watch(watcher: Watcher, name: str, attempt: Callable[[], StepResult]) -> None:
