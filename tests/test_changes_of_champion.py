@@ -197,7 +197,7 @@ def test_a_successor_that_is_not_the_models_child_is_refused(slot):
 
 
 def test_a_list_of_ids_may_come_from_a_spreadsheet_but_has_one_column(tmp_path):
-    (path := tmp_path / "ids.csv").write_bytes('\ufeff"007",,\r\n,,\r\n 7 \r\n"Doe, J"'.encode())
+    (path := tmp_path / "ids.csv").write_bytes('\ufeff"007",,\r\n,,\r\n 7 ;;\r\n"Doe, J"'.encode())
     assert read_ids(path) == ["007", "7", "Doe, J"]
     path.write_text("ann\nbob,2025-01-02")
     with pytest.raises(InputError, match="line 2: it has 2 cells"):

@@ -97,7 +97,9 @@ def test_a_credential_is_refused_and_not_repeated(tmp_path, line):
     assert "hunter2" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("url", ["abfss://logs@account/x", "https://db:5000/me@team", "k8s://https://db:443/a@b"])
+@pytest.mark.parametrize(
+    "url", ["abfss://logs@account/x", "https://db:5000/me@team", "k8s://https://db:443/a@b", "http://[::1]:80/a@b"]
+)
 def test_a_port_or_an_account_in_a_url_is_no_password(tmp_path, url):
     assert load(tmp_path, CONFIG + f"spark: {{jars: '{url}'}}").spark.jars == url
 

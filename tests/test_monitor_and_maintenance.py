@@ -162,7 +162,7 @@ def test_maintenance_applies_retention_and_compacts(life):
     assert [len(warehouse.table(table).file_uris()) for table in ("recommendations", "runs", "quality")] == [3, 1, 1]
 
     life.edit(retention={"runs_days": 0})
-    assert "of 3 runs" in fairrec(life.path, "maintain")
+    assert "files were removed: 3." in fairrec(life.path, "maintain")
     assert not any(warehouse.rows(table) for table in ("recommendations", "pairs", "pair_scores", "evidence"))
     assert len(warehouse.read("metrics")) == metrics
     assert [path.name for path in (warehouse.path / "models").iterdir()] == [champion]

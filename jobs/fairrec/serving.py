@@ -44,8 +44,8 @@ class Champion:
 
 
 def _one_id(given: object) -> str:
-    if isinstance(given, list | tuple | set | np.ndarray):  # as text, it would pass for an unknown user
-        raise InputError(f"user_id is a {type(given).__name__}. Ask for one user at a time.")
+    if isinstance(given, Iterable) and not isinstance(given, str):  # as text, it would pass for an unknown user
+        raise InputError(f"user_id is a {type(given).__name__}. Ask for one user at a time, with the id as text.")
     return str(given)
 
 

@@ -30,7 +30,7 @@ class Plan(BaseOperator):
             warehouse, day = Warehouse(self.config.warehouse), named_day(self.config, context)
             if day is None:
                 finished = day_before_run(self.config, context)
-                day = max((one for one in warehouse.days("events") if one and one <= finished), default=finished)
+                day = max((one for one in warehouse.event_days() if one <= finished), default=finished)
             night = open_night(self.config, day, anew=True)
             return {
                 "name": night.run.name,
@@ -66,7 +66,7 @@ class SparkSteps(Submit):
         with bad_input_is_final():
             night = _planned_night(self, self.plan_id, context)
             left = [step for step in self.steps if not (result := night.result(step)) or result.status != "done"]
-            if not left or night.run.decided_in(night.warehouse):
+            if not left or night.is_decided:
                 self.log.info("Run %s has done this already.", night.run.run_id)
                 return
             arguments = ["job", *left, "--warehouse", str(night.warehouse), "--run-id", night.run.run_id]
@@ -128,6 +128,6 @@ class Report(WorkerStep):
         state = ti.get_task_states(ti.dag_id, task_ids=[self.plan_id], run_ids=[ti.run_id])[ti.run_id][self.plan_id]
         with bad_input_is_final():
             night = _planned_night(self, self.plan_id, context) if state == "success" else None
-        if not (night and night.run.decided_in(night.warehouse)):
+        if not (night and night.is_decided):
             raise AirflowSkipException("The night came to no verdict, so there is no report.")
         super().execute(context)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-PASSWORD = re.compile(r"://[^/:@\s]*:(?!\d+/|//)[^@\s]+@")  # urlsplit misses one with a slash, as AWS's keys have
+PASSWORD = re.compile(r"://[^/:@\s\[]*:(?!\d+/|//)[^@\s]+@")  # urlsplit misses one with a slash, as AWS's keys have
 
 
 def refuse_secrets(given: str) -> None:

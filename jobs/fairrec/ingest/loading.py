@@ -58,7 +58,7 @@ def load(spark: SparkSession, feed: Feed, staging: UPath) -> list[Part]:
         except AnalysisException as error:
             cause = str(error).split("\n")[0]
             raise InputError(
-                f"Spark cannot read {path}: {cause}. Store a column of a type that Spark lacks as text, or drop it."
+                f"Spark cannot read {path}: {cause}. If Spark lacks a column's type, store that as text, or drop it."
             ) from error
         if origin == "text":  # staging has found the columns already
             places = {name: place for place, name in enumerate(names)}

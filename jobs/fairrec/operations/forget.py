@@ -39,8 +39,8 @@ def forget(config: Config, user_ids: Collection[str]) -> list[str]:
     notes.append(f"Removed rows: {counts}." if counts else "No table holds a row of theirs.")
     if strangers:
         notes.append(
-            f"{strangers:,} of the {len(users):,} ids were in neither `events` nor `users`. If they should have been, "
-            "write them as the logs do, and forget them again."
+            f"{strangers:,} of the {len(users):,} ids were in neither `events` nor `users`. Unless they were "
+            "forgotten before, check that they are written as in the logs."
         )
     notes.append("Later ingests leave them out. Old files hold their ids until `fairrec maintain` has run.")
     if problems:

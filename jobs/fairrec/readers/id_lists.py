@@ -11,7 +11,7 @@ REMEDY = "Give UTF-8 text with one id a line, and put an id that holds a comma i
 def read_ids(path: Path) -> list[str]:
     """Quotes and empty cells are a spreadsheet's. An error names no id, as the ids may be ones to forget."""
     try:
-        lines = path.read_text("utf-8-sig").splitlines()
+        lines = [line.rstrip(";") for line in path.read_text("utf-8-sig").splitlines()]
         rows = [[cell.strip() for cell in row if cell.strip()] for row in csv.reader(lines, strict=True)]
     except (OSError, UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"cannot read {path}: {error}. {REMEDY}") from None

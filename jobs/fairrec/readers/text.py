@@ -157,8 +157,8 @@ def _rejects(db: duckdb.DuckDBPyConnection, path: UPath, width: int) -> Iterator
     misquoted = "FROM reject_errors WHERE error_type NOT IN ('MISSING COLUMNS', 'TOO MANY COLUMNS')"
     for line, cause in db.sql(f"SELECT line, error_message {misquoted} ORDER BY line, error_type LIMIT 1").fetchall():
         raise InputError(
-            f"{path}, line {line:,}: {cause} Mend the line's quotation marks, "
-            'or set `quote: ""` if they are ordinary characters.'
+            f"{path}, line {line:,}: {cause} Mend or remove the line. "
+            'If quotation marks are ordinary characters in this file, set `quote: ""`.'
         )
     lines = "SELECT DISTINCT line, trim(csv_line, chr(10) || ' ') AS text FROM reject_errors"
     rejected = f"SELECT {'NULL::VARCHAR, ' * width} text FROM ({lines}) WHERE text <> '' ORDER BY line"
