@@ -153,6 +153,15 @@ def test_a_header_alone_and_a_column_of_nulls_fail_and_erase_nothing(nights, spa
     assert {row["check"] for row in after.quality if not row["success"]} == {"has_values", "has_rows"}
 
 
+def test_a_day_whose_file_was_emptied_keeps_its_events(nights, spark):
+    path = nights.folder / "shown/2026-03-02/a.csv"
+    for emptied, says in ((SHOWN, "has no rows"), ("", "is empty")):
+        path.write_text(emptied)
+        with pytest.raises(InputError, match=rf"2026-03-02/a\.csv {says}"):
+            ingest(nights.config, nights.warehouse, lambda: spark, march(2))
+        assert snapshot(nights.warehouse).events == nights.second.events
+
+
 def test_an_ingest_that_lost_its_lock_replaces_no_day(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(locks, "is_on_s3", lambda _: True)
     monkeypatch.setattr(leases, "Lease", lambda path: Mock(path=path, is_lost=path.name == "ingest"))
