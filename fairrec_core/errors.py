@@ -1,15 +1,28 @@
 """The errors that a user can act on."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
     """Bad data or a bad config. The message says where, what was found and what to do."""
 
 
+class NotFiniteError(InputError):
+    """From a scorer, which does not know what model it is part of. `naming_model` adds that."""
+
+
 class BusyError(RuntimeError):
     """Another writer is in the way. A later retry may succeed."""
+
+
+@contextmanager
+def naming_model(name: str) -> Iterator[None]:
+    try:
+        yield
+    except NotFiniteError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def suggest(found: str, valid: Iterable[str]) -> str:

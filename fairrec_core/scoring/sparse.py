@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from fairrec_core.errors import InputError
+from fairrec_core.errors import NotFiniteError
 from fairrec_core.scoring.scorer import Scorer
 from fairrec_core.scoring.topk import BLOCK_CELLS, TopK, top_k
 
@@ -30,7 +30,7 @@ class SparseScorer(Scorer):
         weights = self.weights if isinstance(self.weights, np.ndarray) else self.weights.data
         arrays = (self.profiles.data, weights, self.fallback, self.item_offsets)
         if broken := sum(np.count_nonzero(~np.isfinite(values)) for values in arrays):
-            raise InputError(f"the model holds {broken:,} values that are NaN or infinite. Train it again.")
+            raise NotFiniteError(f"the model holds {broken:,} values that are NaN or infinite. Train it again.")
 
     @classmethod
     def of(

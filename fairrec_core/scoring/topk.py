@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import ThreadpoolController
 
-from fairrec_core.errors import InputError
+from fairrec_core.errors import NotFiniteError
 
 BLOCK_CELLS = 2_000_000  # scores held at once: small enough to stay in the processor's cache
 THREADS_FROM_BLOCKS = 8  # less work than this does not repay finding the BLAS library and starting threads
@@ -109,7 +109,7 @@ def _contenders(scores: np.ndarray, k: int) -> np.ndarray:
     width = columns // depth
     maxima = scores[:, : depth * width].reshape(rows, depth, width).max(axis=1)
     if not (np.all(maxima < np.inf) and np.all(scores[:, depth * width :] < np.inf)):
-        raise InputError(
+        raise NotFiniteError(
             f"the model gave {np.count_nonzero(~(scores < np.inf)):,} scores that are NaN or infinite "
             f"in a batch of {rows:,} users. Train it again."
         )

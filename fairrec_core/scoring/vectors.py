@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from fairrec_core.errors import InputError
+from fairrec_core.errors import NotFiniteError
 from fairrec_core.scoring.scorer import Scorer
 from fairrec_core.scoring.topk import TopK, device, top_k
 
@@ -33,7 +33,7 @@ class VectorScorer(Scorer):
         for field in fields(self):
             values = np.ascontiguousarray(getattr(self, field.name), np.float32)
             if broken := np.count_nonzero(~(np.abs(values) < LARGEST)):
-                raise InputError(
+                raise NotFiniteError(
                     f"the model's {field.name} hold {broken:,} values that are NaN or infinite, or nearly so. "
                     "Train it again, with a lower learning rate if it diverged."
                 )

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import SerializeAsAny, ValidationInfo, field_validator, model_validator
 
+from fairrec_core.errors import naming_model
 from fairrec_core.models import MODELS, ModelSettings
 from fairrec_core.registry import Registry
 from fairrec_core.remedies import REMEDIES, Remedy, Stage
@@ -60,7 +61,8 @@ class Recipe(Settings):
             if remedy.stage == Stage.LOSS:
                 settings = remedy.adjust(settings, strength)
                 penalties += remedy.penalties(data, strength, context)
-        return settings.fit(data, replace(context, penalties=penalties))
+        with naming_model(f"model.kind {settings.kind}"):
+            return settings.fit(data, replace(context, penalties=penalties))
 
     def repair(
         self, model: Model, data: TrainingData, tuning: HeldOut, strengths: Sequence[float], context: Context

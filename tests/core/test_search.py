@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fairrec_core.data import Events, Slicing
+from fairrec_core.errors import InputError
 from fairrec_core.gate import Gate, Outcome, decide
 from fairrec_core.models import ModelSettings
 from fairrec_core.models.popular import Popular
@@ -253,3 +254,8 @@ def test_trainings_do_not_share_checkpoints(tune):
     for bias, checkpoints in FITS:
         checkpoints.save("round", bias)
     assert len(found.trials) > 2 and all(checkpoints.load("round") == bias for bias, checkpoints in FITS)
+
+
+def test_scores_that_are_not_finite_are_counted_and_the_model_is_named(night):
+    with pytest.raises(InputError, match=r"model\.kind biased: .*item_offsets hold 200 values that are NaN"):
+        Recipe(model=Biased().model_copy(update={"bias": np.nan})).train(night.data, [], Context())

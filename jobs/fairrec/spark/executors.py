@@ -13,6 +13,7 @@ from fairrec.warehouse import Warehouse
 from fairrec.warehouse.datasets import Dataset, Part
 from fairrec.warehouse.models import StoredModel
 from fairrec_core.data import Role, Vocabulary, incidence
+from fairrec_core.errors import naming_model
 from fairrec_core.evidence import BUCKETS, CANDIDATE, Evidence, Measure, collect
 from fairrec_core.evidence.arrow import to_table
 from fairrec_core.metrics import Observations, tables
@@ -66,10 +67,11 @@ class Worker:
                 history = incidence(owners, items.ids.encode(clicked.flatten()), (len(ids), len(items)))
                 fans = np.flatnonzero(batch["likes_cold"].to_numpy(zero_copy_only=False))
                 for role, model in self.loaded().items():
-                    yield _list_rows(role, SERVED, ids, model.recommend(ids, items, history, self.k), items.ids)
-                    if fans.size and role not in self.without_cold_lists:
-                        best = model.rank(ids.take(fans), items, history[fans], self.cold_k, cold)
-                        yield _list_rows(role, COLD, ids.take(fans), best, items.ids)
+                    with naming_model(f"the {role} {self.models[role]}"):
+                        yield _list_rows(role, SERVED, ids, model.recommend(ids, items, history, self.k), items.ids)
+                        if fans.size and role not in self.without_cold_lists:
+                            best = model.rank(ids.take(fans), items, history[fans], self.cold_k, cold)
+                            yield _list_rows(role, COLD, ids.take(fans), best, items.ids)
 
     def pair_scores(self, batches: Batches) -> Batches:
         for batch in batches:
