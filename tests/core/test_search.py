@@ -257,5 +257,6 @@ def test_trainings_do_not_share_checkpoints(tune):
 
 
 def test_scores_that_are_not_finite_are_counted_and_the_model_is_named(night):
-    with pytest.raises(InputError, match=r"model\.kind biased: .*item_offsets hold 200 values that are NaN"):
+    count = len(WORLD.population.small) + 1  # with the default row
+    with pytest.raises(InputError, match=rf"model\.kind biased: .*item_offsets hold {count} values that are NaN"):
         Recipe(model=Biased().model_copy(update={"bias": np.nan})).train(night.data, [], Context())
