@@ -58,14 +58,13 @@ def _read(path: Path) -> dict[str, Any]:
                 f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a config. Is it the right file?"
             )
         raw = path.read_bytes()
-        _check_limits(raw, path)
-        _refuse_passwords(raw, path)
+        _screen(raw, path)
         content = yaml.load(raw, _Loader)
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}. `fairrec init DIR` writes one.") from None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}. Mend the YAML there; indent with spaces.") from None
+        place = _place(path, error.problem_mark)
+        raise InputError(f"{place}: {error.problem}. Mend the YAML there; indent with spaces.") from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except InputError:
@@ -77,19 +76,19 @@ def _read(path: Path) -> dict[str, Any]:
     return content
 
 
-def _refuse_passwords(raw: bytes, path: Path) -> None:
-    """Under any key, and before an error about that key can repeat the value."""
-    for token in yaml.scan(raw, yaml.SafeLoader):
-        if isinstance(token, yaml.ScalarToken) and PASSWORD.search(token.value):
-            raise InputError(
-                f"{path}, line {token.start_mark.line + 1}: a URL holds a password, and the config is stored with "
-                "every run. Give credentials through the environment."
-            )
+def _place(path: Path, mark: Any) -> str:
+    return f"{path}, line {mark.line + 1}" if mark else str(path)
 
 
-def _check_limits(raw: bytes, path: Path) -> None:
+def _screen(raw: bytes, path: Path) -> None:
+    """Refuses what must not be loaded: a file past the limits, and a password, which a later error could repeat."""
     values, open_at, sizes = 0, [], dict[str | None, int]()
     for event in yaml.parse(raw, yaml.SafeLoader):
+        if isinstance(event, yaml.ScalarEvent) and PASSWORD.search(event.value):
+            raise InputError(
+                f"{_place(path, event.start_mark)}: a URL holds a password, and the config is stored with every run. "
+                "Give credentials through the environment."
+            )
         values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if isinstance(event, yaml.CollectionStartEvent):
             open_at.append((event.anchor, values))
