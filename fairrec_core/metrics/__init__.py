@@ -18,6 +18,7 @@ __all__ = [
     "ScoredPairs",
     "Slots",
     "metric_named",
+    "takes_cut_off",
 ]
 
 METRICS: Registry[Metric] = Registry(
@@ -51,6 +52,11 @@ METRICS: Registry[Metric] = Registry(
         "epsilon": "fairrec_core.metrics.privacy:Epsilon",
     },
 )
+
+
+def takes_cut_off(family: str) -> bool:
+    """Such as `ndcg`, which names a metric only as `ndcg@10`."""
+    return family in METRICS.targets and METRICS[family].suffix == "@"
 
 
 def metric_named(name: str) -> Metric:

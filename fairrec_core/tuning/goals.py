@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fairrec_core.gate import Gate, Rule
-from fairrec_core.metrics import METRICS, metric_named
+from fairrec_core.metrics import metric_named, takes_cut_off
 from fairrec_core.remedies import Remedy
 from fairrec_core.training import HeldOut
 
@@ -45,6 +45,6 @@ class Goal:
 def _whole_name(start: str, k: int) -> str:
     """The metric that stands for all whose names begin with `start`."""
     family = start.removesuffix("@")
-    if family in METRICS.targets and METRICS[family].suffix == "@":
+    if takes_cut_off(family):
         return f"{family}@{k}"
     return FAMILY_HEADS.get(start, start)

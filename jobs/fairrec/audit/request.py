@@ -13,7 +13,7 @@ from fairrec_core.errors import InputError
 from fairrec_core.evidence import Measure, standard_measures
 from fairrec_core.evidence.collect import can_slice
 from fairrec_core.gate import Gate
-from fairrec_core.metrics import METRICS, metric_named
+from fairrec_core.metrics import metric_named, takes_cut_off
 from fairrec_core.metrics.base import MAX_CUT_OFF
 
 Rules = Gate | Mapping[str, Any] | str | PathLike[str] | None
@@ -59,8 +59,7 @@ def measures_of(
         return standard_measures(slicings, cut_offs) + by_taste_too
     measures = []
     for given in [metrics] if isinstance(metrics, str) else metrics:
-        is_family = given in METRICS.targets and METRICS[given].suffix == "@"
-        for name in [f"{given}@{k}" for k in cut_offs] if is_family else [given]:
+        for name in [f"{given}@{k}" for k in cut_offs] if takes_cut_off(given) else [given]:
             suited = [by for by in (Slicing(), *slicings) if can_slice(metric_named(name), by)]
             if not suited:
                 raise InputError(f"{name} compares groups of items. Slice it with `by`, such as item.gender.")

@@ -24,7 +24,8 @@ def latest_decision(warehouse: Warehouse, name: str) -> Decision | None:
 
 def latest_waiting(warehouse: Warehouse, name: str) -> Run | None:
     """The last run that passed, and that an approval would still promote."""
-    passed = {row["run_id"] for row in warehouse.rows("verdicts", name=name, verdict="pass", mode="enforce")}
+    rows = warehouse.rows("verdicts", columns=["run_id"], name=name, verdict="pass", mode="enforce")
+    passed = {row["run_id"] for row in rows}
     entries, runs = Ledger(warehouse, name).entries(), reversed(Run.find(warehouse, name=name))
     return next((run for run in runs if run.run_id in passed and is_still_open(warehouse, run, entries)), None)
 
