@@ -1,4 +1,6 @@
 import gzip
+import subprocess
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -54,6 +56,16 @@ def test_parquet_delta_and_urls(tmp_path):
         assert as_text(read, "user_id", path).to_pylist() == ["7", "8"]
         assert as_numbers(read, "score", path).to_pylist() == [0.5, None]
         assert read_table(path, required=["user_id"], optional=None).column_names == ["user_id", "score", "other"]
+
+
+def test_parquet_at_a_url_keeps_its_partitions_and_lets_the_process_end(tmp_path):
+    pq.write_to_dataset(pa.table({"id": list("abcdefgh"), "part": range(8)}), tmp_path, partition_cols=["part"])
+    code = (
+        "import sys, fsspec; from fairrec.readers import read_table; "
+        "fsspec.filesystem('memory').put(sys.argv[1], 'lake', recursive=True); "
+        "assert read_table('memory://lake').to_pydict() == {'id': list('abcdefgh'), 'part': list(range(8))}"
+    )
+    assert [subprocess.call([sys.executable, "-c", code, tmp_path]) for _ in range(5)] == [0] * 5
 
 
 def test_settings_settle_what_is_ambiguous(tmp_path):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from fairrec_core.errors import InputError
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
-    from pyarrow.dataset import Dataset
+    from pyarrow.dataset import Dataset, FileSystemDataset
 
 
 def is_on_s3(path: UPath) -> bool:
@@ -90,11 +91,24 @@ def delta_dataset(table: "DeltaTable", path: UPath) -> "Dataset":
     return table.to_pyarrow_dataset(filesystem=fs.SubTreeFileSystem(path.path, arrow_filesystem(path)))
 
 
-def parquet_dataset(path: UPath) -> "Dataset":
+def parquet_dataset(path: UPath) -> "FileSystemDataset":
     """A user's files, which may lie in any region or store that fsspec reaches."""
     import pyarrow.dataset as ds  # it imports pandas, which takes a while
 
     return ds.dataset(path.path, filesystem=path.fs if path.protocol else None, format="parquet", partitioning="hive")
+
+
+def fetched(dataset: "FileSystemDataset", path: UPath) -> "Dataset":
+    """The same rows in Arrow's own memory, as a scan through Python's files can abort the process when it ends."""
+    import pyarrow.dataset as ds
+
+    def fetch(part: ds.Fragment) -> ds.Fragment:
+        copy = pa.BufferOutputStream()
+        copy.write(path.fs.cat_file(part.path))
+        return dataset.format.make_fragment(copy.getvalue(), partition_expression=part.partition_expression)
+
+    with ThreadPoolExecutor(8) as pool:
+        return ds.FileSystemDataset(list(pool.map(fetch, dataset.get_fragments())), dataset.schema, dataset.format)
 
 
 def remove(path: UPath) -> None:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from fairrec.config.read_options import Format, ReadOptions
-from fairrec.files import delta_dataset, parquet_dataset
+from fairrec.files import delta_dataset, fetched, parquet_dataset
 from fairrec.readers.headers import find_columns
 from fairrec.readers.text import MALFORMED, open_text
 from fairrec_core.errors import InputError
@@ -84,4 +84,6 @@ def _read_typed(path: UPath, format: Format, required: Sequence[str], optional: 
         dataset = delta_dataset(DeltaTable(str(path)), path) if format == "delta" else parquet_dataset(path)
         found = dataset.schema.names
         places = find_columns(path, found, required, optional)
+        if format == "parquet" and path.protocol:
+            dataset = fetched(dataset, path)
         return dataset.to_table(columns={name: pc.field(found[place]) for name, place in places.items()})
