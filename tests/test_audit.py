@@ -233,7 +233,7 @@ def test_labels_that_look_alike_are_one_segment():
 
 def test_large_and_padded_ids_match_across_types():
     lists = frame("user_id item_id rank", (2**62, -1, 1), (2**62 + 1, 5, 1))
-    for truth in (lists[:1], clicks((f" {2**62}", "-1 "))):
+    for truth in (lists[:1], clicks((f" {2**62}", "-1 ")), clicks((f"\u00a0{2**62}\t", "-1\r\n"))):
         assert value(audit(recommendations=lists, truth=truth, metrics="recall"), "recall@10") == 1
 
 

@@ -134,6 +134,11 @@ def test_what_is_no_finite_number_is_named_and_counted(bad):
         as_numbers(table, "score", "f.csv")
 
 
+def test_padding_is_no_part_of_a_value():
+    table = pa.table({"score": ["1\t", "\u00a01 ", "1\r\n", "\t"]})
+    assert as_numbers(table, "score", "f").to_pylist() == [1, 1, 1, None]
+
+
 def test_booleans():
     table = pa.table({"text": ["TRUE", "no", "1"], "whole": [1, 0, 1], "bad": ["1", "maybe", "2"]})
     assert as_booleans(table, "text", "f").to_pylist() == as_booleans(table, "whole", "f").to_pylist() == [1, 0, 1]

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.audit.inputs import IDS, Input
+from fairrec.readers.values import PADDING
 from fairrec_core.data import Vocabulary
 from fairrec_core.data.vocabulary import Strings
 from fairrec_core.errors import InputError
@@ -68,7 +69,7 @@ def _hashed(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, list[np.ndarr
     coded = pc.dictionary_encode(together, null_encoding="encode")
     ids = coded.chunk(coded.num_chunks - 1).dictionary.cast(pa.string())
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in coded.chunks])
-    if not (trimmed := pc.utf8_trim(ids, " ")).equals(ids):  # as in files, spaces around an id do not count
+    if not (trimmed := pc.utf8_trim(ids, PADDING)).equals(ids):
         merged = trimmed.dictionary_encode(null_encoding="encode")
         ids, codes = merged.dictionary, merged.indices.to_numpy()[codes]
     return ids, np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=int))

@@ -10,13 +10,17 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from fairrec.readers.values import FALSE, NO_TEXT, TRUE, number_pattern
+from fairrec.readers.values import FALSE, NO_TEXT, PADDING, TRUE, number_pattern
 
 _NO_VALUE = ("", "null", "none", "nan", "na", "n/a", "\\n")  # as databases, pandas and R export it
 _SECONDS_TO_1980 = 315_532_800
 _ISO_DATE = r"^ *\d{4}-\d\d?-\d"
 _BEFORE_ZONE_OF_MINUTES = r"(?<=[T ]\d\d:\d\d)(?= ?[Z+-])"
 _ROUNDED = r"^ *\d([.,]\d{0,5})?E\+"  # a spreadsheet saves 1772362800000 as 1.77236E+12, which is 47 minutes off
+
+
+def _trimmed(text: Column) -> Column:
+    return F.btrim(text, F.lit(PADDING))
 
 
 @dataclass(frozen=True)
@@ -34,14 +38,14 @@ class Cell:
         if isinstance(self.type, T.ArrayType):
             text = F.array_join(self.column.cast("array<string>"), "|")
         elif isinstance(self.type, T.BinaryType):  # a cast keeps bytes that are no text, and Arrow cannot read them
-            text = F.trim(F.try_validate_utf8(self.column.cast("string")))
+            text = _trimmed(F.try_validate_utf8(self.column.cast("string")))
         else:
-            text = F.trim(self.column.cast("string"))
+            text = _trimmed(self.column.cast("string"))
         return F.when(~text.isin(*NO_TEXT), text)
 
     def has_value(self) -> Column:
         if isinstance(self.type, T.StringType):
-            return self.column.isNotNull() & ~F.lower(F.trim(self.column)).isin(*_NO_VALUE)
+            return self.column.isNotNull() & ~F.lower(_trimmed(self.column)).isin(*_NO_VALUE)
         if isinstance(self.type, T.FloatType | T.DoubleType):
             return self.column.isNotNull() & ~F.isnan(self.column)
         return self.column.isNotNull()
@@ -51,7 +55,7 @@ class Cell:
         number = self._double(decimal)
         finite = F.abs(number) < below
         if isinstance(self.type, T.StringType):  # Java alone would read 3d and 3f as 3
-            finite = F.trim(self.column).rlike(number_pattern(decimal)) & finite
+            finite = _trimmed(self.column).rlike(number_pattern(decimal)) & finite
         return F.when(finite, number)
 
     def _double(self, decimal: str) -> Column:
@@ -63,7 +67,7 @@ class Cell:
     def boolean(self) -> Column:
         if isinstance(self.type, T.BooleanType):
             return self.column
-        word = F.lower(F.trim(self.column.cast("string")))
+        word = F.lower(_trimmed(self.column.cast("string")))
         return F.when(word.isin(*TRUE), True).when(word.isin(*FALSE), False)
 
     def time(self, pattern: str | None, decimal: str) -> Column:
@@ -92,4 +96,4 @@ class Cell:
         if isinstance(self.type, T.ArrayType):
             return self.column.cast("array<string>")
         from_json = F.when(self.text().startswith("["), F.from_json(self.text(), "array<string>"))
-        return F.transform(F.coalesce(from_json, F.split(self.text(), re.escape(separator))), lambda x: F.trim(x))
+        return F.transform(F.coalesce(from_json, F.split(self.text(), re.escape(separator))), _trimmed)

@@ -10,6 +10,7 @@ from fairrec_core.errors import InputError
 TRUE = ("true", "t", "yes", "y", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "0", "0.0")
 NO_TEXT = ("", "NULL", "null", "\\N")  # as databases export a null. NA and None can be real labels
+PADDING = " \t\r\n\u00a0"  # what pasting leaves around a value. Each further character slows Spark's trim
 
 
 def number_pattern(decimal: str) -> str:
@@ -21,7 +22,7 @@ def as_text(table: pa.Table, column: str, path: object) -> pa.Array:
     """Whole numbers become their digits. `path` is only for messages."""
     values = table[column]
     try:
-        text = pc.utf8_trim(values.cast(pa.string()), " ").combine_chunks()
+        text = pc.utf8_trim(values.cast(pa.string()), PADDING).combine_chunks()
     except pa.ArrowException as error:
         raise InputError(f"{path}: column {column!r} holds {values.type}. Store it as text.") from error
     return pc.if_else(pc.is_in(text, pa.array(NO_TEXT)), None, text)
