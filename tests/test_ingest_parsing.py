@@ -1,9 +1,12 @@
 """Files in every format become the same rows."""
 
 import json
+import os
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +17,7 @@ from pyspark.sql import functions as F
 from fairrec.config.sources import Sources
 from fairrec.ingest.batch import read_batch
 from fairrec.ingest.discovery import discover
+from fairrec.ingest.expectations import Check, validate
 from fairrec.ingest.merging import attribute_clicks
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
@@ -40,9 +44,9 @@ def test_times_booleans_and_numbers_as_people_write_them(read, tmp_path):
     times += ["2026-03-01T11:00Z", "2026-03-01T06:00-05:00", "2026-03-01 12:00:00,250", "1,7723628e+12"]
     truths = ["true", "YES", "1", "T", "y", "True", "1.0", " yes "] + ["1"] * 4
     no_times = ["yesterday", "01/03/2026", "12:30", 20260301, "0001-01-01", "1,77236E+12"]
-    good = [f"good;a;{time};{truth};0;1,5" for time, truth in zip(times, truths, strict=True)]
+    good = [f"good;a;{when};{truth};0;1,5" for when, truth in zip(times, truths, strict=True)]
     bad = {
-        "time is not": [f"u;a;{time};1;1;1" for time in no_times],
+        "time is not": [f"u;a;{when};1;1;1" for when in no_times],
         "time is missing": ["u;a;NULL;1;1;1"],
         "item_id is missing": [f"u;;{SECONDS};1;1;1"],
         "clicked is not": [f"u;a;{SECONDS};maybe;1;1"],
@@ -86,6 +90,35 @@ def test_parquet_delta_and_dated_text_agree_and_delta_is_read_by_its_new_files(r
     for pattern in ("%d/%m/%Y", "EEE, dd MMM yyyy", "YYYY-MM-dd"):
         with pytest.raises(InputError, match="no Spark pattern"):
             read(impressions=sources[2] | {"time_format": pattern})
+
+
+def test_padding_is_no_part_of_an_id_in_any_format(read, tmp_path):
+    ids = ["7\t", " 7 ", "\u00a07", "7\r\n"]
+    log = pa.table({"user_id": ids, "item_id": ["a b"] * 4, "clicked": ["yes\t"] * 4, "position": ["\t2"] * 4})
+    pq.write_table(log, tmp_path / "log.parquet")
+    log.to_pandas().to_csv(tmp_path / "log.csv", index=False)
+    batch = read(impressions={"path": str(tmp_path / "log.*")})
+    assert batch.usable("impressions").select(*log.column_names).collect() == [("7", "a b", True, 2)] * 8
+
+
+@pytest.mark.parametrize("machine", ["UTC", "America/New_York"])
+def test_an_expectations_times_are_in_the_zone_of_the_logs(read, tmp_path, machine):
+    (tmp_path / "log.csv").write_text("user_id,item_id,time\nu,a,2026-03-01 00:30\n")
+    events = read(impressions={"path": str(tmp_path / "log.csv")}).usable("impressions")
+    holds_from = {"2026-03-01 00:29": True, "2026-02-28T23:29Z": True, "2026-03-01": True}
+    holds_from |= {"2026-03-01 00:31": False, "2026-02-28T23:31Z": False, "2026-03-02": False}
+    checks = [
+        Check(start, f"expect_column_{kind}_to_be_between", {"column": "time", "min_value": start}, "")
+        for kind in ("values", "max")
+        for start in holds_from
+    ]
+    with ExitStack() as restore:
+        restore.callback(time.tzset)
+        restore.enter_context(patch.dict(os.environ, TZ=machine))
+        time.tzset()
+        results = validate(events, checks)
+    assert [result.success for result in results] == [*holds_from.values()] * 2
+    assert not any(result.observed.startswith("error") for result in results)
 
 
 def test_parquet_that_spark_would_abort_on_or_pass_through(read, tmp_path):

@@ -2,12 +2,14 @@
 
 import os
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from statistics import median
 from types import ModuleType
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from fairrec.config.sources import EVENT_COLUMNS, Quality, Volume
 from fairrec.ingest.checks import Result
@@ -92,8 +94,11 @@ def validate(events: DataFrame, checks: list[Check]) -> list[Result]:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = {"globally": False}
     asset = context.data_sources.add_spark("logs", persist=False).add_dataframe_asset("events")
-    batch = asset.add_batch_definition_whole_dataframe("batch").get_batch({"dataframe": events})
-    suite = gx.ExpectationSuite("batch", [_expectation(check, place) for place, check in enumerate(checks)])
+    on_local_clock = events.withColumn("time", F.col("time").cast("timestamp_ntz"))  # or Python gets the machine's
+    batch = asset.add_batch_definition_whole_dataframe("batch").get_batch({"dataframe": on_local_clock})
+    zone = ZoneInfo(str(events.sparkSession.conf.get("spark.sql.session.timeZone")))
+    expectations = [_with_bounds_in(zone, _expectation(check, place)) for place, check in enumerate(checks)]
+    suite = gx.ExpectationSuite("batch", expectations)
     answers = batch.validate(suite, result_format="BASIC").results
     return read_answers(checks, {answer.expectation_config.meta["place"]: answer for answer in answers})
 
@@ -126,6 +131,18 @@ def _expectation(check: Check, place: int) -> Any:
     except (ValueError, TypeError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"quality.expectations: the kwargs of {check.type} are not valid: {cause}") from error
+
+
+def _with_bounds_in(zone: ZoneInfo, expectation: Any) -> Any:
+    """Spark checks rows, and takes a time without a zone for the machine's. Python checks aggregates, on the clock."""
+    from great_expectations.expectations.expectation import ColumnMapExpectation
+
+    for key in ("min_value", "max_value"):
+        if isinstance(bound := getattr(expectation, key, None), datetime):
+            local = bound.astimezone(zone) if bound.tzinfo else bound.replace(tzinfo=zone)
+            by_row = isinstance(expectation, ColumnMapExpectation)
+            setattr(expectation, key, local if by_row else local.replace(tzinfo=None))
+    return expectation
 
 
 def _error(answer: Any) -> str | None:
