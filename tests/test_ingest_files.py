@@ -4,6 +4,7 @@ from datetime import date, timedelta
 from types import SimpleNamespace
 
 import pytest
+import yaml
 from pydantic import ValidationError
 
 from fairrec.config.sources import Quality, Sources, Volume
@@ -62,6 +63,17 @@ def test_bad_sources_are_refused(sources, message):
 def test_an_expectation_cannot_hold_sql(type, kwargs):
     with pytest.raises(ValidationError):
         Quality(expectations=[{"type": type, "kwargs": kwargs}])
+
+
+def test_an_expectations_dates_need_no_quotes():
+    typed, quoted = (
+        Quality(expectations=[{"type": "expect_column_max_to_be_between", "kwargs": yaml.safe_load(kwargs)}])
+        for kwargs in (
+            "{column: time, min_value: 2026-03-01, max_value: 2026-03-05 12:00:00Z}",
+            "{column: time, min_value: '2026-03-01', max_value: '2026-03-05T12:00:00Z'}",
+        )
+    )
+    assert typed == quoted
 
 
 def test_sources_survive_being_stored_with_a_run():

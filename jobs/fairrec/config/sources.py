@@ -2,10 +2,11 @@
 
 import re
 from datetime import date, datetime, timedelta
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic_core import to_jsonable_python
 
 from fairrec.config.paths import Location
 from fairrec.config.read_options import ReadOptions
@@ -182,7 +183,8 @@ class Expectation(Settings):
     """A Great Expectations check on a batch of events, in that library's own terms."""
 
     type: str
-    kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    # YAML reads a bound such as 2026-03-01 as a date.
+    kwargs: Annotated[dict[str, JsonValue], BeforeValidator(to_jsonable_python)] = Field(default_factory=dict)
 
     @property
     def columns(self) -> list[JsonValue]:
