@@ -14,6 +14,7 @@ COMMON = {
     # Delta goes by when a version was written, not replaced. `maintain` keeps the files of those that runs pin.
     "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration": "false",
     "spark.sql.session.timeZone": "UTC",
+    "spark.driver.maxResultSize": "0",  # `dataset` collects a row a user, and 25M of them pass the default of 1 GB
     "spark.log.level": "WARN",  # under spark-submit it is INFO, which buries our own lines
     "spark.ui.showConsoleProgress": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # or each column expression costs a walk of the stack
