@@ -92,13 +92,18 @@ def test_parquet_delta_and_dated_text_agree_and_delta_is_read_by_its_new_files(r
             read(impressions=sources[2] | {"time_format": pattern})
 
 
-def test_padding_is_no_part_of_an_id_in_any_format(read, tmp_path):
-    ids = ["7\t", " 7 ", "\u00a07", "7\r\n"]
-    log = pa.table({"user_id": ids, "item_id": ["a b"] * 4, "clicked": ["yes\t"] * 4, "position": ["\t2"] * 4})
+def test_padding_is_no_part_of_a_value_in_any_format(read, tmp_path):
+    row = {"user_id": "7", "item_id": "a b", "clicked": "yes", "position": "2"}
+    rows = [row | {"time": when} for when in ("2026-03-01 12:00", str(SECONDS), "1.77236E+12")]
+    pads = (" ", "\t", "\u00a0", "\r\n")
+    log = pa.Table.from_pylist([{name: pad + one[name] + pad for name in one} for one in rows for pad in pads])
     pq.write_table(log, tmp_path / "log.parquet")
     log.to_pandas().to_csv(tmp_path / "log.csv", index=False)
-    batch = read(impressions={"path": str(tmp_path / "log.*")})
-    assert batch.usable("impressions").select(*log.column_names).collect() == [("7", "a b", True, 2)] * 8
+    pq.write_table(pa.table({"item_id": ["a b"], "categories": [[" x", "y\t"]]}), tmp_path / "items.parquet")
+    batch = read(impressions={"path": str(tmp_path / "log.*")}, items={"path": str(tmp_path / "items.parquet")})
+    usable = batch.usable("impressions").select(*row, F.unix_seconds("time"))
+    assert usable.collect() == [("7", "a b", True, 2, SECONDS)] * 16  # the rounded time is none
+    assert batch.usable("items").first().categories == ["x", "y"]
 
 
 @pytest.mark.parametrize("machine", ["UTC", "America/New_York"])

@@ -14,9 +14,9 @@ from fairrec.readers.values import FALSE, NO_TEXT, PADDING, TRUE, number_pattern
 
 _NO_VALUE = ("", "null", "none", "nan", "na", "n/a", "\\n")  # as databases, pandas and R export it
 _SECONDS_TO_1980 = 315_532_800
-_ISO_DATE = r"^ *\d{4}-\d\d?-\d"
+_ISO_DATE = r"^\d{4}-\d\d?-\d"
 _BEFORE_ZONE_OF_MINUTES = r"(?<=[T ]\d\d:\d\d)(?= ?[Z+-])"
-_ROUNDED = r"^ *\d([.,]\d{0,5})?E\+"  # a spreadsheet saves 1772362800000 as 1.77236E+12, which is 47 minutes off
+_ROUNDED = r"^\d([.,]\d{0,5})?E\+"  # a spreadsheet saves 1772362800000 as 1.77236E+12, which is 47 minutes off
 
 
 def _trimmed(text: Column) -> Column:
@@ -61,7 +61,7 @@ class Cell:
     def _double(self, decimal: str) -> Column:
         if isinstance(self.type, T.NumericType | T.BooleanType):
             return self.column.cast("double")
-        text = self.column.cast("string")
+        text = _trimmed(self.column.cast("string"))
         return (text if decimal == "." else F.translate(text, decimal, ".")).try_cast("double")
 
     def boolean(self) -> Column:
@@ -84,7 +84,7 @@ class Cell:
         counted = F.when(count.between(_SECONDS_TO_1980, 1e19), F.timestamp_micros(micros))  # 20240131 is no count
         if isinstance(self.type, T.NumericType):
             return counted
-        text = self.column.cast("string")
+        text = _trimmed(self.column.cast("string"))
         # ISO 8601 allows 12:00Z, as Java writes a full minute, and 12:00:00,5. Spark's cast takes neither.
         respelled = F.translate(F.regexp_replace(text, _BEFORE_ZONE_OF_MINUTES, ":00"), ",", ".")
         iso = F.coalesce(text.try_cast("timestamp"), respelled.try_cast("timestamp"))
@@ -94,6 +94,7 @@ class Cell:
     def elements(self, separator: str) -> Column:
         """A list of strings, from a list, from JSON, or from text with `separator` between the values."""
         if isinstance(self.type, T.ArrayType):
-            return self.column.cast("array<string>")
+            values = self.column.cast("array<string>")
+            return F.transform(values, _trimmed) if isinstance(self.type.elementType, T.StringType) else values
         from_json = F.when(self.text().startswith("["), F.from_json(self.text(), "array<string>"))
         return F.transform(F.coalesce(from_json, F.split(self.text(), re.escape(separator))), _trimmed)
