@@ -68,6 +68,14 @@ def test_parquet_at_a_url_keeps_its_partitions_and_lets_the_process_end(tmp_path
     assert [subprocess.call([sys.executable, "-c", code, tmp_path]) for _ in range(5)] == [0] * 5
 
 
+def test_text_in_parts_is_refused_with_the_remedy(tmp_path):
+    saved(tmp_path, "part-0.csv", CLEAN)
+    with pytest.raises(InputError, match=r"is a folder.*Name one csv file"):
+        read_table(tmp_path, ReadOptions(format="csv"))
+    with pytest.raises(InputError, match="without a wildcard"):
+        read_table(tmp_path / "*.parquet")
+
+
 def test_settings_settle_what_is_ambiguous(tmp_path):
     path = saved(tmp_path, "movies.dat", '1::Café, "Le"::A|B\n2::\'Til::B\n'.encode("latin-1"))
     with pytest.raises(InputError, match=r"movies\.dat is not utf-8.*`encoding`"):

@@ -15,12 +15,17 @@ from datetime import UTC, date, datetime
 import pandas as pd
 import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from fairrec import InputError, load_champion
 from fairrec.audit import audit
 from fairrec.config import Config
+from fairrec.config.sources import Sources
 from fairrec.decisions import Decision
 from fairrec.files import parquet_bytes, read_parquet, remove, write_whole
+from fairrec.ingest.discovery import discover
+from fairrec.operations.doctor import examine
+from fairrec.readers import read_table
 from fairrec.steps.night import Night
 from fairrec.steps.runner import run_step
 from fairrec.warehouse import Warehouse, leases, locks
@@ -29,6 +34,7 @@ from fairrec.warehouse.runs import Run
 from fairrec_core.errors import BusyError
 from infra.processes import Services
 from infra.services import BUCKET, start_store
+from tests.operations_support import Slot
 from tests.s3_support import aws_variables
 from tests.test_stored_models import crown
 
@@ -189,15 +195,33 @@ def test_an_ousted_holder_takes_no_further_lock(warehouse, monkeypatch):
         pytest.fail("it still writes")
 
 
-def test_a_mistyped_bucket_is_refused_and_not_created(store):
+def test_a_mistyped_bucket_is_refused_and_not_created(store, tmp_path):
     missing = Warehouse("s3://fairrce/warehouse")
     with pytest.raises(InputError, match="no bucket"):
         missing.create()
+    slot = Slot(tmp_path)
+    slot.edit(warehouse=str(missing))
+    assert [one.state for one in examine(slot.path) if "no bucket" in one.text] == ["problem"]
 
 
-def test_wrong_keys_are_refused_and_not_shown(warehouse):
+def test_delta_and_parquet_are_read_with_no_warehouse_on_the_store(warehouse):
+    write_deltalake(warehouse.uri("delta"), pa.table({"id": ["a"]}))
+    write_whole(warehouse.path / "parts" / "day=1" / "a.parquet", parquet_bytes(pa.table({"id": ["a"]})))
+    code = "import sys; from fairrec.readers import read_table; print(read_table(sys.argv[1]).to_pylist())"
+    fresh = {name: value for name, value in os.environ.items() if name != "AWS_ALLOW_HTTP"}
+    for folder, rows in {"delta": [{"id": "a"}], "parts": [{"id": "a", "day": 1}]}.items():
+        command = [sys.executable, "-c", code, warehouse.uri(folder)]
+        assert subprocess.check_output(command, env=fresh, text=True) == f"{rows}\n"
+
+
+def discover_logs(path):
+    return discover(Sources(impressions={"path": path}), [], None)
+
+
+@pytest.mark.parametrize("look_at", [Warehouse, read_table, discover_logs])
+def test_wrong_keys_are_refused_and_not_shown(warehouse, look_at):
     wrong = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
     with aws_variables(wrong | {"AWS_SECRET_ACCESS_KEY": "mistyped"}), pytest.raises(InputError) as refusal:
-        Warehouse(str(warehouse))
+        look_at(str(warehouse))
     assert "AWS_ACCESS_KEY_ID" in str(refusal.value)
     assert "mistyped" not in str(refusal.value)

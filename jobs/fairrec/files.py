@@ -3,7 +3,9 @@
 import hashlib
 import os
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +24,25 @@ if TYPE_CHECKING:
 
 def is_on_s3(path: UPath) -> bool:
     return path.protocol in ("s3", "s3a")
+
+
+@contextmanager
+def reaching(location: str) -> Iterator[None]:
+    """For the first look at a place. If that is on S3, it readies delta-rs, and reports wrong keys as bad input."""
+    if not location.startswith(("s3://", "s3a://")):
+        yield
+        return
+    from botocore.exceptions import NoCredentialsError, PartialCredentialsError
+
+    if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
+        os.environ.setdefault("AWS_ALLOW_HTTP", "true")  # delta-rs alone wants to be told twice
+    try:
+        yield
+    except (PermissionError, NoCredentialsError, PartialCredentialsError) as error:
+        raise InputError(
+            f"S3 does not let us read {location} ({error}). Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
+            "or this machine's role."
+        ) from None
 
 
 def arrow_filesystem(path: UPath) -> fs.FileSystem:

@@ -15,6 +15,7 @@ from fsspec.utils import glob_translate
 from upath import UPath
 
 from fairrec.config.sources import Source, Sources
+from fairrec.files import reaching
 from fairrec.readers.tables import reading
 from fairrec_core.errors import InputError
 
@@ -76,7 +77,9 @@ def discover(sources: Sources, known: list[File], day: date | None) -> list[Feed
     feeds = []
     for kind, source in [*named, *((kind, source) for kind, source in others.items() if source)]:
         find = _new_logs if kind in LOGS else _changed_snapshot
-        if files := find(kind, source, sources, [file for file in known if file.kind == kind], day):
+        with reaching(source.path):
+            files = find(kind, source, sources, [file for file in known if file.kind == kind], day)
+        if files:
             feeds.append(Feed(kind, source, files))
 
     paths = Counter(file.path for feed in feeds if feed.kind == "impressions" for file in feed.files)

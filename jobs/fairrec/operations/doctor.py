@@ -131,6 +131,7 @@ def _sources(config: Config) -> str:
 def _warehouse(config: Config) -> str:
     warehouse = Warehouse(config.warehouse)
     if not warehouse.exists():
+        warehouse.require_bucket()
         raise Doubt(f"there is none at {warehouse}. The first `fairrec run` makes it; if one has run, check the path.")
     probe = warehouse.path / f".doctor-{uuid.uuid4().hex}"
     write_whole(probe, b"")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from fairrec.config.read_options import Format, ReadOptions
-from fairrec.files import delta_dataset, fetched, parquet_dataset
+from fairrec.files import delta_dataset, fetched, parquet_dataset, reaching
 from fairrec.readers.headers import find_columns
 from fairrec.readers.text import MALFORMED, open_text
 from fairrec_core.errors import InputError
@@ -57,12 +57,16 @@ def read_table(
     `as_numbers` and `as_booleans` take either. A table without rows is refused.
     """
     path = UPath(path)
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
+    with reaching(str(path)):
+        if not path.exists():
+            remedy = "Name the folder, without a wildcard" if "*" in str(path) else "Check the path"
+            raise InputError(f"{path} does not exist. {remedy}.")
     optional = optional if required or optional else None
     format = format_of(path, options)
     if format in ("parquet", "delta"):
         table = _read_typed(path, format, required, optional)
+    elif path.is_dir():
+        raise InputError(f"{path} is a folder, and only Parquet and Delta are read from one. Name one {format} file.")
     else:
         with open_text(path, format, options, required, optional) as batches:
             table = batches.read_all()

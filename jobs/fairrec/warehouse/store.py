@@ -1,7 +1,6 @@
 """Where everything lies in a warehouse, and its Delta tables through delta-rs."""
 
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -15,27 +14,13 @@ from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import TableNotFoundError
 from upath import UPath
 
-from fairrec.files import delta_dataset, is_on_s3, require_format, write_json
+from fairrec.files import delta_dataset, is_on_s3, reaching, require_format, write_json
 from fairrec.warehouse.locks import take_turn
 from fairrec_core.errors import InputError
 
 FORMAT = 1
 MARKER = "fairrec.json"
 RUN_KEY = [("name", pa.string()), ("day", pa.date32()), ("run_id", pa.string())]  # starts every derived table
-
-
-def _read_from_s3(marker: UPath) -> bytes:
-    from botocore.exceptions import NoCredentialsError, PartialCredentialsError
-
-    if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
-        os.environ.setdefault("AWS_ALLOW_HTTP", "true")  # delta-rs alone wants to be told twice
-    try:
-        return marker.read_bytes()
-    except (PermissionError, NoCredentialsError, PartialCredentialsError) as error:
-        raise InputError(
-            f"S3 does not let us read {marker.parent} ({error}). Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
-            "or this machine's role."
-        ) from None
 
 
 def _format_in(content: bytes, marker: UPath) -> int:
@@ -55,9 +40,8 @@ class Warehouse:
         if not is_on_s3(self.path) and (code := re.search(r"%[0-9A-Fa-f]{2}", str(self.path))):
             raise InputError(f"a warehouse cannot be at {self}, as Delta decodes {code[0]}. Choose another folder.")
         marker = self.path / MARKER
-        with suppress(FileNotFoundError, NotADirectoryError):
-            content = _read_from_s3(marker) if is_on_s3(marker) else marker.read_bytes()
-            require_format(_format_in(content, marker), FORMAT, marker)
+        with suppress(FileNotFoundError, NotADirectoryError), reaching(str(self.path)):
+            require_format(_format_in(marker.read_bytes(), marker), FORMAT, marker)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -69,11 +53,14 @@ class Warehouse:
         if not self.exists():
             raise InputError(f"there is no warehouse at {self}. Run a night first, or check `warehouse`.")
 
+    def require_bucket(self) -> None:
+        if is_on_s3(self.path) and not self.path.fs.exists(self.path.drive):
+            raise InputError(f"there is no bucket {self.path.drive!r} for {self}. Create it, or mend `warehouse`.")
+
     def create(self) -> None:
         if self.exists():
             return
-        if is_on_s3(self.path) and not self.path.fs.exists(self.path.drive):
-            raise InputError(f"there is no bucket {self.path.drive!r} for {self}. Create it, or mend `warehouse`.")
+        self.require_bucket()
         try:
             write_json(self.path / MARKER, {"format": FORMAT})
         except OSError as error:
