@@ -91,6 +91,20 @@ def test_a_change_needs_a_reason(slot):
     assert actions(slot.warehouse, "feed") == ["promote"]
 
 
+def test_retire_names_the_rollback_that_undoes_it(slot):
+    only = slot.crown(1)
+    assert f"`fairrec rollback --to {only}`" in slot("retire", "--reason", "by mistake")
+    slot(*BACK, "--to", only)
+    assert slot.champion.model_id == only
+
+
+@pytest.mark.parametrize("command", ["status", "history"])
+def test_a_mistyped_warehouse_is_not_taken_for_a_new_one(slot, command):
+    slot.edit(warehouse="warehuose")
+    with pytest.raises(InputError, match=r"no warehouse at .*warehuose"):
+        slot(command)
+
+
 def test_a_damaged_champion_can_be_retired_and_is_no_rollback_target(slot):
     first = slot.crown(1)
     damage(slot, slot.crown(2))

@@ -41,8 +41,8 @@ def tell_mlflow(warehouse: Warehouse, name: str, settings: Mlflow | None) -> lis
         missing = isinstance(error, ModuleNotFoundError) and error.name == "mlflow"
         why = "install fairrec[mlflow]" if missing else str(error).partition("\n")[0]
         return [
-            f"MLflow at {settings.tracking_uri} is not up to date ({why}). The ledger is right, and the next night, "
-            "change of champion or `fairrec maintain` catches up."
+            f"MLflow at {settings.tracking_uri} is not up to date. The ledger is right, and the next night, change of "
+            f"champion or `fairrec maintain` catches up. The cause: {why}"
         ]
     return []
 

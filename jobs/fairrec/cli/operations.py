@@ -26,6 +26,7 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
 
     settings = load_config(config)
     warehouse, out = Warehouse(settings.warehouse), sys.stderr if as_json else sys.stdout
+    warehouse.require_existing()
     entry, decision = Ledger(warehouse, settings.name).champion(), latest_decision(warehouse, settings.name)
     if entry and entry.model_id:
         StoredModel(warehouse, entry.model_id).verify()
@@ -56,6 +57,7 @@ def history(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> Non
 
     settings = load_config(config)
     warehouse = Warehouse(settings.warehouse)
+    warehouse.require_existing()
     runs, ledger = run_rows(warehouse, settings.name), ledger_rows(warehouse, settings.name)
     if as_json:
         print(to_json({"runs": runs, "ledger": ledger}, indent=1).decode())

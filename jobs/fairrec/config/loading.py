@@ -17,6 +17,7 @@ from fairrec_core.tuning.recipe import Recipe
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # with aliases written out
+WHERE_FROM = "It must be a file on this machine, and `fairrec init DIR` writes one."
 
 
 class _Loader(yaml.SafeLoader):
@@ -61,7 +62,7 @@ def _read(path: Path) -> dict[str, Any]:
         _screen(raw, path)
         content = yaml.load(raw, _Loader)
     except OSError as error:
-        raise InputError(f"cannot read the config {path}: {error.strerror}. `fairrec init DIR` writes one.") from None
+        raise InputError(f"cannot read the config {path}: {error.strerror}. {WHERE_FROM}") from None
     except yaml.MarkedYAMLError as error:
         place = _place(path, error.problem_mark)
         raise InputError(f"{place}: {error.problem}. Mend the YAML there; indent with spaces.") from None

@@ -28,7 +28,7 @@ def rollback(config: Config, reason: str, to: str | None = None) -> list[str]:
     def choose(entries: Sequence[Entry]) -> Entry:
         if to is None:
             found = rollback_targets(warehouse, entries)
-            problem = f"{config.name} has no earlier champion but any that were rolled back, which --to names"
+            problem = f"{config.name} has no earlier champion but any rolled back or retired, which --to names"
         else:
             found = [entry for entry in entries if entry.model_id and to in line_of(warehouse, entry.model_id)]
             problem = f"{to!r} has never been the champion of {config.name}. `fairrec history` lists those that have"
@@ -99,7 +99,10 @@ def change(config: Config, reason: str, choose: Callable[[Sequence[Entry]], Entr
         entry = Ledger(warehouse, config.name).append(propose)
     assert entry is not None
     if entry.model_id is None:
-        said = f"{config.name} has no champion now. The next night that passes, a rollback or an override gives it one."
+        said = (
+            f"{config.name} has no champion now. The next night that passes or an override gives it one, and "
+            f"`fairrec rollback --to {entry.previous_id}` brings the last one back."
+        )
     else:
         before = f", in place of {entry.previous_id}" if entry.previous_id else ""
         said = f"Model {entry.model_id} is now the champion of {config.name}{before}."
