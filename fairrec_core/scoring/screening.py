@@ -17,6 +17,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from fairrec_core.scoring.avx2 import TILE_ITEMS, TILE_USERS, at_least, multiply_tile
+from fairrec_core.scoring.product import product_rows
 from fairrec_core.scoring.topk import TopK, for_blocks, sort_keys, top_k
 
 USERS_A_BLOCK, USERS_IN_CACHE = 512, 16
@@ -79,7 +80,7 @@ def screened_top_k(users: np.ndarray, items: np.ndarray, k: int, seen: sparse.cs
 
     for_blocks(rank, len(users), USERS_A_BLOCK)
     rest = np.flatnonzero(~settled)
-    plain = top_k(lambda block: users[rest[block]] @ items.T, (len(rest), len(items)), k, seen[rest])
+    plain = top_k(product_rows(users[rest], items), (len(rest), len(items)), k, seen[rest])
     best.items[rest], best.scores[rest] = plain.items, plain.scores
     return best
 

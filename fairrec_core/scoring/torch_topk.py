@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from fairrec_core.scoring.product import twins
 from fairrec_core.scoring.topk import TopK, seen_cells
 
 BLOCK_CELLS = 50_000_000  # about 1.5 GB on the device, with the sort keys
@@ -12,10 +13,12 @@ BLOCK_CELLS = 50_000_000  # about 1.5 GB on the device, with the sort keys
 def top_k_on(device: str, users: np.ndarray, items: np.ndarray, k: int, seen: sparse.csr_array | None) -> TopK:
     best = TopK.empty(len(users), k)
     right, columns = torch.from_numpy(items).to(device).T, torch.arange(len(items), device=device)
+    copies, originals = (torch.tensor(index, device=device) for index in twins(items))
     step = max(1, BLOCK_CELLS // max(len(items), 1))
     for start in range(0, len(users), step):
         block = slice(start, min(start + step, len(users)))
         scores = torch.from_numpy(users[block]).to(device) @ right
+        scores[:, copies] = scores[:, originals]
         if seen is not None:
             scores[tuple(torch.tensor(index, device=device) for index in seen_cells(seen, block))] = -torch.inf
         # torch.topk breaks ties in no fixed order, so it is given the keys of `topk.sort_keys`, which have none.

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fairrec_core.errors import NotFiniteError
+from fairrec_core.scoring.product import product_rows
 from fairrec_core.scoring.scorer import Scorer
 from fairrec_core.scoring.topk import TopK, device, top_k
 
@@ -80,8 +81,7 @@ class VectorScorer(Scorer):
 
             best = screened_top_k(left, right, k, seen)
         else:
-            by_factor = np.ascontiguousarray(right.T)
-            best = top_k(lambda block: left[block] @ by_factor, (len(users), len(items)), k, seen)
+            best = top_k(product_rows(left, right), (len(users), len(items)), k, seen)
         np.add(best.scores, self.user_offsets[users, None], out=best.scores)
         return best
 

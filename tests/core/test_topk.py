@@ -133,6 +133,21 @@ def test_the_torch_path_equals_the_numpy_kernel(users, items, k, monkeypatch):
         topk.use_device("cpu")
 
 
+@pytest.mark.parametrize("kernel", ["plain", "screened", "torch"])
+@pytest.mark.parametrize("items", [20, 37, 101])
+def test_items_with_equal_vectors_tie_though_their_products_are_rounded(kernel, items, monkeypatch):
+    rng = np.random.default_rng(0)
+    kinds = rng.standard_normal((2, 32))
+    kinds[1, 0] = kinds[0, 0]  # alike in one factor only
+    scorer = VectorScorer.of(rng.standard_normal((50, 32)), kinds[np.arange(items) % 2])
+    monkeypatch.setattr(VectorScorer, "_repays_screening", lambda *_: kernel == "screened" and avx2.available())
+    monkeypatch.setattr(topk, "_device", "cpu:0" if kernel == "torch" else "cpu")
+    scores = scorer.score_pairs(*np.divmod(np.arange(50 * items), items)).reshape(50, items)
+    best = scorer.top_k(np.arange(50), np.arange(items), items)
+    np.testing.assert_array_equal(best.items, plain_sort(scores, items)[0])
+    assert [len(set(row)) for row in best.scores] == [2] * 50
+
+
 def catalogue_of(ids):
     return Catalogue(pa.table({"item_id": ids}))
 
