@@ -22,6 +22,8 @@ def twins(items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def product_rows(users: np.ndarray, items: np.ndarray) -> Callable[[slice], np.ndarray]:
     """Gives a block of the rows of users @ items.T."""
+    if not len(users):  # screening usually leaves none, and what follows takes a pass over all items
+        return lambda block: users[block] @ items.T
     by_factor, (copies, originals) = np.ascontiguousarray(items.T), twins(items)
 
     def rows(block: slice) -> np.ndarray:
