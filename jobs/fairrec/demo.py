@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import yaml
 from upath import UPath
 
-from fairrec.files import parquet_bytes, write_whole
+from fairrec.files import exists, parquet_bytes, write_whole
 from fairrec_core.errors import InputError
 from fairrec_core.simulator import Simulation
 from fairrec_core.simulator.scenarios import DEMO, Scenario
@@ -24,10 +24,10 @@ def write_logs(folder: UPath, simulation: Simulation) -> dict[str, Any]:
     world = simulation.world()
     items, users = world.items(), world.users()
     for name, table in (("items", items), ("users", users)):
-        if not (path := folder / f"{name}.parquet").exists():
+        if not exists(path := folder / f"{name}.parquet"):
             write_whole(path, parquet_bytes(table))
     for number, day in enumerate(world.dates):
-        if not (path := folder / "impressions" / str(day) / "part.parquet").exists():
+        if not exists(path := folder / "impressions" / str(day) / "part.parquet"):
             write_whole(path, parquet_bytes(world.day(number)))
     return {
         "impressions": {"path": f"{folder.name}/impressions/{{day}}/*.parquet"},

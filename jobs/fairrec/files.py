@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -43,6 +44,46 @@ def reaching(location: str) -> Iterator[None]:
             f"S3 does not let us read {location} ({error}). Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
             "or this machine's role."
         ) from None
+
+
+def _kind(path: UPath) -> str | None:
+    """fsspec's own `exists`, `isfile` and `isdir` answer False to any error, and an error is never "absent"."""
+    try:
+        return path.fs.info(path.path)["type"]
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def exists(path: UPath) -> bool:
+    return _kind(path) is not None
+
+
+def is_file(path: UPath) -> bool:
+    return _kind(path) == "file"
+
+
+def is_dir(path: UPath) -> bool:
+    return _kind(path) == "directory"
+
+
+def listing(folder: UPath) -> dict[str, dict[str, Any]]:
+    """fsspec's details of what is directly in a folder, by name. A folder that does not exist holds nothing."""
+    try:
+        found = folder.fs.ls(folder.path, detail=True)
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    inside = (info for info in found if info["name"].rstrip("/") != folder.path.rstrip("/"))
+    return dict(sorted(((info["name"].rstrip("/").rpartition("/")[2], info) for info in inside), key=itemgetter(0)))
+
+
+def children(folder: UPath) -> list[UPath]:
+    return [folder / name for name in listing(folder)]
+
+
+def files_below(folder: UPath) -> Iterator[UPath]:
+    """fsspec's own `glob` and `find` pass over a folder that they fail to list."""
+    for name, info in listing(folder).items():
+        yield from files_below(folder / name) if info["type"] == "directory" else [folder / name]
 
 
 def arrow_filesystem(path: UPath) -> fs.FileSystem:
@@ -94,10 +135,10 @@ def digest_of(location: str | os.PathLike[str] | UPath) -> str | None:
     """A file's SHA-256, or that of the lines `SHA-256  NAME` for a folder's files by name. None if it is missing."""
     path = UPath(location)
     path.fs.invalidate_cache()
-    if path.is_dir():
-        files = sorted((one.relative_to(path).as_posix(), one) for one in path.rglob("*") if one.is_file())
+    if is_dir(path):
+        files = sorted((one.relative_to(path).as_posix(), one) for one in files_below(path))
         return hashlib.sha256("".join(f"{digest_of(one)}  {name}\n" for name, one in files).encode()).hexdigest()
-    if not path.exists():
+    if not exists(path):
         return None
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
@@ -133,5 +174,5 @@ def fetched(dataset: "FileSystemDataset", path: UPath) -> "Dataset":
 
 
 def remove(path: UPath) -> None:
-    if path.exists():
+    if exists(path):
         path.fs.rm(path.path, recursive=True)

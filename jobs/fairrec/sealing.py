@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_json
 from upath import UPath
 
-from fairrec.files import require_format, write_whole
+from fairrec.files import is_file, require_format, write_whole
 from fairrec_core.errors import InputError
 
 FORMAT = 1
@@ -25,7 +25,7 @@ def seal(folder: UPath, contents: Mapping[str, bytes], description: Mapping[str,
 
 
 def is_sealed(folder: UPath) -> bool:
-    return (folder / MANIFEST).is_file()
+    return is_file(folder / MANIFEST)
 
 
 def read_manifest(folder: UPath) -> dict[str, Any]:
@@ -49,7 +49,7 @@ def _checksum(manifest: Mapping[str, Any]) -> str:
 
 def read_intact(folder: UPath, name: str, manifest: Mapping[str, Any]) -> bytes:
     path = folder / name
-    content = path.read_bytes() if path.is_file() else b""
+    content = path.read_bytes() if is_file(path) else b""
     if hashlib.sha256(content).hexdigest() != manifest["sha256"][name]:
         raise InputError(f"{path} is missing, or was changed after it was written. Restore the folder from a backup.")
     return content

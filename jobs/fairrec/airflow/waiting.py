@@ -25,6 +25,7 @@ class WaitForLogs(BaseSensorOperator):
     def poke(self, context: Context) -> bool:
         from upath import UPath
 
+        from fairrec.files import exists
         from fairrec.ingest.commit import known_files
         from fairrec.ingest.discovery import discover
         from fairrec.warehouse import Warehouse
@@ -33,7 +34,7 @@ class WaitForLogs(BaseSensorOperator):
             day, warehouse = named_day(self.config, context), Warehouse(self.config.warehouse)
         if day is None:  # the run takes the last day that is there
             return True
-        if self.marker and not (marker := UPath(self.marker.replace("{day}", str(day)))).exists():
+        if self.marker and not exists(marker := UPath(self.marker.replace("{day}", str(day)))):
             self.log.info("Waiting for %s.", marker)
             return False
         try:

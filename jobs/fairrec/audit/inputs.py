@@ -10,7 +10,7 @@ import pyarrow as pa
 from upath import UPath
 
 from fairrec.config.paths import refuse_secrets
-from fairrec.files import digest_of
+from fairrec.files import digest_of, is_file
 from fairrec.readers import ReadOptions, as_numbers, read_table
 from fairrec.readers.headers import find_columns
 from fairrec_core.errors import InputError, suggest
@@ -59,7 +59,7 @@ class Loader:
         wanted = [name for name in theirs.values() if name not in needed]
         if isinstance(given, str | PathLike | UPath):
             source, table = _path(given, label), read_table(given, self.options, required=needed, optional=wanted)
-            checksum = digest_of(given) if UPath(given).is_file() else None
+            checksum = digest_of(given) if is_file(UPath(given)) else None
         else:
             source, checksum = f"the {label} frame", None
             table = _from_frame(given, source, needed, wanted)

@@ -67,8 +67,9 @@ def audit(
     from fairrec.audit import audit as run_audit
     from fairrec.cli.output import show
     from fairrec.decisions import FILES, REPORT
+    from fairrec.files import exists
 
-    if out and (taken := [file for file in FILES if (UPath(out) / file).exists()]):
+    if out and (taken := [file for file in FILES if exists(UPath(out) / file)]):
         raise InputError(f"{out} already holds {taken[-1]}, and nothing is ever overwritten. Give --out a new folder.")
     with _naming_flags():
         decision = run_audit(

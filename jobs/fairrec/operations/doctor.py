@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from fairrec.config import Config, load_config
 from fairrec.config.spark import Spark
-from fairrec.files import remove, write_whole
+from fairrec.files import children, is_dir, remove, write_whole
 from fairrec.spark.jars import DELTA, find_jars, find_java
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.ledger import Ledger
@@ -136,7 +136,7 @@ def _warehouse(config: Config) -> str:
     probe = warehouse.path / f".doctor-{uuid.uuid4().hex}"
     write_whole(probe, b"")
     remove(probe)
-    tables = [path.name for path in warehouse.path.iterdir() if path.is_dir() and warehouse.table(path.name)]
+    tables = [path.name for path in children(warehouse.path) if is_dir(path) and warehouse.table(path.name)]
     days = warehouse.event_days()
     return f"{warehouse} is writable and has {len(tables)} tables" + (f", with events to {days[-1]}" if days else "")
 

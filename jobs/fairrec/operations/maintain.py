@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from fairrec.config import Config
-from fairrec.files import remove
+from fairrec.files import exists, remove
 from fairrec.operations.forget import stop_serving
 from fairrec.operations.pruning import prune_models, prune_work
 from fairrec.operations.retention import Survey, survey
@@ -63,7 +63,7 @@ def _is_stale(warehouse: Warehouse, run: Run, forgot: datetime) -> bool:
     if run.planned_at > forgot:
         return False
     night = Night(warehouse, run)
-    return (night.dataset.folder if run.decided_in(warehouse) else night.folder).exists()
+    return exists(night.dataset.folder if run.decided_in(warehouse) else night.folder)
 
 
 def _tend_tables(config: Config, found: Survey, stale: Collection[Run]) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fairrec.files import remove
+from fairrec.files import children, exists, is_dir, remove
 from fairrec.operations.retention import Survey, last_written
 from fairrec.outside.handover import Handover
 from fairrec.warehouse import Warehouse
@@ -16,10 +16,10 @@ from fairrec_core.errors import InputError
 def prune_models(warehouse: Warehouse, found: Survey) -> tuple[int, list[str]]:
     """Returns how many were removed, and a sentence for each that stays but cannot be read."""
     folder, hashes, damaged = warehouse.path / "models", forgotten_hashes(warehouse), []
-    stored = {path.name for path in folder.iterdir() if path.is_dir()} if folder.exists() else set()
+    stored = {path.name for path in children(folder) if is_dir(path)}
     # A run names its models only when `train` ends, a while after it has stored them.
     training = [
-        run.planned_at for run in found.unfinished if not (warehouse.work_folder(run.run_id) / "train.json").exists()
+        run.planned_at for run in found.unfinished if not exists(warehouse.work_folder(run.run_id) / "train.json")
     ]
     young = {one for one in stored if last_written(folder / one) >= min([found.at, *training])}
     untouched = found.champions | found.in_use | young
@@ -47,11 +47,11 @@ def prune_work(warehouse: Warehouse, found: Survey, stale: Iterable[Run]) -> Non
     expired = set(found.expired)
     for run in expired.union(stale):
         folder = warehouse.work_folder(run.run_id)
-        own = [path for path in folder.iterdir() if run in expired or path.suffix != ".json"] if folder.exists() else []
-        if paths := [path for path in (*own, Handover.of(warehouse, run).folder) if path.exists()]:
+        own = [path for path in children(folder) if run in expired or path.suffix != ".json"]
+        if paths := [path for path in (*own, Handover.of(warehouse, run).folder) if exists(path)]:
             with warehouse.lock(f"run-{run.run_id}"):
                 for path in paths:
                     if path.path not in busy:
                         remove(path)
-        if folder.exists() and not any(folder.iterdir()):
+        if not children(folder):
             remove(folder)

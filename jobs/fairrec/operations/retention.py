@@ -10,6 +10,7 @@ from fairrec.config import Config
 from fairrec.config.operations import Retention
 from fairrec.config.schema import Purpose
 from fairrec.decisions import stored_outcome
+from fairrec.files import children, exists, is_file
 from fairrec.operations.succession import rollback_targets
 from fairrec.steps.night import Night
 from fairrec.steps.promote import is_still_open
@@ -72,10 +73,10 @@ def _survey_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Re
 
 
 def _is_under_way(night: Night, horizon: datetime) -> bool:
-    return max(night.run.planned_at, last_written(night.folder)) > horizon and not night.comparison_path.exists()
+    return max(night.run.planned_at, last_written(night.folder)) > horizon and not exists(night.comparison_path)
 
 
 def last_written(folder: UPath) -> datetime:
     """Of the files directly in it."""
-    times = [path.stat().st_mtime for path in folder.iterdir() if path.is_file()] if folder.exists() else []
+    times = [path.stat().st_mtime for path in children(folder) if is_file(path)]
     return datetime.fromtimestamp(max(times, default=0), UTC)

@@ -6,6 +6,7 @@ from os import PathLike
 import numpy as np
 import pyarrow as pa
 
+from fairrec.files import exists
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.datasets import Dataset
 from fairrec.warehouse.runs import Run
@@ -36,7 +37,7 @@ def load_pairs(warehouse: str | PathLike[str], name: str, *, by: str, run_id: st
     store = Warehouse(warehouse)
     runs = [run for run in Run.find(store, name=name) if run_id in (None, run.run_id)]
     datasets = {run.run_id: Dataset(store.work_folder(run.run_id) / "dataset") for run in runs}
-    ready = [one for one, dataset in datasets.items() if (dataset.folder / "items.parquet").exists()]
+    ready = [one for one, dataset in datasets.items() if exists(dataset.folder / "items.parquet")]
     if not ready:
         which = f"the run {run_id} of {name}" if run_id else f"a run of {name}"
         raise InputError(f"{store} has no data set for {which}. Run the night as far as its `dataset` step.")

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 from upath import UPath
 
-from fairrec.files import parquet_bytes, read_parquet, write_json, write_whole
+from fairrec.files import exists, parquet_bytes, read_parquet, write_json, write_whole
 from fairrec.outside.statements import STATEMENT, ArtifactStatement
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.artifacts import Artifact
@@ -46,7 +46,7 @@ class Handover:
 
     @property
     def request(self) -> Request:
-        if not (path := self.folder / REQUEST).exists():
+        if not exists(path := self.folder / REQUEST):
             raise InputError(f"{path} does not exist. The night's `dataset` step writes it, so run after that step.")
         return Request.model_validate_json(path.read_bytes())
 
@@ -65,7 +65,7 @@ class Handover:
     def to_score(self) -> list[Artifact]:
         """The candidate, once it is stated, and the champion, if it has to be scored and is another model."""
         path, request = self.folder / STATEMENT, self.request
-        candidate = ArtifactStatement.read(path).artifact if request.kind == "scores" and path.exists() else None
+        candidate = ArtifactStatement.read(path).artifact if request.kind == "scores" and exists(path) else None
         return list({one.digest: one for one in (request.champion, candidate) if one}.values())
 
     def answer(self, model: Artifact, name: str, table: pa.Table) -> None:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from upath import UPath
 
 from fairrec.config.read_options import Format, ReadOptions
-from fairrec.files import delta_dataset, fetched, parquet_dataset, reaching
+from fairrec.files import delta_dataset, exists, fetched, is_dir, parquet_dataset, reaching
 from fairrec.readers.headers import find_columns
 from fairrec.readers.text import MALFORMED, open_text
 from fairrec_core.errors import InputError
@@ -26,8 +26,8 @@ def format_of(path: UPath, options: ReadOptions) -> Format:
         return options.format
     if named := [_SUFFIXES[suffix.lower()] for suffix in path.suffixes[-2:] if suffix.lower() in _SUFFIXES]:
         return named[-1]
-    if path.is_dir():
-        return "delta" if (path / "_delta_log").exists() else "parquet"
+    if is_dir(path):
+        return "delta" if exists(path / "_delta_log") else "parquet"
     return "csv"
 
 
@@ -58,14 +58,14 @@ def read_table(
     """
     path = UPath(path)
     with reaching(str(path)):
-        if not path.exists():
+        if not exists(path):
             remedy = "Name the folder, without a wildcard" if "*" in str(path) else "Check the path"
             raise InputError(f"{path} does not exist. {remedy}.")
     optional = optional if required or optional else None
     format = format_of(path, options)
     if format in ("parquet", "delta"):
         table = _read_typed(path, format, required, optional)
-    elif path.is_dir():
+    elif is_dir(path):
         raise InputError(f"{path} is a folder, and only Parquet and Delta are read from one. Name one {format} file.")
     else:
         with open_text(path, format, options, required, optional) as batches:

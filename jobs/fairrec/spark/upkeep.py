@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from pyspark.sql import SparkSession
 
+from fairrec.files import files_below
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.store import of_run
@@ -58,8 +59,8 @@ def _has_spare_files(warehouse: Warehouse, table: str, before: datetime) -> bool
     found, folder = warehouse.table(table), warehouse.path / table
     assert found is not None
     current = {path.rpartition("/")[2] for path in found.get_add_actions().column("path").to_pylist()}
-    spare = (path for path in folder.rglob("*.parquet") if path.name not in current and "_delta_log" not in path.parts)
-    return any(path.stat().st_mtime <= before.timestamp() for path in spare)
+    spare = (path for path in files_below(folder) if path.suffix == ".parquet" and path.name not in current)
+    return any(path.stat().st_mtime <= before.timestamp() for path in spare if "_delta_log" not in path.parts)
 
 
 def _of_runs(run_ids: Collection[str | None]) -> str:

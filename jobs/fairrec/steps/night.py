@@ -10,6 +10,7 @@ from upath import UPath
 
 from fairrec.config import Config
 from fairrec.config.spark import Spark
+from fairrec.files import exists
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.cuts import Seen
 from fairrec.warehouse.datasets import Dataset
@@ -31,7 +32,7 @@ class StepResult(BaseModel):
 
     @classmethod
     def at(cls, path: UPath) -> "StepResult | None":
-        return cls.model_validate_json(path.read_bytes()) if path.exists() else None
+        return cls.model_validate_json(path.read_bytes()) if exists(path) else None
 
 
 def spark_for(config: Config) -> "SparkSession":

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from fairrec.decisions import REPORT, SUMMARY
-from fairrec.files import write_whole
+from fairrec.files import children, write_whole
 from fairrec.steps.night import Night, StepResult
 from fairrec.steps.promote import current_config
 from fairrec.tracking import tell_mlflow
@@ -12,7 +12,8 @@ from fairrec_core.errors import InputError
 
 def report(night: Night) -> StepResult:
     folder, day = night.warehouse.path / "reports" / night.run.name, night.run.day.isoformat()
-    is_latest = all(path.stem <= day for path in folder.glob("[0-9]*.html"))  # a backfill leaves `latest` alone
+    days = [path.stem for path in children(folder) if path.match("[0-9]*.html")]
+    is_latest = all(published <= day for published in days)  # a backfill leaves `latest` alone
     for name, suffix in ((REPORT, "html"), (SUMMARY, "md")):
         content = (night.decision_folder / name).read_bytes()
         for stem in [day, "latest"] if is_latest else [day]:

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 from upath import UPath
 
-from fairrec.files import write_whole
+from fairrec.files import exists, write_whole
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class FolderCheckpoints:
 
     def load(self, name: str) -> dict[str, np.ndarray] | None:
         path = self._path(name)
-        return safetensors.numpy.load(path.read_bytes()) if path.exists() else None
+        return safetensors.numpy.load(path.read_bytes()) if exists(path) else None
 
     def _path(self, name: str) -> UPath:
         return self.folder / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.safetensors"

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from fairrec.files import read_parquet
+from fairrec.files import children, exists, read_parquet
 from fairrec_core.data import Catalogue, Events, Pairs, Role, Users
 from fairrec_core.training import HeldOut, TrainingData
 
@@ -41,10 +41,10 @@ class Dataset:
         return Users(read_parquet(self.folder / "users.parquet"))
 
     def has(self, part: Part) -> bool:
-        return self._path(part).exists()
+        return exists(self._path(part))
 
     def training(self) -> TrainingData:
-        paths = sorted((self.folder / "train").glob("*.parquet"), key=lambda path: path.name)
+        paths = [path for path in children(self.folder / "train") if path.suffix == ".parquet"]
         load = cache(_shard) if len(paths) <= SHARDS_KEPT_IN_MEMORY else _shard
         pairs = self._pairs(read_parquet(self.folder / "fit_pairs.parquet"))
         return TrainingData(self.users, self.items, [partial(load, path) for path in paths], pairs)

@@ -12,7 +12,7 @@ import safetensors.numpy
 from pydantic import BaseModel
 from scipy import sparse
 
-from fairrec.files import from_parquet_bytes, parquet_bytes, require_format, write_whole
+from fairrec.files import exists, from_parquet_bytes, parquet_bytes, require_format, write_whole
 from fairrec.warehouse.artifacts import Artifact
 from fairrec.warehouse.cuts import Seen
 from fairrec.warehouse.store import Warehouse
@@ -111,7 +111,7 @@ class StoredModel:
 
     def _read(self, name: str, checksum: str) -> bytes:
         path = self.warehouse.model_folder(self.model_id) / name
-        content = path.read_bytes() if path.exists() else b""
+        content = path.read_bytes() if exists(path) else b""
         if not _sha256(content).startswith(checksum):
             raise InputError(
                 f"{path} is missing, cut short or changed, so the model {self.model_id} cannot be used. Restore the "

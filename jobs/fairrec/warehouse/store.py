@@ -14,7 +14,7 @@ from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import TableNotFoundError
 from upath import UPath
 
-from fairrec.files import delta_dataset, is_on_s3, reaching, require_format, write_json
+from fairrec.files import delta_dataset, exists, is_on_s3, reaching, require_format, write_json
 from fairrec.warehouse.locks import take_turn
 from fairrec_core.errors import InputError
 
@@ -47,7 +47,7 @@ class Warehouse:
         return str(self.path)
 
     def exists(self) -> bool:
-        return (self.path / MARKER).exists()
+        return exists(self.path / MARKER)
 
     def require_existing(self) -> None:
         if not self.exists():
@@ -85,7 +85,7 @@ class Warehouse:
 
     def table(self, table: str, version: int | None = None) -> DeltaTable | None:
         """None before its first commit. A version that is asked for must be there."""
-        if (self.path / table / "_delta_log").exists():
+        if exists(self.path / table / "_delta_log"):
             with suppress(TableNotFoundError):
                 return DeltaTable(self.uri(table), version)
         if version is not None:

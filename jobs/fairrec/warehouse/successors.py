@@ -5,7 +5,7 @@ Its folder names the successor, and after maintenance holds nothing else but its
 
 from contextlib import suppress
 
-from fairrec.files import remove, write_whole
+from fairrec.files import children, exists, remove, write_whole
 from fairrec.warehouse.models import MANIFEST, StoredModel
 from fairrec.warehouse.store import Warehouse
 from fairrec_core.errors import InputError
@@ -28,7 +28,7 @@ def current_form(warehouse: Warehouse, model_id: str) -> str:
 
 def usable(warehouse: Warehouse, model_id: str) -> StoredModel:
     """The model or its successor, verified."""
-    if not warehouse.model_folder(model_id).exists():
+    if not exists(warehouse.model_folder(model_id)):
         raise InputError(
             f"the model {model_id} is not in {warehouse}. Maintenance removes models that are past `retention`. "
             "Restore its folder from a backup. If this is the champion, `fairrec rollback` or `fairrec retire` "
@@ -49,6 +49,6 @@ def supersede(stored: StoredModel, child: StoredModel) -> None:
 
 
 def clear_superseded(warehouse: Warehouse, model_id: str) -> None:
-    for path in list(warehouse.model_folder(model_id).iterdir()):
+    for path in children(warehouse.model_folder(model_id)):
         if path.name not in (MANIFEST, SUCCESSOR):
             remove(path)
