@@ -26,6 +26,7 @@ class Result:
     success: bool
     observed: str
     detail: str
+    blocking: bool = True  # or else a failure is only a warning
 
 
 @dataclass(frozen=True)
