@@ -1,3 +1,4 @@
+import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
@@ -58,3 +59,12 @@ def test_entries_cannot_be_deleted(tmp_path):
     add(ledger, "x")
     with pytest.raises(DeltaError, match="append"):
         ledger.warehouse.table("ledger").delete()
+
+
+def test_a_uid_with_no_name_can_change_the_champion(tmp_path, monkeypatch):
+    for variable in ("LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setattr(os, "getuid", lambda: 1000660000)
+    ledger = Ledger(Warehouse(tmp_path), "feed")
+    add(ledger, "x")
+    assert ledger.champion().who == "uid 1000660000"

@@ -1,6 +1,7 @@
 """The append-only ledger, which alone says who is champion."""
 
 import getpass
+import os
 import random
 import time
 from collections.abc import Callable, Sequence
@@ -31,6 +32,14 @@ SCHEMA = pa.schema(
 )
 
 
+def current_user() -> str:
+    """The login name, or else the UID, as a container often runs under one that has no name."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # OSError from Python 3.13 on
+        return f"uid {os.getuid()}"
+
+
 @dataclass(frozen=True)
 class Entry:
     """A change of champion. It counts for the nights from `day` on."""
@@ -42,7 +51,7 @@ class Entry:
     run_id: str | None = None  # the run that trained the model, or its ancestor
     rules: str | None = None  # the digest of the rules that gave the verdict
     verdict: str | None = None
-    who: str = field(default_factory=getpass.getuser)
+    who: str = field(default_factory=current_user)
     reason: str | None = None
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
     entry: int = 0  # these two are set on the way in. Entries count from 1 for each name
