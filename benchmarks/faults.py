@@ -1,6 +1,7 @@
 """Nights that are killed, raced and starved must end with the tables of an undisturbed one."""
 
 import argparse
+import errno
 import os
 import random
 import shutil
@@ -11,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import pyarrow as pa
@@ -28,6 +30,11 @@ from fairrec_core.simulator import Simulation
 
 # Clocks and paths, and what follows from a table's version: an ingest that died may have used one up.
 INCIDENTAL = {"planned_at", "at", "config_json", "config_path", "events_version", "inputs_id", "run_id"}
+# A process that has raised may still be shutting down when the kill comes, so its exit code is not enough.
+TELL_OF_A_CRASH = """
+import sys
+sys.excepthook = lambda *error: (print("\\ncrashed", flush=True), sys.__excepthook__(*error))
+"""
 VICTIM = """
 import pkgutil, resource, sys
 from fairrec import load_config
@@ -48,6 +55,10 @@ else:
     (runner.run_ingest if step.name == "ingest" else runner.open_night)(config, None)
 print("done", flush=True)
 """
+
+
+class CrashError(RuntimeError):
+    """A process that was to be killed has failed by itself."""
 
 
 def write_night(folder: Path) -> Path:
@@ -110,15 +121,43 @@ def has_one_champion(config: Path) -> bool:
 
 def kill(config: Path, step: str, after: float, file_size: int = 0) -> float | None:
     """Start a step and SIGKILL its whole process tree. If it was done before that, return how long it took."""
-    command = [sys.executable, "-c", VICTIM, str(config), step, str(file_size)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as victim:
-        assert victim.stdout.readline() == b"ready\n", f"{step} did not start"
+    return kill_after(VICTIM, after, str(config), step, str(file_size))
+
+
+def kill_after(code: str, seconds: float, *arguments: str) -> float | None:
+    """Run `code`, and kill it `seconds` after it prints `ready`. If it has printed `done`, return how long it took.
+
+    Raises `CrashError` if it failed by itself, as that shows nothing about a kill.
+    """
+    # -B, because a limit on file size would leave bytecode that is cut short.
+    command = [sys.executable, "-B", "-c", TELL_OF_A_CRASH + code, *arguments]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "bufsize": 0}
+    with subprocess.Popen(command, start_new_session=True, **pipes) as victim:
+        output = b"".join(takewhile(lambda line: line != b"ready\n", victim.stdout))
         start = time.monotonic()
         with suppress(subprocess.TimeoutExpired):
-            victim.wait(after)
+            victim.communicate(timeout=seconds)
+        took = time.monotonic() - start
+        own_exit_code = victim.poll()
         with suppress(ProcessLookupError):
             os.killpg(victim.pid, signal.SIGKILL)
-        return time.monotonic() - start if b"done" in victim.stdout.read() else None
+        output += victim.communicate()[0]
+    lines = output.decode(errors="replace").splitlines()
+    is_done = "done" in lines
+    was_killed = own_exit_code is None and victim.returncode == -signal.SIGKILL
+    if "crashed" in lines or not (was_killed or (is_done and victim.returncode == 0)):
+        raise CrashError("\n".join(["The process failed before it was killed. Its output ends:", *lines[-40:]]))
+    return took if is_done else None
+
+
+def fails_on_a_full_disk(config: Path, step: str) -> bool:
+    try:
+        kill(config, step, 600, file_size=4096)
+    except CrashError as crash:
+        if os.strerror(errno.EFBIG) not in str(crash):
+            raise
+        return True
+    return False
 
 
 def killed_copy(before: Path, folder: Path, step: str, seconds: dict[str, float], rng: random.Random) -> Path:
@@ -169,7 +208,7 @@ def other_faults(copies: dict[str, Path], final: dict[str, list], folder: Path, 
     check("two nights race: both pass, same tables", [racer.wait() for racer in racers] == [0, 0], config)
 
     config = copy_of(copies["gate"], folder / "full")
-    check("a write fails: noticed, then same tables", kill(config, "gate", 600, file_size=4096) is None, config)
+    check("a write fails: noticed, then same tables", fails_on_a_full_disk(config, "gate"), config)
 
     config = copy_of(copies["score"], folder / "model")
     for arrays in config.parent.glob("warehouse/models/*/arrays.safetensors"):

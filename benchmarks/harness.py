@@ -15,7 +15,7 @@ COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": oper
 
 
 class Results:
-    """The rows of one benchmark. `finish` prints them and writes build/benchmarks/NAME.json."""
+    """The rows of one benchmark. `finish` prints them, writes build/benchmarks/NAME.json, and exits 1 on a miss."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -41,6 +41,8 @@ class Results:
         path = BUILD / "benchmarks" / f"{self.name}.json"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(self.rows, indent=1))
+        if missed := [str(row["name"]) for row in self.rows if row["met"] is False]:
+            sys.exit(f"{self.name} missed its target for: {'; '.join(missed)}.")
 
 
 def research_data(name: str) -> Path:
