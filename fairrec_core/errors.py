@@ -17,6 +17,10 @@ class BusyError(RuntimeError):
     """Another writer is in the way. A later retry may succeed."""
 
 
+class StoreError(RuntimeError):
+    """A store or a disk failed. That says nothing about the input, and a later retry may succeed."""
+
+
 @contextmanager
 def naming_model(name: str) -> Iterator[None]:
     try:

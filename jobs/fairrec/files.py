@@ -5,7 +5,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -16,42 +16,72 @@ from pyarrow import fs
 from pydantic_core import to_json
 from upath import UPath
 
-from fairrec_core.errors import InputError
+from fairrec.store_errors import accessing
+from fairrec_core.errors import InputError, StoreError
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
     from pyarrow.dataset import Dataset, FileSystemDataset
+
+KEYS_A_DELETE = 1000  # the most that S3 takes
+LAPSED = ("ExpiredToken", "RequestTimeTooSkewed")  # S3 refuses these for now, although the keys are right
 
 
 def is_on_s3(path: UPath) -> bool:
     return path.protocol in ("s3", "s3a")
 
 
+def s3_endpoint() -> str | None:
+    """In the AWS SDKs' order. s3fs and delta-rs read both variables themselves."""
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
+def s3_code(error: BaseException) -> str | None:
+    """S3's own name for an error that s3fs raised."""
+    return getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+
+
 @contextmanager
 def reaching(location: str) -> Iterator[None]:
-    """For the first look at a place. If that is on S3, it readies delta-rs, and reports wrong keys as bad input."""
+    """For the first look at a place: like `accessing`, but it readies delta-rs, and wrong S3 keys are bad input."""
     if not location.startswith(("s3://", "s3a://")):
-        yield
+        with accessing(location):
+            yield
         return
     from botocore.exceptions import NoCredentialsError, PartialCredentialsError
 
-    if os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://"):
+    if (s3_endpoint() or "").startswith("http://"):
         os.environ.setdefault("AWS_ALLOW_HTTP", "true")  # delta-rs alone wants to be told twice
     try:
-        yield
-    except (PermissionError, NoCredentialsError, PartialCredentialsError) as error:
+        with accessing(location):
+            yield
+    except StoreError as failure:
+        error = failure.__cause__
+        if not isinstance(error, PermissionError | NoCredentialsError | PartialCredentialsError):
+            raise
+        if s3_code(error) in LAPSED:
+            raise
         raise InputError(
             f"S3 does not let us read {location} ({error}). Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
             "or this machine's role."
         ) from None
 
 
+def has_bucket(path: UPath) -> bool:
+    """s3fs answers False to any error here, and asks for rights outside `path`."""
+    bucket, _, key = path.path.partition("/")
+    with accessing(path), suppress(FileNotFoundError):
+        path.fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=f"{key}/" if key else "", MaxKeys=1)
+        return True
+    return False
+
+
 def _kind(path: UPath) -> str | None:
     """fsspec's own `exists`, `isfile` and `isdir` answer False to any error, and an error is never "absent"."""
-    try:
+    path.fs.invalidate_cache(path.path)  # or s3fs answers from an earlier listing
+    with accessing(path), suppress(FileNotFoundError, NotADirectoryError):
         return path.fs.info(path.path)["type"]
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    return None
 
 
 def exists(path: UPath) -> bool:
@@ -68,10 +98,11 @@ def is_dir(path: UPath) -> bool:
 
 def listing(folder: UPath) -> dict[str, dict[str, Any]]:
     """fsspec's details of what is directly in a folder, by name. A folder that does not exist holds nothing."""
-    try:
+    found = []
+    folder.fs.invalidate_cache(folder.path)
+    with accessing(folder), suppress(FileNotFoundError, NotADirectoryError):
         found = folder.fs.ls(folder.path, detail=True)
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
+    folder.fs.invalidate_cache(folder.path)  # or s3fs would later open a file at the size that it has now
     inside = (info for info in found if info["name"].rstrip("/") != folder.path.rstrip("/"))
     return dict(sorted(((info["name"].rstrip("/").rpartition("/")[2], info) for info in inside), key=itemgetter(0)))
 
@@ -92,7 +123,7 @@ def arrow_filesystem(path: UPath) -> fs.FileSystem:
     On S3 it goes by the same variables as delta-rs, so it suits a warehouse and any Delta table.
     """
     if is_on_s3(path):
-        return _arrow_s3(os.environ.get("AWS_ENDPOINT_URL"))
+        return _arrow_s3(s3_endpoint())
     return fs.LocalFileSystem() if path.protocol in ("", "file") else fs.PyFileSystem(fs.FSSpecHandler(path.fs))
 
 
@@ -102,13 +133,18 @@ def _arrow_s3(endpoint: str | None) -> fs.FileSystem:
 
 
 def write_whole(path: UPath, content: bytes) -> None:
-    if is_on_s3(path):  # a put is atomic, and mkdir would create a bucket whose name is mistyped
-        path.fs.pipe_file(path.path, content)
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    draft.write_bytes(content)
-    draft.fs.mv(draft.path, path.path)
+    with accessing(path):
+        if is_on_s3(path):  # a put is atomic, and mkdir would create a bucket whose name is mistyped
+            path.fs.pipe_file(path.path, content)
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+        try:
+            draft.write_bytes(content)
+            draft.fs.mv(draft.path, path.path)
+        except BaseException:
+            remove(draft)
+            raise
 
 
 def write_json(path: UPath, content: Any) -> None:
@@ -134,13 +170,12 @@ def read_parquet(path: UPath, columns: list[str] | None = None) -> pa.Table:
 def digest_of(location: str | os.PathLike[str] | UPath) -> str | None:
     """A file's SHA-256, or that of the lines `SHA-256  NAME` for a folder's files by name. None if it is missing."""
     path = UPath(location)
-    path.fs.invalidate_cache()
     if is_dir(path):
-        files = sorted((one.relative_to(path).as_posix(), one) for one in files_below(path))
+        files = sorted((one.relative_to(path).as_posix(), one) for one in files_below(path) if is_file(one))
         return hashlib.sha256("".join(f"{digest_of(one)}  {name}\n" for name, one in files).encode()).hexdigest()
     if not exists(path):
         return None
-    with path.open("rb") as file:
+    with accessing(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
@@ -174,5 +209,26 @@ def fetched(dataset: "FileSystemDataset", path: UPath) -> "Dataset":
 
 
 def remove(path: UPath) -> None:
-    if exists(path):
-        path.fs.rm(path.path, recursive=True)
+    """A file or a folder, if it is there. Once this returns, it is gone."""
+    with accessing(path):
+        if not exists(path):
+            return
+        if is_on_s3(path):
+            _remove_keys(path)
+        else:
+            path.fs.rm(path.path, recursive=True)
+
+
+def _remove_keys(path: UPath) -> None:
+    """s3fs takes a name for a pattern, and overlooks the errors that S3 lists in an answer of 200."""
+    bucket = path.path.partition("/")[0]
+    keys = [{"Key": name.partition("/")[2]} for name in path.fs.find(path.path)]
+    path.fs.invalidate_cache()
+    for start in range(0, len(keys), KEYS_A_DELETE):
+        batch = {"Objects": keys[start : start + KEYS_A_DELETE], "Quiet": True}
+        if kept := path.fs.call_s3("delete_objects", Bucket=bucket, Delete=batch).get("Errors"):
+            raise StoreError(
+                f"S3 did not delete {len(kept):,} file(s) of {path}, such as {kept[0].get('Key')} "
+                f"({kept[0].get('Code')}: {kept[0].get('Message')}). Run again. If it goes on, check that the keys "
+                "may delete, and that no object lock holds the files."
+            )

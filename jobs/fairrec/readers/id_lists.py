@@ -3,6 +3,8 @@
 import csv
 from pathlib import Path
 
+from fairrec.readers.values import PADDING
+from fairrec.store_errors import accessing
 from fairrec_core.errors import InputError
 
 REMEDY = "Give UTF-8 text with one id a line, and put an id that holds a comma in double quotes."
@@ -11,8 +13,9 @@ REMEDY = "Give UTF-8 text with one id a line, and put an id that holds a comma i
 def read_ids(path: Path) -> list[str]:
     """Quotes and empty cells are a spreadsheet's. An error names no id, as the ids may be ones to forget."""
     try:
-        lines = [line.rstrip(";") for line in path.read_text("utf-8-sig").splitlines()]
-        rows = [[cell.strip() for cell in row if cell.strip()] for row in csv.reader(lines, strict=True)]
+        with accessing(path):
+            lines = [line.rstrip(";") for line in path.read_text("utf-8-sig").splitlines()]
+        rows = [[cell.strip(PADDING) for cell in row if cell.strip(PADDING)] for row in csv.reader(lines, strict=True)]
     except (OSError, UnicodeDecodeError, csv.Error) as error:
         raise InputError(f"cannot read {path}: {error}. {REMEDY}") from None
     for number, cells in enumerate(rows, 1):

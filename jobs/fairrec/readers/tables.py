@@ -12,6 +12,7 @@ from fairrec.config.read_options import Format, ReadOptions
 from fairrec.files import delta_dataset, exists, fetched, is_dir, parquet_dataset, reaching
 from fairrec.readers.headers import find_columns
 from fairrec.readers.text import MALFORMED, open_text
+from fairrec.store_errors import accessing
 from fairrec_core.errors import InputError
 
 _SUFFIXES: dict[str, Format] = {
@@ -33,11 +34,12 @@ def format_of(path: UPath, options: ReadOptions) -> Format:
 
 @contextmanager
 def reading(path: UPath, format: Format) -> Iterator[None]:
-    """Reports a failure of the Parquet or Delta library as bad input."""
+    """Reports a failure of the Parquet or Delta library as bad input, unless it is the store that failed."""
     from deltalake.exceptions import DeltaError
 
     try:
-        yield
+        with accessing(path):
+            yield
     except (pa.ArrowException, DeltaError, OSError) as error:
         cause = str(error).strip().split("\n")[0]
         raise InputError(f"{path} cannot be read as {format}: {cause} Replace it, or set `format`.") from error

@@ -1,14 +1,14 @@
 """Text formats as streams of all-string batches. DuckDB finds the dialect; no value is given a type here."""
 
 import re
-import shutil
+import sys
+import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from lzma import LZMAError
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import BadZipFile
 
@@ -20,7 +20,8 @@ from upath import UPath
 from fairrec.config.read_options import Format, ReadOptions
 from fairrec.readers.dense import read_matrix, read_one_hot
 from fairrec.readers.headers import find_columns, fold
-from fairrec_core.errors import InputError
+from fairrec.store_errors import accessing
+from fairrec_core.errors import InputError, StoreError
 
 MALFORMED = "_malformed"  # the text of a line that is no row of its file; the other columns are then null
 _DIALECT = (
@@ -28,6 +29,11 @@ _DIALECT = (
     "or set `skip`, `header`, `delimiter`, `quote` or `encoding`."
 )
 _BATCH_ROWS = 250_000
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",  # the rows stream, and what DuckDB spilled would outlive a process that is killed
+}
 
 
 @contextmanager
@@ -35,12 +41,10 @@ def open_text(
     path: UPath, format: Format, options: ReadOptions, required: Sequence[str], optional: Sequence[str] | None
 ) -> Iterator[pa.RecordBatchReader]:
     """The columns asked for and `MALFORMED`. Cells are trimmed, blank ones are null, and blank rows are left out."""
-    with TemporaryDirectory(prefix="fairrec-") as scratch:
-        plain = Path(scratch) / "table"
+    with _scratch_file() as plain:
         _decode(path, options.encoding, plain)
-        settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-        with duckdb.connect(config={**settings, "temp_directory": scratch}) as db:
-            try:
+        try:
+            with accessing(path), duckdb.connect(config=_SETTINGS) as db:
                 if format == "csv" and options.skip is None and not (options.header or options.header_file):
                     options = options.model_copy(update={"skip": _lines_above(plain, required)})
                 found = _VIEWS[format](db, plain, path, options)
@@ -49,30 +53,54 @@ def open_text(
                 batches = chain(_rows(db, list(places.values()), len(found)), _rejects(db, path, len(places)))
                 named = (pa.record_batch(batch.columns, schema=schema) for batch in batches)
                 yield pa.RecordBatchReader.from_batches(schema, named)
-            except (duckdb.Error, ValueError) as error:
-                if isinstance(error, InputError):
-                    raise
-                cause = str(error).replace(str(plain), str(path)).split("\n")[0]
-                raise InputError(f"{path} cannot be read as {format}: {cause} {_DIALECT}") from error
+        except (duckdb.Error, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
+            cause = str(error).replace(str(plain), str(path)).split("\n")[0]
+            raise InputError(f"{path} cannot be read as {format}: {cause} {_DIALECT}") from error
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    """On Linux it is in no folder, so the copy of a user's data ends with the process, however that ends."""
+    is_linux = sys.platform == "linux"
+    with _using_temporary_folder():
+        file = tempfile.TemporaryFile() if is_linux else tempfile.NamedTemporaryFile(prefix="fairrec-")  # noqa: SIM115
+    with file:
+        yield Path(f"/proc/self/fd/{file.fileno()}" if is_linux else file.name)
+
+
+@contextmanager
+def _using_temporary_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(
+            f"the temporary folder {tempfile.tempdir or ''} cannot take an unpacked copy of the input: {error}. "
+            "Make room in it, or set TMPDIR to another, and run again."
+        ) from error
 
 
 def _decode(path: UPath, encoding: str, target: Path) -> None:
+    with _using_temporary_folder(), target.open("w", encoding="utf-8", newline="\n") as copy:
+        copy.writelines(_chunks(path, encoding))
+    if not target.stat().st_size:
+        raise InputError(f"{path} is empty. Replace it with a whole copy, or remove it.")
+
+
+def _chunks(path: UPath, encoding: str) -> Iterator[str]:
     """Python unpacks and decodes, as it knows every encoding and notices an archive that is cut short."""
+    packing = fsspec.utils.infer_compression(path.name)
     try:
-        packing = fsspec.utils.infer_compression(path.name)
-        with (
-            path.fs.open(path.path, "rt", compression=packing, encoding=_codec(encoding)) as text,
-            target.open("w", encoding="utf-8", newline="\n") as copy,
-        ):
-            shutil.copyfileobj(text, copy, 1 << 20)
+        with accessing(path), path.fs.open(path.path, "rt", compression=packing, encoding=_codec(encoding)) as text:
+            while chunk := text.read(1 << 20):
+                yield chunk
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {encoding} text ({error}). Save it as UTF-8, or set `encoding`, such as cp1252 or utf-16."
         ) from error
     except (EOFError, OSError, zlib.error, LZMAError, BadZipFile) as error:
         raise InputError(f"{path} is damaged or cannot be read: {error}. Replace it with a whole copy.") from error
-    if not target.stat().st_size:
-        raise InputError(f"{path} is empty. Replace it with a whole copy, or remove it.")
 
 
 def _codec(encoding: str) -> str:
@@ -131,7 +159,8 @@ def _given_header(options: ReadOptions) -> list[str]:
     if options.header_file is None:
         return list(options.header or ())
     try:
-        return UPath(options.header_file).read_text(encoding=_codec(options.encoding)).strip().splitlines()
+        with accessing(options.header_file):
+            return UPath(options.header_file).read_text(encoding=_codec(options.encoding)).strip().splitlines()
     except (OSError, UnicodeError) as error:
         raise InputError(f"`header_file` {options.header_file} cannot be read: {error}.") from error
 
