@@ -5,7 +5,6 @@ import os
 import random
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, date, datetime
 
@@ -14,8 +13,9 @@ import pyarrow.dataset as ds
 from deltalake import CommitProperties, DeltaTable, write_deltalake
 from deltalake.exceptions import CommitFailedError
 
+from fairrec.store_errors import accessing, one_line, store_failure
 from fairrec.warehouse.store import RUN_KEY, Warehouse
-from fairrec_core.errors import BusyError
+from fairrec_core.errors import BusyError, StoreError
 
 TABLE = "ledger"
 ATTEMPTS = 20
@@ -83,20 +83,38 @@ class Ledger:
         """Add what `propose` makes of the entries so far, unless that is None.
 
         Two plain Delta appends never conflict. So the commit must be the very next version after the one that
-        `propose` saw, and if another writer takes that version, `propose` is asked again.
+        `propose` saw, and if another writer takes that version, `propose` is asked again. A commit that seems to
+        fail may be stored all the same, as when S3's answer is lost, so our own entries are looked for first.
         """
+        sent: list[Entry] = []
+        table = self._open()
+        entries = self._entries(table)
         for attempt in range(ATTEMPTS):
-            table = self._open()
-            entries = self._entries(table)
             if (proposed := propose(entries)) is None:
                 return None
             entry = replace(proposed, entry=len(entries) + 1, previous_id=entries[-1].model_id if entries else None)
-            with suppress(CommitFailedError):
-                row = pa.Table.from_pylist([asdict(entry)], SCHEMA)
-                write_deltalake(table, row, mode="append", commit_properties=CommitProperties(max_commit_retries=0))
+            sent.append(entry)
+            if (failure := _commit(table, entry)) is None:
                 return entry
             time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
+            try:
+                with accessing(self.warehouse.uri(TABLE)):
+                    table = self._open()
+                    entries = self._entries(table)
+            except StoreError as error:
+                raise self._in_doubt(entry, error) from error
+            if stored := next((one for one in sent if one in entries), None):
+                return stored
+            if not isinstance(failure, CommitFailedError):
+                raise self._in_doubt(entry, failure) from failure
         raise BusyError(f"other writers changed the ledger of {self.warehouse} {ATTEMPTS} times in a row. Run again.")
+
+    def _in_doubt(self, entry: Entry, error: Exception) -> StoreError:
+        return StoreError(
+            f"the store failed while the {entry.action} was written to {self.warehouse.uri(TABLE)}, so it may or may "
+            "not have taken effect. When the store is back, look at `fairrec status` before you run this again. "
+            f"The cause: {one_line(error.__cause__ or error)}."
+        )
 
     def _open(self) -> DeltaTable:
         if (table := self.warehouse.table(TABLE)) is not None:
@@ -109,6 +127,18 @@ class Ledger:
     def _entries(self, table: DeltaTable) -> list[Entry]:
         rows = self.warehouse.dataset(TABLE, table).to_table(columns=SCHEMA.names, filter=ds.field("name") == self.name)
         return [Entry(**row) for row in rows.sort_by("entry").to_pylist()]
+
+
+def _commit(table: DeltaTable, entry: Entry) -> Exception | None:
+    """Returns what went wrong, if another writer came first or the store failed."""
+    row = pa.Table.from_pylist([asdict(entry)], SCHEMA)
+    try:
+        write_deltalake(table, row, mode="append", commit_properties=CommitProperties(max_commit_retries=0))
+    except Exception as error:
+        if isinstance(error, CommitFailedError) or store_failure(error):
+            return error
+        raise
+    return None
 
 
 def names(warehouse: Warehouse) -> list[str]:
