@@ -10,14 +10,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from upath import UPath
+
 from fairrec.config import Config, load_config
 from fairrec.config.spark import Spark
-from fairrec.files import children, is_dir, remove, write_whole
+from fairrec.files import children, has_bucket, is_dir, is_on_s3, remove, write_whole
 from fairrec.spark.jars import DELTA, find_jars, find_java
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.ledger import Ledger
 from fairrec.warehouse.successors import usable
-from fairrec_core.errors import InputError
+from fairrec_core.errors import InputError, StoreError
 
 JAVAS = (17, 21)
 
@@ -46,13 +48,14 @@ def examine(path: Path | None) -> Iterator[Finding]:
         yield Finding("ok", "config", str(config.path))
         own = {"sources": _sources, "warehouse": _warehouse, "champion": _champion}
         checks |= {subject: partial(check, config) for subject, check in own.items()}
+        checks |= {"locks": partial(_locks, config)} if is_on_s3(UPath(config.warehouse)) else {}
         checks |= {"MLflow": _mlflow} if config.mlflow else {}
     for subject, check in checks.items():
         try:
             yield Finding("ok", subject, check())
         except Doubt as doubt:
             yield Finding("warning", subject, str(doubt))
-        except InputError as error:
+        except (InputError, StoreError) as error:
             yield Finding("problem", subject, str(error))
         except Exception as error:  # each store has its own errors, and the other checks must still run
             remedy = "Check the path, its permissions and the credentials in the environment."
@@ -133,12 +136,26 @@ def _warehouse(config: Config) -> str:
     if not warehouse.exists():
         warehouse.require_bucket()
         raise Doubt(f"there is none at {warehouse}. The first `fairrec run` makes it; if one has run, check the path.")
-    probe = warehouse.path / f".doctor-{uuid.uuid4().hex}"
+    probe = _probe(warehouse)
     write_whole(probe, b"")
     remove(probe)
     tables = [path.name for path in children(warehouse.path) if is_dir(path) and warehouse.table(path.name)]
     days = warehouse.event_days()
     return f"{warehouse} is writable and has {len(tables)} tables" + (f", with events to {days[-1]}" if days else "")
+
+
+def _locks(config: Config) -> str:
+    from fairrec.warehouse.leases import require_conditional_puts
+
+    warehouse = Warehouse(config.warehouse)
+    if not has_bucket(warehouse.path):
+        raise Doubt("they cannot be tried until the bucket exists.")
+    require_conditional_puts(_probe(warehouse))
+    return "the store obeys conditional puts"
+
+
+def _probe(warehouse: Warehouse) -> UPath:
+    return warehouse.path / f".doctor-{uuid.uuid4().hex}"
 
 
 def _champion(config: Config) -> str:

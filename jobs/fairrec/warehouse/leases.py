@@ -3,14 +3,18 @@
 import os
 import socket
 import threading
+import time
 import uuid
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-from botocore.exceptions import BotoCoreError
 from fsspec.asyn import sync
 from upath import UPath
+
+from fairrec.files import remove, s3_code
+from fairrec.store_errors import accessing
+from fairrec_core.errors import InputError, StoreError
 
 LEASE_SECONDS = 120  # a holder that is silent for this long counts as dead
 RENEWALS_A_LEASE = 8
@@ -28,49 +32,95 @@ class Lease:
         self.path = path
         self.holder = f"process {os.getpid()} on {socket.gethostname()} ({uuid.uuid4().hex})"
         self.is_lost = False
+        self._renewed_at = 0.0
         self._released = threading.Event()
         self._renewer = threading.Thread(target=self._keep_alive, daemon=True)
 
     def try_to_take(self) -> bool:
+        self._renewed_at = time.time()
         found = self.holding()
         if not found.holder or found.age > LEASE_SECONDS:
-            self._put(self.holder, found)
+            _put(self.path, self.holder, found.condition)
             found = self.holding()  # a put that the client repeated is refused, although its first try won
         if found.holder == self.holder:
             self._renewer.start()
         return found.holder == self.holder
 
+    def renew_if_overdue(self) -> None:
+        """After renewals have failed for long, only the store knows who holds it. If that fails again, this raises."""
+        while not (self.is_lost or self._released.is_set()) and time.time() - self._renewed_at > LEASE_SECONDS / 2:
+            self._rewrite(self.holder)
+
     def release(self) -> None:
         self._released.set()
         self._renewer.join()
-        self._rewrite("")
+        with suppress(StoreError):  # the lease runs out
+            self._rewrite("")
 
     def holding(self) -> Holding:
-        fs, (bucket, key) = self.path.fs, self.path.path.split("/", 1)
-        try:
-            reply = fs.call_s3("get_object", Bucket=bucket, Key=key)
-        except FileNotFoundError:
-            return Holding("", 0, {"IfNoneMatch": "*"})
-        content = sync(fs.loop, reply["Body"].read)
+        bucket, key = self.path.path.split("/", 1)
+        with accessing(self.path):
+            try:
+                reply = self.path.fs.call_s3("get_object", Bucket=bucket, Key=key)
+            except FileNotFoundError:
+                return Holding("", 0, {"IfNoneMatch": "*"})
+            content = sync(self.path.fs.loop, reply["Body"].read)
         age = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"]) - reply["LastModified"]
         return Holding(content.decode().partition("\n")[0], age.total_seconds(), {"IfMatch": reply["ETag"]})
 
     def _keep_alive(self) -> None:
         while not (self.is_lost or self._released.wait(LEASE_SECONDS / RENEWALS_A_LEASE)):
-            self._rewrite(self.holder)
+            with suppress(StoreError):  # the next renewal makes up for it
+                self._rewrite(self.holder)
 
     def _rewrite(self, holder: str) -> None:
-        with suppress(OSError, BotoCoreError):  # the next renewal makes up for it, or else the lease runs out
-            found = self.holding()
-            if found.holder == self.holder:
-                self._put(holder, found)
-            else:
-                self.is_lost = True
+        start = time.time()
+        found = self.holding()
+        if found.holder != self.holder:
+            self.is_lost = True
+        elif _put(self.path, holder, found.condition):
+            self._renewed_at = start
 
-    def _put(self, holder: str, found: Holding) -> None:
+
+def _put(path: UPath, holder: str, condition: dict[str, str]) -> bool:
+    """Whether the store let it through."""
+    with accessing(path):
         try:
             # An ETag is a hash of the content, so no two puts may have the same.
-            self.path.fs.pipe_file(self.path.path, f"{holder}\n{uuid.uuid4().hex}".encode(), **found.condition)
+            path.fs.pipe_file(path.path, f"{holder}\n{uuid.uuid4().hex}".encode(), **condition)
         except OSError as error:
-            if getattr(error.__cause__, "response", {}).get("Error", {}).get("Code") not in BEATEN:
+            if s3_code(error) not in BEATEN:
                 raise
+            return False
+    return True
+
+
+def require_conditional_puts(probe: UPath) -> None:
+    """Tries both conditions where they hold and where they do not, on a key that is free. It removes that again."""
+    try:
+        absent = Lease(probe).holding().condition
+        if not _obeys(probe, absent):
+            raise _unfit(probe, "If-None-Match")
+        if not _obeys(probe, Lease(probe).holding().condition):
+            raise _unfit(probe, "If-Match")
+    finally:
+        remove(probe)
+
+
+def _obeys(probe: UPath, condition: dict[str, str]) -> bool:
+    """The condition holds at first, and the put that it lets through ends that."""
+    try:
+        _put(probe, "doctor", condition)  # its refusal says nothing, as the client may have repeated it
+        is_written = Lease(probe).holding().condition != condition
+        return is_written and not _put(probe, "doctor", condition)
+    except StoreError as error:
+        if s3_code(error.__cause__ or error) != "NotImplemented":
+            raise
+        return False
+
+
+def _unfit(probe: UPath, header: str) -> InputError:
+    return InputError(
+        f"the store of {probe.parent} does not obey {header} on a put, so two writers could both take a lock, and "
+        "overwrite each other's commits. Upgrade the store, or keep the warehouse on another or on a shared disk."
+    )

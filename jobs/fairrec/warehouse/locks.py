@@ -56,10 +56,11 @@ def _lease(path: UPath) -> Iterator[None]:
     _held.set((*held, lease))
     try:
         yield
+        _require_kept(lease)
     finally:
         _held.set(held)
         lease.release()
-    _require_kept(lease)
+    _require_kept(lease)  # the release has looked at the store once more
 
 
 def _waited_in_vain(path: UPath, holder: str) -> BusyError:
@@ -68,5 +69,6 @@ def _waited_in_vain(path: UPath, holder: str) -> BusyError:
 
 def _require_kept(*leases: "Lease") -> None:
     for lease in leases:
+        lease.renew_if_overdue()
         if lease.is_lost:
             raise BusyError(f"another writer took over {lease.path} while this one did not answer. Run again.")
