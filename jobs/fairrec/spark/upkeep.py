@@ -5,11 +5,13 @@ from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 from pyspark.sql import SparkSession
+from upath import UPath
 
 from fairrec.files import files_below
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.store import of_run
+from fairrec_core.errors import StoreError
 
 FOR_VACUUM = {
     "spark.databricks.delta.retentionDurationCheck.enabled": "false",  # it guards writers, and ours take turns
@@ -44,23 +46,46 @@ def compact(spark: SparkSession, warehouse: Warehouse, table: str, run_ids: Coll
 
 
 def vacuum(spark: SparkSession, warehouse: Warehouse, table: str, older_than: timedelta) -> None:
+    """With an age of 0 it is a purge: once it returns, the table has no data file but those of its current version."""
     with warehouse.lock(table):  # or a writer's uncommitted files would look spare
-        if not _has_spare_files(warehouse, table, datetime.now(UTC) - older_than):
+        before = (datetime.now(UTC) - older_than).timestamp()
+        if any(path.stat().st_mtime <= before for path in _spare_files(warehouse, table)):
+            session = spark.newSession()
+            for key, value in FOR_VACUUM.items():
+                session.conf.set(key, value)
+            with tables.changing(session, warehouse, table) as rows:
+                rows.vacuum(older_than / timedelta(hours=1))
+        elif older_than:
             return
-        session = spark.newSession()
-        for key, value in FOR_VACUUM.items():
-            session.conf.set(key, value)
-        with tables.changing(session, warehouse, table) as rows:
-            rows.vacuum(older_than / timedelta(hours=1))
+        require_vacuumed(warehouse, table, older_than)
 
 
-def _has_spare_files(warehouse: Warehouse, table: str, before: datetime) -> bool:
-    """Whether a data file that old is no part of the current version."""
-    found, folder = warehouse.table(table), warehouse.path / table
+def require_vacuumed(warehouse: Warehouse, table: str, older_than: timedelta) -> None:
+    """Spark's vacuum passes in silence over a file that it fails to delete."""
+    left = _spare_files(warehouse, table)
+    if left and older_than:
+        found = warehouse.table(table)
+        assert found is not None
+        hours = older_than // timedelta(hours=1) + 1  # leaves out what came due while Spark was at work
+        due = found.vacuum(hours, dry_run=True, enforce_retention_duration=False)
+        names = {path.rpartition("/")[2] for path in due}
+        left = [path for path in left if path.name in names]
+    if left:
+        raise StoreError(
+            f"{len(left):,} old file(s) of the table {table} are still there after the vacuum, such as {left[0]}. "
+            "They may hold a forgotten user. Run again. If they stay, check that files may be deleted there, "
+            "and that this machine's clock agrees with the store's."
+        )
+
+
+def _spare_files(warehouse: Warehouse, table: str) -> list[UPath]:
+    """The data files that are no part of the current version. As for Delta, a hidden file is none."""
+    found = warehouse.table(table)
     assert found is not None
+    folder = warehouse.path / table
     current = {path.rpartition("/")[2] for path in found.get_add_actions().column("path").to_pylist()}
     spare = (path for path in files_below(folder) if path.suffix == ".parquet" and path.name not in current)
-    return any(path.stat().st_mtime <= before.timestamp() for path in spare if "_delta_log" not in path.parts)
+    return [path for path in spare if not any(part.startswith(("_", ".")) for part in path.parts[len(folder.parts) :])]
 
 
 def _of_runs(run_ids: Collection[str | None]) -> str:
