@@ -9,7 +9,9 @@ Only the items that this bound cannot rule out are scored in floats. A user for 
 of ties or tiny scores, goes through the plain kernel.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -85,7 +87,17 @@ def screened_top_k(users: np.ndarray, items: np.ndarray, k: int, seen: sparse.cs
     return best
 
 
-@njit(nogil=True, cache=True)
+def _compiled(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def compile_lazily(function: Callable[..., Any]) -> Callable[..., Any]:
+        kernel = njit(nogil=True, **options)(function)
+        with suppress(RuntimeError):  # Numba has nowhere to write, so each process compiles for itself
+            kernel.enable_caching()
+        return kernel
+
+    return compile_lazily
+
+
+@_compiled()
 def _screen(users, items, pairs, starts, scales, errors, panels, bounds, masked, k, found, scores, settled):  # type: ignore[no-untyped-def]
     """Fill each settled user's row of `found` and `scores` with a few items, among which are the k best."""
     sums = np.empty((USERS_IN_CACHE, len(panels) * TILE_ITEMS), np.int16)
@@ -119,7 +131,7 @@ def _screen(users, items, pairs, starts, scales, errors, panels, bounds, masked,
             settled[user] = k <= kept <= found.shape[1]
 
 
-@njit(nogil=True, cache=True)
+@_compiled()
 def _floor(rough: np.ndarray, k: int, maxima: np.ndarray) -> int:
     """The k-th largest of some group maxima, by bisection, as counting needs no branch."""
     maxima[:] = MASKED
@@ -137,7 +149,7 @@ def _floor(rough: np.ndarray, k: int, maxima: np.ndarray) -> int:
     return floor
 
 
-@njit(nogil=True, cache=True)
+@_compiled()
 def _take(rough: np.ndarray, floor: int, columns: np.ndarray, count: int) -> int:
     """Append the columns that reach `floor` to the first `count`, and mask them. The new count is -1 if too many."""
     least = np.int16(max(floor, MASKED + 1))
@@ -153,7 +165,7 @@ def _take(rough: np.ndarray, floor: int, columns: np.ndarray, count: int) -> int
     return count
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@_compiled(fastmath={"reassoc", "contract"})
 def _score(user: np.ndarray, items: np.ndarray, columns: np.ndarray, start: int, stop: int, exact: np.ndarray) -> None:
     for n in range(start, stop):
         total, column = np.float32(0), np.uint32(columns[n])
