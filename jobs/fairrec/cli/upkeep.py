@@ -35,14 +35,16 @@ def maintain(config: ConfigFile = DEFAULT_CONFIG) -> None:
 def forget(
     users: Annotated[list[str] | None, typer.Argument(metavar="USER...", help="User ids.")] = None,
     config: ConfigFile = DEFAULT_CONFIG,
-    file: Annotated[Path | None, typer.Option("--file", metavar="FILE", help="UTF-8 text, one id a line.")] = None,
+    files: Annotated[
+        list[Path] | None, typer.Option("--file", metavar="FILE", help="UTF-8 text, one id a line. It may repeat.")
+    ] = None,
 ) -> None:
     """Remove users from every table and from what is served, for good."""
     from fairrec.config import load_config
     from fairrec.operations.forget import forget as forget_users
     from fairrec.readers.id_lists import read_ids
 
-    listed = read_ids(file) if file else []
+    listed = [user_id for file in files or () for user_id in read_ids(file)]
     print(*forget_users(load_config(config), [*(users or ()), *listed]), sep="\n")
 
 

@@ -7,6 +7,8 @@ import pyarrow.compute as pc
 
 from fairrec.config import Config
 from fairrec.config.operations import Mlflow
+from fairrec.operations.notes import clear_notes
+from fairrec.readers.values import PADDING
 from fairrec.spark.erasing import erase_everywhere
 from fairrec.steps.night import spark_for
 from fairrec.tracking import tell_mlflow
@@ -21,7 +23,10 @@ from fairrec_core.errors import InputError
 
 def forget(config: Config, user_ids: Collection[str]) -> list[str]:
     """Safe to run again, which also finishes one that was cut off. No sentence names a user, as logs are kept."""
-    warehouse, users = Warehouse(config.warehouse), sorted(set(user_ids))
+    if isinstance(user_ids, str):  # each of its letters would be forgotten in its place
+        raise InputError("the user ids are one text. Give a list of ids, even of one.")
+    warehouse = Warehouse(config.warehouse)
+    users = sorted({user_id.strip(PADDING) for user_id in user_ids})
     if not users or "" in users:
         raise InputError("a user id is empty, or none was given. Name the users, or a file of them with --file.")
     warehouse.require_existing()
@@ -34,6 +39,7 @@ def forget(config: Config, user_ids: Collection[str]) -> list[str]:
             for name in (() if problems else names(warehouse))
             if _is_outside(warehouse, Ledger(warehouse, name).champion_id())
         ]
+        clear_notes(warehouse, users)
         erased = erase_everywhere(spark_for(config), warehouse, users)
     counts = ", ".join(f"{rows:,} of {table}" for table, rows in erased.items() if rows)
     notes.append(f"Removed rows: {counts}." if counts else "No table holds a row of theirs.")
