@@ -85,10 +85,6 @@ def test_a_mistake_is_named(tmp_path, content, says):
         "spark: {conf: {spark.jars.repositories: 'https://me:hunter2@repo'}}",
         "warehouse: s3://lake/x?X-Amz-Signature=hunter2",
         "mlflow: {tracking_uri: 'postgresql://me:hunter2@db/mlflow'}",
-        "mlflow: {tracking_uri: 'postgresql://db/mlflow?password=hunter2'}",
-        "spark: {conf: {spark.hadoop.fs.s3a.secret.key: hunter2}}",
-        "spark: {conf: {spark.hadoop.fs.s3a.encryption.key: hunter2}}",
-        "spark: {conf: {spark.driver.extraJavaOptions: -Daws.secretAccessKey=hunter2}}",
     ],
 )
 def test_a_credential_is_refused_and_not_repeated(tmp_path, line):
@@ -102,11 +98,6 @@ def test_a_credential_is_refused_and_not_repeated(tmp_path, line):
 )
 def test_a_port_or_an_account_in_a_url_is_no_password(tmp_path, url):
     assert load(tmp_path, CONFIG + f"spark: {{jars: '{url}'}}").spark.jars == url
-
-
-def test_the_name_of_a_kubernetes_secret_is_no_credential(tmp_path):
-    key = "spark.kubernetes.executor.secretKeyRef.AWS_SECRET_ACCESS_KEY"
-    assert load(tmp_path, CONFIG + f"spark: {{conf: {{{key}: 'aws:key'}}}}").spark.conf == {key: "aws:key"}
 
 
 def test_the_gate_can_be_read_alone(tmp_path):

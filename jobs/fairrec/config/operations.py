@@ -1,11 +1,9 @@
 """The sections that say how a champion is looked after."""
 
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from fairrec.config.spark import SECRET
 from fairrec_core.settings import Settings
 
 SQLITE = "sqlite:///"
@@ -23,15 +21,13 @@ class Monitor(Settings):
 
 class Mlflow(Settings):
     tracking_uri: str = Field(min_length=1)
+    registry_uri: str | None = Field(None, min_length=1)  # None is `tracking_uri`
     experiment: str | None = None  # both default to the config's name
     model: str | None = None
 
-    @field_validator("tracking_uri")
+    @field_validator("tracking_uri", "registry_uri")
     @classmethod
-    def _resolve(cls, uri: str, info: ValidationInfo) -> str:
-        url = urlsplit(uri)
-        if url.password or SECRET.search(url.query):
-            raise ValueError("the URL holds a credential, and the config is stored. Give it through the environment.")
-        if uri.startswith(SQLITE):
+    def _resolve(cls, uri: str | None, info: ValidationInfo) -> str | None:
+        if uri and uri.startswith(SQLITE):
             return f"{SQLITE}{Path((info.context or {}).get('folder', '.'), uri.removeprefix(SQLITE)).resolve()}"
         return uri

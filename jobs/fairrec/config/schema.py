@@ -1,5 +1,6 @@
 """A whole config."""
 
+import hashlib
 import json
 import re
 from typing import Any, Literal, Self
@@ -131,5 +132,10 @@ class Config(Recipe):
 
     @property
     def fingerprint(self) -> str:
-        """What decides a night's result. Where and when it runs does not, and the sources do through the tables."""
-        return json.dumps(self.model_dump(mode="json", include=DECISIVE), sort_keys=True)
+        """What decides a night's result. Where and when it runs does not, and the sources do through the tables.
+
+        It holds only what the config states, so a release with another key or another default leaves it as it is.
+        """
+        stated = self.model_dump(mode="json", include=DECISIVE, exclude_unset=True)
+        kinds = [self.model.kind, *(remedy.kind for remedy in self.remedies)]
+        return hashlib.sha256(json.dumps([stated, kinds], sort_keys=True).encode()).hexdigest()[:16]

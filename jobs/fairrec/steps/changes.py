@@ -4,6 +4,7 @@ from fairrec.files import digest_of
 from fairrec.outside.kinds import Outside
 from fairrec.steps.night import Night
 from fairrec_core.errors import InputError
+from fairrec_core.models import MODELS
 
 
 def has_taken_in(night: Night) -> bool:
@@ -14,13 +15,19 @@ def has_taken_in(night: Night) -> bool:
 def changed_input(night: Night) -> str | None:
     """A file of the team's that differs from what the run took in. One that was cleared away has not changed."""
     results = [result for step in ("train", "score") if (result := night.result(step))]
-    if not results and isinstance(night.config.model, Outside) and night.is_decided:
+    if not results and night.is_decided and _is_outside(night.run.section("model")["kind"]):
         return f"the record in {night.folder}"  # retention took it, so nothing shows that the model is the same
     digests = {path: digest for result in results for path, digest in result.facts.get("digests", {}).items()}
     return next((path for path, digest in digests.items() if digest_of(path) not in (digest, None)), None)
 
 
+def _is_outside(kind: str) -> bool:
+    return kind in MODELS.targets and issubclass(MODELS[kind], Outside)
+
+
 def require_same_input(night: Night) -> None:
+    if not night.is_decided:
+        night.run.require_secret_settings()
     if path := changed_input(night):
         raise InputError(
             f"{path} changed after run {night.run.run_id} took the model in, so that run says nothing of the model "

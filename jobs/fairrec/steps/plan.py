@@ -1,12 +1,14 @@
 """Fixes what a night works on: the config, the input versions, the cuts and the champion."""
 
 import hashlib
+import json
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
 import pyarrow.dataset as ds
 
 from fairrec.config import Config
+from fairrec.config.stored import without_secrets
 from fairrec.steps.changes import changed_input, has_taken_in
 from fairrec.steps.night import Night
 from fairrec.warehouse import Warehouse
@@ -34,17 +36,16 @@ def plan(
     day = day or last_finished_day(config, days)
     if day > (today := config.sources.today()):  # its ledger entry would outrank every real night's
         raise InputError(f"the day {day} is still to come: today is {today}. Check the day.")
-    inputs_id = _hash(config.name, day, config.fingerprint, *versions.values())
 
     with warehouse.lock(f"plan-{config.name}"):
         ledger = Ledger(warehouse, champion_of or config.name)
         entry, promoted = ledger.champion(day), promoted_runs(ledger.entries())
         number, champion_id = (entry.entry, entry.model_id) if entry else (0, None)
-        earlier = Run.find(warehouse, inputs_id=inputs_id)
+        inputs_id, earlier = _same_inputs(config, warehouse, day, versions)
         for run in sorted(earlier, key=lambda run: (run.run_id in promoted, run.planned_at), reverse=True):
             night = Night(warehouse, run)
             is_open = run.champion_entry == number and not (anew and has_taken_in(night))
-            if (run.run_id in promoted or is_open) and not changed_input(night):
+            if (run.run_id in promoted or is_open) and _can_go_on(night) and not changed_input(night):
                 return run
         champion = usable(warehouse, champion_id) if champion_id else None
         cuts = Cuts.of(config.split, _way_to_split(config, warehouse, events_version, days, day, champion), day)
@@ -52,10 +53,10 @@ def plan(
         run = Run(
             name=config.name,
             day=day,
-            run_id=_hash(inputs_id, number, len(earlier)) if earlier else inputs_id,
+            run_id=_hash(inputs_id, number, len(Run.find(warehouse, inputs_id=inputs_id))) if earlier else inputs_id,
             inputs_id=inputs_id,
             planned_at=datetime.now(UTC),
-            config_json=config.model_dump_json(),
+            config_json=json.dumps(without_secrets(config.model_dump(mode="json"))),
             config_path=config.path,
             events_version=events_version,
             items_version=versions["items"],
@@ -64,9 +65,32 @@ def plan(
             **cuts.model_dump(exclude={"by", "day"}),
             champion_entry=number,
             champion_id=champion.model_id if champion else None,
+            fingerprint=config.fingerprint,
         )
         run.save(warehouse)
     return run
+
+
+def _same_inputs(
+    config: Config, warehouse: Warehouse, day: date, versions: dict[str, int | None]
+) -> tuple[str, list[Run]]:
+    """The id of these inputs, and their runs. The first run fixed that id, whatever hash this release would give."""
+    earlier = [
+        run
+        for run in Run.find(warehouse, name=config.name, day=day)
+        if all(run.row[f"{table}_version"] == version for table, version in versions.items())
+        and run.was_planned_with(config)
+    ]
+    inputs_id = earlier[0].inputs_id if earlier else _hash(config.name, day, config.fingerprint, *versions.values())
+    return inputs_id, earlier
+
+
+def _can_go_on(night: Night) -> bool:
+    """An unfinished run whose stored config this release refuses would fail for good, so it gives way to a new one."""
+    try:
+        return night.is_decided or night.config is not None
+    except InputError:
+        return False
 
 
 def _hash(*parts: object) -> str:
@@ -87,6 +111,8 @@ def _way_to_split(
         return config.split.by
     if champion:  # any other way would hold out what the champion has seen
         return champion.manifest.origin.seen.by
+    if config.model.is_private:  # one user must not decide what the others train on
+        return "hash"
     cuts, events = Cuts.of(config.split, "time", day), warehouse.table("events", version)
     if events is None or not days or days[0] > cuts.train_until:
         return "hash"

@@ -43,7 +43,7 @@ def promote(night: Night, *, approved_by: str | None = None, reason: str | None 
             )
         if config.gate.digest != rules:
             raise InputError(f"the rules in {run.config_path} changed after the verdict. Run the night again.")
-        if "required" in (config.approval, run.config.approval) and approved_by is None:
+        if "required" in (config.approval, run.section("approval")) and approved_by is None:
             usable(warehouse, judged)
             result = _unchanged(f"The model passed and waits for `fairrec approve {run.run_id}`.", waiting=True)
             return None
@@ -82,7 +82,7 @@ def _needless(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> str |
     # Later logs give a backfill of the very same night a new run id. An outside model can differ under one config.
     if choice and choice.action in OVERRULING and choice.day == run.day and not has_taken_in(Night(warehouse, run)):
         same_day = Run.find(warehouse, name=run.name, day=run.day)
-        if any(one.run_id in promoted and one.config.fingerprint == run.config.fingerprint for one in same_day):
+        if any(one.run_id in promoted and run.repeats(one) for one in same_day):
             return f"The model passed, but it only repeats the night that the {choice.action} by {choice.who} settled."
     return None
 
