@@ -1,6 +1,5 @@
 """Changes of champion that a person asks for. Each returns sentences for that person."""
 
-import getpass
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
@@ -14,7 +13,7 @@ from fairrec.steps.promote import promote
 from fairrec.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.forgotten import fit_to_serve
-from fairrec.warehouse.ledger import TURN, Entry, Ledger, promoted_runs
+from fairrec.warehouse.ledger import TURN, Entry, Ledger, current_user, promoted_runs
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.successors import current_form, line_of
 from fairrec_core.errors import InputError
@@ -62,7 +61,7 @@ def approve(config: Config, run_id: str, reason: str | None = None) -> list[str]
     """Promote a run that passed, as `promote` would have without the wait."""
     night = _decided(config, run_id)
     with night.warehouse.lock(f"run-{run_id}"):
-        result = promote(night, approved_by=getpass.getuser(), reason=reason)
+        result = promote(night, approved_by=current_user(), reason=reason)
         if run_id not in promoted_runs(Ledger(night.warehouse, config.name).entries()):
             raise InputError(f"run {run_id} does not wait for an approval. {result.notes[0]}")
         write_json(night.result_path("promote"), result)
