@@ -51,6 +51,36 @@ def test_a_user_is_erased_although_the_first_ingest_was_cut_off_before_its_event
     assert [row["user_id"] for row in warehouse.rows("clicks")] == ["b"]
 
 
+MANAGED = {
+    "enableDeletionVectors": "true",
+    "columnMapping.mode": "name",
+    "enableRowTracking": "true",
+    "checkpointPolicy": "v2",
+    "enableTypeWidening": "true",
+    "enableInCommitTimestamps": "true",
+    "enableChangeDataFeed": "true",
+    "feature.timestampNtz": "supported",
+    "dataSkippingStatsColumns": "user_id",
+    "appendOnly": "true",
+}
+
+
+def test_a_managed_sessions_defaults_do_not_reach_our_tables(spark, warehouse):
+    managed = spark.newSession()
+    for key, value in MANAGED.items():
+        managed.conf.set(tables.SESSION_DEFAULTS + key, value)
+    users = managed.createDataFrame(pa.table({"user_id": ["stays", "forgotten"]})).coalesce(1)
+    for _ in range(2):
+        tables.write(users, warehouse, "users", "overwrite", overwriteSchema="true")
+    assert erase_everywhere(managed, warehouse, ["forgotten"])["users"] == 1
+
+    found = warehouse.table("users")
+    assert warehouse.rows("users") == [{"user_id": "stays"}]
+    assert (found.protocol().min_reader_version, found.metadata().configuration) == (1, tables.PROPERTIES)
+    assert not any("forgotten" in log.read_text() for log in (warehouse.path / "users").rglob("*.json"))
+    assert {key: managed.conf.get(tables.SESSION_DEFAULTS + key) for key in MANAGED} == MANAGED
+
+
 def test_another_thread_finds_the_running_session(spark):
     with ThreadPoolExecutor(1) as thread:
         assert thread.submit(start_session).result() is spark
