@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from fairrec.config.spark import Spark
+from fairrec.environment import ensure_home, writable_folder
 from fairrec_core.errors import InputError
 
 DELTA = ("io.delta:delta-spark_4.1_2.13:4.4.1", "io.delta:delta-storage:4.4.1")
@@ -36,8 +38,9 @@ def spark_home() -> Path:
 def find_jars(settings: Spark, *, s3: bool = False) -> list[Path]:
     """The JARs in `spark.jars`, or in our cache, into which they are fetched once."""
     coordinates = [*DELTA, *(S3 if s3 else ())]
-    folder = Path(settings.jars) if settings.jars else user_cache_path("fairrec") / "jars"
-    jars = {one: folder / "{1}-{2}.jar".format(*one.split(":")) for one in coordinates}
+    names = {one: "{1}-{2}.jar".format(*one.split(":")) for one in coordinates}
+    folder = Path(settings.jars) if settings.jars else _cache(names.values())
+    jars = {coordinate: folder / name for coordinate, name in names.items()}
     for coordinate, jar in jars.items():
         if not jar.exists() and not settings.jars:
             _fetch(coordinate, jar)
@@ -49,12 +52,20 @@ def find_jars(settings: Spark, *, s3: bool = False) -> list[Path]:
     return list(jars.values())
 
 
+def _cache(names: Iterable[str]) -> Path:
+    """One that holds them all may be read-only, as in an image."""
+    ensure_home()
+    usual = user_cache_path("fairrec") / "jars"
+    is_complete = all(os.access(usual / name, os.R_OK) for name in names)
+    return usual if is_complete else writable_folder(user_cache_path) / "jars"
+
+
 def _fetch(coordinate: str, jar: Path) -> None:
     ivy = jar.parent / "ivy"
     ivy.mkdir(parents=True, exist_ok=True)
     with FileLock(ivy / "lock"):
         (ivy / "settings.xml").write_text(IVY_SETTINGS)
-        command = [find_java(), "-Dsun.net.client.defaultConnectTimeout=10000"]
+        command = [find_java(), "-Dsun.net.client.defaultConnectTimeout=10000", f"-Divy.home={ivy}"]
         command += ["-jar", str(next((spark_home() / "jars").glob("ivy-*.jar"))), "-settings", "settings.xml"]
         command += ["-cache", "cache", "-notransitive", "-dependency", *coordinate.split(":"), "-confs", "master"]
         command += ["-retrieve", "[artifact]-[revision].[ext]"]

@@ -1,7 +1,9 @@
 """The one Spark session of a process."""
 
 import os
+import shlex
 import sys
+from argparse import ArgumentParser
 from contextlib import suppress
 
 from platformdirs import user_log_path
@@ -11,18 +13,44 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from fairrec.config.spark import Spark
-from fairrec.spark.conf import spark_conf
+from fairrec.environment import ensure_home, variables, writable_folder
+from fairrec.spark.conf import of_flags, spark_conf
 from fairrec.spark.jars import find_java
+from fairrec.spark.site import site_properties
+
+SUBMIT_ARGUMENTS = "PYSPARK_SUBMIT_ARGS"
 
 
 def start_session(settings: Spark | None = None, *, s3: bool = False) -> SparkSession:
     """The running session, or a new one. Under spark-submit the properties are those that it was given."""
+    ensure_home()
     with suppress(PySparkRuntimeError):
         return SparkSession.active()  # getActiveSession() sees only the one that this thread started
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
-        find_java()
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        conf = SparkConf().setAppName("fairrec").setAll(list(spark_conf(settings or Spark(), s3=s3).items()))
-        with (user_log_path("fairrec", ensure_exists=True) / "spark.log").open("a") as log:
-            SparkContext(conf=conf, gateway=launch_gateway(conf, {"stdout": log, "stderr": log}))
+        _launch(settings or Spark(), s3)
     return SparkSession.builder.getOrCreate()
+
+
+def _launch(settings: Spark, s3: bool) -> None:
+    find_java()
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    properties, other_arguments = launch_settings(settings, s3=s3)
+    conf = SparkConf().setAppName("fairrec").setAll(list(properties.items()))
+    with (
+        variables({SUBMIT_ARGUMENTS: shlex.join(other_arguments)}),
+        (writable_folder(user_log_path) / "spark.log").open("a") as log,
+    ):
+        gateway = launch_gateway(conf, {"stdout": log, "stderr": log})
+    SparkContext(conf=conf, gateway=gateway)
+
+
+def launch_settings(settings: Spark, *, s3: bool = False) -> tuple[dict[str, str], list[str]]:
+    """The properties, merged with those in PYSPARK_SUBMIT_ARGS, and what is left of that variable."""
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--conf", "-c", action="append", default=[])
+    for flag in ("--jars", "--driver-class-path", "--properties-file"):
+        parser.add_argument(flag)
+    given, rest = parser.parse_known_args(shlex.split(os.environ.get(SUBMIT_ARGUMENTS, "pyspark-shell")))
+    arguments = [dict(pair.partition("=")[::2] for pair in given.conf), of_flags(given.jars, given.driver_class_path)]
+    properties = spark_conf(settings, s3=s3, site=site_properties(given.properties_file), arguments=arguments)
+    return properties, ["--properties-file", given.properties_file, *rest] if given.properties_file else rest

@@ -1,0 +1,133 @@
+"""What Spark is given on a site that has settings of its own, or no home for our files. No JVM starts here."""
+
+import os
+import pwd
+import subprocess
+import sys
+import tempfile
+
+import pytest
+from platformdirs import user_log_path
+
+from fairrec import InputError
+from fairrec.config.spark import Spark
+from fairrec.environment import variables, writable_folder
+from fairrec.spark.conf import CLASS_PATH, QUICK_START
+from fairrec.spark.jars import DELTA, S3, find_jars
+from fairrec.spark.lifeline import lifeline
+from fairrec.spark.session import launch_settings
+
+EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
+CATALOG = "spark.sql.catalog.spark_catalog"
+ENDPOINT = "spark.hadoop.fs.s3a.endpoint"
+PROVIDER = "spark.hadoop.fs.s3a.aws.credentials.provider"
+
+
+def put_jars(folder):
+    folder.mkdir(parents=True)
+    jars = [folder / "{1}-{2}.jar".format(*coordinate.split(":")) for coordinate in (*DELTA, *S3)]
+    for jar in jars:
+        jar.touch()
+    return jars
+
+
+@pytest.fixture
+def ours(tmp_path, monkeypatch):
+    """Our JARs, on a site whose files are in `tmp_path`."""
+    monkeypatch.setenv("SPARK_CONF_DIR", str(tmp_path))
+    for name in ("PYSPARK_SUBMIT_ARGS", "HADOOP_CONF_DIR", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+        monkeypatch.delenv(name, raising=False)
+    return [str(jar) for jar in put_jars(tmp_path / "jars")]
+
+
+@pytest.fixture
+def given(tmp_path, ours):
+    return lambda **settings: launch_settings(Spark(jars=str(tmp_path / "jars"), **settings), s3=True)[0]
+
+
+def test_every_list_of_jars_and_extensions_is_merged(tmp_path, ours, given, monkeypatch):
+    (tmp_path / "spark-defaults.conf").write_text(
+        "# spark.jars unused.jar\\\n"
+        "spark.jars  s3a\\://site/a.jar,\\\n    b.jar\n"
+        f"spark.sql.extensions=site.Iceberg, {EXTENSION}\n"
+        "spark.driver.extraClassPath : /site/*\n"
+    )
+    monkeypatch.setenv("PYSPARK_SUBMIT_ARGS", "--jars flag.jar --driver-class-path /flag --name 'a b' pyspark-shell")
+    conf = {"spark.jars": "config.jar", "spark.sql.extensions": "config.Sedona", CLASS_PATH: "/config"}
+    on_cluster = given(master="yarn", conf=conf)
+    assert on_cluster["spark.jars"].split(",") == ["s3a://site/a.jar", "b.jar", "config.jar", "flag.jar", *ours]
+    assert on_cluster["spark.sql.extensions"].split(",") == ["site.Iceberg", EXTENSION, "config.Sedona"]
+    assert given(conf=conf)[CLASS_PATH].split(os.pathsep) == ["/site/*", "/config", "/flag", *ours]
+    assert launch_settings(Spark(jars=str(tmp_path / "jars")))[1] == ["--name", "a b", "pyspark-shell"]
+
+
+def test_an_empty_list_of_jars_sends_none_of_ours(given):
+    assert given(master="yarn", conf={"spark.jars": ""})["spark.jars"] == ""
+
+
+def test_a_site_keeps_its_catalog_its_s3_settings_and_its_java_options(tmp_path, given, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+    theirs = {CATALOG, ENDPOINT, PROVIDER, "spark.driver.extraJavaOptions", "spark.executor.extraJavaOptions"}
+    assert theirs <= given().keys()
+    assert given()["spark.driver.extraJavaOptions"] == QUICK_START
+    (tmp_path / "spark-defaults.conf").write_text(
+        f"{CATALOG} site.Catalog\n{ENDPOINT} http://127.0.0.1:2\nspark.sql.session.timeZone Asia/Tokyo\n"
+        "spark.driver.extraJavaOptions -XX:+UseG1GC\nspark.executor.defaultJavaOptions -XX:+UseG1GC\n"
+    )
+    (tmp_path / "core-site.xml").write_text(
+        "<configuration><property><name>fs.s3a.aws.credentials.provider</name><value>site.Vault</value></property>"
+        "</configuration>"
+    )
+    assert not theirs & given().keys()
+    assert given()["spark.sql.session.timeZone"] == "UTC"
+    assert given(conf={ENDPOINT: "http://127.0.0.1:3"})[ENDPOINT] == "http://127.0.0.1:3"
+
+
+def test_the_endpoint_for_s3_outranks_that_for_all_services(given, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:2")
+    assert given()[ENDPOINT] == "http://127.0.0.1:2"
+
+
+@pytest.fixture
+def private(tmp_path, monkeypatch):
+    """The folder that stands in for a home."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    for name in ("XDG_CACHE_HOME", "XDG_STATE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path / f"fairrec-{os.getuid()}"
+
+
+def test_a_user_with_no_name_and_no_home_is_given_one(private, monkeypatch):
+    monkeypatch.setattr(pwd, "getpwuid", lambda uid: {}[uid])
+    monkeypatch.delenv("HOME")
+    assert writable_folder(user_log_path).is_relative_to(private)
+    assert os.environ["HOME"] == str(private)
+
+
+def test_a_home_that_cannot_be_written_is_passed_over(private, monkeypatch):
+    monkeypatch.setenv("HOME", os.devnull)
+    assert writable_folder(user_log_path) == private
+    jars = put_jars(private / "jars")
+    assert find_jars(Spark(), s3=True) == jars
+    private.chmod(0o777)
+    with pytest.raises(InputError, match="others can write"):
+        find_jars(Spark())
+
+
+def test_variables_are_put_back(monkeypatch):
+    monkeypatch.setenv("FAIRREC_A", "before")
+    with pytest.raises(KeyError, match="inside"), variables({"FAIRREC_A": "inside", "FAIRREC_B": "inside"}):
+        raise KeyError(os.environ["FAIRREC_A"])
+    assert (os.environ["FAIRREC_A"], os.environ.get("FAIRREC_B")) == ("before", None)
+
+
+def test_a_driver_lives_as_long_as_its_lifeline():
+    code = "from fairrec.spark.lifeline import *; end_with_submitter(); print(input(), flush=True); input()"
+    with lifeline() as tie:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        driver = subprocess.Popen([sys.executable, "-c", code], env=os.environ | tie, bufsize=0, **pipes)
+        driver.stdin.write(b"alive\n")
+        assert driver.stdout.readline() == b"alive\n"
+    with driver:
+        assert driver.wait(60) == 1
