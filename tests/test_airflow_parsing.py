@@ -32,9 +32,10 @@ BROKEN = {
     "wait": ({"sources": {"impressions": {"path": "all.csv"}}, "airflow": {"wait": {}}}, "airflow.wait.marker"),
 }
 OWN_DAGS = """
+from datetime import timedelta
 from airflow.sdk import DAG, Asset, task
 from fairrec import InputError
-from fairrec.airflow import FairnessGate, nightly_dag
+from fairrec.airflow import FairnessGate, champion_dag, nightly_dag
 
 @task
 def extra(given=None): ...
@@ -49,6 +50,10 @@ with nightly_dag(CONFIGS / "stages.yaml", dag_id="hooked", default_args={"retrie
     dag.get_task("promote") >> named("warm")
 
 nightly_dag(CONFIGS / "steps.yaml", dag_id="plain", default_args=None, params=None, tags=None)
+
+HEAVY = dict(pool="gpu", pool_slots=4, queue="ml", execution_timeout=timedelta(hours=9), depends_on_past=True)
+nightly_dag(CONFIGS / "stages.yaml", dag_id="pooled", default_args=HEAVY)
+champion_dag(CONFIGS / "stages.yaml", dag_id="pooled_champion", default_args=HEAVY)
 
 def refusal(config, step):
     with DAG("refused", auto_register=False):
@@ -76,6 +81,10 @@ for dag in bag.dags.values():
         "after": {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks},
         "submitted": [task.task_id for task in dag.tasks if hasattr(task, "application")],
         "retries": list({task.retries for task in dag.tasks}),
+        "limits": {
+            task.task_id: [task.pool, task.pool_slots, task.queue, task.execution_timeout, task.depends_on_past]
+            for task in dag.tasks
+        },
         "timetable": type(stored.timetable).__name__,
         "text": f"{dag.description} {dag.doc_md}",
         "tags": sorted(dag.tags),
@@ -147,7 +156,8 @@ def test_a_config_file_alone_gives_four_dags(parsed, dags):
     assert parsed["errors"] == {}
     kinds = ("nightly", "audit", "maintenance", "champion")
     expected = {f"{name}_{kind}" for name in [*CONFIGS, "federated"] for kind in kinds}
-    assert set(dags) == expected | {f"broken_{name}.yaml" for name in BROKEN} | {"hooked", "plain", "team"}
+    own = {"hooked", "plain", "team", "pooled", "pooled_champion"}
+    assert set(dags) == expected | {f"broken_{name}.yaml" for name in BROKEN} | own
 
 
 @pytest.mark.parametrize("name", BROKEN)
@@ -179,6 +189,12 @@ def test_extra_tasks_stand_between_steps(dags):
     assert (after["fit"], after["predict"], after["train"]) == (["plan", "prepare"], ["fit"], ["predict", "prepare"])
     assert (after["review"], after["promote"], after["warm"]) == (["gate"], ["gate", "review"], ["promote"])
     assert (dags["hooked"]["retries"], dags["hooked"]["tags"]) == ([7], ["fairrec", "ours", "stages"])
+
+
+def test_a_pool_for_training_holds_back_neither_an_announcement_nor_the_sensor(dags):
+    assert dags["pooled"]["limits"]["train"] == ["gpu", 4, "ml", "9:00:00", True]
+    assert dags["pooled"]["limits"]["wait_for_logs"][:3] == ["default_pool", 1, "ml"]
+    assert dags["pooled_champion"]["limits"]["announce"] == ["default_pool", 1, "ml", "0:10:00", False]
 
 
 def test_the_gate_stands_between_a_teams_tasks(dags):

@@ -10,6 +10,7 @@ from fairrec.airflow.alerts import OnBlock, call_when_blocked
 from fairrec.airflow.champion import Announce
 from fairrec.airflow.commands import Maintain, Monitor
 from fairrec.airflow.days import day_param, nightly_schedule, timetable
+from fairrec.airflow.light import URGENT
 from fairrec.airflow.waiting import require_something_to_wait_for
 from fairrec.airflow.wiring import NightlyDag, after_waiting
 from fairrec.config import Config, load_config
@@ -86,5 +87,5 @@ def champion_dag(config_path: ConfigPath, **dag_kwargs: Any) -> DAG:
     config = load_for_airflow(config_path)
     own = {"schedule": timetable(config, config.airflow.champion_schedule), "is_paused_upon_creation": False}
     with DAG(**_arguments(config, "champion", dag_kwargs, **own)) as dag:
-        Announce(task_id="announce", config=config, max_active_tis_per_dag=1)
+        Announce(task_id="announce", config=config, max_active_tis_per_dag=1, **URGENT)
     return dag

@@ -10,6 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from fairrec.airflow.alerts import OnBlock
 from fairrec.airflow.dags import audit_dag, champion_dag, load_for_airflow, maintenance_dag, nightly_dag
+from fairrec.airflow.light import LIGHT
 from fairrec_core.errors import InputError
 
 PATTERNS = ("*.yaml", "*.yml", "*/fairrec.yaml")  # the last is what `fairrec init` writes
@@ -66,5 +67,5 @@ def _broken_dag(label: str, path: Path, error: Exception, others: list[DAG], def
         description=reason[:1000],
         default_args=default_args,
     ) as dag:
-        Refuse(task_id="read_config", reason=reason)
+        Refuse(task_id="read_config", reason=reason, **LIGHT)
     return dag

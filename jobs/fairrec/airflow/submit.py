@@ -2,19 +2,24 @@
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
+from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import BaseHook, Context
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
 from fairrec.config import Config
-from fairrec.spark.conf import spark_conf
+from fairrec.config.stored import NOT_STORED, bare_address
+from fairrec.environment import variables
+from fairrec.spark.conf import of_flags, spark_conf
 from fairrec.spark.jars import find_java, spark_home
+from fairrec.spark.lifeline import lifeline
+from fairrec.spark.site import site_properties
 from fairrec_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +33,7 @@ OWN_CONNECTION = "fairrec_spark_master"
 class Submit(SparkSubmitOperator):
     def __init__(self, *, config: Config, **kwargs: Any) -> None:
         super().__init__(
-            application=str(files("fairrec") / "__main__.py"),
+            application=str(files("fairrec") / "driver.py"),
             conn_id=config.airflow.connection or OWN_CONNECTION,
             name=f"fairrec-{config.name}-{kwargs['task_id']}",
             **kwargs,
@@ -48,7 +53,7 @@ class Submit(SparkSubmitOperator):
         crash = AirflowException(f"`fairrec {' '.join(arguments)}` ended without recording a result.")
         try:
             # Not `env_vars`, which the provider keeps from a driver in client mode when the master is Kubernetes.
-            with patch.dict(os.environ, environment):
+            with lifeline() as tie, variables(environment | tie):
                 super().execute(context)
         except AirflowException as error:
             crash = error
@@ -66,7 +71,7 @@ class Submit(SparkSubmitOperator):
         """Returns variables for spark-submit. It runs with the task and not when that is parsed: it may fetch JARs."""
         environment = {
             "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable),
-            "PYTHONSAFEPATH": "1",  # or the folders beside __main__.py, such as airflow/, would hide real packages
+            "PYTHONSAFEPATH": "1",  # or the folders beside driver.py, such as airflow/, would hide real packages
         }
         settings = self.config.spark
         if name := self.config.airflow.connection:
@@ -76,10 +81,24 @@ class Submit(SparkSubmitOperator):
             connection = {"conn_type": "spark", "host": settings.master}
             environment[f"AIRFLOW_CONN_{OWN_CONNECTION.upper()}"] = json.dumps(connection)
             self._spark_binary: str | None = self._spark_binary or str(spark_home() / "bin" / "spark-submit")
-        properties = spark_conf(settings, s3=self.config.uses_s3)
+        site = site_properties(self.properties_file, shutil.which(self._spark_binary or "spark-submit"))
+        arguments = [self.conf or {}, of_flags(self.jars, self.driver_class_path)]
+        properties = spark_conf(settings, s3=self.config.uses_s3, site=site, arguments=arguments)
         del properties["spark.master"]  # the provider passes the connection's
-        self.conf: dict[str, Any] | None = properties | (self.conf or {})
+        self.conf: dict[str, Any] | None = properties
+        self.jars: str | None = None
+        self.driver_class_path: str | None = None
         return environment
+
+    def _get_hook(self) -> SparkSubmitHook:
+        """The hook puts its command into the log and into its errors, and hides only what is named like a secret."""
+        hook = super()._get_hook()
+        mask = hook._mask_cmd
+        settings = self.config.spark
+        hidden = {f"{key}={(self.conf or {}).get(key)}": f"{key}={NOT_STORED}" for key in settings.conf}
+        hidden[settings.master] = bare_address(settings.master)
+        hook._mask_cmd = lambda connection_cmd: mask([hidden.get(word, word) for word in connection_cmd])  # type: ignore[method-assign]
+        return hook
 
     def _master_of(self, name: str) -> str:
         """The provider would fall back to YARN if the connection is missing."""
@@ -88,7 +107,7 @@ class Submit(SparkSubmitOperator):
         except AirflowNotFoundException:
             raise InputError(
                 f"{self.config.path}, airflow.connection: Airflow has no connection {name!r}. Add it, or delete "
-                f"that key to submit to spark.master ({self.config.spark.master})."
+                f"that key to submit to spark.master ({bare_address(self.config.spark.master)})."
             ) from None
         host = connection.host or ""
         # The host of spark://localhost:7077 alone would pass for a local master.

@@ -8,6 +8,7 @@ from airflow.sdk import DAG, BaseOperator, TaskGroup, XComArg, chain
 
 from fairrec.airflow.alerts import OnBlock, call_when_blocked
 from fairrec.airflow.commands import Ingest
+from fairrec.airflow.light import LIGHT
 from fairrec.airflow.tasks import Plan, Promote, Report, SparkSteps, WorkerStep
 from fairrec.airflow.waiting import WaitForLogs, require_something_to_wait_for
 from fairrec.config import Config, load_config
@@ -19,7 +20,7 @@ WORKER_TASKS = {"promote": Promote, "report": Report}
 
 def after_waiting(config: Config, task: BaseOperator) -> None:
     if wait := config.airflow.wait:
-        WaitForLogs(task_id="wait_for_logs", config=config, wait=wait) >> task
+        WaitForLogs(task_id="wait_for_logs", config=config, wait=wait, **LIGHT) >> task
 
 
 class NightTasks:
