@@ -222,13 +222,17 @@ def remove(path: UPath) -> None:
 def _remove_keys(path: UPath) -> None:
     """s3fs takes a name for a pattern, and overlooks the errors that S3 lists in an answer of 200."""
     bucket = path.path.partition("/")[0]
-    keys = [{"Key": name.partition("/")[2]} for name in path.fs.find(path.path)]
+    found = path.fs.find(path.path, withdirs=True, detail=True)
     path.fs.invalidate_cache()
+    files = {name.partition("/")[2] for name, info in found.items() if info["type"] == "file"}
+    # Some stores keep real folders, which go only after what they hold.
+    keys = [{"Key": name.partition("/")[2]} for name in sorted({path.path, *found}, reverse=True)]
     for start in range(0, len(keys), KEYS_A_DELETE):
         batch = {"Objects": keys[start : start + KEYS_A_DELETE], "Quiet": True}
-        if kept := path.fs.call_s3("delete_objects", Bucket=bucket, Delete=batch).get("Errors"):
+        errors = path.fs.call_s3("delete_objects", Bucket=bucket, Delete=batch).get("Errors", [])
+        if kept := [error for error in errors if error["Key"] in files]:
             raise StoreError(
-                f"S3 did not delete {len(kept):,} file(s) of {path}, such as {kept[0].get('Key')} "
+                f"S3 did not delete {len(kept):,} file(s) of {path}, such as {kept[0]['Key']} "
                 f"({kept[0].get('Code')}: {kept[0].get('Message')}). Run again. If it goes on, check that the keys "
                 "may delete, and that no object lock holds the files."
             )
