@@ -46,7 +46,7 @@ def _retention(config: Config, name: str, runs: list[Run]) -> Retention:
     """Another config's name goes by what its own latest run was planned with."""
     if name in (config.name, *map(config.name_for, get_args(Purpose))):
         return config.retention
-    return Retention.model_validate(max(runs, key=lambda run: run.planned_at).section("retention") if runs else {})
+    return max(runs, key=lambda run: run.planned_at).retention if runs else Retention()
 
 
 def _survey_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Retention, found: Survey) -> None:
