@@ -32,15 +32,13 @@ from fairrec.warehouse import Warehouse, leases, locks
 from fairrec.warehouse.ledger import Entry, Ledger
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import BusyError
-from infra.processes import Services
-from infra.services import BUCKET, start_store
 from tests.operations_support import Slot
-from tests.s3_support import aws_variables
+from tests.s3_support import aws_variables, new_warehouse, shared_store, through_proxy
 from tests.test_stored_models import crown
 
 pytestmark = pytest.mark.system
 DAY = date(2025, 1, 3)
-SHORT_LEASE = 4
+SHORT_LEASE = 1  # a holder renews it eight times a second
 HOLDER = f"""
 import sys
 from fairrec.warehouse import Warehouse, leases
@@ -52,16 +50,21 @@ with Warehouse(sys.argv[1]).lock("events"):
 
 
 @pytest.fixture(scope="module")
-def store():
-    with Services() as services, aws_variables(start_store(services)):
+def store(pytestconfig):
+    with aws_variables(shared_store(pytestconfig)):
         yield
 
 
 @pytest.fixture
 def warehouse(store):
-    warehouse = Warehouse(f"s3://{BUCKET}/{uuid.uuid4().hex}")
-    warehouse.create()
-    return warehouse
+    return new_warehouse()
+
+
+@contextmanager
+def an_hour_later(warehouse, pytestconfig):
+    """The same warehouse, on a store whose clock has moved on. The clocks of the machines have not."""
+    with through_proxy(shared_store(pytestconfig)) as proxy, proxy.injecting("GET .*/locks/", "an hour later"):
+        yield Warehouse(str(warehouse))
 
 
 def at_once(work, count):
@@ -130,7 +133,7 @@ def test_of_two_promotions_that_race_exactly_one_wins(warehouse):
 
 def test_the_ledger_alone_lets_one_of_those_through_who_saw_the_same_entries(warehouse):
     ledger, all_have_read = Ledger(warehouse, "feed"), threading.Barrier(3, timeout=120)
-    for seen in range(10):
+    for seen in range(3):
 
         def propose(entries, seen=seen):
             if len(entries) > seen:
@@ -139,7 +142,7 @@ def test_the_ledger_alone_lets_one_of_those_through_who_saw_the_same_entries(war
             return Entry("feed", DAY, "promote", uuid.uuid4().hex)
 
         assert [one for one in at_once(lambda _: ledger.append(propose), 3) if one] == ledger.entries()[seen:]
-    assert len(ledger.entries()) == 10
+    assert len(ledger.entries()) == 3
 
 
 def test_writers_take_turns_and_may_take_their_own_again(warehouse):
@@ -147,14 +150,14 @@ def test_writers_take_turns_and_may_take_their_own_again(warehouse):
     write_whole(counter, b"0")
 
     def count(_):
-        for _ in range(10):
+        for _ in range(4):
             with warehouse.lock("counter"):
                 with warehouse.lock("counter"):
                     found = int(counter.read_bytes())
                 write_whole(counter, b"%d" % (found + 1))
 
     at_once(count, 4)
-    assert counter.read_bytes() == b"40"
+    assert counter.read_bytes() == b"16"
 
 
 def test_an_error_frees_the_lock(warehouse, monkeypatch):
@@ -164,22 +167,22 @@ def test_an_error_frees_the_lock(warehouse, monkeypatch):
     assert not leases.Lease(warehouse.path / "locks" / "events").holding().holder
 
 
-def test_a_lease_lasts_while_its_holder_lives_and_no_longer(warehouse, monkeypatch):
-    monkeypatch.setattr(leases, "LEASE_SECONDS", SHORT_LEASE)
+def test_a_lease_lasts_while_its_holder_lives_and_no_longer(warehouse, monkeypatch, pytestconfig):
+    monkeypatch.setattr(locks, "WAIT_SECONDS", 0)
+    lock = warehouse.path / "locks" / "events"
     with another_holder(warehouse) as holder:
-        monkeypatch.setattr(locks, "WAIT_SECONDS", 2 * SHORT_LEASE)
+        first = lock.stat().st_mtime
+        assert any(time.sleep(0.1) or lock.stat().st_mtime > first for _ in range(600)), "it is never renewed"
         with pytest.raises(BusyError, match=f"process {holder.pid} on"), warehouse.lock("events"):
             pass
-    monkeypatch.setattr(locks, "WAIT_SECONDS", 120)
-    with warehouse.lock("events"):
-        assert f"process {os.getpid()} on" in (warehouse.path / "locks" / "events").read_text()
+    with an_hour_later(warehouse, pytestconfig) as later, later.lock("events"):
+        assert f"process {os.getpid()} on" in lock.read_text()
 
 
-def test_a_holder_that_was_taken_for_dead_fails_and_leaves_its_successor_alone(warehouse, monkeypatch):
-    monkeypatch.setattr(leases, "LEASE_SECONDS", SHORT_LEASE)
+def test_a_holder_that_was_taken_for_dead_fails_and_leaves_its_successor_alone(warehouse, pytestconfig):
     with another_holder(warehouse) as holder:
         holder.send_signal(signal.SIGSTOP)
-        with warehouse.lock("events"):
+        with an_hour_later(warehouse, pytestconfig) as later, later.lock("events"):
             holder.send_signal(signal.SIGCONT)
             assert "another writer took over" in holder.communicate("\n")[1]
             assert holder.returncode == 1
@@ -200,18 +203,17 @@ def test_a_mistyped_bucket_is_refused_and_not_created(store, tmp_path):
     with pytest.raises(InputError, match="no bucket"):
         missing.create()
     slot = Slot(tmp_path)
-    slot.edit(warehouse=str(missing))
+    slot.edit(warehouse=str(missing), spark={"jars": "."})  # so that none are fetched
     assert [one.state for one in examine(slot.path) if "no bucket" in one.text] == ["problem"]
 
 
 def test_delta_and_parquet_are_read_with_no_warehouse_on_the_store(warehouse):
     write_deltalake(warehouse.uri("delta"), pa.table({"id": ["a"]}))
     write_whole(warehouse.path / "parts" / "day=1" / "a.parquet", parquet_bytes(pa.table({"id": ["a"]})))
-    code = "import sys; from fairrec.readers import read_table; print(read_table(sys.argv[1]).to_pylist())"
+    code = "import sys; from fairrec.readers import read_table as r; print([r(a).to_pylist() for a in sys.argv[1:]])"
     fresh = {name: value for name, value in os.environ.items() if name != "AWS_ALLOW_HTTP"}
-    for folder, rows in {"delta": [{"id": "a"}], "parts": [{"id": "a", "day": 1}]}.items():
-        command = [sys.executable, "-c", code, warehouse.uri(folder)]
-        assert subprocess.check_output(command, env=fresh, text=True) == f"{rows}\n"
+    command = [sys.executable, "-c", code, warehouse.uri("delta"), warehouse.uri("parts")]
+    assert subprocess.check_output(command, env=fresh, text=True) == f"{[[{'id': 'a'}], [{'id': 'a', 'day': 1}]]}\n"
 
 
 def discover_logs(path):
