@@ -18,6 +18,7 @@ SLOT_COUNTS = "randomized_slots"  # the statistic behind the sample-ratio check;
 LAST_SLOT = 50  # later positions count as this one, so that one huge request cannot make thousands of cells
 MAX_CROSSED = 5_000  # item segments times user segments
 SHARE, COLD_SHARE, ITEMS, COLD_ITEMS = "share", "cold_share", "items", "cold_items"  # the census
+USERS = "users"  # of the census too: the users in a segment's user part
 STANDARD_TAILS = {"mdg_min": (10, 20), "mdg_max": (10,)}
 DIAGNOSTICS = ("pair_tie_rate", "list_tie_rate")
 
@@ -119,7 +120,8 @@ def census(items: Catalogue, users: Users, cold: np.ndarray | None, measures: Se
         item_groups, user_groups = _groups(items, users, by)
         # Taste exists only for those with a history.
         counted = _known(users.segments("taste")) if "taste" in by.user else np.ones(len(users), bool)
-        user_shares = user_groups.sizes(counted) / max(counted.sum(), 1)
+        user_sizes = user_groups.sizes(counted)
+        user_shares = user_sizes / max(counted.sum(), 1)
         populations = {(SHARE, ITEMS): np.ones(len(items), bool)}
         if cold is not None and cold.any():
             populations[COLD_SHARE, COLD_ITEMS] = cold
@@ -129,6 +131,8 @@ def census(items: Catalogue, users: Users, cold: np.ndarray | None, measures: Se
                 segment = cross_label(item_groups.labels[i], user_groups.labels[u])
                 evidence.facts[Key(None, share, by.name, segment)] = float(sizes[i] / among.sum() * user_shares[u])
                 evidence.facts[Key(None, count, by.name, segment)] = float(sizes[i])
+                if by.user:
+                    evidence.facts[Key(None, USERS, by.name, segment)] = float(user_sizes[u])
     return evidence
 
 

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from scipy.special import stdtrit
 
 from fairrec_core.evidence.store import BUCKETS, Cell
 
+# Raise it with any change that gives the same sums another figure or outcome, here or in the gate. A stored decision is
+# recomputed only under the version that made it.
+ESTIMATOR = 1
 WORST_CASE_FACTOR = 1.5
 POWER_Z = 0.84  # the normal quantile of 80% power
 
@@ -29,8 +33,38 @@ class Side(NamedTuple):
     def pull(self) -> float:
         return WORST_CASE_FACTOR * abs(self.with_worst_user - self.centre)
 
+
+@dataclass(frozen=True)
+class Spread:
+    """A `Side` without its buckets."""
+
+    centre: float
+    error: float
+    pull: float
+
     def reach(self, t: float) -> float:
         return self.pull + float(np.hypot(self.pull, t * self.error))
+
+
+@dataclass(frozen=True)
+class Basis:
+    """All that an interval follows from. It holds nothing of a single bucket, so a decision may store it."""
+
+    value: float
+    lower: Spread
+    upper: Spread
+    df: float
+    possible: tuple[float, float] | None = None
+
+    def interval(self, confidence: float) -> tuple[float, float]:
+        """Two one-sided limits, each at `confidence`."""
+        low, high = np.clip(self.uncut_interval(confidence), *(self.possible or (-np.inf, np.inf)))
+        return float(low), float(high)
+
+    def uncut_interval(self, confidence: float) -> tuple[float, float]:
+        t = stdtrit(self.df, confidence)
+        with np.errstate(invalid="ignore"):
+            return float(self.lower.centre - self.lower.reach(t)), float(self.upper.centre + self.upper.reach(t))
 
 
 @dataclass(frozen=True)
@@ -48,15 +82,17 @@ class Estimate:
         side = Side(value, np.full(BUCKETS, value), value)
         return cls(value, side, side, np.inf)
 
+    @cached_property
+    def basis(self) -> Basis:
+        with np.errstate(invalid="ignore"):
+            lower, upper = (Spread(float(s.centre), s.error, float(s.pull)) for s in (self.lower, self.upper))
+        return Basis(float(self.value), lower, upper, float(self.df), self.possible)
+
     def interval(self, confidence: float) -> tuple[float, float]:
-        """Two one-sided limits, each at `confidence`."""
-        low, high = np.clip(self.uncut_interval(confidence), *(self.possible or (-np.inf, np.inf)))
-        return float(low), float(high)
+        return self.basis.interval(confidence)
 
     def uncut_interval(self, confidence: float) -> tuple[float, float]:
-        t = stdtrit(self.df, confidence)
-        with np.errstate(invalid="ignore"):
-            return float(self.lower.centre - self.lower.reach(t)), float(self.upper.centre + self.upper.reach(t))
+        return self.basis.uncut_interval(confidence)
 
     def growth_to_settle(self, bound: float, confidence: float) -> float:
         """About how many times today's users would put the whole interval on one side of `bound`."""

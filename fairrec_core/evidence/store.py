@@ -1,4 +1,4 @@
-"""The sums that a verdict rests on. They hold no user id."""
+"""The sums that a verdict rests on. A bucket may be a single user's, so no decision stores them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

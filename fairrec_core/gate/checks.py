@@ -6,12 +6,14 @@ from itertools import permutations
 from typing import NamedTuple
 
 from fairrec_core.evidence import Estimate, Reading
+from fairrec_core.evidence.estimate import Basis
 from fairrec_core.evidence.readings import defined
 from fairrec_core.gate.outcomes import Check, Outcome
 from fairrec_core.gate.rules import Rule
 from fairrec_core.metrics import metric_named
 
 Readings = Mapping[tuple[str | None, int | None], Reading]  # by segment and level
+LOWER_BOUNDS = ("min", "min_ratio")
 TOO_CLOSE = 100  # times today's users
 ROUNDING = 1e-12  # bounds are inclusive, and 0.8 - 0.75 is a hair above 0.05 in floating point
 
@@ -44,25 +46,35 @@ def _comparisons(rule: Rule, candidate: Readings, rival: Readings) -> Iterator[C
 
 
 def run_checks(rule: Rule, candidate: Readings, rival: Readings, confidence: float) -> list[Check]:
-    """A pass needs every check to pass, so each gets the full error rate. A fail needs one, so they share it."""
     comparisons = list(_comparisons(rule, candidate, rival))
-    fail_confidence = 1 - (1 - confidence) / max(len(comparisons), 1)
+    fail_confidence = shared_confidence(confidence, len(comparisons))
     return [_check(rule, comparison, confidence, fail_confidence) for comparison in comparisons]
+
+
+def shared_confidence(confidence: float, checks: int) -> float:
+    """A pass needs every check to pass, so each gets the full error rate. A fail needs one, so they share it."""
+    return 1 - (1 - confidence) / max(checks, 1)
+
+
+def outcome_of(rule: Rule, kind: str, basis: Basis, confidence: float, fail_confidence: float) -> Outcome:
+    bound = rule.bounds[kind]
+    at_least = kind in LOWER_BOUNDS
+    passing = failing = (basis.value, basis.value)
+    if rule.evidence == "interval":
+        passing = basis.interval(confidence)
+        failing = basis.interval(fail_confidence)
+    if passing[0] >= bound - ROUNDING if at_least else passing[1] <= bound + ROUNDING:
+        return Outcome.PASS
+    if failing[1] < bound if at_least else failing[0] > bound:
+        return Outcome.FAIL
+    return Outcome.INCONCLUSIVE
 
 
 def _check(rule: Rule, comparison: Comparison, confidence: float, fail_confidence: float) -> Check:
     estimate, bound = comparison.estimate, rule.bounds[comparison.kind]
-    at_least = comparison.kind in ("min", "min_ratio")
+    at_least = comparison.kind in LOWER_BOUNDS
     low, high = estimate.interval(confidence)
-    passing, failing = (low, high), estimate.interval(fail_confidence)
-    if rule.evidence == "point":
-        passing = failing = (estimate.value, estimate.value)
-    if passing[0] >= bound - ROUNDING if at_least else passing[1] <= bound + ROUNDING:
-        outcome = Outcome.PASS
-    elif failing[1] < bound if at_least else failing[0] > bound:
-        outcome = Outcome.FAIL
-    else:
-        outcome = Outcome.INCONCLUSIVE
+    outcome = outcome_of(rule, comparison.kind, estimate.basis, confidence, fail_confidence)
 
     users, more_users = min(reading.users for reading in comparison.readings), None
     if outcome == Outcome.INCONCLUSIVE:
@@ -85,4 +97,5 @@ def _check(rule: Rule, comparison: Comparison, confidence: float, fail_confidenc
         users=users,
         more_users=more_users,
         reach=defined(abs(estimate.uncut_interval(confidence)[0 if at_least else 1] - estimate.value)),
+        basis=estimate.basis,
     )

@@ -7,18 +7,18 @@ from dataclasses import replace
 from fairrec_core.data import Slicing
 from fairrec_core.data.segments import is_unknown
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, Evidence, read
-from fairrec_core.evidence.collect import COLD_SHARE, SHARE
+from fairrec_core.evidence.collect import COLD_SHARE, SHARE, USERS
 from fairrec_core.evidence.readings import levels_of, segments_of
 from fairrec_core.evidence.store import Key
+from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.checks import Readings, run_checks
-from fairrec_core.gate.explain import MODEL_NAMES, explain, place
+from fairrec_core.gate.explain import MODEL_NAMES, explain, explain_coverage, place
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
 from fairrec_core.gate.randomization import ALARM, sample_ratio_p
 from fairrec_core.gate.rules import Gate, Rule
 from fairrec_core.metrics import ItemMetric, Metric, metric_named
 from fairrec_core.metrics.privacy import Fact
 
-MIN_USERS = 10
 NEEDS = {
     "pairs": "randomized pairs",
     "lists": "recommendation lists",
@@ -45,7 +45,7 @@ def decide(
         results = [replace(r, reason=r.reason + label) if _uses_pairs(r.metric) else r for r in results]
     blocking = [result.outcome for result in results if result.blocking]
     return Verdict(
-        Outcome.worst(blocking) if blocking else None, tuple(results), gate.mode == "enforce", _warnings(gate)
+        Outcome.worst(blocking) if blocking else None, tuple(results), gate.mode == "enforce", warnings_on(gate)
     )
 
 
@@ -53,7 +53,7 @@ def _uses_pairs(metric: str) -> bool:
     return "pairs" in metric_named(metric).needs
 
 
-def _warnings(gate: Gate) -> tuple[str, ...]:
+def warnings_on(gate: Gate) -> tuple[str, ...]:
     blocking, warnings = [rule for rule in gate.rules if rule.severity == "block"], []
     if blocking and not any(rule.guards_accuracy for rule in blocking):
         warnings.append("No blocking rule guards accuracy, and a coin flip is fair by almost every metric.")
@@ -64,7 +64,8 @@ def _warnings(gate: Gate) -> tuple[str, ...]:
 
 def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str]) -> RuleResult:
     metric, attribute = metric_named(rule.metric), rule.slicing.name
-    covered, not_covered = _coverage(rule, gate, metric, evidence)
+    covered, left_out = _coverage(rule, gate, metric, evidence)
+    not_covered = tuple(segment for segment in left_out if _may_name(rule, metric, evidence, segment))
     against: str | None = rule.against
     if against == CHAMPION and CHAMPION not in evidence.models and CHAMPION not in refused:
         against = BASELINE
@@ -72,9 +73,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
     def result(
         outcome: Outcome, reason: str, decisive: Check | None = None, checks: Sequence[Check] = ()
     ) -> RuleResult:
-        if not_covered:
-            shown = ", ".join(not_covered[:5]) + (f" and {len(not_covered) - 5} more" if len(not_covered) > 5 else "")
-            reason += f" Too small to be covered: {shown}."
+        reason += explain_coverage(rule, not_covered, len(left_out) - len(not_covered))
         head = (rule.label, rule.metric, attribute, outcome, rule.severity == "block", reason)
         return RuleResult(*head, decisive, tuple(checks), against, not_covered)
 
@@ -84,6 +83,8 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
             return result(Outcome.INCONCLUSIVE, f"{rule.metric} cannot be judged: {problem}.")
     if len(covered) < (2 if rule.max_gap is not None or rule.min_ratio is not None else 1):
         found = f"only {covered[0]}" if covered else "none"
+        if covered and rule.slicing.user:
+            found = f"{covered[0] if _may_name(rule, metric, evidence, covered[0]) else 'one'} alone"
         return result(
             Outcome.INCONCLUSIVE, f"{rule.metric} needs more segments of {attribute}; the rule covers {found}."
         )
@@ -92,7 +93,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
     levels: list[int | None] = [*found_levels] or [None]
     cells = [(segment, level) for segment in covered for level in levels]
     readings = [{cell: read(evidence, model, metric, attribute, *cell) for cell in cells} for model in models]
-    thin = {cell: problem for cell in cells for own in readings if (problem := _too_thin(rule, metric, own, cell))}
+    thin = {cell: why for cell in cells for own in readings if (why := _too_thin(rule, metric, evidence, own, cell))}
     solid = [{cell: reading for cell, reading in own.items() if cell not in thin} for own in readings]
     checks = run_checks(rule, solid[0], solid[-1], gate.confidence)
 
@@ -116,6 +117,16 @@ def _coverage(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence) -> tup
     large = [segment for segment in known if evidence.facts[Key(None, statistic, attribute, segment)] >= least]
     covered = list(dict.fromkeys([*large, *rule.segments]))
     return covered, tuple(str(segment) for segment in known if segment not in covered)
+
+
+def _may_name(rule: Rule, metric: Metric, evidence: Evidence, segment: str | None) -> bool:
+    """The label of a few users can be an address or a name, so it is shown only if the rule itself states it."""
+    if not rule.slicing.user or segment in rule.segments:
+        return True
+    attribute = rule.slicing.name
+    cell = evidence.cells.get(Key(CANDIDATE, metric.statistics[0], attribute, segment))
+    measured = cell[None].users.sum() if cell else 0
+    return max(measured, evidence.facts.get(Key(None, USERS, attribute, segment), 0)) >= MIN_USERS
 
 
 def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence, model: str) -> str | None:
@@ -163,10 +174,16 @@ def _same_rows(evidence: Evidence, model: str, metric: Metric, attribute: str | 
     return own == theirs
 
 
-def _too_thin(rule: Rule, metric: Metric, readings: Readings, cell: tuple[str | None, int | None]) -> str | None:
+def _too_thin(
+    rule: Rule, metric: Metric, evidence: Evidence, readings: Readings, cell: tuple[str | None, int | None]
+) -> str | None:
     reading, where = readings[cell], place(rule, *cell)
     if not isinstance(metric, Fact) and reading.users < MIN_USERS:
         found = f"only {reading.users} users" if reading.users else "no evidence"
+        if rule.slicing.user:
+            found = "too few users" if reading.users else "no user"
+        if not _may_name(rule, metric, evidence, cell[0]):
+            where = f" in a segment of {rule.slicing.name}"
         return f"{rule.metric} has {found}{where}, and at least {MIN_USERS} users are needed"
     if not math.isfinite(reading.estimate.value):
         why = ", as an engagement level has no pairs" if _uses_pairs(rule.metric) else ""

@@ -1,5 +1,8 @@
 """The one plain sentence that each outcome carries."""
 
+from collections.abc import Sequence
+
+from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.outcomes import Check, Outcome
 from fairrec_core.gate.rules import Rule
 
@@ -63,6 +66,35 @@ def explain(rule: Rule, check: Check, against: str | None, comparisons: int = 1)
     if check.low != check.high:
         finding += f" (likely {number(check.low)} to {number(check.high)})"
     return f"{finding}, and the rule asks for {check.limit} {check.bound:g}{_ending(rule, check, comparisons)}."
+
+
+def explain_rounded(rule: Rule, check: Check, against: str | None) -> str:
+    """For a check whose figures are rounded or withheld."""
+    where = place(rule, check.segment, check.level)
+    finding = f"{rule.metric}{where} is"
+    if check.kind == "max_drop":
+        finding = f"{rule.metric}{where} against {MODEL_NAMES[str(against)]}: the drop is"
+    elif check.other_segment is not None:
+        noun = "gap" if check.kind == "max_gap" else "ratio"
+        finding = f"{rule.metric}{where} against {check.other_segment}: the {noun} is"
+    finding += " withheld" if check.value is None else f" about {check.value:g}"
+    if check.low is not None and check.high is not None:
+        finding += f" (likely {check.low:g} to {check.high:g})"
+    return (
+        f"{finding}, and the rule asks for {check.limit} {check.bound:g}. "
+        f"The exact figures were judged, but would give away a segment of under {MIN_USERS} users."
+    )
+
+
+def explain_coverage(rule: Rule, named: Sequence[str], unnamed: int) -> str:
+    """What a reason adds on the segments that the rule leaves out."""
+    parts = [", ".join(named[:5])] if named else []
+    if len(named) > 5:
+        parts.append(f"{len(named) - 5 + unnamed} more")
+    elif unnamed:
+        parts.append(f"{unnamed:,} segment{'s' * (unnamed > 1)} of under {MIN_USERS} users")
+    lead = "Too few users" if rule.slicing.user else "Too small"
+    return f" {lead} to be covered: {' and '.join(parts)}." if parts else ""
 
 
 def _ending(rule: Rule, check: Check, comparisons: int) -> str:

@@ -1,9 +1,11 @@
 """What the gate returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
+
+from fairrec_core.evidence.estimate import Basis
 
 
 class Outcome(StrEnum):
@@ -39,6 +41,7 @@ class Check:
     users: int = 0  # of the smaller segment
     more_users: int | None = None  # about how many more would settle it; None if settled or too close to call
     reach: float | None = None  # from the value to the uncut limit that must clear the bound
+    basis: Basis | None = field(default=None, compare=False, repr=False)  # None where the figures are withheld
 
     @property
     def slack(self) -> float:
@@ -59,7 +62,7 @@ class RuleResult:
     decisive: Check | None  # the check that the reason tells of; None where the evidence did not allow any
     checks: tuple[Check, ...] = ()
     against: str | None = None  # the model really compared with
-    not_covered: tuple[str, ...] = ()
+    not_covered: tuple[str, ...] = ()  # without the user segments that are too small to be named
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,70 @@
+"""Keeps a verdict's figures from giving away what the metric rows withhold. No outcome changes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from fairrec_core.evidence import CANDIDATE
+from fairrec_core.evidence.withholding import Place, Published, safe_decimals
+from fairrec_core.gate.explain import explain, explain_rounded
+from fairrec_core.gate.outcomes import Check, RuleResult, Verdict
+from fairrec_core.gate.rules import Gate, Rule
+
+
+def publish_verdict(verdict: Verdict, gate: Gate, metrics: Published) -> Verdict:
+    """Of the checks that rest on a withheld row, the decisive one is rounded, and the others keep no figure."""
+    if not metrics.complements:
+        return verdict
+    results = (_publish(rule, result, metrics) for rule, result in zip(gate.rules, verdict.results, strict=True))
+    return replace(verdict, results=tuple(results))
+
+
+def _publish(rule: Rule, result: RuleResult, metrics: Published) -> RuleResult:
+    checks = []
+    for check in result.checks:
+        users = _withheld_users(result, check, metrics)
+        if users is None:
+            checks.append(check)
+        elif check is result.decisive:
+            rounded = _rounded(check, users)
+            exact = explain(rule, check, result.against, len(result.checks))
+            reason = result.reason.replace(exact, explain_rounded(rule, rounded, result.against), 1)
+            result = replace(result, decisive=rounded, reason=reason)
+            checks.append(rounded)
+        else:
+            checks.append(_blank(check))
+    return replace(result, checks=tuple(checks))
+
+
+def _withheld_users(result: RuleResult, check: Check, metrics: Published) -> int | None:
+    """Those of the smallest withheld row behind the check, if there is one."""
+    places = (
+        Place(model, result.metric, result.attribute, segment, level)
+        for model in (CANDIDATE, result.against or CANDIDATE)
+        for segment in (check.segment, check.other_segment)
+        for level in (check.level, None)
+    )
+    return min((metrics.complements[place] for place in places if place in metrics.complements), default=None)
+
+
+def _blank(check: Check) -> Check:
+    return replace(
+        check, value=None, low=None, high=None, compared=(), users=0, more_users=None, reach=None, basis=None
+    )
+
+
+def _rounded(check: Check, users: int) -> Check:
+    # A step in a ratio is a smaller step in the values behind it.
+    scale = min(1, max(value or 0 for value in check.compared)) if check.kind == "min_ratio" else 1
+    decimals = safe_decimals(users * scale)
+    if not decimals or check.value is None:
+        return _blank(check)
+    exact = check.value
+    steps = round(exact * 10**decimals)
+
+    def limit(end: float | None, outwards: Callable[[float], int]) -> float | None:
+        """Its distance is rounded, since a second rounding of the value would narrow the value down."""
+        return None if end is None else (steps + outwards((end - exact) * 10**decimals)) / 10**decimals
+
+    value = steps / 10**decimals
+    return replace(_blank(check), value=value, low=limit(check.low, math.floor), high=limit(check.high, math.ceil))
