@@ -238,9 +238,11 @@ def test_large_and_padded_ids_match_across_types():
 
 
 def test_segments_cross_and_a_users_own_activity_column_is_kept():
-    users = frame("user_id activity", ("u", "daily"), ("v", "weekly"), ("v", "weekly"))
+    activity = {f"{group}{n}": group for group in ("daily", "weekly") for n in range(10)}
+    users = frame("user_id activity", *activity.items(), ("weekly0", "weekly"))
     items = frame("item_id size", ("a", "S"), ("b", "L"))
-    given = {"recommendations": ranked(u="a", v="ab"), "history": clicks(("u", "b"))}
+    lists = ranked(**{user: "a" if group == "daily" else "ab" for user, group in activity.items()})
+    given = {"recommendations": lists, "history": clicks(("daily0", "b"))}
     decision = audit(**given, users=users, items=items, by="user.activity,item.size")
     assert [value(decision, "exposure_share@10", f"S × {group}") for group in ("daily", "weekly")] == [1, 0.5]
 

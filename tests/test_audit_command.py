@@ -12,9 +12,9 @@ FILES = ["--recommendations", "lists.csv", "--truth", "truth.csv", "--users", "u
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
-    """Three of each four users get what they click. Three users have a plan of their own, and one of them does."""
+    """Three of each four users get what they click. Three users have a plan of their own, and two of them do."""
     monkeypatch.chdir(tmp_path)
-    plans = ["rare"] * 3 + ["[bold]free\x1b[2J"] * 197
+    plans = ["rare"] * 3 + ["paid"] * 37 + ["[bold]free\x1b[2J"] * 160
     contents = {
         "lists.csv": ["user_id,item_id,rank", *(f"{n},{'b' if n % 4 == 1 else 'a'},1" for n in range(200))],
         "truth.csv": ["user_id,item_id", *(f"{n},a" for n in range(200))],
@@ -44,7 +44,7 @@ def test_without_rules_the_terminal_shows_the_metrics_as_plain_text():
     assert result.exit_code == 0
     assert "NO VERDICT" in result.stdout and "0.750" in result.stdout
     assert "[bold]free" in result.stdout and "\x1b[2J" not in result.stdout
-    assert "0.667" not in result.stdout  # the recall of the three users
+    assert "0.667" not in result.stdout and "rare" not in result.stdout  # of the three users
 
 
 def test_verify_needs_only_the_folder(tmp_path):

@@ -15,11 +15,10 @@ from fairrec.report.comparison import write_comparison
 from fairrec.report.page import render_html
 from fairrec.report.shown import Shown
 from fairrec.report.strips import rule_strips
-from fairrec.report.summary import render_summary
 from fairrec.report.wording import rule_texts
-from fairrec_core.gate import Gate
 from fairrec_core.gate.explain import number
 from fairrec_core.tuning.search import Trial
+from tests.decision_support import audit_plans
 
 SCRIPT, FORMULA = "<script>document.title='run'</script><img src=x>", "=1+1"
 USERS, ITEMS, FEW = 300, 40, 4
@@ -32,7 +31,7 @@ SECTIONS = "verdict rules models trend engagement new-items calibration trials s
 
 
 @pytest.fixture(scope="module")
-def decision():
+def tables():
     """Every section has content. One maker's items are ranked too low, and the first four users share a plan."""
     rng = np.random.default_rng(0)
     names = np.array([SCRIPT, FORMULA, *(f"item {n}" for n in range(2, ITEMS))])
@@ -55,17 +54,21 @@ def decision():
         "cold": np.arange(40) < 9,
     }
     plans = ["few"] * FEW + [SCRIPT, FORMULA, "$5 to $10", "無料"] * 74
-    decision = audit(
-        recommendations=lists(10, among=ITEMS - 2),
-        champion={"recommendations": lists(10)},
-        truth=lists(4),
-        history=lists(6),
-        pairs=pairs,
-        items=pd.DataFrame(items),
-        users=pd.DataFrame({"user_id": range(USERS), "plan": plans}),
-        gate={"rules": RULES},
-        metrics=["pairwise_accuracy", "mdg_min10", "cold_share", "miscalibration", "popularity_lift"],
-    )
+    return {
+        "recommendations": lists(10, among=ITEMS - 2),
+        "champion": {"recommendations": lists(10)},
+        "truth": lists(4),
+        "history": lists(6),
+        "pairs": pairs,
+        "items": pd.DataFrame(items),
+        "users": pd.DataFrame({"user_id": range(USERS), "plan": plans}),
+    }
+
+
+@pytest.fixture(scope="module")
+def decision(tables):
+    metrics = ["pairwise_accuracy", "mdg_min10", "cold_share", "miscalibration", "popularity_lift"]
+    decision = audit(**tables, gate={"rules": RULES}, metrics=metrics)
     label = decision.gate.rules[1].label
     earlier = {"rule": label, "outcome": "pass", "value": 0.01, "low": 0.0, "high": 0.03, "bound": 0.05}
     blank = earlier | dict.fromkeys(("value", "low", "high", "bound")) | {"outcome": "inconclusive"}
@@ -100,7 +103,7 @@ def test_the_verdict_and_its_reasons_come_first_and_every_section_follows(decisi
     assert all(text in top for text in ("<h1>Fail</h1>", *decision.verdict.reasons, *decision.disclosures))
     share = next(row.value for row in decision.metrics if row.metric == "cold_share@10")
     assert f"<b>{share:.1%}</b>" in page
-    assert all(text in page for text in ("Passed on 1 of 3 nights", ">chosen<", "Across 4 segments the correlation"))
+    assert all(text in page for text in ("Passed on 1 of 3 nights", ">chosen<", "Across 3 segments the correlation"))
 
 
 @pytest.mark.parametrize("name", ["report.html", "comparison.html", "summary.md"])
@@ -116,21 +119,17 @@ def test_a_formula_stays_text_in_the_csv(folder):
     assert not any(cell.startswith("=") for row in rows for cell in row.values())
 
 
-def test_a_small_user_segment_is_withheld(decision, folder):
-    assert any(row.segment == "few" and row.value for row in decision.metrics)
-    rows = [row for row in csv.DictReader(read(folder / "metrics.csv").splitlines()) if row["segment"] == "few"]
-    assert rows and not any(row[name] for row in rows for name in ("value", "raw", "low", "high"))
+def test_a_small_user_segment_and_one_more_are_withheld(decision, folder):
+    rows = csv.DictReader(read(folder / "metrics.csv").splitlines())
+    segments = {row["segment"] for row in rows if row["attribute"] == "user.plan"}
+    assert len(segments) == 3 and "few" not in segments
+    assert ">few<" not in read(folder / "report.html")
 
-    # Whatever those users' sums are, each table, figure and sentence comes out the same.
-    cells = {
-        key: {level: cell._replace(total=cell.total / 2) for level, cell in levels.items()}
-        for key, levels in decision.evidence.cells.items()
-        if key.segment == "few"
-    }
-    altered = replace(decision, evidence=replace(decision.evidence, cells=decision.evidence.cells | cells))
-    assert altered.metrics != decision.metrics
-    assert render_html(altered) == read(folder / "report.html")
-    assert render_summary(altered) == read(folder / "summary.md")
+
+def test_a_quality_check_that_only_warns_is_shown_so():
+    warning = {"check": "expect_x", "column": None, "success": False, "observed": "3 unexpected", "blocking": False}
+    page = render_html(replace(audit_plans(), quality=[warning]))
+    assert ">Warning</span>" in page and "0 of 1 checks" in page
 
 
 @pytest.mark.parametrize(
@@ -141,16 +140,14 @@ def test_a_small_user_segment_is_withheld(decision, folder):
         {"metric": "epsilon", "max": 3},
     ],
 )
-def test_other_rule_forms_are_drawn_or_explained(decision, rule):
-    cells = {key: cell for key, cell in decision.evidence.cells.items() if key.statistic == rule["metric"]}
-    evidence = replace(decision.evidence, cells=cells, items={})
-    judged = replace(decision, gate=Gate(rules=[rule], mode="observe"), evidence=evidence, measures=[])
+def test_other_rule_forms_are_drawn_or_explained(tables, rule):
+    judged = audit(**tables, gate={"rules": [rule], "mode": "observe"}, metrics=[])
     page, (result,) = html.unescape(render_html(judged)), judged.verdict.results
     assert result.reason in page and "only observes" in page
     assert ('class="bound"' in page) == bool(result.checks)
 
 
-def test_a_rules_figure_leaves_out_the_segments_that_it_does_not_cover(decision):
+def test_a_rules_figure_leaves_out_the_segments_that_it_does_not_cover(tables):
     rule = {
         "metric": "miscalibration",
         "by": "user.plan",
@@ -158,7 +155,7 @@ def test_a_rules_figure_leaves_out_the_segments_that_it_does_not_cover(decision)
         "min_share": 0.9,
         "segments": [FORMULA, "無料"],
     }
-    judged = replace(decision, gate=Gate(rules=[rule]), measures=[])
+    judged = audit(**tables, gate={"rules": [rule]}, metrics=[])
     (text,) = rule_texts(judged.gate.rules, judged.verdict)
     gaps, values = rule_strips(text, Shown(judged.metrics))
     assert (len(gaps.rows), {label for label, _ in values.rows}) == (1, {FORMULA, "無料"})

@@ -57,7 +57,7 @@ def _judge(config: Config, variants: Mapping[str, Config], night: Night, watcher
         found = search(
             recipe, data, tuning, config.gate, config.tuning, context, rivals=rivals, previous=None, **lengths
         )
-        decisions[name] = Decision(
+        decisions[name] = Decision.judge(
             config.gate,
             measure(found.model, data, held_out, measures, name=CANDIDATE, tie_credit=credit, **lengths) | of_baseline,
             measures,

@@ -86,7 +86,7 @@ def audit(
     lineage = {kind: one.lineage for kind, one in shared.items()}
     lineage |= {f"{role}'s {kind}": one.lineage for role, tables in outputs.items() for kind, one in tables.items()}
     lineage["cut-offs"] = f"k {', '.join(map(str, cut_offs))}; MDG {mdg_k}"
-    return Decision(
+    return Decision.judge(
         rules,
         evidence,
         measures,

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from fairrec.cli.options import AsJson
+from fairrec.store_errors import accessing
 from fairrec_core.errors import InputError
 
 MODEL, DATA, RIVALS, READING = "The model's output", "The data", "Rivals, for max_drop", "Reading the files"
@@ -58,7 +59,7 @@ def audit(
     column: Annotated[list[str] | None, _setting("Your name for a column, such as item_id=sku. It repeats.")] = None,
     read: Annotated[list[str] | None, _setting("Such as encoding=cp1252 or decimal=,. It repeats.")] = None,
     name: Annotated[str, typer.Option(help="What the report calls the model.")] = "audit",
-    out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep the report and the evidence here.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep the report and the decision here.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure any model from its output files, and judge it by your rules. It needs no Spark or Java."""
@@ -66,11 +67,10 @@ def audit(
 
     from fairrec.audit import audit as run_audit
     from fairrec.cli.output import show
-    from fairrec.decisions import FILES, REPORT
-    from fairrec.files import exists
+    from fairrec.decisions import REPORT
 
-    if out and (taken := [file for file in FILES if exists(UPath(out) / file)]):
-        raise InputError(f"{out} already holds {taken[-1]}, and nothing is ever overwritten. Give --out a new folder.")
+    if out:
+        _require_usable(out)
     with _naming_flags():
         decision = run_audit(
             recommendations=recommendations,
@@ -102,10 +102,8 @@ def audit(
             name=name,
         )
     if out:
-        try:
+        with _writing_to(out):
             decision.write(out)
-        except OSError as error:
-            raise InputError(f"{out} cannot be written: {error}. Give --out another folder.") from error
     show(decision, as_json=as_json)
     if out or not as_json:
         print(f"Report: {UPath(out) / REPORT}" if out else "For the HTML report, add --out FOLDER.", file=sys.stderr)
@@ -113,14 +111,39 @@ def audit(
 
 
 def verify(folder: Annotated[str, typer.Argument(help="A decision's folder.")], as_json: AsJson = False) -> None:
-    """Check a decision's files and recompute its verdict from them alone. The exit code is the verdict's."""
+    """Check a decision's files and, under the same estimator, its verdict. The exit code is the verdict's."""
     from fairrec.cli.output import show
     from fairrec.decisions import Decision
 
     decision = Decision.verify(folder)
     show(decision, as_json=as_json)
-    print("Verified: every file is intact, and the sums give the stored verdict.", file=sys.stderr)
+    print(f"Verified. {decision.verification}", file=sys.stderr)
     raise typer.Exit(decision.verdict.exit_code)
+
+
+def _require_usable(out: str) -> None:
+    """Before the work, which can take a while."""
+    from upath import UPath
+
+    from fairrec.files import exists, has_bucket, is_on_s3, reaching
+    from fairrec.sealing import MANIFEST
+
+    folder = UPath(out)
+    with _writing_to(out), reaching(out):
+        if is_on_s3(folder) and not has_bucket(folder):
+            raise InputError(f"there is no bucket {folder.drive!r} for {out}. Create it, or give --out another folder.")
+        if exists(folder / MANIFEST):
+            raise InputError(f"{out} holds {MANIFEST}, and nothing is ever overwritten. Give --out a new folder.")
+
+
+@contextmanager
+def _writing_to(out: str) -> Iterator[None]:
+    """Only a place that can never be written is bad input. A full disk or a store's error is worth a retry."""
+    try:
+        with accessing(out):
+            yield
+    except OSError as error:
+        raise InputError(f"{out} cannot be written: {error}. Give --out another folder.") from error
 
 
 @contextmanager

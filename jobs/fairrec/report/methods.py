@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,19 +10,12 @@ from matplotlib.ticker import PercentFormatter
 from fairrec.report.charts import MODEL_COLOURS, PALETTE, Chart, chart, label_point, numbers
 from fairrec.report.shown import Shown
 from fairrec_core.data import Slicing
-from fairrec_core.evidence import CANDIDATE, CHAMPION, Evidence, MetricRow
+from fairrec_core.evidence import CANDIDATE, CHAMPION, MetricRow
 from fairrec_core.evidence.correlation import lift_miscalibration_correlation
-from fairrec_core.evidence.store import Key
-from fairrec_core.evidence.tails import per_item
+from fairrec_core.evidence.new_items import NewItems
 
-MAX_ATTRIBUTES, WORST_ITEMS = 3, 8
+MAX_ATTRIBUTES = 3
 ACROSS_GROUPS = {"inter_group_accuracy": "Against other groups", "intra_group_accuracy": "Within the group"}
-
-
-class ServedItem(NamedTuple):
-    item: str
-    mdg: float
-    likes: int
 
 
 def engagement_charts(shown: Shown, ruled: Collection[str | None]) -> list[Chart]:
@@ -55,28 +47,17 @@ def _draw_levels(lines: Sequence[tuple[str, Sequence[MetricRow]]], axes: Axes) -
     axes.set(xticks=levels, xlim=(levels[0] - 0.4, levels[-1] + 0.4))
 
 
-def served_items(evidence: Evidence, model: str = CANDIDATE) -> list[ServedItem]:
-    """The new items that someone liked, from the worst served. Among equals, the most liked comes first."""
-    sums = evidence.items.get(Key(model, "discounted_gain"))
-    if sums is None:
-        return []
-    items, totals, counts = per_item(sums)
-    order = np.lexsort((-counts, totals / counts))
-    return [ServedItem(items[i], totals[i] / counts[i], int(counts[i])) for i in order]
-
-
-def mdg_chart(evidence: Evidence) -> Chart | None:
-    curves = {model: items for model in (CANDIDATE, CHAMPION) if (items := served_items(evidence, model))}
+def mdg_chart(new_items: NewItems) -> Chart | None:
+    curves = new_items.gains
     if CANDIDATE not in curves:
         return None
 
     def draw(axes: Axes) -> None:
-        for model, items in reversed(curves.items()):
-            gains = [item.mdg for item in items]
+        for model, gains in reversed(curves.items()):
             axes.stairs(gains, np.linspace(0, 1, len(gains) + 1), baseline=None, color=MODEL_COLOURS[model], lw=2)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
 
-    unseen = sum(item.mdg == 0 for item in curves[CANDIDATE])
+    unseen = curves[CANDIDATE].count(0)
     caption = f"Of {len(curves[CANDIDATE]):,} new items that someone liked, {unseen:,} reached none of those users."
     legend = [(model, MODEL_COLOURS[model]) for model in curves]
     return chart("MDG by item", caption, "new items, from worst to best served", "mean discounted gain", draw, legend)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairrec.report import methods, progress, wording
-from fairrec.report.shown import Shown, is_withheld
+from fairrec.report.shown import Shown
 from fairrec.report.strips import rule_strips
-from fairrec_core.gate.decide import MIN_USERS
+from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.explain import number, plain_name
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ def templates() -> Environment:
     )
     environment.filters |= {"number": number, "interval": wording.interval, "meaning": plain_name}
     environment.filters["thousands"] = "{:,}".format
-    environment.tests["withheld"] = is_withheld
     environment.globals |= {"min_users": MIN_USERS, "version": version("fairrec")}
     return environment
 
@@ -43,7 +42,7 @@ def render_html(decision: "Decision") -> str:
         trends=progress.trend_charts(decision),
         trials=progress.trial_charts(decision.gate.rules, decision.trials),
         engagement=methods.engagement_charts(shown, {result.attribute for result in decision.verdict.results}),
-        mdg=methods.mdg_chart(decision.evidence),
-        worst_items=methods.served_items(decision.evidence)[: methods.WORST_ITEMS],
+        mdg=methods.mdg_chart(decision.new_items),
+        worst_items=decision.new_items.worst,
         calibration=methods.calibration_charts(shown),
     )

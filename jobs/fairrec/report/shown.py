@@ -1,32 +1,20 @@
-"""The metric rows that may be shown. Every table and figure takes its values from here."""
+"""A decision's metric rows, arranged for its tables and figures."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 
-from fairrec_core.data import Slicing
 from fairrec_core.evidence import BASELINE, CANDIDATE, MetricRow
-from fairrec_core.gate.decide import MIN_USERS
 
 HEADLINES = ("pairwise_accuracy", "ndcg@", "mdg_min10", "miscalibration", "popularity_lift", "coverage", "rmse")
 
 
-def is_withheld(row: MetricRow) -> bool:
-    """A value for a handful of users says too much about each of them."""
-    return row.users < MIN_USERS and bool(Slicing.parse(row.attribute or ()).user)
-
-
 class Shown:
-    """Rows in their given order, with the figures of small user segments blanked."""
+    """Rows in their given order."""
 
     def __init__(self, rows: Iterable[MetricRow]) -> None:
         self._rows: dict[tuple[str, str, str | None], list[MetricRow]] = defaultdict(list)
-        self.all = [replace(r, value=None, raw=None, low=None, high=None) if is_withheld(r) else r for r in rows]
-        self.withheld: dict[str | None, dict[str | None, None]] = defaultdict(dict)  # segments, by attribute
-        for row in self.all:
+        for row in rows:
             self._rows[row.model, row.metric, row.attribute].append(row)
-            if is_withheld(row):
-                self.withheld[row.attribute][row.segment] = None
         found = dict.fromkeys(model for model, _, _ in self._rows)
         self.models = sorted(found, key=lambda model: model == BASELINE)
         self.attributes = list(dict.fromkeys(attribute for _, _, attribute in self._rows if attribute))

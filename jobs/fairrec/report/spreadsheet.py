@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 
-from fairrec.report.shown import Shown
 from fairrec_core.evidence import MetricRow
 
 FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
@@ -13,7 +12,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 def render_metrics(rows: Iterable[MetricRow]) -> str:
     columns = [column.name for column in fields(MetricRow)]
-    return to_csv(columns, ([getattr(row, column) for column in columns] for row in Shown(rows).all))
+    return to_csv(columns, ([getattr(row, column) for column in columns] for row in rows))
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
@@ -26,6 +25,11 @@ def to_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([_inert(cell) for cell in row] for row in (header, *rows))
     return text.getvalue()
+
+
+def as_typed(cell: str) -> str:
+    """The text without the apostrophe that `to_csv` gave it."""
+    return cell[1:] if _inert(cell[1:]) == cell else cell
 
 
 def _inert(cell: object) -> object:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from fairrec_core.evidence import MetricRow
+from fairrec_core.evidence.withholding import MIN_USERS, Published
 from fairrec_core.gate import Check, Outcome, Rule, RuleResult, Verdict
 from fairrec_core.gate.explain import MODEL_NAMES, number, plain_name
 
@@ -87,6 +88,19 @@ def _question(rule: Rule, result: RuleResult) -> str:
         return f"Does {topic} {verb} {MODEL_NAMES[str(result.against)]}{everywhere}?"
     quality = "low enough" if rule.min is None else "high enough" if rule.max is None else "within its range"
     return f"Is {topic} {quality}{everywhere}?"
+
+
+def withholding_notes(metrics: Published) -> list[str]:
+    notes = []
+    if small := sorted({str(place.attribute) for place in metrics.small}):
+        notes.append(f"Values that rest on under {MIN_USERS} users are withheld, by {', '.join(small)}.")
+    for attribute in sorted({str(place.attribute) for place in metrics.complements}):
+        labels = sorted({str(place.segment) for place in metrics.complements if place.attribute == attribute})
+        listed = ", ".join(labels[:5]) + (f" and {len(labels) - 5:,} more" if len(labels) > 5 else "")
+        notes.append(
+            f"So that these cannot be worked out, values by {attribute} are withheld or rounded for: {listed}."
+        )
+    return notes
 
 
 def interval(row: MetricRow | Check) -> str:

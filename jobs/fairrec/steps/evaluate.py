@@ -18,6 +18,7 @@ from fairrec.warehouse.models import StoredModel
 from fairrec_core.data import Role
 from fairrec_core.evidence import BUCKETS, Evidence, census, metric_rows
 from fairrec_core.evidence.arrow import from_table, to_table
+from fairrec_core.evidence.withholding import publish
 
 USERS_A_SHARD = 20_000
 METRICS = pa.schema(
@@ -44,9 +45,8 @@ def evaluate(night: Night) -> StepResult:
         evidence |= Evidence.of_facts(role, StoredModel(night.warehouse, model_id).manifest.facts)
     replace_run(night, "evidence", night.spark.createDataFrame(to_table(evidence)).coalesce(1))
 
-    rows = [
-        asdict(row) | {"model_id": models[row.model]} for row in metric_rows(evidence, measures, config.gate.confidence)
-    ]
+    published = publish(metric_rows(evidence, measures, config.gate.confidence))
+    rows = [asdict(row) | {"model_id": models[row.model]} for row in published.rows]
     replace_run(night, "metrics", night.spark.createDataFrame(pa.Table.from_pylist(rows, METRICS)).coalesce(1))
     return StepResult(notes=list(_notes(night, events)))
 

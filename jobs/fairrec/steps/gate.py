@@ -6,6 +6,8 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from fairrec.decisions import Decision
+from fairrec.decisions.format1 import without_labels
+from fairrec.files import remove
 from fairrec.steps.graph import STEPS
 from fairrec.steps.night import Night, StepResult
 from fairrec.warehouse.models import StoredModel
@@ -29,6 +31,7 @@ VERDICTS = pa.schema(
 
 def gate(night: Night) -> StepResult:
     if not night.is_decided:
+        remove(night.decision_folder)  # what a killed attempt left, in whatever format
         _decide(night).write(night.decision_folder)
     decision = Decision.read(night.decision_folder)
     verdict, rules = decision.verdict, decision.gate
@@ -48,8 +51,9 @@ def _decide(night: Night) -> Decision:
     assert sums is not None
     earlier = _earlier_runs(night)
     results = [night.result(step.name) for step in STEPS if step.name not in ("gate", "promote", "report")]
-    notes = [note for result in results if result for note in result.notes]
-    return Decision(
+    # An earlier release may have run those steps.
+    notes = [without_labels(note) for result in results if result for note in result.notes]
+    return Decision.judge(
         config.gate,
         from_table(sums),
         config.measures,
@@ -95,13 +99,13 @@ def _trend(night: Night, earlier: list[Run]) -> list[dict[str, Any]]:
 
 
 def _quality(night: Night) -> list[dict[str, Any]]:
-    """The checks of the latest batch up to this day. One that failed a check is no part of the data."""
+    """The checks of the latest batch up to this day. One that failed a blocking check is no part of the data."""
     rows = [row for row in night.warehouse.rows("quality") if row["day"] is None or row["day"] <= night.run.day]
-    refused = {row["batch"] for row in rows if not row["success"]}
+    refused = {row["batch"] for row in rows if not row["success"] and row.get("blocking") is not False}
     rows = [row for row in rows if row["batch"] not in refused]
     latest = max((row["day"] for row in rows if row["day"]), default=None)
-    columns = ("check", "column", "success", "observed")
-    return [{name: row[name] for name in columns} for row in rows if row["day"] in (latest, None)]
+    columns = ("check", "column", "success", "observed", "blocking")
+    return [{name: row.get(name) for name in columns} for row in rows if row["day"] in (latest, None)]
 
 
 def _lineage(night: Night) -> dict[str, str]:

@@ -18,7 +18,7 @@ def report(night: Night) -> StepResult:
         content = (night.decision_folder / name).read_bytes()
         for stem in [day, "latest"] if is_latest else [day]:
             write_whole(folder / f"{stem}.{suffix}", content)
-    mlflow = night.config.mlflow
+    mlflow = night.run.mlflow
     with suppress(InputError):  # a config that was broken since must not fail the report
         mlflow = current_config(night).mlflow
     return StepResult(notes=[f"Report: {folder / day}.html", *tell_mlflow(night.warehouse, night.run.name, mlflow)])
