@@ -1,0 +1,154 @@
+import json
+from contextlib import suppress
+from itertools import count
+
+import pytest
+
+from fairrec.decisions import FILES, MANIFEST, Decision, redacting
+from fairrec.decisions.format1 import SUMS, without_labels
+from fairrec.operations.redaction import redact_decisions, redact_tables, redact_verdicts
+from fairrec.warehouse import Warehouse
+from fairrec_core.errors import InputError
+from fairrec_core.evidence import estimate
+from fairrec_core.metrics import METRICS
+from tests.decision_support import RARE, unpack
+
+FIGURES = ("outcome", "segment", "other_segment", "value", "low", "high", "bound")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return unpack("plans-v1", tmp_path)
+
+
+@pytest.fixture
+def warehouse(folder):
+    return Warehouse(folder.parents[3])
+
+
+def telling_files(root):
+    """Outside the tables."""
+    files = [path for part in ("decisions", "reports", "work") for path in (root / part).rglob("*") if path.is_file()]
+    return [path.name for path in files if path.name == SUMS or any(s in path.read_text() for s in (RARE, "secret"))]
+
+
+def figures(rules):
+    return [[rule[name] for name in FIGURES] for rule in rules]
+
+
+def test_format_1_opens_whole_but_for_its_small_segments(folder):
+    manifest = json.loads((folder / MANIFEST).read_text())
+    decision = Decision.verify(folder)
+    assert (decision.verdict.outcome, figures(decision.rule_rows)) == ("fail", figures(manifest["rules"]))
+    assert {row.segment: row.value for row in decision.metrics} == {None: 432 / 723, "free": 0.75, "paid": 0.5}
+    assert RARE not in f"{decision.to_json()} {decision}" and "secret" not in str(decision)
+
+
+@pytest.mark.parametrize("raised_by", [0, 1])
+def test_redaction_keeps_the_verdict_and_records_both_checksums(folder, warehouse, monkeypatch, raised_by):
+    monkeypatch.setattr(estimate, "ESTIMATOR", estimate.ESTIMATOR + raised_by)
+    old = json.loads((folder / MANIFEST).read_text())
+    before = Decision.read(folder)
+    assert len(telling_files(warehouse.path)) == 11
+    assert redact_decisions(warehouse) == 1
+
+    new = json.loads((folder / MANIFEST).read_text())
+    after = Decision.verify(folder)
+    assert telling_files(warehouse.path) == []
+    assert (after.to_json(), after.gate.digest, after.estimator) == (before.to_json(), before.gate.digest, 1)
+    assert ("was recomputed" in after.verification) == (not raised_by)
+    assert (new["redaction"]["old_sha256"], new["redaction"]["old_checksum"]) == (old["sha256"], old["checksum"])
+    assert {*new["sha256"], MANIFEST} == {path.name for path in folder.iterdir()} == set(FILES)
+    for copy, name in {"latest.html": "report.html", "2025-03-04.md": "summary.md"}.items():
+        assert (warehouse.path / "reports/feed" / copy).read_bytes() == (folder / name).read_bytes()
+    assert redact_decisions(warehouse) == 0 and json.loads((folder / MANIFEST).read_text()) == new
+
+
+def test_the_released_warehouses_decision_keeps_its_new_items(tmp_path):
+    folder = unpack("v1", tmp_path)
+    before = Decision.read(folder)
+    assert redact_decisions(Warehouse(tmp_path / "warehouse")) == 1
+    after = Decision.verify(folder)
+    assert (after.to_json(), after.metrics) == (before.to_json(), before.metrics)
+    assert "was recomputed" in after.verification and "MDG by item" in (folder / "report.html").read_text()
+
+
+def test_a_redaction_that_is_killed_at_any_write_still_verifies_and_can_be_finished(tmp_path, monkeypatch):
+    def dying(act):
+        def counted(*arguments):
+            if next(acts) == fatal:
+                raise KeyboardInterrupt
+            act(*arguments)
+
+        return counted
+
+    monkeypatch.setattr(redacting, "write_whole", dying(redacting.write_whole))
+    monkeypatch.setattr(redacting, "remove", dying(redacting.remove))
+    for fatal in count():
+        acts = count()
+        folder = unpack("plans-v1", tmp_path / str(fatal))
+        warehouse = Warehouse(folder.parents[3])
+        expected = Decision.read(folder).to_json()
+        with suppress(KeyboardInterrupt):
+            redact_decisions(warehouse)
+            break
+        assert Decision.verify(folder).to_json() == expected
+        assert redact_decisions(warehouse) == 1
+        assert Decision.verify(folder).to_json() == expected and telling_files(warehouse.path) == []
+    assert fatal == 11
+
+
+def test_a_damaged_decision_loses_its_sums_and_gets_no_new_checksums(folder, warehouse):
+    (folder / "summary.md").write_text("Pass")
+    with pytest.raises(InputError, match=r"summary\.md is missing, or was changed"):
+        redact_decisions(warehouse)
+    assert not (folder / SUMS).exists() and json.loads((folder / MANIFEST).read_text())["format"] == 1
+
+
+def test_a_decision_is_redacted_although_its_metrics_package_is_gone(folder, warehouse, monkeypatch):
+    monkeypatch.delitem(METRICS.targets, "recall")
+    assert redact_decisions(warehouse) == 1
+    assert Decision.verify(folder).verdict.outcome == "fail" and telling_files(warehouse.path) == []
+
+
+def test_what_a_killed_gate_left_is_removed(folder, warehouse):
+    (folder / MANIFEST).unlink()
+    assert (redact_decisions(warehouse), list(folder.iterdir())) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "redacted"),
+    [
+        (
+            "ndcg@5 needs more segments of user.name; the rule covers only Dr. No. Too small to be covered: J. Doe, b.",
+            "ndcg@5 needs more segments of user.name; the rule covers one alone. "
+            "Some segments have too few users to be covered.",
+        ),
+        (
+            "exposure has no evidence for item.size × user.name = big × Doe, J at engagement level 2, and at least 10",
+            "exposure has too few users in a segment of item.size × user.name, and at least 10",
+        ),
+        ("gini is 0.1 for item.size = big. Too small to be covered: tiny.", None),
+        ("rmse is 1.0 for user.plan = free. Too few users to be covered: paid and 1 segment of under 10 users.", None),
+    ],
+)
+def test_the_sentences_of_format_1_lose_the_labels_of_users(text, redacted):
+    assert without_labels(text) == (redacted or text)
+
+
+def test_verdicts_lose_the_labels_and_keep_the_figures(warehouse):
+    before = warehouse.rows("verdicts")
+    assert (redact_verdicts(warehouse), redact_verdicts(warehouse)) == (1, 0)
+    after = warehouse.rows("verdicts")
+    assert RARE in str(before) and RARE not in str(after)
+    assert [row | {"reason": ""} for row in after] == [row | {"reason": ""} for row in before]
+
+
+@pytest.mark.spark
+def test_the_metrics_table_keeps_the_rows_that_the_decision_does(spark, folder, warehouse):
+    before = warehouse.rows("metrics")
+    assert redact_tables(spark, warehouse) == ["metrics", "verdicts"]
+    assert redact_tables(spark, warehouse) == []
+    kept = {row.segment for row in Decision.read(folder).metrics}
+    assert warehouse.rows("metrics") == [row for row in before if row["segment"] in kept]
+    assert len(before) == 5 and len(kept) == 3
