@@ -12,6 +12,7 @@ from email.utils import formatdate
 from functools import cache
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
 from unittest.mock import patch
 from urllib.parse import unquote, urlsplit
 
@@ -82,6 +83,7 @@ class Fault:
     kind: int | str  # a status of ERRORS, or "drop", "cut short", "keep keys", "an hour later" or "ignore HEADER"
     times: float = math.inf
     stored: bool = False  # the store carries the request out, and only its answer is lost
+    after: int = 0  # so many of them pass first
     hits: int = 0
 
 
@@ -114,11 +116,26 @@ class Proxy(ThreadingHTTPServer):
             self.faults.remove(fault)
         assert fault.hits, f"no request matched {fault.pattern}"
 
+    def failing_in_turn(self, action, kind):
+        """What `action` returns or raises when its first request alone fails, then its second, up to its last."""
+        for passed in count():
+            self.faults.append(fault := Fault("", kind, times=1, after=passed))
+            try:
+                outcome = action()
+            except Exception as error:
+                outcome = error
+            self.faults.remove(fault)
+            if not fault.hits:
+                return
+            yield outcome
+
     def fault_for(self, request):
         for fault in list(self.faults):
             if fault.hits < fault.times and re.search(fault.pattern, request):
-                fault.hits += 1
-                return fault
+                if not fault.after:
+                    fault.hits += 1
+                    return fault
+                fault.after -= 1
         return Fault("", "none")
 
 

@@ -266,6 +266,22 @@ def test_nor_is_a_delta_table(proxy, warehouse, pattern, kind):
         read_table(warehouse.uri("lists"))
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "parts", "delta"])
+def test_whichever_request_fails_a_read_is_whole_or_the_stores_fault(proxy, folder, name):
+    if name == "parts":
+        for part in ("x=1", "x=2"):
+            files.write_whole(folder / name / part / "a.parquet", SAVED["a.parquet"])
+    elif name == "delta":
+        with files.reaching(str(folder)):
+            write_deltalake(str(folder / name), TABLE)
+    else:
+        files.write_whole(folder / name, SAVED[name])
+    whole = read_table(folder / name)
+    outcomes = list(proxy.failing_in_turn(lambda: read_table(folder / name), 400))
+    assert outcomes
+    assert [one for one in outcomes if not isinstance(one, StoreError) and one != whole] == []
+
+
 def test_nor_is_a_header_file(proxy, folder):
     for name, content in {"a.csv": CSV, "names": b"a\nb\nc"}.items():
         files.write_whole(folder / name, content)

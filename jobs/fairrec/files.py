@@ -117,6 +117,12 @@ def files_below(folder: UPath) -> Iterator[UPath]:
         yield from files_below(folder / name) if info["type"] == "directory" else [folder / name]
 
 
+class _StrictHandler(fs.FSSpecHandler):
+    def open_input_file(self, path: str) -> pa.NativeFile:
+        """Arrow's own asks fsspec's `isfile` first, and so reports any error as a missing file."""
+        return pa.PythonFile(self.fs.open(path, "rb"), mode="r")
+
+
 def arrow_filesystem(path: UPath) -> fs.FileSystem:
     """Arrow's own where it can be, as an Arrow thread that touches a Python one while the process ends aborts it.
 
@@ -124,7 +130,7 @@ def arrow_filesystem(path: UPath) -> fs.FileSystem:
     """
     if is_on_s3(path):
         return _arrow_s3(s3_endpoint())
-    return fs.LocalFileSystem() if path.protocol in ("", "file") else fs.PyFileSystem(fs.FSSpecHandler(path.fs))
+    return fs.LocalFileSystem() if path.protocol in ("", "file") else fs.PyFileSystem(_StrictHandler(path.fs))
 
 
 @cache
@@ -192,7 +198,8 @@ def parquet_dataset(path: UPath) -> "FileSystemDataset":
     """A user's files, which may lie in any region or store that fsspec reaches."""
     import pyarrow.dataset as ds  # it imports pandas, which takes a while
 
-    return ds.dataset(path.path, filesystem=path.fs if path.protocol else None, format="parquet", partitioning="hive")
+    filesystem = fs.PyFileSystem(_StrictHandler(path.fs)) if is_on_s3(path) else arrow_filesystem(path)
+    return ds.dataset(path.path, filesystem=filesystem, format="parquet", partitioning="hive")
 
 
 def fetched(dataset: "FileSystemDataset", path: UPath) -> "Dataset":
