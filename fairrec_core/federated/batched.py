@@ -32,7 +32,7 @@ class Batched:
         self.state = {"announced": announced}
         total = self.rules.with_noise(total, rng, on_client=True, draws=len(present))
         total = self.rules.with_noise(total, rng, on_client=False)
-        return Totals(total.update, total.statistics)
+        return Totals(total.update, total.statistics, total.count)
 
     def user_weights(self, broadcast: Broadcast) -> np.ndarray:
         """[h_u, b_u] of every client, from all of its ratings."""

@@ -1,17 +1,22 @@
-"""Turns the privacy settings into noise, a number of rounds and their ε. It never looks at the data."""
+"""Turns the privacy settings into noise, a number of rounds and their ε. Of the data it sees only a noisy census."""
 
+import secrets
 import warnings
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
 from fairrec_core.errors import InputError
 from fairrec_core.federated.privacy import Central, Local, Mechanism
-from fairrec_core.federated.settings import Federated
+from fairrec_core.federated.settings import USUAL_DELTA, Federated
 
 ORDERS = np.array([1.01, 1.05, 1.1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, *range(4, 17), 20, 24, 32, 48, 64, 128, 256, 512])
 MULTIPLIERS = np.geomspace(1e-4, 1e5, 20_000)  # steps of 0.1%
+# A user who is alone in a group adds a row of statistics. This share of δ is the chance that the row is ever acted on.
+LONE_GROUP_SHARE = 0.01
+CENSUS_NOISE = 1000.0  # in users: next to no ε, and small beside the 25,000 from which the census matters
 
 
 @dataclass(frozen=True)
@@ -19,20 +24,49 @@ class Plan:
     rounds: int
     mechanism: Mechanism | None = None
     epsilon: float | None = None
+    delta: float | None = None
 
 
-def plan_of(settings: Federated) -> Plan:
+def require_small_delta(delta: float, users: int) -> None:
+    if delta > USUAL_DELTA and delta * users >= 1:
+        raise InputError(
+            f"model.privacy.delta is {delta:g}, which would allow publishing the ratings of {delta * users:,.0f} of "
+            f"the {users:,} users outright. It must be below 1 / users, which is {1 / users:.3g}. "
+            "Lower it, or leave it out."
+        )
+
+
+def noisy_census(users: int) -> float:
+    """The exact number would let one user change the noise and the stated δ."""
+    return round(users + np.random.default_rng(secrets.randbits(256)).normal(0, CENSUS_NOISE), -3)
+
+
+def deltas_for(asked: float, census: float) -> tuple[float, float]:
+    """The δ to plan with and the δ to state. The gap between them covers any other census that the noise could give.
+
+    >>> deltas_for(1e-5, 1000), deltas_for(1e-5, 250_000)
+    ((1e-05, 1e-05), (1e-06, 2e-06))
+    """
+    if asked > USUAL_DELTA or census <= 0:
+        return asked, asked
+    return min(asked, 1 / (4 * census)), min(asked, 1 / (2 * census))
+
+
+def plan_of(settings: Federated, census: float = 0) -> Plan:
     privacy, rounds = settings.privacy, settings.rounds
     if not privacy.is_on:
         return Plan(rounds)
     kind = Central if privacy.mode == "central" else Local
+    delta, stated_delta = deltas_for(privacy.delta, census)
+    if settings.fairness:
+        delta *= 1 - 2 * LONE_GROUP_SHARE  # twice, as in `local` mode a user may move from one such group to another
 
     def mechanism(multiplier: float) -> Mechanism:
         clip = privacy.clip or kind.default_clip
         return kind(float(multiplier), clip, settings.participation, settings.fairness is not None)
 
     def spent(rdp: np.ndarray, rounds: int) -> float:
-        return epsilon_of(rdp * rounds, privacy.delta)
+        return epsilon_of(rdp * rounds + ORDERS / (2 * CENSUS_NOISE**2), delta)
 
     budget, noise = privacy.epsilon or np.inf, privacy.noise
     if noise is None:
@@ -45,7 +79,14 @@ def plan_of(settings: Federated) -> Plan:
             f"one round with noise {noise:g} costs ε = {spent(rdp, 1):.3g}, over the budget of {budget:g}. "
             "Raise privacy.epsilon, or leave privacy.noise out."
         )
-    return Plan(affordable, mechanism(noise), spent(rdp, affordable))
+    return Plan(affordable, mechanism(noise), spent(rdp, affordable), stated_delta)
+
+
+def lone_group_deviations(plan: Plan) -> float:
+    """How many deviations of its noise a group's count must lie above what one user can bring."""
+    assert plan.delta is not None
+    planned = plan.delta / 2  # or more
+    return -NormalDist().inv_cdf(LONE_GROUP_SHARE * planned / plan.rounds)
 
 
 def epsilon_of(rdp: np.ndarray, delta: float) -> float:

@@ -1,10 +1,14 @@
 """Trains the federated model in simulation, and says what its privacy does and does not cover."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from fairrec_core.federated.budget import Plan
+from fairrec_core.data import Events
+from fairrec_core.federated.budget import Plan, require_small_delta
 from fairrec_core.federated.clients import centre_and_unit
 from fairrec_core.federated.session import Session
 from fairrec_core.federated.settings import Federated
@@ -14,17 +18,43 @@ from fairrec_core.training import Context, TrainingData
 
 def fit(settings: Federated, data: TrainingData, context: Context) -> Model:
     """It never starts from the champion, whose weights hold what earlier nights spent."""
-    session = Session(settings, data, context.seed)
+    if settings.is_private:
+        require_small_delta(settings.privacy.delta, len(data.users))
+        public = data.public_items
+        session = Session(settings, _on_items(data, public), context.seed)
+    else:
+        session = Session(settings, data, context.seed)
     session.run(context)
-    epsilon = session.plan.epsilon
+    scorer = _scorer(session)
+    if settings.is_private:
+        scorer = scorer.keep_items(_codes_among(public, len(data.items)))
+    plan = session.plan
     return Model(
-        _scorer(session),
+        scorer,
         data.users.ids,
         data.items.ids,
         predicts_ratings=True,
-        facts={} if epsilon is None else {"epsilon": epsilon, "delta": settings.privacy.delta},
-        disclosures=tuple(_disclosures(settings, session.plan)),
+        facts={} if plan.epsilon is None or plan.delta is None else {"epsilon": plan.epsilon, "delta": plan.delta},
+        disclosures=tuple(_disclosures(settings, plan)),
     )
+
+
+def _on_items(data: TrainingData, items: np.ndarray) -> TrainingData:
+    """Only these items and their events, coded in this order."""
+    codes = _codes_among(items, len(data.items))
+
+    def recoded(load: Callable[[], Events]) -> Events:
+        events = load()
+        return replace(events, item=codes[events.item])[codes[events.item] >= 0]
+
+    return TrainingData(data.users, data.items.take(items), [partial(recoded, load) for load in data.shards])
+
+
+def _codes_among(chosen: np.ndarray, size: int) -> np.ndarray:
+    """For each of `size` codes its place in `chosen`, or -1."""
+    codes = np.full(size, -1, np.int32)
+    codes[chosen] = np.arange(len(chosen))
+    return codes
 
 
 def _scorer(session: Session) -> VectorScorer:
@@ -45,8 +75,8 @@ def _scorer(session: Session) -> VectorScorer:
 def _disclosures(settings: Federated, plan: Plan) -> list[str]:
     privacy, fairness = settings.privacy, settings.fairness
     said = [
-        "Federated training was simulated with all the data in one place. The model stores each user's vector, which "
-        "comes from their own ratings without noise and would stay on their device in a real federation."
+        "Federated training was simulated with all the data in one place. The warehouse stores each user's vector, "
+        "which comes from their own ratings without noise and would stay on their device in a real federation."
     ]
     if fairness is not None:
         said.append(
@@ -63,13 +93,12 @@ def _disclosures(settings: Federated, plan: Plan) -> list[str]:
         else "one user's ratings and group from whoever sees their uploads"
     )
     said += [
-        f"ε = {math.ceil(plan.epsilon * 100) / 100:.2f} at δ = {privacy.delta:g} ({privacy.mode} mode) covers the "
+        f"ε = {math.ceil(plan.epsilon * 100) / 100:.2f} at δ = {plan.delta:g} ({privacy.mode} mode) covers the "
         f"shared weights{' and the group statistics' if fairness else ''} of these {plan.rounds} rounds. It hides "
         f"{hides}. Graph expansion was off.",
-        "Outside the ε are the user vectors, histories and catalogue stored with the model, so its folder is not fit "
-        "to publish. So are the checkpoints, the lists of users, items and group names, the choice of settings, any "
-        "other remedy, and all metrics and trials. Each further training on the same ratings, the next night's "
-        "included, spends its own ε on top.",
+        "Outside the ε are the users' vectors and histories, which lie apart from the model's folder, and so each "
+        "user's own recommendations. So are the checkpoints, the catalogue, the choice of settings, and all metrics "
+        "and trials. Each further training on the same ratings, the next night's included, spends its own ε on top.",
     ]
     if plan.rounds < settings.rounds:
         said.append(f"The privacy budget ran out after {plan.rounds} of {settings.rounds} rounds.")

@@ -21,17 +21,19 @@ class Upload:
 
     update: np.ndarray
     statistics: np.ndarray  # for each group: a held-out loss and its count. Zeros for the groups it is not in
+    count: float  # 1 for each client
 
     def __add__(self, other: "Upload") -> "Upload":
-        return Upload(self.update + other.update, self.statistics + other.statistics)
+        return Upload(self.update + other.update, self.statistics + other.statistics, self.count + other.count)
 
 
 @dataclass(frozen=True)
 class Totals:
-    """The sums of a round's uploads. They do not say who took part, nor how many."""
+    """The sums of a round's uploads. They do not say who took part, and in `central` mode how many only with noise."""
 
     update: np.ndarray
     statistics: np.ndarray
+    count: float
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 LOSS_CAP = 4.0  # on the mean squared error that a client reports, where ratings span ±2
 STATISTICS_NOISE = 2.0  # the statistics' noise multiplier over the update's: they get the smaller part of the budget
+COUNT_NOISE = 10.0  # the same for the count of clients, of which the server needs only a rough idea
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,10 @@ class Mechanism(ABC):
     @abstractmethod
     def update_noise(self, rng: np.random.Generator, size: int, draws: int) -> np.ndarray:
         """The sum of `draws` independent draws."""
+
+    @abstractmethod
+    def count_noise(self, rng: np.random.Generator) -> float:
+        """On the count of clients."""
 
     @abstractmethod
     def noise_to_signal(self, clients: float) -> float:
@@ -54,12 +59,15 @@ class Central(Mechanism):
     def update_noise(self, rng: np.random.Generator, size: int, draws: int) -> np.ndarray:
         return rng.normal(0, self.multiplier * self.clip * draws**0.5, size)
 
+    def count_noise(self, rng: np.random.Generator) -> float:
+        return rng.normal(0, COUNT_NOISE * self.multiplier)
+
     def noise_to_signal(self, clients: float) -> float:
         return self.multiplier / clients
 
     def rdp(self, orders: np.ndarray) -> np.ndarray:
-        # The update and the statistics come from one sample of clients, so they are one Gaussian release, not two.
-        joint = self.multiplier / (1 + self.has_statistics / STATISTICS_NOISE**2) ** 0.5
+        # The update, the statistics and the count come from one sample of clients, so they are one Gaussian release.
+        joint = self.multiplier / (1 + self.has_statistics / STATISTICS_NOISE**2 + 1 / COUNT_NOISE**2) ** 0.5
         return _gaussian_rdp(joint, self.participation, orders)
 
 
@@ -75,6 +83,10 @@ class Local(Mechanism):
     def update_noise(self, rng: np.random.Generator, size: int, draws: int) -> np.ndarray:
         # A sum of n Laplace draws is the difference of two Gamma(n) draws.
         return np.subtract(*rng.gamma(draws, self.multiplier * self.clip, (2, size)))
+
+    def count_noise(self, rng: np.random.Generator) -> float:
+        """Whoever receives the uploads can count them. A client sends one whatever it holds."""
+        return 0.0
 
     def noise_to_signal(self, clients: float) -> float:
         return self.multiplier * (2 / clients) ** 0.5 * self.l1_over_l2

@@ -66,7 +66,7 @@ class Matcher:
 def aggregate(uploads: Iterable[Upload], groups: int, rules: Rules, rng: np.random.Generator) -> Totals:
     """The aggregator. It stands for secure aggregation, or for a party that all trust."""
     total = rules.with_noise(sum(uploads, rules.nothing(groups)), rng, on_client=False)
-    return Totals(total.update, total.statistics)
+    return Totals(total.update, total.statistics, total.count)
 
 
 class OneByOne:

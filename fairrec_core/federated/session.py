@@ -8,7 +8,7 @@ import numpy as np
 
 from fairrec_core.errors import InputError
 from fairrec_core.federated.batched import Batched
-from fairrec_core.federated.budget import plan_of
+from fairrec_core.federated.budget import noisy_census, plan_of
 from fairrec_core.federated.clients import ClientData
 from fairrec_core.federated.messages import Broadcast, Totals
 from fairrec_core.federated.network import Network
@@ -26,27 +26,33 @@ class Cohort(Protocol):
 
 class Session:
     def __init__(self, settings: Federated, data: TrainingData, seed: int) -> None:
-        self.settings, self.seed, self.plan = settings, seed, plan_of(settings)
-        self.clients = clients = ClientData.of(data, settings, seed)
-        self.rules = Rules(Network.of(settings, len(data.items)), self.plan.mechanism)
-        self.server = Server(
-            settings, self.rules, clients=len(clients), groups=clients.groups, rounds=self.plan.rounds, seed=seed
-        )
-        self.batched = Batched(clients, self.rules)
-        # Whoever can repeat the noise can subtract it, and the config's seed is no secret.
+        self.settings = settings
+        self.seed = seed
+        self.clients = ClientData.of(data, settings, seed)
         private = settings.privacy.is_on
+        self._prepare(noisy_census(len(self.clients)) if private else 0)
+        # Whoever can repeat the noise can subtract it, and the config's seed is no secret.
         self.entropy = np.frombuffer(secrets.token_bytes(32), np.uint8) if private else np.array([seed])
+
+    def _prepare(self, census: float) -> None:
+        self.census = census
+        self.plan = plan_of(self.settings, census)
+        self.rules = Rules(Network.of(self.settings, self.clients.ratings.shape[1]), self.plan.mechanism)
+        self.server = Server(self.settings, self.rules, self.plan, groups=self.clients.groups, seed=self.seed)
+        self.batched = Batched(self.clients, self.rules)
 
     def round(self, cohort: Cohort) -> None:
         rng = np.random.default_rng([self.server.done + 1, *self.entropy.tolist()])
+        (noise,) = rng.spawn(1)  # a stream of its own, so that the number of clients does not shift it
         called, answers = rng.random((2, len(self.clients)))
         present = np.flatnonzero((called < self.settings.participation) & (answers >= self.settings.drop_out))
-        self.server.receive(cohort.round(self.server.broadcast(), present, rng))
+        self.server.receive(cohort.round(self.server.broadcast(), present, noise))
 
     def run(self, context: Context) -> None:
         """The rounds that are left. One that is repeated after a kill repeats its noise, so it spends no more."""
         store, name = context.checkpoints, self._checkpoint_name()
         if store is not None and (saved := store.load(name)) is not None:
+            self._prepare(float(saved["census"][0]))
             self.server.state = {key: saved[key] for key in self.server.state}
             self.batched.state, self.entropy = {key: saved[key] for key in self.batched.state}, saved["entropy"]
         while self.server.done < self.plan.rounds:
@@ -64,12 +70,14 @@ class Session:
 
     def _save(self, context: Context, name: str) -> None:
         if context.checkpoints is not None:
-            context.checkpoints.save(name, self.server.state | self.batched.state | {"entropy": self.entropy})
+            own = {"entropy": self.entropy, "census": np.array([self.census])}
+            context.checkpoints.save(name, self.server.state | self.batched.state | own)
 
     def _checkpoint_name(self) -> str:
         """It covers the data too: the same noise on other data would show their difference."""
         ratings = self.clients.ratings
-        digest = hashlib.sha256(f"{self.settings.model_dump_json()} {self.seed} {ratings.shape}".encode())
+        layout = f"{ratings.shape} {sorted(self.server.state)}"
+        digest = hashlib.sha256(f"{self.settings.model_dump_json()} {self.seed} {layout}".encode())
         for array in (ratings.data, ratings.indices, ratings.indptr, self.clients.held_out.indices, self.clients.group):
             digest.update(array.tobytes())
         return f"federated-{digest.hexdigest()[:24]}"

@@ -13,13 +13,15 @@ from fairrec_core.scoring import Model
 from fairrec_core.settings import Settings
 from fairrec_core.training import Context, TrainingData
 
+USUAL_DELTA = 1e-5
+
 
 class Privacy(Settings):
     """With only `epsilon`, the noise makes the budget last all rounds. With both, training stops when it is spent."""
 
     mode: Literal["off", "local", "central"] = "off"
     epsilon: float | None = Field(default=None, gt=0)
-    delta: float = Field(default=1e-5, gt=0, lt=1)
+    delta: float = Field(default=USUAL_DELTA, gt=0, lt=1)  # at most: many users make it smaller
     noise: float | None = Field(default=None, gt=0)  # the Gaussian σ or the Laplace λ, as a multiple of `clip`
     clip: float | None = Field(default=None, gt=0)  # of a client's whole update: L2 in `central`, L1 in `local`
 

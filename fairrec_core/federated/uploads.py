@@ -32,7 +32,7 @@ class Rules:
             norms = gradients.norms(self.mechanism.order, self.network.view(self.emphasis))
             # Scaling comes after the clip, which would undo it, and never above 1, which would break the bound.
             factors = factors / broadcast.scaling.max() / np.maximum(norms / self.mechanism.clip, 1)
-        return Upload(gradients.weighted_sum(factors) * self.emphasis, self._statistics(clients, fit))
+        return Upload(gradients.weighted_sum(factors) * self.emphasis, self._statistics(clients, fit), len(clients))
 
     def with_noise(self, upload: Upload, rng: np.random.Generator, *, on_client: bool, draws: int = 1) -> Upload:
         """Add the noise that this mode asks of `draws` clients, or of the aggregator."""
@@ -41,10 +41,11 @@ class Rules:
         return Upload(
             upload.update + self.mechanism.update_noise(rng, len(upload.update), draws),
             upload.statistics + self.mechanism.statistics_noise(rng, len(upload.statistics), draws),
+            upload.count + self.mechanism.count_noise(rng),
         )
 
     def nothing(self, groups: int) -> Upload:
-        return Upload(np.zeros(self.network.size, np.float32), np.zeros((groups, 2)))
+        return Upload(np.zeros(self.network.size, np.float32), np.zeros((groups, 2)), 0)
 
     def _statistics(self, clients: ClientData, fit: LocalFit) -> np.ndarray:
         """Squared errors and their count, pooled as in `rmse`. Privacy allows each client one capped mean instead."""

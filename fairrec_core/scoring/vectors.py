@@ -101,6 +101,11 @@ class VectorScorer(Scorer):
         rows = np.append(users, -1)
         return replace(self, user_vectors=self.user_vectors[rows], user_offsets=self.user_offsets[rows])
 
+    def keep_items(self, items: np.ndarray) -> Self:
+        """These items, coded in this order. Code -1 gives one the default."""
+        rows = np.append(items, -1)
+        return replace(self, item_vectors=self.item_vectors[rows], item_offsets=self.item_offsets[rows])
+
 
 def _with_default(rows: np.ndarray, trained: np.ndarray | None) -> np.ndarray:
     trained = np.ones(len(rows), bool) if trained is None else trained

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pyarrow.compute as pc
 from scipy import sparse
 
 from fairrec_core.data import Catalogue, Events, Pairs, Users, incidence
@@ -29,6 +30,7 @@ class TrainingData:
     items: Catalogue
     shards: Sequence[Callable[[], Events]]  # each loads a shuffled part of the events, small enough for memory
     pairs: Pairs = field(default_factory=Pairs.none)  # the fit side of the randomized pairs
+    unlisted: np.ndarray | None = None  # a mask of the items that only the events name, and no catalogue
 
     @classmethod
     def in_memory(cls, users: Users, items: Catalogue, events: Events, pairs: Pairs | None = None) -> "TrainingData":
@@ -46,6 +48,12 @@ class TrainingData:
             events = events[rng.permutation(len(events) if keep is None else np.flatnonzero(keep(events)))]
             for start in range(0, len(events), size):
                 yield events[start : start + size]
+
+    @cached_property
+    def public_items(self) -> np.ndarray:
+        """The codes of the listed items in the order of their ids, so that no user decides which or where."""
+        by_id = pc.sort_indices(self.items.ids.ids).to_numpy().astype(np.int32)
+        return by_id if self.unlisted is None else by_id[~self.unlisted[by_id]]
 
     @cached_property
     def history(self) -> sparse.csr_array:

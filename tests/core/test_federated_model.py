@@ -99,7 +99,7 @@ def test_only_the_exact_weights_give_the_gradient_of_the_objective(exact, expect
 def test_a_count_too_small_to_divide_by_keeps_the_last_loss():
     server = Session(scaled(QUICK), SMALL.data, 0).server
     for statistics in ([[3, 10], [6, 10]], [[4, 10], [-5, 0.01]]):
-        server.receive(Totals(np.zeros(server.rules.network.size), np.array(statistics)))
+        server.receive(Totals(np.zeros(server.rules.network.size), np.array(statistics), 200))
     assert server.state["losses"] == pytest.approx([0.4, 0.6])
 
 

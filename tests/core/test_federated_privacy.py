@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy import integrate, stats
 
-from fairrec_core.data import Events
+from fairrec_core.data import Events, Users
 from fairrec_core.errors import InputError
-from fairrec_core.federated.budget import ORDERS, plan_of
-from fairrec_core.federated.messages import Broadcast
+from fairrec_core.federated.budget import CENSUS_NOISE, ORDERS, noisy_census, plan_of
+from fairrec_core.federated.messages import Broadcast, Totals
 from fairrec_core.federated.privacy import LOSS_CAP, Central, Local
 from fairrec_core.federated.session import Session
 from fairrec_core.federated.settings import FairnessScaling, Federated
@@ -80,10 +81,10 @@ def test_central_epsilon_is_that_of_opacus_and_no_less_than_the_exact_one():
     from opacus.accountants import RDPAccountant
 
     accountant = RDPAccountant()
-    accountant.history = [(2.0, 0.2, 10)]
+    accountant.history = [((1 / 2**2 + 1 / 20**2) ** -0.5, 0.2, 10)]  # the update and the count
     assert plan_of(private(noise=2, participation=0.2)).epsilon == pytest.approx(accountant.get_epsilon(1e-5), rel=0.01)
 
-    epsilon, shift = plan_of(private(noise=2, beta=0.5)).epsilon, (10 * (1 / 2**2 + 1 / 4**2)) ** 0.5
+    epsilon, shift = plan_of(private(noise=2, beta=0.5)).epsilon, (10 * (1 / 2**2 + 1 / 4**2 + 1 / 20**2)) ** 0.5
     lower, upper = stats.norm.cdf([-epsilon / shift - shift / 2, -epsilon / shift + shift / 2])
     assert 1e-6 < upper - np.exp(epsilon) * lower <= 1e-5  # the exact δ of a Gaussian mechanism
 
@@ -119,3 +120,48 @@ def test_training_stops_when_the_budget_is_spent():
     assert f"ran out after {len(rounds)} of 50 rounds" in model.disclosures[-1]
     with pytest.raises(InputError, match="over the budget of 1"):
         plan_of(private(noise=0.5, epsilon=1))
+
+
+def with_users(count, **columns):
+    return replace(DATA, users=Users(pa.table({"user_id": np.arange(count).astype(str), **columns})))
+
+
+@pytest.mark.parametrize("delta", [0.9, 1 / 60])
+def test_a_delta_that_allows_publishing_a_user_is_refused(delta):
+    with pytest.raises(InputError, match=r"of the 60 users.*below 1 / users, which is 0\.0167"):
+        private(epsilon=8, delta=delta).fit(DATA, Context())
+    assert private(epsilon=8, delta=0.01).fit(DATA, Context()).facts["delta"] == 0.01
+
+
+def test_the_default_delta_shrinks_for_many_users_and_the_budget_still_holds():
+    settings = Federated(rounds=1, factors=1, privacy={"mode": "central", "epsilon": 8})
+    model = settings.fit(with_users(200_000), Context())
+    assert model.facts["delta"] == pytest.approx(1 / 400_000, rel=0.05)
+    assert f"δ = {model.facts['delta']:g}" in model.disclosures[1]
+    assert 7.9 < model.facts["epsilon"] <= 8
+    assert plan_of(settings, 200_000).mechanism.multiplier > 1.05 * plan_of(settings).mechanism.multiplier
+
+
+def test_the_number_of_users_is_released_only_with_noise():
+    assert np.std([noisy_census(60) for _ in range(2000)]) == pytest.approx(CENSUS_NOISE, rel=0.2)
+    session = Session(private(noise=3), DATA, 0)
+    rng = np.random.default_rng(0)
+    counts = [session.batched.round(session.server.broadcast(), np.arange(60), rng).count for _ in range(200)]
+    assert np.mean(counts) == pytest.approx(60, abs=6)
+    assert np.std(counts) == pytest.approx(30, rel=0.15)
+
+
+@pytest.mark.parametrize("mode", ["central", "local"])
+def test_the_same_totals_give_the_same_weights_whoever_the_users_are(mode):
+    """The last user is alone in the group that sorts first, whose count the noise has raised by 5 deviations."""
+    settings = private(mode, beta=0.5, noise=1)
+    without = Session(settings, with_users(60, group=["b", "c"] * 30), 0).server
+    with_user = Session(settings, with_users(61, group=["b", "c"] * 30 + ["a"]), 0).server
+    update = np.random.default_rng(0).standard_normal(without.rules.network.size)
+    statistics = np.array([[400.0, 1000], [900, 1000]])
+    lone = [4, 1 + 5 * without.rules.mechanism.count_deviation(60)]
+    for own in (lone, [4, 1], [4, 1]):
+        without.receive(Totals(update, statistics, 60))
+        with_user.receive(Totals(update, np.vstack([own, statistics]), 60))
+        assert with_user.broadcast().scaling.tolist() == [1, *without.broadcast().scaling] == [1, 0.5, 1.5, 1]
+        assert np.array_equal(with_user.broadcast().weights, without.broadcast().weights)

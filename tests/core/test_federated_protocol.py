@@ -71,8 +71,8 @@ def test_the_server_hears_only_sums_whose_shape_the_data_cannot_change():
         "client": {Broadcast, Neighbours},
     }
     for message in heard["server"] + heard["aggregator"]:
-        shapes = {field.name: getattr(message, field.name).shape for field in fields(message)}
-        assert shapes == {"update": (session.rules.network.size,), "statistics": (2, 2)}
+        shapes = {field.name: np.shape(getattr(message, field.name)) for field in fields(message)}
+        assert shapes == {"update": (session.rules.network.size,), "statistics": (2, 2), "count": ()}
     for totals, uploads in zip(heard["server"], (heard["aggregator"][:30], heard["aggregator"][30:]), strict=True):
         np.testing.assert_allclose(totals.update, sum(upload.update for upload in uploads), atol=1e-4)
         np.testing.assert_allclose(totals.statistics, sum(upload.statistics for upload in uploads))
