@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
-from fairrec.files import children, exists, is_dir, remove
+from upath import UPath
+
+from fairrec.files import children, exists, remove
 from fairrec.operations.retention import Survey, last_written
 from fairrec.outside.handover import Handover
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.forgotten import forgotten_hashes, without_users
-from fairrec.warehouse.models import StoredModel
+from fairrec.warehouse.models import PERSONAL, StoredModel, model_ids_in, personal_folder
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.successors import clear_superseded, current_form
 from fairrec_core.errors import InputError
@@ -15,13 +17,16 @@ from fairrec_core.errors import InputError
 
 def prune_models(warehouse: Warehouse, found: Survey) -> tuple[int, list[str]]:
     """Returns how many were removed, and a sentence for each that stays but cannot be read."""
-    folder, hashes, damaged = warehouse.path / "models", forgotten_hashes(warehouse), []
-    stored = {path.name for path in children(folder) if is_dir(path)}
+    hashes = forgotten_hashes(warehouse)
+    damaged = []
+    # A save that was cut off can leave a personal folder without its model.
+    stored = model_ids_in(warehouse.path / "models") | model_ids_in(warehouse.path / PERSONAL)
     # A run names its models only when `train` ends, a while after it has stored them.
     training = [
         run.planned_at for run in found.unfinished if not exists(warehouse.work_folder(run.run_id) / "train.json")
     ]
-    young = {one for one in stored if last_written(folder / one) >= min([found.at, *training])}
+    since = min([found.at, *training])
+    young = {one for one in stored if max(map(last_written, _folders(warehouse, one))) >= since}
     untouched = found.champions | found.in_use | young
 
     for model_id in {current_form(warehouse, one) for one in found.models & stored} if hashes else ():
@@ -36,8 +41,13 @@ def prune_models(warehouse: Warehouse, found: Survey) -> tuple[int, list[str]]:
             clear_superseded(warehouse, model_id)
         else:
             removed += 1
-            remove(folder / model_id)
+            for folder in _folders(warehouse, model_id):
+                remove(folder)
     return removed, damaged
+
+
+def _folders(warehouse: Warehouse, model_id: str) -> list[UPath]:
+    return [personal_folder(warehouse, model_id), warehouse.model_folder(model_id)]
 
 
 def prune_work(warehouse: Warehouse, found: Survey, stale: Iterable[Run]) -> None:

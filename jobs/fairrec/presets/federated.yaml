@@ -5,6 +5,13 @@ sources:
   impressions:
     path: "$data/u.data"
     header: [user_id, item_id, rating, time]
+  items:                               # private training takes its items from here, and never from the ratings
+    path: "$data/u.item"
+    encoding: latin-1
+    delimiter: "|"
+    header: [item_id, title, released, on_video, url, unknown, Action, Adventure, Animation, Children's, Comedy, Crime,
+             Documentary, Drama, Fantasy, Film-Noir, Horror, Musical, Mystery, Romance, Sci-Fi, Thriller, War, Western]
+    columns: {categories: null}
   users:
     path: "$data/u.user"
     delimiter: "|"

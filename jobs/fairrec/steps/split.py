@@ -7,16 +7,20 @@ import pyarrow.compute as pc
 from fairrec.spark.splitting import item_counts, item_roles
 from fairrec.steps.frames import labelled_events, replace_run
 from fairrec.steps.night import Night, StepResult
+from fairrec.steps.privacy import require_catalogue
 from fairrec_core.data import Role
 from fairrec_core.errors import InputError
 
 
 def split(night: Night) -> StepResult:
     cuts, config = night.run.cuts, night.config
+    if config.model.is_private:
+        require_catalogue(night)
     counts = night.spark.createDataFrame(item_counts(labelled_events(night)).toArrow())  # one row an item
     natural = Counter(item_roles(counts, cuts, 0).toArrow()["role"].to_pylist())
     enough = min(natural[Role.COLD_TUNE], natural[Role.COLD_TEST]) >= config.split.min_cold_items
-    cold_share = 0.0 if enough else config.cold_share
+    # In private training, one user must not decide which of the others' events are held out.
+    cold_share = 0.0 if enough and not config.model.is_private else config.cold_share
     roles = item_roles(counts, cuts, cold_share)
     table = roles.toArrow()
     found = Counter(table["role"].to_pylist())
@@ -34,7 +38,9 @@ def split(night: Night) -> StepResult:
         shares = f"{config.split.tune_share:.0%} for tuning and {config.split.gate_share:.0%} for the gate"
         notes = [f"The events are split by a hash of user and item, not by time: {shares}."]
     cold = f"{found[Role.COLD_TUNE]:,} for tuning and {found[Role.COLD_TEST]:,} for the gate"
-    if cold_share:
+    if cold_share and enough:
+        notes.append(f"As training is private, {cold_share:.0%} of the items stand in for new ones: {cold}.")
+    elif cold_share:
         notes.append(f"Too few items are really new, so {cold_share:.0%} of all stand in for them: {cold}.")
     elif found[Role.COLD_TUNE] + found[Role.COLD_TEST]:
         notes.append(f"Items first shown after the training days count as new: {cold}.")

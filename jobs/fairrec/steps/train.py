@@ -11,6 +11,7 @@ from fairrec.outside.statements import ArtifactStatement
 from fairrec.outside.storing import save_artifact
 from fairrec.steps.night import Night, StepResult
 from fairrec.steps.outside import Arrival, take_in
+from fairrec.steps.privacy import save_private_candidate, unlisted_notes, with_unlisted_items
 from fairrec.steps.rivals import comparable_champion, knows_cold_items, save_baseline
 from fairrec.steps.team import train_in_team
 from fairrec.warehouse.checkpoints import FolderCheckpoints
@@ -56,6 +57,9 @@ def _train(night: Night) -> StepResult:
         )
 
     data = night.dataset.training()
+    if night.config.model.is_private:
+        data = with_unlisted_items(night, data)
+        notes += unlisted_notes(data)
     baseline = save_baseline(night, data)
     trials: Sequence[Trial] = ()
     if arrival and isinstance(arrival.statement, ArtifactStatement):
@@ -116,7 +120,10 @@ def _save(night: Night, data: TrainingData, arrival: Arrival | None, found: Sear
         seen = arrival.seen.model_copy(update={"through": seen.through}) if night.config.remedies else arrival.seen
     recipe = night.config.model_dump(mode="json", include={"model", "remedies"})
     origin = Origin(recipe=recipe, seen=seen, strengths=found.chosen.strengths)
-    stored = save_model(night.warehouse, model, origin, data.items, data.history)
+    if night.config.model.is_private:
+        stored = save_private_candidate(night, model, origin, data)
+    else:
+        stored = save_model(night.warehouse, model, origin, data.items, data.history)
     night.warehouse.replace_run("trials", TRIALS, night.run.run_id, _trial_rows(night.run, found.trials))
     return stored
 

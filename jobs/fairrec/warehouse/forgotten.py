@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from deltalake import write_deltalake
 
-from fairrec.warehouse.models import HISTORY, StoredModel, save_model
+from fairrec.warehouse.models import HISTORY, StoredModel, save_model, save_private_model
 from fairrec.warehouse.store import Warehouse
 from fairrec.warehouse.successors import supersede, usable
 from fairrec_core.data import Vocabulary
@@ -24,8 +24,8 @@ def user_hash(user_id: str) -> str:
     return hashlib.sha256(user_id.encode()).hexdigest()
 
 
-def forgotten_hashes(warehouse: Warehouse) -> set[str]:
-    return {row["user_hash"] for row in warehouse.rows(TABLE, columns=["user_hash"])}
+def forgotten_hashes(warehouse: Warehouse, *, before: datetime | None = None) -> set[str]:
+    return {row["user_hash"] for row in warehouse.rows(TABLE) if before is None or row["at"] < before}
 
 
 def last_forgotten(warehouse: Warehouse) -> datetime | None:
@@ -50,15 +50,24 @@ def keep_users(model: Model, kept: np.ndarray) -> Model:
 
 
 def without_users(stored: StoredModel, hashes: Collection[str]) -> StoredModel:
-    """Its successor, which scores all other users as before, or the model itself if it knows none of these."""
+    """Its successor, which scores all other users as before, or the model itself if it knows none of these.
+
+    A private model gets one whenever more users were forgotten, or its line would show whether they took part.
+    """
     if not hashes or stored.manifest.artifact:
         return stored
     kept = remembered(stored.user_ids, hashes)
-    if len(kept) == len(stored.user_ids):
+    is_behind = stored.personal is not None and stored.personal.forgotten < len(hashes)
+    if len(kept) == len(stored.user_ids) and not is_behind:
         return stored
     origin = stored.manifest.origin.model_copy(update={"parent": stored.model_id})
-    for_serving = (stored.catalogue, stored.history[kept]) if HISTORY in stored.manifest.sha256 else ()
-    successor = save_model(stored.warehouse, keep_users(stored.model, kept), origin, *for_serving)
+    model = keep_users(stored.model, kept)
+    if stored.personal:
+        history = stored.history[kept]
+        successor = save_private_model(stored.warehouse, model, origin, stored.catalogue, history, len(hashes))
+    else:
+        for_serving = (stored.catalogue, stored.history[kept]) if HISTORY in stored.manifest.sha256 else ()
+        successor = save_model(stored.warehouse, model, origin, *for_serving)
     supersede(stored, successor)
     return successor
 

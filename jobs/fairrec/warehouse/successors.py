@@ -6,7 +6,7 @@ Its folder names the successor, and after maintenance holds nothing else but its
 from contextlib import suppress
 
 from fairrec.files import children, exists, remove, write_whole
-from fairrec.warehouse.models import MANIFEST, StoredModel
+from fairrec.warehouse.models import MANIFEST, StoredModel, personal_folder
 from fairrec.warehouse.store import Warehouse
 from fairrec_core.errors import InputError
 
@@ -49,6 +49,7 @@ def supersede(stored: StoredModel, child: StoredModel) -> None:
 
 
 def clear_superseded(warehouse: Warehouse, model_id: str) -> None:
+    remove(personal_folder(warehouse, model_id))
     for path in children(warehouse.model_folder(model_id)):
         if path.name not in (MANIFEST, SUCCESSOR):
             remove(path)
