@@ -181,7 +181,7 @@ def _expectation(check: Check, place: int) -> Any:
         list_registered_expectation_implementations,
     )
 
-    kwargs = check.kwargs | {"meta": {"place": place}}
+    kwargs: dict[str, Any] = check.kwargs | {"meta": {"place": place}}
     if "value_set" in kwargs and kwargs["value_set"] is None:
         raise InputError(f"quality.expectations: {check.type} has no value_set, so it cannot fail. List the values.")
     if isinstance(listed := kwargs.get("value_set"), list):
