@@ -1,6 +1,7 @@
 """The parts of ingest that need no JVM: the settings, which files are read, and the limits on a batch."""
 
-from datetime import date, timedelta
+import os
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -9,26 +10,20 @@ from pydantic import ValidationError
 
 from fairrec.config.sources import Quality, Sources, Volume
 from fairrec.ingest.checks import Count, check_source
-from fairrec.ingest.discovery import Feed, File, discover
+from fairrec.ingest.discovery import Feed
 from fairrec.ingest.expectations import Check, read_answers, volume_checks
 from fairrec.ingest.loading import Part
+from fairrec.ingest.records import File
 from fairrec_core.errors import InputError
+from tests.ingest_support import found, march
 
 LOG = {"path": "log.csv"}
-
-
-def march(day):
-    return date(2026, 3, day)
 
 
 def touch(folder, *names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(name)
-
-
-def found(sources, known, day=None):
-    return [file for feed in discover(Sources(**sources), known, day) for file in feed.files]
 
 
 def names(files):
@@ -83,20 +78,60 @@ def test_sources_survive_being_stored_with_a_run():
     assert "time" not in sources.impressions[0].mapping
 
 
-def test_dated_paths_are_read_up_to_the_day_and_searched_for_late_files(tmp_path):
-    sources = {"impressions": {"path": f"{tmp_path}/{{day}}/*"}, "late_days": 1}
+def test_dated_paths_are_read_up_to_the_day_however_late_a_file_is(tmp_path):
+    sources = {"impressions": {"path": f"{tmp_path}/{{day}}/*"}}
     touch(tmp_path, *(f"{march(day)}/a.csv" for day in range(1, 10)), "2026-03-01/_SUCCESS", "2026-03-01/.a.crc")
     known = found(sources, [], march(4))
     assert [file.day for file in known] == [march(1), march(2), march(3), march(4)]
     assert found(sources, known, march(4)) == found(sources, known, march(2)) == []
 
-    touch(tmp_path, "2026-03-02/too-late.csv", "2026-03-03/late.csv")
+    touch(tmp_path, "2026-03-01/late.csv")
     (tmp_path / "2026-03-04/a.csv").write_text("it has grown since it was read")
     after_a_pause = names(found(sources, known, march(6)))
-    assert after_a_pause == ["2026-03-03/late.csv", "2026-03-04/a.csv", "2026-03-05/a.csv", "2026-03-06/a.csv"]
+    assert after_a_pause == ["2026-03-01/late.csv", "2026-03-04/a.csv", "2026-03-05/a.csv", "2026-03-06/a.csv"]
     assert found(sources, known)[-1].day == march(9)
     with pytest.raises(InputError, match=r"no file matches .*2026-03-10/\*"):
         found(sources, known, march(10))
+
+
+def test_a_change_of_any_age_is_seen_also_if_it_keeps_the_size_and_the_time(tmp_path):
+    sources = {"impressions": {"path": f"{tmp_path}/{{day}}/*"}}
+    touch(tmp_path, *(f"{march(day)}/a.csv" for day in range(1, 10)))
+    known = found(sources, [], march(9))
+    path = tmp_path / "2026-03-02/a.csv"
+    before = path.stat()
+    while path.stat().st_ctime_ns == before.st_ctime_ns:
+        path.write_text(path.read_text().upper())
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert names(found(sources, known, march(9))) == ["2026-03-02/a.csv"]
+
+
+def test_a_missing_day_stops_the_night_until_it_comes_or_is_accepted(tmp_path):
+    sources = {"impressions": {"path": f"{tmp_path}/{{day}}/*"}}
+    touch(tmp_path, "2026-03-04/a.csv", "2026-03-05/a.csv")
+    known = found(sources, [], march(5))
+    touch(tmp_path, "2026-03-06/_SUCCESS", "2026-03-07/a.csv")
+    for day in (march(7), None):
+        with pytest.raises(InputError, match=r"2026-03-06/\*.*`missing_days: \[2026-03-06\]`"):
+            found(sources, known, day)
+    (tmp_path / "2026-03-04/a.csv").unlink()
+    assert found(sources, known, march(5)) == []
+    assert names(found(sources | {"missing_days": ["2026-03-06"]}, known, march(7))) == ["2026-03-07/a.csv"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("**/*.csv", ["dt=2026-03-01/2026-03-01.csv", "run1/a.csv", "run[1]/a.csv", "x/b.csv"]),
+        ("dt={day}/{day}.*", ["dt=2026-03-01/2026-03-01.csv"]),
+        ("run[1]/*.csv", ["run[1]/a.csv"]),
+        ("run[0-9]", ["run1/a.csv", "x/b.csv"]),
+    ],
+)
+def test_wildcards_and_folders(tmp_path, pattern, expected):
+    touch(tmp_path, "run1/a.csv", "run1/x/b.csv", "run1/_temporary/c.csv", "run[1]/a.csv")
+    touch(tmp_path, "dt=2026-03-01/2026-03-01.csv")
+    assert sorted(names(found({"impressions": {"path": f"{tmp_path}/{pattern}"}}, []))) == expected
 
 
 def test_optional_sources_may_be_absent_but_not_all_and_none_may_overlap(tmp_path):

@@ -31,8 +31,8 @@ SECONDS = int(NOON.timestamp())
 def read(spark, tmp_path):
     def read_new(known=(), **sources):
         sources = Sources(timezone="Europe/Berlin", **sources)
-        feeds = discover(sources, list(known), None)
-        return read_batch(spark, Warehouse(tmp_path / "warehouse"), sources, feeds, list(known), cleanup)
+        changes = discover(sources, list(known), None)
+        return read_batch(spark, Warehouse(tmp_path / "warehouse"), sources, changes, cleanup)
 
     with ExitStack() as cleanup:
         yield read_new
@@ -80,7 +80,7 @@ def test_parquet_delta_and_dated_text_agree_and_delta_is_read_by_its_new_files(r
     append("old: 1")
     sources = [{"path": str(folder / name), "columns": {"user_id": odd}} for name in ("*.parquet", "delta", "log.csv")]
     sources[2]["time_format"] = "dd/MM/yyyy HH:mm"
-    known = discover(Sources(impressions=sources[1]), [], None)[0].files
+    known = discover(Sources(impressions=sources[1]), [], None).to_read
     append("new: 2")
 
     batch = read(known=[replace(file, columns=("time",)) for file in known], impressions=sources)

@@ -1,30 +1,28 @@
 """Nights of ingest on one warehouse. A Delta commit costs seconds, so the tests share what the nights left."""
 
-import hashlib
 import sys
-from datetime import date
 from types import SimpleNamespace
 from unittest.mock import Mock
 
-import pyarrow as pa
 import pytest
-from deltalake import write_deltalake
 
-from fairrec.config.sources import Quality, Sources
-from fairrec.ingest import commit
+from fairrec.ingest.records import write_files
+from fairrec.steps import ingest as step
 from fairrec.steps.ingest import ingest
 from fairrec.warehouse import Warehouse, leases, locks
+from fairrec.warehouse.forgotten import add_forgotten
 from fairrec_core.errors import BusyError, InputError
+from tests.ingest_support import march, save, settings
 
 pytestmark = pytest.mark.spark
-TABLES = ("events", "clicks", "users", "quarantine", "quality", "files")
+TABLES = ("events", "clicks", "users", "quarantine", "quality", "files", "log_rows")
 SHOWN = "rid,user_id,item_id,time,position\n"
 FILES = {
     "users.csv": "user_id,gender\n007,f\n7,m\n7,m\n7.0,\\N\ngone,f\n",
     "shown/2026-03-01/a.csv": SHOWN
     + "r1,007,a,2026-03-01 23:59:58,3\nr1,007,a,2026-03-01 23:59:58,2\nr1,007,b,2026-03-01 23:59:58,1\n"
     + "r2,7,a,2026-03-01 10:00:00,1\nr3,7.0,'); DROP TABLE x; --,2026-02-28T23:30:00Z,1\n"
-    + "r4,7,a,yesterday,1\nr5,gone,a,2026-03-01 10:00:00,1\nr5,gone,b,yesterday,1\n",
+    + "r4,7,a,yesterday,1\nr5,gone,a,2026-03-01 10:00:00,1\nr5,gone,b,yesterday,1\nr5,gone\n",
     "clicks/2026-03-01/a.jsonl": '{"rid": "r2", "item_id": "a", "time": "2026-03-01 10:20:00", "engagement": 5}\n'
     + '{"rid": "r3", "item_id": "a", "time": "2026-03-01 10:00:00", "engagement": 1}\n',
     "clicks/2026-03-02/a.jsonl": '{"rid": "r1", "item_id": "a", "time": "2026-03-02 00:00:02", "engagement": 9}\n'
@@ -34,20 +32,6 @@ NEXT_FILES = {
     "users.csv": "gender,user_id\nm,7\nf,007\n,7.0\n",
     "shown/2026-03-02/a.csv": SHOWN + "r6,7,b,2026-03-02 08:00:00,1\nr2,7,a,2026-03-01 10:15:00,4\nr7,7,b,soon,1\n",
 }
-
-
-def march(day):
-    return date(2026, 3, day)
-
-
-def save(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-
-
-def settings(quality=None, **sources):
-    return SimpleNamespace(sources=Sources(**sources), quality=Quality(**quality or {}))
 
 
 def snapshot(warehouse):
@@ -62,11 +46,17 @@ def brief(events):
     )
 
 
+def write_files_until_finished(warehouse, files):
+    if all(file.state == "read" for file in files):
+        sys.exit()
+    write_files(warehouse, files)
+
+
 @pytest.fixture(scope="module")
 def nights(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("ingest")
     warehouse = Warehouse(folder / "warehouse")
-    write_deltalake(warehouse.uri("forgotten"), pa.table({"user_hash": [hashlib.sha256(b"gone").hexdigest()]}))
+    add_forgotten(warehouse, ["gone"])
     config = settings(
         timezone="Europe/Berlin",
         impressions={"path": f"{folder}/shown/{{day}}/*.csv", "columns": {"request_id": "rid"}},
@@ -79,7 +69,7 @@ def nights(spark, tmp_path_factory):
 
     save(folder, NEXT_FILES)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(commit, "write_files", lambda *_: sys.exit())
+        patch.setattr(step, "write_files", write_files_until_finished)
         ingest(config, warehouse, lambda: spark, march(2))
     killed = snapshot(warehouse)
     ingest(config, warehouse, lambda: spark, march(2))
@@ -124,8 +114,7 @@ def test_a_late_row_lands_in_its_day_and_takes_the_click_that_followed_it(nights
 
 
 def test_a_rerun_after_a_kill_doubles_nothing(nights):
-    assert nights.killed.files == nights.first.files != nights.second.files
-    for table in ("events", "clicks", "users", "quarantine", "quality"):
+    for table in ("events", "clicks", "users", "quarantine", "quality", "log_rows"):
         assert getattr(nights.killed, table) == getattr(nights.second, table)
     assert len(nights.second.quarantine) == 2
 

@@ -230,6 +230,7 @@ def test_a_vacuum_that_leaves_files_fails(proxy, warehouse):
 
 def test_a_purge_fails_on_a_file_that_spark_takes_for_too_young(tmp_path):
     warehouse = Warehouse(tmp_path)
+    warehouse.create()
     write_deltalake(warehouse.uri("events"), TABLE)
     (spare := tmp_path / "events" / "spare.parquet").touch()
     os.utime(spare, (2**32, 2**32))  # by a store whose clock is ahead

@@ -18,6 +18,7 @@ ORIGIN = Origin(recipe={}, seen=Seen(through=date(2025, 1, 1)))
 
 
 def crown(warehouse):
+    warehouse.create()
     items = Catalogue(pa.table({"item_id": ["007", "7", "7.0"]}))
     scorer = VectorScorer.of(np.array([[1.0], [-3.0]]), np.array([[1.0], [2.0], [3.0]]))
     model = Model(scorer, Vocabulary(["up", "7"]), items.ids, facts={"epsilon": 2.0})

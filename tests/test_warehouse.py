@@ -4,11 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
+import yaml
 
-from fairrec import InputError
+from fairrec import InputError, load_config
 from fairrec.config.sources import Sources
 from fairrec.ingest.discovery import discover
+from fairrec.ingest.staging import clear_staging
 from fairrec.warehouse import Warehouse
+from tests.ingest_support import save
+from tests.operations_support import CONFIG, fairrec
 
 SCHEMA = pa.schema([("run_id", pa.string()), ("n", pa.int64())])
 
@@ -41,8 +45,8 @@ def test_a_warehouse_may_lie_in_any_folder(tmp_path, name):
 
 
 def test_a_newer_warehouse_is_refused(tmp_path):
-    (tmp_path / "fairrec.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match=r"fairrec\.json has format 2.*Upgrade"):
+    (tmp_path / "fairrec.json").write_text('{"format": 99}')
+    with pytest.raises(InputError, match=r"fairrec\.json has format 99.*Upgrade"):
         Warehouse(tmp_path)
 
 
@@ -80,3 +84,39 @@ def test_a_place_that_cannot_hold_a_warehouse_or_logs_is_named(tmp_path):
         Warehouse("s4://lake")
     with pytest.raises(InputError, match="cannot read s4://logs"):
         discover(Sources(impressions={"path": "s4://logs"}), [], None)
+
+
+@pytest.mark.parametrize("name", ["a[1]", "a|b", "a\\b", "{env}"])
+def test_a_path_that_delta_cannot_use_is_refused_at_the_start(tmp_path, name):
+    with pytest.raises(InputError, match="Delta fails on"):
+        Warehouse(tmp_path / name)
+
+
+@pytest.mark.parametrize("command", ["run", "monitor", "maintain", "forget u1", "retire --reason x", "extend"])
+def test_a_folder_that_holds_other_things_is_refused_and_left_as_it_is(tmp_path, command):
+    save(tmp_path, {"warehouse/staging/orders.csv": "1", "warehouse/models/churn/a.pkl": "2", "logs/a.csv": "3"})
+    save(tmp_path, {"fairrec.yaml": yaml.safe_dump(CONFIG)})
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(InputError, match=r"holds other things, such as 'models'|there is no warehouse"):
+        fairrec(tmp_path / "fairrec.yaml", *command.split())
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_an_empty_folder_is_taken_and_only_our_own_staged_files_are_cleared(tmp_path):
+    save(tmp_path, {".gitkeep": "", "lost+found/.x": ""})
+    warehouse = Warehouse(tmp_path)
+    warehouse.create()
+    save(tmp_path, {"staging/orders.parquet": "", f"staging/{'0' * 64}.parquet": ""})
+    clear_staging(warehouse)
+    assert [path.name for path in (tmp_path / "staging").iterdir()] == ["orders.parquet"]
+
+
+@pytest.mark.parametrize("checkout", [f".worktrees/{'ab' * 20}", f"rev-{'ab' * 20}", "dag_bundles/team/tracking_repo"])
+def test_a_warehouse_cannot_lie_in_a_checkout_that_the_next_commit_replaces(tmp_path, checkout):
+    save(tmp_path, {f"{checkout}/dags/feed.yaml": yaml.safe_dump(CONFIG)})
+    (tmp_path / "repo").symlink_to(tmp_path / checkout)
+    config = tmp_path / "repo/dags/feed.yaml"
+    with pytest.raises(InputError, match="The next commit would start a new one"):
+        load_config(config)
+    config.write_text(yaml.safe_dump(CONFIG | {"warehouse": str(tmp_path / "warehouse")}))
+    assert load_config(config).warehouse == str(tmp_path / "warehouse")

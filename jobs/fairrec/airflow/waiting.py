@@ -26,8 +26,8 @@ class WaitForLogs(BaseSensorOperator):
         from upath import UPath
 
         from fairrec.files import exists
-        from fairrec.ingest.commit import known_files
         from fairrec.ingest.discovery import discover
+        from fairrec.ingest.records import known_files
         from fairrec.warehouse import Warehouse
 
         with bad_input_is_final():

@@ -84,6 +84,9 @@ def job(
     day: Day = None,
     warehouse: Annotated[str | None, typer.Option(help="With --run-id, in place of a config.")] = None,
     run_id: Annotated[str | None, typer.Option(help="What `job plan` printed.")] = None,
+    reread: Annotated[
+        bool, typer.Option("--reread", help="Ingest reads every log again, and takes changed sources.")
+    ] = False,
 ) -> None:
     """Run single steps: ingest, plan, split, pairs, dataset, train, score, evaluate, gate, promote, report."""
     from fairrec.config import load_config
@@ -99,13 +102,15 @@ def job(
     names, last_day = [step_named(name).name for name in steps], day and day.date()
     if config is None and not (warehouse and run_id and not {"ingest", "plan"} & set(names)):
         raise InputError("give -c FILE. A step after plan takes --warehouse and --run-id instead, if you like.")
+    if reread and "ingest" not in names:
+        raise InputError("--reread belongs to the step ingest. Run `fairrec job ingest --reread`.")
     settings, night = config and load_config(config), None
     if run_id:
         store = Warehouse(settings.warehouse if settings and not warehouse else str(warehouse))
         night = Night(store, Run.load(store, run_id), say, settings.spark if settings else None)
     for name in names:
         if settings and name == "ingest":
-            result = runner.run_ingest(settings, last_day)
+            result = runner.run_ingest(settings, last_day, reread=reread)
         else:
             night = night or runner.open_night(load_config(str(config)), last_day, say)
             if name == "plan":

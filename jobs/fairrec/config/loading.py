@@ -1,5 +1,6 @@
 """Reads a config file, and words what is wrong with it."""
 
+import re
 from collections.abc import Hashable
 from os import PathLike
 from pathlib import Path
@@ -17,6 +18,8 @@ from fairrec_core.tuning.recipe import Recipe
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # with aliases written out
+# git-sync names each checkout after its commit, and Airflow keeps its DAG bundles in a folder that it may empty.
+PASSING_FOLDER = re.compile(r"/((rev-)?[0-9a-f]{40}|[0-9a-f]{64}|dag_bundles)(?=/)")
 WHERE_FROM = "It must be a file on this machine, and `fairrec init DIR` writes one."
 
 
@@ -34,9 +37,20 @@ class _Loader(yaml.SafeLoader):
 
 def load_config(path: str | PathLike[str]) -> Config:
     """The config in a YAML file. Its paths are relative to that file."""
-    config = validated(Config, _read(Path(path)), Path(path))
+    content = _read(Path(path))
+    config = validated(Config, content, Path(path))
+    _require_lasting_warehouse(config.warehouse, str(content.get("warehouse", "")), path)
     config._path = str(Path(path).resolve())
     return config
+
+
+def _require_lasting_warehouse(warehouse: str, given: str, path: str | PathLike[str]) -> None:
+    is_relative = "://" not in given and not Path(given).expanduser().is_absolute()
+    if is_relative and (passing := PASSING_FOLDER.search(warehouse)):
+        raise InputError(
+            f"{path}: the warehouse would be {warehouse}, inside the checkout {passing[1]}. The next commit would "
+            "start a new one, with no champion. Set `warehouse` to an absolute path that lasts, or to s3://."
+        )
 
 
 def load_gate(path: str | PathLike[str]) -> Gate:

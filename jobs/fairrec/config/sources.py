@@ -2,7 +2,7 @@
 
 import re
 from datetime import date, datetime, timedelta
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
@@ -146,7 +146,15 @@ class Sources(Settings):
     clicks: Clicks | None = None
     items: ItemSource | None = None
     users: UserSource | None = None
-    late_days: int = Field(3, ge=0, le=366)  # how far back {day} paths are searched for late files
+    late_days: int = Field(3, ge=0, le=366)  # a file that comes later than this is read too, and named
+    missing_days: tuple[date, ...] = ()  # days without logs that do not stop a night
+    removed_files: Literal["auto", "keep"] = "auto"  # keep: no other file ever replaces one that is gone
+
+    @property
+    def by_kind(self) -> list[tuple[str, Source]]:
+        others = {"clicks": self.clicks, "items": self.items, "users": self.users}
+        impressions = (("impressions", source) for source in self.impressions)
+        return [*impressions, *((kind, source) for kind, source in others.items() if source)]
 
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.timezone)).date()

@@ -1,24 +1,26 @@
 """A batch: the new files' rows, parsed and counted."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from functools import reduce
+from functools import cached_property, reduce
+from typing import Self
 
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from fairrec.config.sources import Sources
-from fairrec.files import remove
 from fairrec.ingest.checks import FORGOTTEN, Count, count_rows
-from fairrec.ingest.discovery import LOGS, Feed, File
+from fairrec.ingest.discovery import Changes, Feed
 from fairrec.ingest.expectations import great_expectations
 from fairrec.ingest.loading import Part, load
 from fairrec.ingest.merging import reject_conflicts
 from fairrec.ingest.parsing import parse_entities, parse_log
+from fairrec.ingest.records import LOGS, File
+from fairrec.ingest.staging import clear_staging, staging_folder
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
@@ -31,11 +33,36 @@ class Batch:
     sources: list[list[Part]]
     rows: dict[str, DataFrame]  # by kind, with `_file`, `_reason` and `_row`
     counts: list[Count]
-    carried: dict[str, set[str]]  # by kind of log, the columns that its files have, earlier ones included
+    carried: dict[str, set[str]]  # by kind of log, the columns that its files have, also those read earlier
+
+    @classmethod
+    def empty(cls, changes: Changes) -> Self:
+        return cls([], {}, [], _carried(changes.unchanged, changes.absent))
+
+    @cached_property
+    def files(self) -> list[File]:
+        """Each log with its rows by day."""
+        rows_on: dict[tuple[str, str], Counter[date | None]] = defaultdict(Counter)
+        for kind in LOGS:
+            for count in self.counted(kind):
+                rows_on[kind, count.file][count.day] += count.rows
+        files = (file for parts in self.sources for part in parts for file in part.files)
+        return [file.with_rows(rows_on[file.kind, file.path]) for file in files]
 
     @property
-    def files(self) -> list[File]:
-        return [file for parts in self.sources for part in parts for file in part.files]
+    def entities(self) -> list[str]:
+        return [kind for kind in ID_OF if kind in self.rows]
+
+    def only(self, files: list[File]) -> Self:
+        """The parts and counts of these logs, and of all items or users if one of their files is among them."""
+        kinds = {file.kind for file in files} - set(LOGS)
+        wanted = {(file.kind, file.path) for file in (*files, *(file for file in self.files if file.kind in kinds))}
+        sources = []
+        for parts in self.sources:
+            fewer = (replace(part, files=[f for f in part.files if (f.kind, f.path) in wanted]) for part in parts)
+            sources.append([part for part in fewer if part.files])
+        counts = [count for count in self.counts if (count.kind, count.file) in wanted]
+        return replace(self, sources=list(filter(None, sources)), counts=counts)
 
     def usable(self, kind: str) -> DataFrame:
         return self.rows[kind].where(F.col("_reason").isNull()).drop("_file", "_reason", "_row")
@@ -59,25 +86,29 @@ def stored(spark: SparkSession, warehouse: Warehouse, table: str) -> DataFrame |
     return None if version is None else tables.read(spark, warehouse, table, version)
 
 
+def file_id(kind: str) -> Column:
+    """`File.id` of a parsed row's file."""
+    return F.sha2(F.concat(F.lit(f"{kind}:"), "_file"), 256)
+
+
 def click_key(carried: dict[str, set[str]]) -> str:
     """What ties a click to an impression, beside the item."""
     return "request_id" if all("request_id" in carried[kind] for kind in LOGS) else "user_id"
 
 
 def read_batch(
-    spark: SparkSession, warehouse: Warehouse, config: Sources, feeds: list[Feed], known: list[File], cleanup: ExitStack
+    spark: SparkSession, warehouse: Warehouse, config: Sources, changes: Changes, cleanup: ExitStack
 ) -> Batch:
     _configure(spark, config.timezone, cleanup)
-    staging = warehouse.path / "staging"
-    remove(staging)  # what a killed run left
-    cleanup.callback(remove, staging)
-    for feed in feeds:
+    clear_staging(warehouse)  # of what a killed run left
+    cleanup.callback(clear_staging, warehouse)
+    for feed in changes.feeds:
         _check_time_format(spark, feed)
-    sources = [load(spark, feed, staging) for feed in feeds]
+    sources = [load(spark, feed, staging_folder(warehouse)) for feed in changes.feeds]
     parts = [part for loaded in sources for part in loaded]
 
-    files = [*known, *(file for part in parts for file in part.files)]
-    carried = {kind: {name for file in files if file.kind == kind for name in file.columns} for kind in LOGS}
+    files = [*changes.unchanged, *(file for part in parts for file in part.files)]
+    carried = _carried(files, changes.absent)
     _check_logs_fit(config, files, carried)
 
     parsed = defaultdict(list)
@@ -95,6 +126,13 @@ def read_batch(
         if "impressions" in rows:
             great_expectations()  # its import takes seconds, in which Spark can work
         return Batch(sources, rows, [Count(*row) for row in counting.result()], carried)
+
+
+def _carried(present: list[File], absent: list[File]) -> dict[str, set[str]]:
+    def columns(files: list[File], kind: str) -> set[str]:
+        return {name for file in files if file.kind == kind for name in file.columns}
+
+    return {kind: columns(present, kind) or columns(absent, kind) for kind in LOGS}
 
 
 def _configure(spark: SparkSession, timezone: str, cleanup: ExitStack) -> None:
@@ -134,7 +172,7 @@ def _check_logs_fit(config: Sources, files: list[File], carried: dict[str, set[s
     if False in timed and (True in timed or config.clicks):
         other = f"{timed[True]} has" if True in timed else "a log of clicks needs them"
         raise InputError(f"{timed[False]} has no times, but {other}. Map `time` under `columns`.")
-    if carried["clicks"] and click_key(carried) not in carried["clicks"]:
+    if config.clicks and carried["clicks"] and click_key(carried) not in carried["clicks"]:
         raise InputError(
             "nothing ties the clicks to the impressions. "
             "Under `columns`, map `request_id` in both logs, or `user_id` in the log of clicks."

@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.config.sources import Quality
-from fairrec.ingest.discovery import LOGS, File
 from fairrec.ingest.loading import Part
+from fairrec.ingest.records import LOGS, File
 
 FORGOTTEN = "forgotten"  # the reason of a row that is left out of everything, quarantine included
 _OF_CLICKS = ("engagement", "rating")  # a few rows without a click rightly have neither

@@ -1,64 +1,16 @@
-"""Which files there are, and which of them the warehouse has not read yet. No Spark."""
+"""How the sources' files differ from those that the warehouse has read. No Spark."""
 
-import hashlib
-import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
-from typing import Any
-from urllib.parse import unquote
-
-from deltalake import DeltaTable
-from fsspec.core import url_to_fs
-from fsspec.utils import glob_translate
-from upath import UPath
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import date, timedelta
 
 from fairrec.config.sources import Source, Sources
-from fairrec.files import reaching
-from fairrec.readers.tables import reading
+from fairrec.ingest.listing import list_files
+from fairrec.ingest.records import LOGS, File, State
 from fairrec_core.errors import InputError
 
-LOGS = ("impressions", "clicks")
-_ANY_DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(":".join(map(str, parts)).encode()).hexdigest()
-
-
-def scheme_of(path: str) -> str:
-    """
-    >>> scheme_of("s3://logs/a.csv"), scheme_of("/logs/a.csv")
-    ('s3://', '')
-    """
-    return path.removesuffix(path.split("://")[-1])
-
-
-@dataclass(frozen=True)
-class File:
-    """A row of the table `files`."""
-
-    kind: str  # impressions, clicks, items or users
-    source: str  # the path in the config
-    path: str
-    size: int
-    mtime: float  # seconds since 1970
-    day: date | None  # what {day} stood for
-    settings: str  # a digest of how it was read
-    table: str | None = None  # the Delta table that it is part of
-    version: int | None = None  # of that table
-    columns: tuple[str, ...] = ()  # ours, once it is read
-
-    @property
-    def id(self) -> str:
-        return digest(self.kind, self.path)
-
-    @property
-    def state(self) -> tuple[object, ...]:
-        """A file is read again when this changes. Logs only add up, so new settings apply to new logs alone."""
-        content = (self.kind, self.path, self.size, self.mtime)
-        return content if self.kind in LOGS else (*content, self.settings, self.version)
+_SHOWN_DAYS = 30
 
 
 @dataclass(frozen=True)
@@ -70,117 +22,98 @@ class Feed:
     files: list[File]
 
 
-def discover(sources: Sources, known: list[File], day: date | None) -> list[Feed]:
-    """New and changed logs, and all files of the items or the users if any of theirs changed."""
-    named = [("impressions", source) for source in sources.impressions]
-    others = {"clicks": sources.clicks, "items": sources.items, "users": sources.users}
-    feeds = []
-    for kind, source in [*named, *((kind, source) for kind, source in others.items() if source)]:
-        find = _new_logs if kind in LOGS else _changed_snapshot
-        with reaching(source.path):
-            files = find(kind, source, sources, [file for file in known if file.kind == kind], day)
-        if files:
-            feeds.append(Feed(kind, source, files))
+@dataclass
+class Changes:
+    feeds: list[Feed] = field(default_factory=list)
+    unchanged: list[File] = field(default_factory=list)  # there, and read already
+    absent: list[File] = field(default_factory=list)  # read once, and not there now
 
-    paths = Counter(file.path for feed in feeds if feed.kind == "impressions" for file in feed.files)
-    if twice := [path for path, count in paths.items() if count > 1]:
+    @property
+    def to_read(self) -> list[File]:
+        return [file for feed in self.feeds for file in feed.files]
+
+    @property
+    def gone(self) -> list[File]:
+        """The absent files that no finished ingest has dealt with."""
+        return [file for file in self.absent if file.state != State.REMOVED]
+
+
+def discover(sources: Sources, known: list[File], day: date | None, *, reread: bool = False) -> Changes:
+    """New and changed logs are to be read, and all files of the items or the users if any of theirs changed."""
+    changes = Changes()
+    by_id = {file.id: file for file in known}
+    listed: Counter[tuple[str, str]] = Counter()
+    for kind, source in sources.by_kind:
+        of_kind = [file for file in known if file.kind == kind]
+        if kind in LOGS:
+            found = _logs(kind, source, sources, of_kind, day)
+        else:
+            found = _snapshot(kind, source, sources, of_kind)
+        listed.update((kind, file.path) for file in found)
+        due = [file for file in found if reread or not _is_read(file, by_id.get(file.id))]
+        if kind not in LOGS and (due or len(found) != sum(file.state != State.REMOVED for file in of_kind)):
+            due = found
+        if due:
+            changes.feeds.append(Feed(kind, source, due))
+        due_ids = {file.id for file in due}
+        changes.unchanged += [by_id[file.id] for file in found if file.id not in due_ids]
+    changes.absent = [file for file in known if (file.kind, file.path) not in listed]
+
+    if twice := [path for (_, path), count in listed.items() if count > 1]:
         raise InputError(f"{twice[0]} matches more than one source of impressions. Narrow their paths.")
-    if not paths and not any(file.kind == "impressions" for file in known):
-        raise InputError(f"no file matches {' or '.join(source.path for _, source in named)}. Check the path.")
-    return feeds
+    if not any(kind == "impressions" for kind in (*(kind for kind, _ in listed), *(file.kind for file in known))):
+        raise InputError(f"no file matches {' or '.join(one.path for one in sources.impressions)}. Check the path.")
+    return changes
 
 
-def _new_logs(kind: str, source: Source, sources: Sources, known: list[File], day: date | None) -> list[File]:
-    own = [file for file in known if file.source == source.path]
-    last = max((file.day for file in own if file.day), default=None)
+def _is_read(file: File, known: File | None) -> bool:
+    return known is not None and known.state == State.READ and file.is_same_as(known)
+
+
+def _logs(kind: str, source: Source, sources: Sources, known: list[File], day: date | None) -> list[File]:
+    """Up to the night's day. A backfill also looks at the later days that have been read, or they would seem gone."""
     end = day or sources.today() - timedelta(1)
-    start = last and min(last, end) - timedelta(sources.late_days)
     end += timedelta(kind == "clicks")  # a day's last clicks are logged after midnight
-    found = _list(kind, source, sources.timezone, start, end)
-
-    due = day if "{day}" in source.path else None
-    if not source.optional and not any(due in (None, file.day) for file in [*found, *own]):
+    end = max([end, *(file.day for file in known if file.day)])
+    found = [file for file in list_files(kind, source, sources.timezone) if not file.day or file.day <= end]
+    if source.optional:
+        return found
+    own = [*found, *(file for file in known if file.source == source.path)]
+    due = day if "{day}" in source.path and day not in sources.missing_days else None
+    if not any(due in (None, file.day) for file in own):
         raise _nothing_at(kind, source.path.replace("{day}", str(due or "{day}")))
-    read = {file.state for file in known}
-    return [file for file in found if file.state not in read]
+    if days := {file.day for file in own if file.day}:
+        paths = {other.path for _, other in sources.by_kind}
+        read_elsewhere = {file.day for file in known if file.source not in paths}  # before the logs were moved
+        if missing := days_missing(min(days), day or max(days), {*days, *read_elsewhere, *sources.missing_days}):
+            first = source.path.replace("{day}", str(missing[0]))
+            raise InputError(f"no file matches {first}, though other days have theirs. {gap_remedy(missing, sources)}")
+    return found
 
 
-def _changed_snapshot(kind: str, source: Source, sources: Sources, known: list[File], day: date | None) -> list[File]:
+def days_missing(first: date, last: date, present: Collection[date | None]) -> list[date]:
+    span = (first + timedelta(offset) for offset in range((last - first).days + 1))
+    return [day for day in span if day not in present]
+
+
+def gap_remedy(missing: list[date], sources: Sources) -> str:
+    accepted = ", ".join(map(str, sorted([*sources.missing_days, *missing[:_SHOWN_DAYS]])))
+    more = f" {len(missing) - _SHOWN_DAYS:,} more days are missing." * (len(missing) > _SHOWN_DAYS)
+    return (
+        "If the logs are late, run again when they are in. If they are lost, accept the gap with "
+        f"`missing_days: [{accepted}]` under `sources`.{more}"
+    )
+
+
+def _snapshot(kind: str, source: Source, sources: Sources, known: list[File]) -> list[File]:
     """With {day} in the path the newest day counts, so that a backfill does not turn the catalogue back."""
     last = max((file.day for file in known if file.day and file.source == source.path), default=None)
-    found = _list(kind, source, sources.timezone, last, None)
+    found = list_files(kind, source, sources.timezone, since=last)
     if not found and not source.optional:
         raise _nothing_at(kind, source.path)
     newest = max((file.day for file in found if file.day), default=None)
-    found = [file for file in found if file.day == newest]
-    return [] if {file.state for file in found} == {file.state for file in known} else found
+    return [file for file in found if file.day == newest]
 
 
 def _nothing_at(kind: str, path: str) -> InputError:
     return InputError(f"no file matches {path}. If the {kind} are late, run again later. Else check the path.")
-
-
-def _list(kind: str, source: Source, timezone: str, start: date | None, end: date | None) -> list[File]:
-    """The source's files, from `start` to `end` where its path has {day}."""
-    settings = digest(source.model_dump_json(exclude={"path", "optional"}, exclude_defaults=True), timezone)
-    try:
-        fs, pattern = url_to_fs(source.path)
-    except (ValueError, ImportError) as error:
-        raise InputError(f"cannot read {source.path}: {error}. Check the path of the {kind}.") from None
-    fs.invalidate_cache()
-    scheme = scheme_of(source.path).removeprefix("file://")
-    files = []
-    for day, match in _matches(fs, pattern, start, end):
-        file = File(kind, source.path, scheme + match["name"], 0, 0.0, day, settings)
-        if match["type"] != "directory":
-            members = [match]
-        elif source.format == "delta" or fs.exists(f"{match['name']}/_delta_log"):
-            files += _delta_files(file)
-            continue
-        else:
-            below = fs.find(match["name"], detail=True).values()
-            members = [info for info in below if not re.search(r"/[._]", info["name"].removeprefix(match["name"]))]
-        files += [replace(file, path=scheme + info["name"], size=info["size"], mtime=_mtime(info)) for info in members]
-    return sorted({file.path: file for file in files}.values(), key=lambda file: file.path)
-
-
-def _matches(fs: Any, pattern: str, start: date | None, end: date | None) -> Iterator[tuple[date | None, dict]]:
-    if "{day}" not in pattern:
-        yield from ((None, info) for info in _glob(fs, pattern))
-    elif start and end:  # a few listings, however long the history
-        for day in (start + timedelta(offset) for offset in range((end - start).days + 1)):
-            yield from ((day, info) for info in _glob(fs, pattern.replace("{day}", str(day))))
-    else:
-        dated = re.compile(glob_translate(pattern).replace(re.escape("{day}"), f"({_ANY_DAY})"))
-        for info in _glob(fs, pattern.replace("{day}", _ANY_DAY)):
-            try:
-                day = date.fromisoformat(found[1] if (found := dated.match(info["name"])) else "")
-            except ValueError:  # such as 0000-00-00
-                continue
-            if (start or day) <= day <= (end or day):
-                yield day, info
-
-
-def _glob(fs: Any, pattern: str) -> list[dict]:
-    """A wildcard passes over markers and unfinished files, such as _SUCCESS and .part-0.crc."""
-    if fs.exists(pattern):
-        return [fs.info(pattern)]
-    return [info for name, info in fs.glob(pattern, detail=True).items() if not re.search(r"/[._][^/]*$", name)]
-
-
-def _delta_files(root: File) -> list[File]:
-    with reading(UPath(root.path), "delta"):
-        table = DeltaTable(root.path)
-        added = table.get_add_actions(flatten=True)
-    columns = (added.column(name).to_pylist() for name in ("path", "size_bytes", "modification_time"))
-    member = replace(root, table=root.path, version=table.version())
-    return [
-        replace(member, path=f"{root.path}/{unquote(path)}", size=size, mtime=milliseconds / 1000)
-        for path, size, milliseconds in zip(*columns, strict=True)
-    ]
-
-
-def _mtime(info: dict) -> float:
-    changed = info.get("mtime") or info.get("LastModified") or info.get("last_modified") or 0
-    # An object store gives milliseconds in a listing, but only seconds for a single file.
-    return changed.replace(microsecond=0).timestamp() if isinstance(changed, datetime) else float(changed)

@@ -1,17 +1,25 @@
 """Whether a batch may be committed."""
 
 from collections import Counter
-from datetime import date
+from collections.abc import Iterator
+from datetime import date, timedelta
+from statistics import median
 
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from fairrec.config import Config
 from fairrec.ingest.batch import Batch, stored
+from fairrec.ingest.binding import reread_command
 from fairrec.ingest.checks import Result
+from fairrec.ingest.discovery import days_missing, gap_remedy
 from fairrec.ingest.expectations import row_checks, validate, volume_checks
 from fairrec.ingest.rebuild import Rebuilt
 from fairrec.warehouse import Warehouse
+
+DayCounts = Counter[date | None]
+_EMPTIED = 0.05  # of a day's events. Strays from the next day's file are fewer
+_UNBROKEN_DAYS = 3
 
 
 def judge_events(
@@ -32,9 +40,11 @@ def judge_events(
     return validate(events, row_checks(config.quality, filled, unread, with_catalogue=catalogue is not None))
 
 
-def judge_volume(
-    warehouse: Warehouse, config: Config, batch: Batch, rebuilt: Rebuilt, day: date | None
-) -> list[Result]:
+def after(before: DayCounts, rebuilt: Rebuilt) -> DayCounts:
+    return Counter({day: events for day, events in before.items() if day not in rebuilt.days}) + rebuilt.events_on
+
+
+def judge_volume(config: Config, batch: Batch, rebuilt: Rebuilt, before: DayCounts, day: date | None) -> list[Result]:
     """The check of the night's day or, if none was given, of the day that most new rows fall on."""
     new_on: Counter[date] = Counter()
     for count in batch.counted("impressions"):
@@ -43,16 +53,35 @@ def judge_volume(
     day = day or max(sorted(new_on), key=new_on.__getitem__, default=None)
     if config.quality.volume is None or day is None or day not in new_on or day == config.sources.today():
         return []
-    events_on = _stored_volume(warehouse) | dict(rebuilt.events.groupBy("day").count().collect())
-    return validate(rebuilt.events.where(F.col("day") == day), volume_checks(day, events_on, config.quality.volume))
+    checks = volume_checks(day, dict(after(before, rebuilt)), config.quality.volume)
+    return validate(rebuilt.events.where(F.col("day") == day), checks)
 
 
-def _stored_volume(warehouse: Warehouse) -> dict[date | None, int]:
-    """From the Delta log alone."""
-    events_on: Counter[date | None] = Counter()
-    if (events := warehouse.table("events")) is not None:
-        added = events.get_add_actions(flatten=True)
-        days, sizes = (added.column(name).to_pylist() for name in ("partition.day", "num_records"))
-        for day, size in zip(days, sizes, strict=True):
-            events_on[day] += size
-    return dict(events_on)
+def emptied_days(config: Config, before: DayCounts, now: DayCounts) -> Iterator[Result]:
+    """A file that is overwritten with each export would otherwise take the earlier days with it."""
+    if config.quality.volume is None or not before:
+        return
+    real = max(config.quality.volume.min_ratio * median(before.values()), config.quality.tolerated_rows + 1)
+    if days := sorted(day for day, events in before.items() if day and events >= real and now[day] < _EMPTIED * events):
+        detail = (
+            f"The changed files would leave {days[0]} with {now[days[0]]:,} of its {before[days[0]]:,} events"
+            + f", and empty {len(days) - 1:,} more days" * (len(days) > 1)
+            + ". A changed file replaces what it gave before, so put the old content back, and give each export a "
+            f"name of its own. If those events are meant to go, run {reread_command(config)}."
+        )
+        yield Result("emptied_days", None, False, str(len(days)), detail)
+
+
+def skipped_days(config: Config, before: DayCounts, now: DayCounts, day: date | None) -> Iterator[Result]:
+    """Days without events among the new ones. They stop a log that had some on each day of the week before."""
+    last = max(filter(None, before), default=None)
+    first = last or min(filter(None, now), default=None)
+    end = max((one for one in now if one and one <= (day or one)), default=None)
+    if not (first and end and (missing := days_missing(first, end, {*now, *config.sources.missing_days}))):
+        return
+    week = [one for one in before if one and one > first - timedelta(7)]
+    is_daily = len(week) >= _UNBROKEN_DAYS and len(week) == min(7, (first - min(filter(None, before))).days + 1)
+    stops = is_daily and config.quality.volume is not None
+    detail = f"The logs have no event on {missing[-1]}" + f" and {len(missing) - 1:,} earlier days" * (len(missing) > 1)
+    detail += f". {gap_remedy(missing, config.sources)}" if stops else "."
+    yield Result("missing_days", None, False, str(len(missing)), detail, blocking=stops)

@@ -14,7 +14,9 @@ from upath import UPath
 
 from fairrec.config.read_options import Format
 from fairrec.ingest.cells import Cell
-from fairrec.ingest.discovery import Feed, File, scheme_of
+from fairrec.ingest.discovery import Feed
+from fairrec.ingest.listing import scheme_of
+from fairrec.ingest.records import File
 from fairrec.readers.headers import find_columns
 from fairrec.readers.tables import format_of, reading
 from fairrec.readers.text import MALFORMED, open_text

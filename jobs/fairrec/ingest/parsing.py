@@ -38,7 +38,7 @@ def parse_log(part: Part, keys: list[str]) -> DataFrame:
     absent = {name: F.lit(None).cast(kind) for name, kind in _LOG_TYPES.items() if name not in fields}
     if "time" in absent and part.files[0].day:
         days = F.create_map(*(F.lit(value) for file in part.files for value in (file.path, file.day)))
-        absent["time"] = days[F.col("file")].cast("timestamp")
+        absent["time"] = days[F.col("_file")].cast("timestamp")
     rows = _judge(part, fields, needed).withColumns(absent)
     day = F.when(F.col("_reason").isNull(), F.to_date("time"))  # Python could not hold every year that a bad row has
     rows = rows.withColumns({"day": day, "position": F.col("position").try_cast("int")})

@@ -123,18 +123,21 @@ def _mlflow() -> str:
 
 
 def _sources(config: Config) -> str:
-    from fairrec.ingest.commit import known_files
+    from fairrec.ingest.binding import require_own_sources
     from fairrec.ingest.discovery import discover
+    from fairrec.ingest.records import known_files
 
-    known = known_files(Warehouse(config.warehouse))
-    new = sum(len(feed.files) for feed in discover(config.sources, known, None))
+    warehouse = Warehouse(config.warehouse)
+    require_own_sources(config, warehouse)
+    known = known_files(warehouse)
+    new = len(discover(config.sources, known, None).to_read)
     return f"{new:,} files are new, and {len(known):,} have been read"
 
 
 def _warehouse(config: Config) -> str:
     warehouse = Warehouse(config.warehouse)
     if not warehouse.exists():
-        warehouse.require_bucket()
+        warehouse.require_vacant()
         raise Doubt(f"there is none at {warehouse}. The first `fairrec run` makes it; if one has run, check the path.")
     probe = _probe(warehouse)
     write_whole(probe, b"")

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from fairrec.config import Config
 from fairrec.config.operations import Mlflow
+from fairrec.ingest.binding import require_own_tables
 from fairrec.operations.notes import clear_notes
 from fairrec.readers.values import PADDING
 from fairrec.spark.erasing import erase_everywhere
@@ -31,6 +32,7 @@ def forget(config: Config, user_ids: Collection[str]) -> list[str]:
         raise InputError("a user id is empty, or none was given. Name the users, or a file of them with --file.")
     warehouse.require_existing()
     with warehouse.lock("ingest"):  # no ingest may store them again meanwhile, and no plan pin half of the change
+        require_own_tables(warehouse)
         strangers = _strangers(warehouse, users)
         add_forgotten(warehouse, users)
         notes, problems = stop_serving(config)
@@ -94,5 +96,4 @@ def _is_outside(warehouse: Warehouse, model_id: str | None) -> bool:
 
 def _mlflow_of(warehouse: Warehouse, name: str) -> Mlflow | None:
     runs = Run.find(warehouse, name=name)
-    section = runs[-1].section("mlflow") if runs else None
-    return Mlflow.model_validate(section) if section else None
+    return runs[-1].mlflow if runs else None

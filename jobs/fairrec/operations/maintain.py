@@ -5,7 +5,9 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from fairrec.config import Config
-from fairrec.files import exists, remove
+from fairrec.files import exists
+from fairrec.ingest.binding import require_own_tables
+from fairrec.ingest.staging import clear_staging
 from fairrec.operations.forget import stop_serving
 from fairrec.operations.pruning import prune_models, prune_work
 from fairrec.operations.retention import Survey, survey
@@ -22,8 +24,8 @@ from fairrec_core.errors import InputError
 EXPIRING = (*OF_RUNS, "splits", "evidence")
 # Ingest writes the inputs compact, and another version of one would make a new run of an unchanged night.
 COMPACTED = (*OF_RUNS, "quality", "quarantine")
-OF_SPARK = tuple(dict.fromkeys([*EXPIRING, *COMPACTED, *INPUTS, *OF_SOURCES, "files", "metrics"]))
-OF_DELTA_RS = ("runs", "trials", "verdicts", "forgotten")
+OF_SPARK = tuple(dict.fromkeys([*EXPIRING, *COMPACTED, *INPUTS, *OF_SOURCES, "metrics"]))
+OF_DELTA_RS = ("runs", "trials", "verdicts", "forgotten", "files")
 OLD_FILES = timedelta(days=7)  # as Delta's default: a reader may still be on the version that has them
 
 
@@ -35,6 +37,7 @@ def maintain(config: Config) -> StepResult:
 def _maintain(config: Config) -> StepResult:
     warehouse = Warehouse(config.warehouse)
     with warehouse.lock("ingest"):  # so no table of the logs changes, nobody is forgotten and no night is planned
+        require_own_tables(warehouse)
         notes, problems = stop_serving(config)
         with warehouse.lock(TURN):
             found = survey(config)
@@ -45,7 +48,7 @@ def _maintain(config: Config) -> StepResult:
         expired = _tend_tables(config, found, stale)
         notes += _vacuum(config, found, purge)
         prune_work(warehouse, found, stale)
-        remove(warehouse.path / "staging")
+        clear_staging(warehouse)
     notes.append(f"Runs whose rows and files were removed: {expired:,}. Models removed: {models:,}.")
     notes += [
         f"Run {run.run_id} of {run.name} is unfinished, so its files stay, and they may hold a forgotten user. "

@@ -9,38 +9,56 @@ from pyspark.sql import functions as F
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 
-OF_SOURCES = ("clicks", "quarantine", "users", "events")
+OF_SOURCES = ("clicks", "quarantine", "users", "log_rows", "events")
 OF_RUNS = ("pairs", "recommendations", "pair_scores", "predictions")
+_DISTINCTIVE = 6  # characters. A shorter id, such as 7, stands in other users' rows as an ordinary value
+_BETWEEN_VALUES = (r"\W+", r"[\s,;|\"'{}\[\]]+", r"[\s,;|\"'{}\[\]:=]+", r"\s*[,;|\t\"]+\s*")
 
 
 def erase_everywhere(spark: SparkSession, warehouse: Warehouse, user_ids: Sequence[str]) -> dict[str, int]:
     """Returns the rows deleted, by table."""
     users = spark.createDataFrame(pa.table({"user_id": user_ids}))
-    own, ownerless = F.col("row.user_id") == F.col("gone.user_id"), F.col("row.user_id").isNull()
+    own = F.col("kept.user_id") == F.col("gone.user_id")
+    ownerless = F.col("kept.user_id").isNull()
     erased = dict.fromkeys((*OF_SOURCES, *OF_RUNS), 0)
     # First, while the events still say whose request a click was in. An ingest that was cut off can leave either alone.
     if None not in (warehouse.version("clicks"), warehouse.version("events")):
         requests = tables.read(spark, warehouse, "events").join(F.broadcast(users), "user_id", "left_semi")
-        in_request = ownerless & (F.col("row.request_id") == F.col("gone.request_id"))
-        erased["clicks"] = _delete(warehouse, "clicks", requests.select("request_id").distinct(), in_request)
-    # A line that could not be split has no user_id, so the id is looked for as a whole word.
+        in_request = ownerless & (F.col("kept.request_id") == F.col("gone.request_id"))
+        for table in ("clicks", "log_rows"):
+            erased[table] = _delete(warehouse, table, requests.select("request_id").distinct(), in_request)
     word = F.concat(F.lit(r"(?<!\w)"), F.regexp_replace("gone.user_id", r"\p{Punct}", r"\\$0"), F.lit(r"(?!\w)"))
-    in_line = ownerless & (F.col("row.kind") != "items") & F.rlike("row.row", word)
+    in_line = _may_hold(F.col("gone.user_id")) & F.rlike("kept.row", word)
     for table in erased:
         erased[table] += _delete(warehouse, table, users, own | in_line if table == "quarantine" else own)
     return erased
+
+
+def without_forgotten_lines(rejected: DataFrame, forgotten: DataFrame | None) -> DataFrame:
+    """Rows for `quarantine`, less those whose text holds the id of one of the `forgotten`, who have only hashes."""
+    if forgotten is None:
+        return rejected
+    words = F.array_distinct(F.concat(*(F.split("kept.row", between) for between in _BETWEEN_VALUES)))
+    lines = rejected.alias("kept").withColumn("word", F.explode(words)).where(_may_hold(F.col("word")))
+    theirs = lines.join(F.broadcast(forgotten), F.sha2("word", 256) == F.col("user_hash"), "left_semi").select("row")
+    return rejected.join(theirs, "row", "left_anti").select(*rejected.columns)
+
+
+def _may_hold(user_id: Column) -> Column:
+    """Whether this id in the text of a quarantined row means the user. A line that was split wrongly has another's."""
+    return (F.col("kept.kind") != "items") & (F.col("kept.user_id").isNull() | (F.length(user_id) >= _DISTINCTIVE))
 
 
 def erase_from_runs(spark: SparkSession, warehouse: Warehouse) -> None:
     """All who were ever forgotten, of whom only the hashes are left."""
     hashes = tables.read(spark, warehouse, "forgotten").select("user_hash").distinct()
     for table in OF_RUNS:
-        _delete(warehouse, table, hashes, F.sha2("row.user_id", 256) == F.col("gone.user_hash"))
+        _delete(warehouse, table, hashes, F.sha2("kept.user_id", 256) == F.col("gone.user_hash"))
 
 
 def _delete(warehouse: Warehouse, table: str, gone: DataFrame, matches: Column) -> int:
     if warehouse.version(table) is None:
         return 0
     with tables.changing(gone.sparkSession, warehouse, table) as rows:
-        merged = rows.alias("row").merge(F.broadcast(gone).alias("gone"), matches).whenMatchedDelete().execute()
+        merged = rows.alias("kept").merge(F.broadcast(gone).alias("gone"), matches).whenMatchedDelete().execute()
         return merged.collect()[0]["num_deleted_rows"]

@@ -1,107 +1,170 @@
-"""Reads the new files of the sources into `events`, `items` and `users`, if they pass their checks."""
+"""Brings `events`, `items` and `users` in line with the sources' files, if the new ones pass their checks."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
+from dataclasses import dataclass, field
 from datetime import date
-from functools import partial
+from functools import cached_property, partial
 
 from pyspark.sql import SparkSession
 
 from fairrec.config import Config
-from fairrec.config.sources import EVENT_COLUMNS
-from fairrec.ingest import commit
+from fairrec.ingest import account, commit, judging, log_rows, migration
 from fairrec.ingest.batch import ID_OF, Batch, read_batch
-from fairrec.ingest.checks import Result, check_source, list_reasons
-from fairrec.ingest.discovery import LOGS, Feed, File, discover
-from fairrec.ingest.judging import judge_events, judge_volume
+from fairrec.ingest.binding import bind, require_own_sources, require_own_tables, reread_command
+from fairrec.ingest.checks import Result, check_source
+from fairrec.ingest.discovery import Changes, discover
 from fairrec.ingest.rebuild import Rebuilt, rebuild
+from fairrec.ingest.records import LOGS, STAND_IN, File, known_files, stored_rows_by_day, write_files
+from fairrec.ingest.removals import Removals
+from fairrec.ingest.revision import Revision, was_read
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
 
-_SHOWN_FAILURES = 5
+Write = Callable[[], None]
 
 
-def ingest(config: Config, warehouse: Warehouse, spark: Callable[[], SparkSession], day: date | None) -> list[str]:
+def ingest(
+    config: Config, warehouse: Warehouse, spark: Callable[[], SparkSession], day: date | None, *, reread: bool = False
+) -> list[str]:
     """Returns sentences for the user. Paths with {day} are read up to `day`, or up to yesterday.
 
-    `spark` is called only if there is something to read.
+    `spark` is called only if a table has to change. `reread` reads every file again, and accepts other sources.
     """
-    known = commit.known_files(warehouse)
-    feeds = discover(config.sources, known, day)
-    return _ingest_feeds(config, warehouse, spark(), feeds, known, day) if feeds else ["No new files."]
-
-
-def _ingest_feeds(
-    config: Config, warehouse: Warehouse, spark: SparkSession, feeds: list[Feed], known: list[File], day: date | None
-) -> list[str]:
+    warehouse.create()
+    require_own_tables(warehouse)
+    if not reread:
+        require_own_sources(config, warehouse)
+    known = known_files(warehouse)
+    changes = discover(config.sources, known, day, reread=reread)
     with ExitStack() as cleanup:
-        batch = read_batch(spark, warehouse, config.sources, feeds, known, cleanup)
-        results = [each for parts in batch.sources for each in check_source(parts, batch.counts, known, config.quality)]
-        rebuilt = None
-        if all(result.success for result in results):
-            rebuilt = rebuild(spark, warehouse, batch, config.sources.clicks, cleanup)
-        if rebuilt and batch.days("impressions"):
-            results += judge_events(spark, warehouse, config, batch, rebuilt)
-            if any(file.kind == "impressions" for file in known):  # the first batch is the history itself
-                results += judge_volume(warehouse, config, batch, rebuilt, day)
-        if rebuilt and rebuilt.clicks:
-            results.append(Result("orphan_clicks", None, True, str(rebuilt.orphans), "clicks with no impression yet"))
+        return _Ingest(config, warehouse, spark, day, reread, known, changes, cleanup).run()
 
-        day = day or max(filter(None, batch.days("impressions") | batch.days("clicks")), default=None)
-        writes: list[Callable[[], None]] = [
-            partial(commit.write_quality, spark, warehouse, batch, results, day),
-            partial(commit.write_quarantine, warehouse, batch),
+
+@dataclass
+class _Ingest:
+    config: Config
+    warehouse: Warehouse
+    start_spark: Callable[[], SparkSession]
+    day: date | None
+    reread: bool
+    known: list[File]
+    changes: Changes
+    cleanup: ExitStack
+    results: list[Result] = field(default_factory=list)
+
+    @cached_property
+    def spark(self) -> SparkSession:
+        return self.start_spark()
+
+    @cached_property
+    def batch(self) -> Batch:
+        if not self.changes.feeds:
+            return Batch.empty(self.changes)
+        return read_batch(self.spark, self.warehouse, self.config.sources, self.changes, self.cleanup)
+
+    @cached_property
+    def before(self) -> dict[str, File]:
+        return {file.id: file for file in self.known}
+
+    @cached_property
+    def fresh(self) -> Batch:
+        """What the checks are about. A file that is only read again has passed them before."""
+        return self.batch.only([file for file in self.batch.files if not file.is_same_as(self.before.get(file.id))])
+
+    def run(self) -> list[str]:
+        earlier = [] if self.reread else self.known
+        for parts in self.fresh.sources:
+            self.results += check_source(parts, self.fresh.counts, earlier, self.config.quality)
+        self._stop_if_failed()
+
+        revision = self._revise()
+        writes, orphans = self._of_logs(revision) if revision.days() else ([], 0)
+        writes += [partial(commit.write_entities, self.spark, self.warehouse, self.batch, k) for k in self._entities()]
+        if writes or self.batch.files:
+            write_files(self.warehouse, revision.under_way())
+            bind(self.config, self.warehouse)
+            if self.warehouse.version(log_rows.TABLE) is None and any(f.source == STAND_IN for f in revision.kept):
+                writes.pop(0)()  # `log_rows` takes rows from `events` and `clicks`, which must not change before
+            _side_by_side([*writes, *self._of_checks(revision.finished())])
+        if self.batch.files or self.changes.gone:
+            write_files(self.warehouse, revision.finished())
+        bind(self.config, self.warehouse)
+        read = list(account.of_batch(self.batch, self.results, orphans)) or ["No new files."]
+        return [*read, *account.of_files(revision, self.config.sources)]
+
+    def _revise(self) -> Revision:
+        read = self.batch.files
+        present = [*self.changes.unchanged, *read]
+        added = [file for file in self.fresh.files if not was_read(file, self.before)]
+        changed = [file for file in self.fresh.files if was_read(file, self.before)]
+        absent = self.changes.absent
+        if all(file.state is None for file in self.known):
+            absent = [*absent, *migration.stand_ins(self.warehouse, self.known, changed, present)]
+
+        def compare(old: list[File], new: list[File]) -> dict[str, log_rows.Overlap]:
+            return log_rows.overlaps(self.spark, self.warehouse, self.batch, old, new)
+
+        command = reread_command(self.config)
+        replaced = Removals(self.config.sources, present, added, changed, compare, self.reread, command).replaced(
+            absent
+        )
+        outdated = {file.id for file in replaced} | {file.id for file in absent if file.kind in self.batch.entities}
+        kept = [file for file in absent if file.id not in outdated]
+        return Revision(self.before, self.changes, read, replaced, kept)
+
+    def _of_logs(self, revision: Revision) -> tuple[list[Write], int]:
+        """The writes, of which `log_rows` is the first, and the number of orphan clicks."""
+        rows = log_rows.revised(self.spark, self.warehouse, self.batch, revision)
+        rebuilt = rebuild(rows, self.batch, revision, self.config.sources.clicks, self.cleanup)
+        self._judge(rebuilt)
+        self._stop_if_failed()
+        writes: list[Write] = [
+            partial(commit.write_days, rows.drop("is_new"), self.warehouse, log_rows.TABLE, revision.days()),
+            partial(commit.write_events, self.spark, self.warehouse, rebuilt),
+            partial(commit.write_days, rebuilt.clicks, self.warehouse, "clicks", revision.days("clicks")),
         ]
-        if failures := [result.detail for result in results if not result.success]:
-            _side_by_side(writes)
-            raise InputError(_refusal(failures))
+        return writes, rebuilt.orphans
 
-        if rebuilt:
-            events = rebuilt.events.select(*EVENT_COLUMNS)
-            writes.insert(0, partial(commit.write_days, events, warehouse, "events", rebuilt.days))
-        if rebuilt and rebuilt.clicks:
-            writes.append(partial(commit.write_days, rebuilt.clicks, warehouse, "clicks", batch.days("clicks")))
-        writes += [
-            partial(commit.write_entities, spark, warehouse, batch, kind) for kind in ID_OF if kind in batch.rows
+    def _judge(self, rebuilt: Rebuilt) -> None:
+        config = self.config
+        before = stored_rows_by_day(self.warehouse, "events")
+        now = judging.after(before, rebuilt)
+        if self.fresh.days("impressions"):
+            self.results += judging.judge_events(self.spark, self.warehouse, config, self.fresh, rebuilt)
+            self.results += judging.skipped_days(config, before, now, self.day)
+        if not self.reread and any(file.kind == "impressions" and was_read(file, self.before) for file in self.known):
+            self.results += judging.judge_volume(config, self.fresh, rebuilt, before, self.day)
+            self.results += judging.emptied_days(config, before, now)
+        if self.fresh.days("clicks"):
+            orphans = str(rebuilt.orphans)
+            self.results.append(Result("orphan_clicks", None, True, orphans, "clicks with no impression yet"))
+
+    def _entities(self) -> list[str]:
+        """Those that were read, and those whose source has left the config."""
+        left = (kind for kind in ID_OF if getattr(self.config.sources, kind) is None)
+        unnamed = [kind for kind in left if (table := self.warehouse.table(kind)) and table.count()]
+        return [*self.batch.entities, *unnamed]
+
+    def _of_checks(self, staying: list[File]) -> list[Write]:
+        days = [day for kind in LOGS for day in self.batch.days(kind) if day]
+        day = self.day or max(days, default=None)
+        return [
+            partial(commit.write_quality, self.spark, self.warehouse, self.batch, self.results, day),
+            partial(commit.write_quarantine, self.spark, self.warehouse, self.batch, staying),
         ]
-        _side_by_side(writes)
-        commit.write_files(spark, warehouse, batch, known)
-        return _account(batch, rebuilt, known)
+
+    def _stop_if_failed(self) -> None:
+        if failures := [result for result in self.results if result.blocking and not result.success]:
+            _side_by_side(self._of_checks(self.known))
+            raise InputError(account.refusal(failures))
 
 
-def _side_by_side(writes: list[Callable[[], None]]) -> None:
+def _side_by_side(writes: list[Write]) -> None:
     """A small Delta commit mostly waits for one thread of the driver. Their order is free, as `files` comes last."""
     # The context holds our lease. Without it, a write would not notice that another ingest has taken over.
     with ThreadPoolExecutor(3) as pool:
         for done in [pool.submit(copy_context().run, write) for write in writes]:
             done.result()
-
-
-def _refusal(failures: list[str]) -> str:
-    more = len(failures) - _SHOWN_FAILURES
-    lines = [*failures[:_SHOWN_FAILURES], *([f"{more} more are in the table `quality`."] if more > 0 else [])]
-    return "\n- ".join(["The new files failed their checks, and `events` is as it was.", *lines])
-
-
-def _account(batch: Batch, rebuilt: Rebuilt | None, known: list[File]) -> list[str]:
-    sentences = []
-    for kind in batch.rows:
-        files = [file for file in batch.files if file.kind == kind]
-        rows = sum(count.rows for count in batch.counted(kind))
-        days = sorted({str(day) for day in batch.days(kind) if day})
-        span = f", for {' to '.join(dict.fromkeys([days[0], days[-1]]))}" if days else ""
-        sentences.append(f"Read {rows:,} rows of {kind} from {len(files):,} file{'s' * (len(files) != 1)}{span}.")
-    if reasons := list_reasons(batch.counts):
-        sentences.append(f"Some rows went to the table `quarantine`: {reasons}.")
-    if rebuilt and rebuilt.orphans:
-        sentences.append(f"Clicks that match no impression: {rebuilt.orphans:,}. They are kept, in case it comes late.")
-    settings = {(file.kind, file.source): file.settings for file in known if file.kind in LOGS}
-    changed = {
-        file.source for file in batch.files if settings.get((file.kind, file.source)) not in (None, file.settings)
-    }
-    return sentences + [
-        f"The settings of {source} changed. They apply to new files; to read the old ones again, use a new warehouse."
-        for source in sorted(changed)
-    ]

@@ -11,6 +11,7 @@ from upath import UPath
 from fairrec.config import Config
 from fairrec.decisions import Decision
 from fairrec.files import remove, write_json
+from fairrec.ingest.binding import require_own_sources
 from fairrec.steps.changes import require_same_input
 from fairrec.steps.graph import STEPS, Step, step_named
 from fairrec.steps.night import Night, Progress, StepResult, spark_for
@@ -33,17 +34,18 @@ class Watcher:
 
 def result_path(job: str, config: Config, day: date | None = None) -> UPath:
     """For ingest, monitor and maintain, which belong to no run. `day` is the one that was asked for."""
-    return Warehouse(config.warehouse).work_folder(job) / config.name / f"{day or 'latest'}.json"
-
-
-def run_ingest(config: Config, day: date | None) -> StepResult:
     warehouse = Warehouse(config.warehouse)
-    warehouse.create()
+    warehouse.create()  # or a refusal would be recorded in somebody else's folder
+    return warehouse.work_folder(job) / config.name / f"{day or 'latest'}.json"
+
+
+def run_ingest(config: Config, day: date | None, *, reread: bool = False) -> StepResult:
+    warehouse = Warehouse(config.warehouse)
     ingest = resolve_name(step_named("ingest").target)
     with warehouse.lock("ingest"):
         return recorded(
             result_path("ingest", config, day),
-            lambda: StepResult(notes=ingest(config, warehouse, lambda: spark_for(config), day)),
+            lambda: StepResult(notes=ingest(config, warehouse, lambda: spark_for(config), day, reread=reread)),
         )
 
 
@@ -117,4 +119,5 @@ def open_night(
     config: Config, day: date | None, progress: Progress = lambda message: None, *, anew: bool = False
 ) -> Night:
     warehouse = Warehouse(config.warehouse)
+    require_own_sources(config, warehouse)
     return Night(warehouse, plan(config, warehouse, day, anew=anew), progress, config.spark)

@@ -5,21 +5,24 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import date
+from functools import partial
 from os import PathLike
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
 from deltalake import DeltaTable, write_deltalake
-from deltalake.exceptions import TableNotFoundError
+from deltalake.exceptions import CommitFailedError, TableNotFoundError
 from upath import UPath
 
-from fairrec.files import delta_dataset, exists, is_on_s3, reaching, require_format, write_json
+from fairrec.files import delta_dataset, exists, has_bucket, is_on_s3, listing, reaching, require_format, write_json
 from fairrec.warehouse.locks import take_turn
 from fairrec_core.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "fairrec.json"
+_NOBODYS = re.compile(r"\..*|lost\+found|Thumbs\.db|desktop\.ini")  # what an empty folder or disk may hold
+_UNUSABLE = re.compile(r"[][{}|\\\x00-\x1f]")  # delta-rs cannot address them, or Spark takes them for a pattern
 RUN_KEY = [("name", pa.string()), ("day", pa.date32()), ("run_id", pa.string())]  # starts every derived table
 
 
@@ -39,9 +42,13 @@ class Warehouse:
         self.path = UPath(location, use_listings_cache=False) if remote else UPath(location).resolve()
         if not is_on_s3(self.path) and (code := re.search(r"%[0-9A-Fa-f]{2}", str(self.path))):
             raise InputError(f"a warehouse cannot be at {self}, as Delta decodes {code[0]}. Choose another folder.")
+        if sign := _UNUSABLE.search(str(self.path)):
+            raise InputError(f"a warehouse cannot be at {self}, as Delta fails on {sign[0]!r}. Choose another folder.")
+        self._format: int | None = None
         marker = self.path / MARKER
         with suppress(FileNotFoundError, NotADirectoryError), reaching(str(self.path)):
-            require_format(_format_in(marker.read_bytes(), marker), FORMAT, marker)
+            self._format = _format_in(marker.read_bytes(), marker)
+            require_format(self._format, FORMAT, marker)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -54,19 +61,32 @@ class Warehouse:
             raise InputError(f"there is no warehouse at {self}. Run a night first, or check `warehouse`.")
 
     def require_bucket(self) -> None:
-        if is_on_s3(self.path) and not self.path.fs.exists(self.path.drive):
+        if is_on_s3(self.path) and not has_bucket(self.path):
             raise InputError(f"there is no bucket {self.path.drive!r} for {self}. Create it, or mend `warehouse`.")
 
-    def create(self) -> None:
-        if self.exists():
-            return
+    def require_vacant(self) -> None:
+        """A night overwrites and deletes by name, so it must not move in with anybody."""
         self.require_bucket()
+        names = [name for name in listing(self.path) if not _NOBODYS.fullmatch(name)]
+        if names and MARKER not in names:
+            raise InputError(
+                f"{self} holds other things, such as {names[0]!r}, and no {MARKER}, so it is no warehouse of fairrec. "
+                "Nothing was changed. Set `warehouse` in the config to a new or empty folder."
+            )
+
+    def create(self) -> None:
+        """Makes it, or raises its format, so that an earlier release no longer writes to it."""
+        if self._format == FORMAT:
+            return
+        if self._format is None:
+            self.require_vacant()
         try:
             write_json(self.path / MARKER, {"format": FORMAT})
         except OSError as error:
             raise InputError(
                 f"cannot make a warehouse at {self}: {error}. Mend `warehouse`, or its permissions."
             ) from None
+        self._format = FORMAT
 
     def uri(self, table: str) -> str:
         return str(self.path / table)
@@ -81,6 +101,7 @@ class Warehouse:
         return self.path / "decisions" / name / day.isoformat() / run_id
 
     def lock(self, name: str) -> AbstractContextManager[None]:
+        self.create()  # every writer takes a lock first
         return take_turn(self.path / "locks" / name)
 
     def table(self, table: str, version: int | None = None) -> DeltaTable | None:
@@ -141,9 +162,17 @@ class Warehouse:
 
     def replace_run(self, table: str, schema: pa.Schema, run_id: str, rows: Sequence[Mapping[str, Any]]) -> None:
         """For the tables that delta-rs writes: make `rows` the only rows of this run."""
+        data = pa.Table.from_pylist(list(rows), schema)
+        self.overwrite(table, data, predicate=of_run(run_id), schema_mode="merge")
+
+    def overwrite(self, table: str, rows: pa.Table, **options: Any) -> None:
+        """With delta-rs, and its `options`."""
+        write = partial(write_deltalake, self.uri(table), rows, mode="overwrite", **options)
         with self.lock(table):
-            data = pa.Table.from_pylist(list(rows), schema)
-            write_deltalake(self.uri(table), data, mode="overwrite", predicate=of_run(run_id), schema_mode="merge")
+            try:
+                write()
+            except CommitFailedError:  # against our own commit, whose answer S3 lost: nobody else has the lock
+                write()
 
 
 def _matching(where: ds.Expression | None, equal: Mapping[str, Any]) -> ds.Expression | None:

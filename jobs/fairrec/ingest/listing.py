@@ -1,0 +1,162 @@
+"""The files that a source's path matches now. A folder that cannot be listed is an error, and never an empty one."""
+
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import date, datetime
+from glob import has_magic
+from itertools import chain
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from deltalake import DeltaTable
+from fsspec.core import url_to_fs
+from fsspec.utils import glob_translate
+from upath import UPath
+
+from fairrec.config.sources import Source
+from fairrec.files import exists, listing, reaching
+from fairrec.ingest.records import File, digest
+from fairrec.readers.tables import reading
+from fairrec_core.errors import InputError
+
+_DAY = "{day}"
+_HIDDEN = (".", "_")  # markers and unfinished files, such as _SUCCESS and .part-0.crc
+_LISTINGS_AT_ONCE = 16
+
+
+class _Match(NamedTuple):
+    path: UPath
+    day: date | None = None
+    info: dict[str, Any] | None = None  # from its folder's listing, if one was needed
+
+
+def scheme_of(path: str) -> str:
+    """
+    >>> scheme_of("s3://logs/a.csv"), scheme_of("/logs/a.csv")
+    ('s3://', '')
+    """
+    return path.removesuffix(path.split("://")[-1])
+
+
+def settings_digest(source: Source, timezone: str) -> str:
+    """Of all that decides what a file's rows mean."""
+    return digest(source.model_dump_json(exclude={"path", "optional"}, exclude_defaults=True), timezone)
+
+
+def list_files(kind: str, source: Source, timezone: str, *, since: date | None = None) -> list[File]:
+    """By path. `since` leaves out earlier days, where the path has {day}."""
+    try:
+        fs, pattern = url_to_fs(source.path)
+    except (ValueError, ImportError) as error:
+        raise InputError(f"cannot read {source.path}: {error}. Check the path of the {kind}.") from None
+    fs.invalidate_cache()
+    scheme = scheme_of(source.path).removeprefix("file://")
+    template = File(kind, source.path, "", 0, 0.0, None, settings_digest(source, timezone))
+    parts = pattern.removeprefix(scheme).split("/")
+    fixed = next((place for place, part in enumerate(parts) if has_magic(part) or _DAY in part), len(parts))
+    matches = [_Match(UPath(scheme + ("/".join(parts[:fixed]) or "/")))]
+    with reaching(source.path), ThreadPoolExecutor(_LISTINGS_AT_ONCE) as pool:
+        for part in parts[fixed:]:
+            below = chain.from_iterable(pool.map(_step, matches, [part] * len(matches)))
+            matches = [match for match in below if not (since and match.day and match.day < since)]
+        found = chain.from_iterable(pool.map(lambda match: _files(match, template, source), matches))
+        return sorted({file.path: file for file in found}.values(), key=lambda file: file.path)
+
+
+def _step(folder: _Match, part: str) -> list[_Match]:
+    """What one part of a pattern matches in a folder. A name that is spelled like the part is no wildcard."""
+    if part == "**":
+        return [folder, *(match for match in _below(folder) if match.info and match.info["type"] == "directory")]
+    if folder.day:
+        part = part.replace(_DAY, str(folder.day))
+    if not has_magic(part) and _DAY not in part:
+        return [_Match(folder.path / part, folder.day)]
+    inside = listing(folder.path)
+    for pattern in (re.escape(part), glob_translate(part)):
+        dated = re.compile(pattern.replace(re.escape(_DAY), r"(\d{4}-\d\d-\d\d)"))
+        matches = []
+        for name, info in inside.items():
+            if (found := dated.fullmatch(name)) and (part.startswith(_HIDDEN) or not name.startswith(_HIDDEN)):
+                try:
+                    day = date.fromisoformat(found[1]) if _DAY in part else folder.day
+                except ValueError:  # such as 0000-00-00
+                    continue
+                matches.append(_Match(folder.path / name, day, info))
+        if matches:
+            return matches
+    return []
+
+
+def _below(folder: _Match) -> Iterator[_Match]:
+    for name, info in listing(folder.path).items():
+        if not name.startswith(_HIDDEN):
+            yield (match := _Match(folder.path / name, folder.day, info))
+            if info["type"] == "directory":
+                yield from _below(match)
+
+
+def _files(match: _Match, template: File, source: Source) -> list[File]:
+    try:
+        info = _details(match)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    scheme = scheme_of(source.path).removeprefix("file://")
+    file = replace(template, path=scheme + match.path.path.removeprefix(scheme), day=match.day)
+    if info["type"] != "directory":
+        return [replace(file, size=info["size"], mtime=_mtime(info), tag=_tag(info))]
+    if source.format == "delta" or exists(match.path / "_delta_log"):
+        return _delta_files(file)
+    members = (member for member in _below(match) if _details(member)["type"] != "directory")
+    return [file for member in members for file in _files(member, template, source)]
+
+
+def _details(match: _Match) -> dict[str, Any]:
+    """A listing tells when a link was made, and not when the file behind it changed."""
+    if match.info is None or match.info.get("islink"):
+        return match.path.fs.info(match.path.path)
+    return match.info
+
+
+def _mtime(info: dict[str, Any]) -> float:
+    changed = info.get("mtime") or info.get("LastModified") or info.get("last_modified") or 0
+    # An object store gives milliseconds in a listing, but only seconds for a single file.
+    return changed.replace(microsecond=0).timestamp() if isinstance(changed, datetime) else float(changed)
+
+
+def _tag(info: dict[str, Any]) -> str:
+    """A store's ETag. On a disk it is the time of the last change of any kind, which a copy cannot set back."""
+    return str(info.get("ETag") or info.get("etag") or info.get("created") or "")
+
+
+def _delta_files(root: File) -> list[File]:
+    with reading(UPath(root.path), "delta"):
+        table = DeltaTable(root.path)
+        added = table.get_add_actions(flatten=True)
+        deleted = _deleted_rows(table)
+    columns = (added.column(name).to_pylist() for name in ("path", "size_bytes", "modification_time"))
+    member = replace(root, table=root.path, version=table.version())
+    return [
+        replace(
+            member,
+            path=f"{root.path}/{unquote(path)}",
+            size=size,
+            mtime=milliseconds / 1000,
+            tag=deleted.get(path.rpartition("/")[2], ""),
+        )
+        for path, size, milliseconds in zip(*columns, strict=True)
+    ]
+
+
+def _deleted_rows(table: DeltaTable) -> dict[str, str]:
+    """By a file's name, the rows that its deletion vector hides. Such a delete leaves the file itself as it was."""
+    if "deletionVectors" not in (table.protocol().reader_features or ()):
+        return {}
+    vectors = pa.table(table.deletion_vectors())
+    return {
+        path.rpartition("/")[2]: digest(pc.indices_nonzero(pc.invert(kept.values)).to_pylist())
+        for path, kept in zip(vectors["filepath"].to_pylist(), vectors["selection_vector"], strict=True)
+    }
