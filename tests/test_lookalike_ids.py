@@ -20,7 +20,6 @@ CONFIG = {
         "users": {"path": "users.csv", "attributes": ["zone"]},
     },
     "model": {"kind": "ease"},
-    "evaluation": {"by": ["item.maker", "user.zone"]},
     "gate": {"rules": [{"metric": "exposure_share@10", "by": "item.maker", "min": 0.01}]},
 }
 
@@ -31,7 +30,10 @@ def write(path, header, rows):
 
 
 def test_a_whole_night_keeps_them_apart(tmp_path):
-    """Every value in these files reads as a number. Each of the three users clicks another third of the items."""
+    """Every value in these files reads as a number. Each of the three users clicks another third of the items.
+
+    The items have no categories, and the config does not mention any.
+    """
     requests = iter(ALIKE + list(range(100, 1000)))
     log = [
         (USERS[user], ITEMS[item], request, int((user + item) % 3 == 0), 1)
@@ -61,7 +63,7 @@ def test_a_whole_night_keeps_them_apart(tmp_path):
 
     folder = warehouse.decision_folder("feed", decision.day, decision.run_id)
     sheet = list(csv.DictReader((folder / "metrics.csv").read_text("utf-8-sig").splitlines()))
-    for attribute in CONFIG["evaluation"]["by"]:
+    for attribute in ("item.maker", "user.zone"):
         assert values("metrics", "segment", attribute=attribute) == set(ALIKE)
         assert {row["segment"] for row in sheet if row["attribute"] == attribute} == set(ALIKE)
     assert all(f">{label}<" in (folder / "report.html").read_text() for label in ALIKE)

@@ -125,7 +125,7 @@ def rating(user, item, day, value):
 def planned_night(folder, events, items, **split):
     folder.mkdir()
     slot = Slot(folder)
-    sources = {"impressions": {"path": "log.csv"}, "items": {"path": "items.csv", "columns": {"categories": None}}}
+    sources = {"impressions": {"path": "log.csv"}, "items": {"path": "items.csv"}}
     slot.edit(model=PRIVATE, split=split, sources=sources, gate={"rules": [{"metric": "epsilon", "max": 1}]})
     write_deltalake(slot.warehouse.uri("events"), pa.Table.from_pylist(events), partition_by="day")
     if items:

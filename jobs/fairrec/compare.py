@@ -43,7 +43,7 @@ def compare(
 
 
 def _judge(config: Config, variants: Mapping[str, Config], night: Night, watcher: Watcher) -> dict[str, Decision]:
-    data, tuning, measures = night.dataset.training(), night.dataset.tuning(), config.measures
+    data, tuning, measures = night.dataset.training(), night.dataset.tuning(), config.measures_of(night.dataset.items)
     held_out = night.dataset.judged(night.warehouse.read("pairs", run_id=night.run.run_id, side="gate", warm=True))
     context = Context(config.seed, device=resolve_device(config.training.device), progress=watcher.progress)
     lengths = {"k": config.evaluation.k, "mdg_k": config.evaluation.mdg_k}

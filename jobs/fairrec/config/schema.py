@@ -14,9 +14,9 @@ from fairrec.config.paths import Location
 from fairrec.config.sources import Quality, Sources
 from fairrec.config.spark import Spark
 from fairrec.config.validation import validated
-from fairrec_core.data import Slicing
+from fairrec_core.data import Catalogue, Slicing
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
-from fairrec_core.errors import suggest
+from fairrec_core.errors import InputError, suggest
 from fairrec_core.evidence import Measure, standard_measures
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import metric_named
@@ -116,6 +116,16 @@ class Config(Recipe):
         chosen = self.evaluation.slicings if self.evaluation.by is not None else map(Slicing.parse, self.attributes)
         standard = standard_measures([*chosen, *self._slicings_in_use], [self.evaluation.k])
         return list(dict.fromkeys([*standard, *self.gate.measures]))
+
+    def measures_of(self, items: Catalogue) -> list[Measure]:
+        """`measures`, less those by categories if nobody asked for them and these items cannot be sliced so."""
+        asked = (*self.evaluation.slicings, *self._slicings_in_use)
+        try:
+            if not any("categories" in slicing.item for slicing in asked):
+                items.segments("categories")
+        except InputError:
+            return [measure for measure in self.measures if "categories" not in measure.by.item]
+        return self.measures
 
     @property
     def cold_share(self) -> float:

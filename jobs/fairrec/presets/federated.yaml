@@ -11,7 +11,6 @@ sources:
     delimiter: "|"
     header: [item_id, title, released, on_video, url, unknown, Action, Adventure, Animation, Children's, Comedy, Crime,
              Documentary, Drama, Fantasy, Film-Noir, Horror, Musical, Mystery, Romance, Sci-Fi, Thriller, War, Western]
-    columns: {categories: null}
   users:
     path: "$data/u.user"
     delimiter: "|"

@@ -39,7 +39,8 @@ def dataset(night: Night) -> StepResult:
         )
 
     users, items = _with_profiles(dataset_events(night), users, items)
-    for slicing in {measure.by for measure in night.config.measures}:  # refuse a useless attribute before training
+    # Refuses a useless attribute before training.
+    for slicing in {measure.by for measure in night.config.measures_of(items)}:
         items.segments(*slicing.item), users.segments(*slicing.user)
     tables = {"users": users.table, "items": items.table, "served": logged.select(["user_id"])} | _pairs(night)
     for name, table in tables.items():

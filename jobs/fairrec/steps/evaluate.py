@@ -33,7 +33,7 @@ METRICS = pa.schema(
 
 def evaluate(night: Night) -> StepResult:
     config, dataset, scored, models = night.config, night.dataset, night.facts("score"), night.models
-    measures, events = config.measures, dataset_events(night)
+    measures, events = config.measures_of(dataset.items), dataset_events(night)
     shards = min(BUCKETS, math.ceil(night.facts("dataset")["users"] / USERS_A_SHARD))
     cut_offs = config.evaluation.k, config.evaluation.mdg_k
     summer = Summer(worker_of(night), measures, shards, *cut_offs, config.gate.tie_credit, scored["kinds"])

@@ -56,7 +56,7 @@ def _decide(night: Night) -> Decision:
     return Decision.judge(
         config.gate,
         from_table(sums),
-        config.measures,
+        config.measures_of(night.dataset.items),
         name=run.name,
         day=run.day,
         run_id=run.run_id,
