@@ -15,9 +15,11 @@ import numpy as np
 from fairrec import load_champion
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.models import StoredModel
+from fairrec_core.simulator import Simulation
 
 FOLDER = Path("/tmp/fairrec")  # a warehouse stores its logs' paths, so this one must say nothing of the machine
 EXPECTED = "expected.json"
+SIMULATION = Simulation(users=40, items=30, days=4, requests=2, new_items=3, randomized_share=0.5)
 BY = "item.creator_size"
 QUICK = {"factors": 4, "epochs": 2}
 RECIPES = (  # between them and the nights, every kind of part
@@ -51,14 +53,13 @@ def main():
     from fairrec.warehouse.forgotten import add_forgotten
     from fairrec.warehouse.models import Origin, save_model
     from fairrec.warehouse.store import FORMAT
-    from fairrec_core.simulator import Simulation
     from fairrec_core.simulator.scenarios import SMALL
     from fairrec_core.training import Context
     from fairrec_core.tuning.recipe import Recipe
 
     scenario = replace(
         SMALL,
-        simulation=Simulation(users=40, items=30, days=4, requests=2, new_items=3, randomized_share=0.5),
+        simulation=SIMULATION,
         model={"kind": "ranker", "new_items": "content", **QUICK},
         remedies=[{"kind": kind, "by": BY, "strength": 0.1} for kind in ("pairwise", "offset")]
         + [{"kind": kind, "strength": 0.5} for kind in ("floor", "calibration")],

@@ -1,4 +1,4 @@
-"""Applies retention, compacts and vacuums. Decisions and the ledger are never touched."""
+"""Applies retention, compacts and vacuums. The ledger and the verdicts of decisions are never touched."""
 
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
@@ -8,8 +8,10 @@ from fairrec.config import Config
 from fairrec.files import exists
 from fairrec.ingest.binding import require_own_tables
 from fairrec.ingest.staging import clear_staging
+from fairrec.operations import traces
 from fairrec.operations.forget import stop_serving
 from fairrec.operations.pruning import prune_models, prune_work
+from fairrec.operations.redaction import redact_decisions
 from fairrec.operations.retention import Survey, survey
 from fairrec.spark import upkeep
 from fairrec.spark.erasing import OF_RUNS, OF_SOURCES, erase_from_runs
@@ -19,6 +21,7 @@ from fairrec.warehouse import Warehouse
 from fairrec.warehouse.forgotten import last_forgotten
 from fairrec.warehouse.ledger import TURN
 from fairrec.warehouse.runs import INPUTS, Run
+from fairrec.warehouse.scrubbing import scrub_stored_configs
 from fairrec_core.errors import InputError
 
 EXPIRING = (*OF_RUNS, "splits", "evidence")
@@ -45,8 +48,23 @@ def _maintain(config: Config) -> StepResult:
         forgot = last_forgotten(warehouse)
         stale = [run for run in (*found.kept, *found.expired) if forgot and _is_stale(warehouse, run, forgot)]
         purge = bool(stale) or bool(forgot and forgot > found.at - OLD_FILES)
+        if scrubbed := scrub_stored_configs(warehouse):
+            notes.append(f"Runs whose stored config lost its private values: {scrubbed:,}.")
+        if forgot:
+            purge |= traces.clear_traces(spark_for(config), warehouse, found, forgot)
         expired = _tend_tables(config, found, stale)
-        notes += _vacuum(config, found, purge)
+        shared = {table: path for table in OF_SPARK if (path := upkeep.foreign_file(warehouse, table))}
+        notes += _vacuum(config, found, purge, shared)
+        problems = [f"a champion cannot be read: {problem}" for problem in problems]
+        problems += [
+            f"{path} is not fairrec's, so the old files of {table} stay: a vacuum would delete it. Move it elsewhere."
+            for table, path in shared.items()
+        ]
+        try:
+            if forgot and (redacted := redact_decisions(warehouse)):
+                notes.append(f"Decisions of format 1 that lost their sums and small segments: {redacted:,}.")
+        except InputError as error:
+            damaged.append(str(error))
         prune_work(warehouse, found, stale)
         clear_staging(warehouse)
     notes.append(f"Runs whose rows and files were removed: {expired:,}. Models removed: {models:,}.")
@@ -57,7 +75,7 @@ def _maintain(config: Config) -> StepResult:
         if forgot and run.planned_at < forgot
     ]
     if problems:
-        raise InputError(" ".join(["a champion cannot be read:", *problems, "All else is done.", *notes, *damaged]))
+        raise InputError(" ".join([*problems, "All else is done.", *notes, *damaged]))
     return StepResult(notes=[*notes, *damaged], facts={"runs_removed": expired, "models_removed": models})
 
 
@@ -84,14 +102,19 @@ def _tend_tables(config: Config, found: Survey, stale: Collection[Run]) -> int:
         with warehouse.lock(table):
             if (small := warehouse.table(table)) is not None:
                 small.optimize.compact()
-                small.vacuum(dry_run=False)
     return len(removed)
 
 
-def _vacuum(config: Config, found: Survey, purge: bool) -> Iterator[str]:
+def _vacuum(config: Config, found: Survey, purge: bool, spared: Collection[str]) -> Iterator[str]:
     warehouse = Warehouse(config.warehouse)
+    ages = dict.fromkeys((*OF_SOURCES, *OF_RUNS, *traces.TABLES) if purge else (), timedelta(0))
+    for table in OF_DELTA_RS:
+        with warehouse.lock(table):
+            if (small := warehouse.table(table)) is not None:
+                hours = ages.get(table, OLD_FILES) // timedelta(hours=1)
+                small.vacuum(hours, dry_run=False, enforce_retention_duration=False)
     for table in OF_SPARK:
-        if (version := warehouse.version(table)) is None:
+        if table in spared or (version := warehouse.version(table)) is None:
             continue
         pins = [
             run for run in found.unfinished if table in INPUTS and run.row[f"{table}_version"] not in (None, version)
@@ -99,5 +122,4 @@ def _vacuum(config: Config, found: Survey, purge: bool) -> Iterator[str]:
         if pins:
             yield f"The old files of {table} stay, because the unfinished run {pins[0].run_id} reads them."
         else:
-            at_once = purge and table in (*OF_SOURCES, *OF_RUNS)
-            upkeep.vacuum(spark_for(config), warehouse, table, timedelta(0) if at_once else OLD_FILES)
+            upkeep.vacuum(spark_for(config), warehouse, table, ages.get(table, OLD_FILES))

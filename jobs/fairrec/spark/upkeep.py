@@ -1,5 +1,6 @@
 """Deletes runs from Spark's tables, compacts them and vacuums them. What needs no work starts no Spark job."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
@@ -7,12 +8,14 @@ from datetime import UTC, datetime, timedelta
 from pyspark.sql import SparkSession
 from upath import UPath
 
-from fairrec.files import files_below
+from fairrec.files import children, files_below, is_dir
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.store import of_run
 from fairrec_core.errors import StoreError
 
+_HIDDEN = ("_", ".")
+_OURS = re.compile(r"part-\d+-[0-9a-f-]{36}.*\.parquet|.*_\$folder\$")
 FOR_VACUUM = {
     "spark.databricks.delta.retentionDurationCheck.enabled": "false",  # it guards writers, and ours take turns
     "spark.databricks.delta.vacuum.logging.enabled": "false",  # its commits would look like new input to `plan`
@@ -78,14 +81,26 @@ def require_vacuumed(warehouse: Warehouse, table: str, older_than: timedelta) ->
         )
 
 
+def foreign_file(warehouse: Warehouse, table: str) -> UPath | None:
+    """One in the table's folder that Spark did not write. Format 1 could move into a folder that was in use."""
+    if warehouse.version(table) is None:
+        return None
+    return next((path for path in _visible_files(warehouse, table) if not _OURS.fullmatch(path.name)), None)
+
+
+def _visible_files(warehouse: Warehouse, table: str) -> list[UPath]:
+    """A vacuum deletes each of these that the table does not use. It passes over hidden ones, such as its log."""
+    tops = (path for path in children(warehouse.path / table) if not path.name.startswith(_HIDDEN))
+    files = (file for path in tops for file in (files_below(path) if is_dir(path) else [path]))
+    return [file for file in files if not file.name.startswith(_HIDDEN)]
+
+
 def _spare_files(warehouse: Warehouse, table: str) -> list[UPath]:
-    """The data files that are no part of the current version. As for Delta, a hidden file is none."""
+    """The data files that are no part of the current version."""
     found = warehouse.table(table)
     assert found is not None
-    folder = warehouse.path / table
     current = {path.rpartition("/")[2] for path in found.get_add_actions().column("path").to_pylist()}
-    spare = (path for path in files_below(folder) if path.suffix == ".parquet" and path.name not in current)
-    return [path for path in spare if not any(part.startswith(("_", ".")) for part in path.parts[len(folder.parts) :])]
+    return [path for path in _visible_files(warehouse, table) if path.suffix == ".parquet" and path.name not in current]
 
 
 def _of_runs(run_ids: Collection[str | None]) -> str:

@@ -1,0 +1,39 @@
+"""What is left of a forgotten user in places that have no user id: sums, small segments and observed values."""
+
+import re
+from datetime import datetime
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from fairrec.operations.redaction import redact_tables
+from fairrec.operations.retention import Survey
+from fairrec.spark import tables, upkeep
+from fairrec.warehouse import Warehouse
+
+TABLES = ("evidence", "metrics", "verdicts", "quality")
+_WITHHELD = "withheld"
+_OBSERVING = "^(expect_|range$)"  # the checks that observe single values
+
+
+def clear_traces(spark: SparkSession, warehouse: Warehouse, found: Survey, forgot: datetime) -> bool:
+    """Whether any of `TABLES` changed, whose old files must then go at once."""
+    # A bucket's sums give away a user who is alone in it. Nothing reads them once the run has its decision.
+    earlier = {run.run_id for run in (*found.kept, *found.expired) if run.planned_at <= forgot}
+    if with_sums := upkeep.files_by_run(warehouse, "evidence").keys() & earlier:
+        upkeep.delete_runs(spark, warehouse, "evidence", with_sums)
+    return any([with_sums, redact_tables(spark, warehouse), _withhold_observations(spark, warehouse)])
+
+
+def _withhold_observations(spark: SparkSession, warehouse: Warehouse) -> bool:
+    """Format 1, whose rows have no `blocking`, stored whatever a check observed."""
+    batches = {
+        row["batch"]
+        for row in warehouse.rows("quality")
+        if row.get("blocking") is None and re.match(_OBSERVING, row["check"]) and row["observed"] != _WITHHELD
+    }
+    if batches:
+        with tables.changing(spark, warehouse, "quality") as rows:
+            observing = F.col("batch").isin(list(batches)) & F.col("check").rlike(_OBSERVING)
+            rows.update(observing, {"observed": F.lit(_WITHHELD), "detail": F.col("check")})
+    return bool(batches)
