@@ -1,7 +1,8 @@
-"""What Spark is given on a site that has settings of its own, or no home for our files. No JVM starts here."""
+"""What Spark is given on a site that has settings of its own, or no home for our files."""
 
 import os
 import pwd
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -103,6 +104,32 @@ def test_a_user_with_no_name_and_no_home_is_given_one(private, monkeypatch):
     monkeypatch.delenv("HOME")
     assert writable_folder(user_log_path).is_relative_to(private)
     assert os.environ["HOME"] == str(private)
+
+
+def test_a_user_with_no_name_can_start_spark_here_and_is_told_what_a_cluster_needs(private, given, monkeypatch):
+    monkeypatch.setattr(pwd, "getpwuid", lambda uid: {}[uid])
+    monkeypatch.delenv("HOME")
+    assert given()["spark.jars.ivy"].startswith(str(private))
+    with pytest.raises(InputError, match=r"has no name.*/etc/passwd"):
+        given(master="yarn")
+
+
+@pytest.mark.spark
+def test_spark_runs_for_a_uid_with_no_name_and_no_home(tmp_path):
+    nameless = ["unshare", "--user", "--map-user=54321", "--map-group=54321"]
+    if not shutil.which("unshare") or subprocess.run([*nameless, "true"]).returncode:
+        pytest.skip("this system has no user namespaces")
+    (tmp_path / "line").write_text("fairrec")
+    code = f"""
+from fairrec.config.spark import Spark
+from fairrec.spark.session import start_session
+session = start_session(Spark(jars={str(find_jars(Spark())[0].parent)!r}))
+print(session.sparkContext.textFile({str(tmp_path / "line")!r}).first(), session.sparkContext.sparkUser())
+"""
+    bare = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "JAVA_HOME") if name in os.environ}
+    environment = bare | {"TMPDIR": str(tmp_path)}
+    printed = subprocess.check_output([*nameless, sys.executable, "-c", code], env=environment, text=True)
+    assert printed.split() == ["fairrec", "uid54321"]
 
 
 def test_a_home_that_cannot_be_written_is_passed_over(private, monkeypatch):

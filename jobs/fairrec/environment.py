@@ -1,6 +1,7 @@
 """The variables and the folders of this process, on machines that give it neither a home nor a name."""
 
 import os
+import pwd
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -20,6 +21,15 @@ def variables(values: Mapping[str, str]) -> Iterator[None]:
         for name in values:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def stand_in_name() -> str | None:
+    """A name for a UID that has none, as in many containers. Java asks the system, whatever USER says."""
+    try:
+        pwd.getpwuid(os.getuid())
+    except KeyError:
+        return os.environ.get("HADOOP_USER_NAME") or f"uid{os.getuid()}"
+    return None
 
 
 def ensure_home() -> None:

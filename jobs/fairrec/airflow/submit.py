@@ -16,7 +16,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 from fairrec.config import Config
 from fairrec.config.stored import NOT_STORED, bare_address
 from fairrec.environment import variables
-from fairrec.spark.conf import of_flags, spark_conf
+from fairrec.spark.conf import of_flags, spark_conf, spark_variables
 from fairrec.spark.jars import find_java, spark_home
 from fairrec.spark.lifeline import lifeline
 from fairrec.spark.site import site_properties
@@ -69,7 +69,7 @@ class Submit(SparkSubmitOperator):
 
     def _configure(self) -> dict[str, str]:
         """Returns variables for spark-submit. It runs with the task and not when that is parsed: it may fetch JARs."""
-        environment = {
+        environment = spark_variables() | {
             "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable),
             "PYTHONSAFEPATH": "1",  # or the folders beside driver.py, such as airflow/, would hide real packages
         }

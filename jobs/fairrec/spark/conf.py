@@ -4,8 +4,11 @@ import os
 import sys
 from collections.abc import Collection, Mapping, Sequence
 
+from platformdirs import user_cache_path
+
 from fairrec.config.spark import Spark
 from fairrec.config.stored import lacks_secrets
+from fairrec.environment import stand_in_name, writable_folder
 from fairrec.files import s3_endpoint
 from fairrec.spark.jars import find_jars
 from fairrec_core.errors import InputError
@@ -55,7 +58,7 @@ def spark_conf(
             "a run does not store the values of spark.conf, nor a spark.master that could hold a credential, and its "
             "config's file cannot be read here. Give that file with -c FILE."
         )
-    site = site or {}
+    site = dict(site or {})
     layers = [{key: _as_text(value) for key, value in given.items()} for given in (settings.conf, *arguments)]
     theirs = {key: value for layer in layers for key, value in layer.items()}
     suggested = _suggested(settings, {*site, *theirs}, s3=s3)
@@ -67,7 +70,18 @@ def spark_conf(
         if key in conf:
             entries = (one.strip() for layer in (site, *layers, ours) for one in layer.get(key, "").split(separator))
             conf[key] = separator.join(dict.fromkeys(filter(None, entries)))
+    if stand_in_name() and (site | conf).get("spark.jars"):
+        raise InputError(
+            f"the UID {os.getuid()} has no name, without which spark-submit cannot send JARs (spark.jars). "
+            "Add it to /etc/passwd, or preload nss_wrapper as Spark's own images do."
+        )
     return conf
+
+
+def spark_variables() -> dict[str, str]:
+    """For the environment of spark-submit."""
+    name = stand_in_name()
+    return {"SPARK_USER": os.environ.get("SPARK_USER", name)} if name else {}
 
 
 def of_flags(jars: str | None, driver_class_path: str | None) -> dict[str, str]:
@@ -98,6 +112,8 @@ def _suggested(settings: Spark, taken: Collection[str], *, s3: bool) -> dict[str
         # Options are never merged, because Java does not start with two garbage collectors.
         if settings.small_data and f"spark.{role}.defaultJavaOptions" not in taken:
             conf[f"spark.{role}.extraJavaOptions"] = QUICK_START
+    if stand_in_name():  # Java then has no home, and spark-submit stops even if Ivy has nothing to fetch
+        conf["spark.jars.ivy"] = str(writable_folder(user_cache_path) / "ivy")
     return conf | (_s3() if s3 else {})
 
 

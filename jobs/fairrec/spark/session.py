@@ -7,14 +7,15 @@ from argparse import ArgumentParser
 from contextlib import suppress
 
 from platformdirs import user_log_path
+from py4j.java_gateway import JavaGateway
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from fairrec.config.spark import Spark
-from fairrec.environment import ensure_home, variables, writable_folder
-from fairrec.spark.conf import of_flags, spark_conf
+from fairrec.environment import ensure_home, stand_in_name, variables, writable_folder
+from fairrec.spark.conf import of_flags, spark_conf, spark_variables
 from fairrec.spark.jars import find_java
 from fairrec.spark.site import site_properties
 
@@ -28,6 +29,8 @@ def start_session(settings: Spark | None = None, *, s3: bool = False) -> SparkSe
         return SparkSession.active()  # getActiveSession() sees only the one that this thread started
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
         _launch(settings or Spark(), s3)
+    elif stand_in_name():
+        SparkContext(gateway=_logged_in(launch_gateway()))
     return SparkSession.builder.getOrCreate()
 
 
@@ -37,11 +40,19 @@ def _launch(settings: Spark, s3: bool) -> None:
     properties, other_arguments = launch_settings(settings, s3=s3)
     conf = SparkConf().setAppName("fairrec").setAll(list(properties.items()))
     with (
-        variables({SUBMIT_ARGUMENTS: shlex.join(other_arguments)}),
+        variables(spark_variables() | {SUBMIT_ARGUMENTS: shlex.join(other_arguments)}),
         (writable_folder(user_log_path) / "spark.log").open("a") as log,
     ):
         gateway = launch_gateway(conf, {"stdout": log, "stderr": log})
-    SparkContext(conf=conf, gateway=gateway)
+    SparkContext(conf=conf, gateway=_logged_in(gateway))
+
+
+def _logged_in(gateway: JavaGateway) -> JavaGateway:
+    """Hadoop's own login fails for a UID with no name, even with HADOOP_USER_NAME."""
+    if name := stand_in_name():
+        users = gateway.jvm.org.apache.hadoop.security.UserGroupInformation
+        users.setLoginUser(users.createRemoteUser(name))
+    return gateway
 
 
 def launch_settings(settings: Spark, *, s3: bool = False) -> tuple[dict[str, str], list[str]]:
