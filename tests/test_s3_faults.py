@@ -4,6 +4,7 @@ import gzip
 import io
 import math
 import os
+import re
 import sys
 import zipfile
 from dataclasses import replace
@@ -226,6 +227,16 @@ def test_a_vacuum_that_leaves_files_fails(proxy, warehouse):
         upkeep.require_vacuumed(warehouse, "events", timedelta(0))
     table.vacuum(0, dry_run=False, enforce_retention_duration=False)
     upkeep.require_vacuumed(warehouse, "events", timedelta(0))
+
+
+def test_an_ordinary_vacuum_must_remove_what_left_the_table_long_ago(tmp_path):
+    warehouse = Warehouse(tmp_path)
+    for _ in range(2):
+        write_deltalake(warehouse.uri("events"), TABLE, mode="overwrite")
+    commit = tmp_path / "events" / "_delta_log" / f"{1:020}.json"
+    commit.write_text(re.sub(r'"deletionTimestamp":\d+', '"deletionTimestamp":1', commit.read_text()))
+    with pytest.raises(StoreError, match="1 old file"):
+        upkeep.require_vacuumed(warehouse, "events", timedelta(days=7))
 
 
 def test_a_purge_fails_on_a_file_that_spark_takes_for_too_young(tmp_path):
