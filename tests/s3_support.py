@@ -56,10 +56,10 @@ def shared_store(pytestconfig):
 
 @contextmanager
 def through_proxy(variables):
-    """Sends every client through a Proxy. botocore does not retry; Arrow and delta-rs do, for about 2 s."""
+    """Sends every client through a Proxy. s3fs tries once, and patiently; Arrow and delta-rs retry for seconds."""
     with (
         Proxy(variables["AWS_ENDPOINT_URL"]) as proxy,
-        patch.object(S3FileSystem, "retries", 1),
+        patch.multiple(S3FileSystem, retries=1, connect_timeout=300, read_timeout=300),
         aws_variables(variables | {"AWS_ENDPOINT_URL": proxy.endpoint, "AWS_MAX_ATTEMPTS": "1"}),
     ):
         yield proxy

@@ -175,6 +175,7 @@ def test_a_lease_lasts_while_its_holder_lives_and_no_longer(warehouse, monkeypat
         assert any(time.sleep(0.1) or lock.stat().st_mtime > first for _ in range(600)), "it is never renewed"
         with pytest.raises(BusyError, match=f"process {holder.pid} on"), warehouse.lock("events"):
             pass
+    monkeypatch.setattr(locks, "WAIT_SECONDS", 60)  # its last renewal may still be on the way
     with an_hour_later(warehouse, pytestconfig) as later, later.lock("events"):
         assert f"process {os.getpid()} on" in lock.read_text()
 
