@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from filelock import FileLock
 
 
 def pytest_addoption(parser):
@@ -73,26 +74,37 @@ class Finished:
     def edit(self, **sections):
         self.path.write_text(yaml.safe_dump(yaml.safe_load(self.path.read_text()) | sections))
 
+    def copy_to(self, folder):
+        """A copy of the warehouse and its configs. They still read this one's logs, so none is new."""
+        shutil.copytree(self.folder / "warehouse", folder / "warehouse")
+        for name in ("plain.yaml", "fairrec.yaml"):
+            text = (self.folder / name).read_text()
+            (folder / name).write_text(text.replace("logs/", f"{self.folder}/logs/"))
+        return Finished(folder)
+
 
 @pytest.fixture(scope="session")
-def finished(request, tmp_path_factory):
+def shared_folder(tmp_path_factory, worker_id):
+    """The temporary folder that all workers of this run of pytest have in common."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
+
+
+@pytest.fixture(scope="session")
+def finished(request, shared_folder):
     """Read it only. A test that changes anything takes `copied`. Both need the mark `spark`."""
     from fairrec import load_config, run_night
     from fairrec.demo import write_demo
     from fairrec_core.simulator.scenarios import SMALL
 
-    folder = Path(request.config.getoption("--finished") or tmp_path_factory.mktemp("finished")).resolve()
-    if not (folder / "warehouse" / "ledger").exists():
-        for path in write_demo(folder, SMALL):
-            run_night(load_config(path))
+    folder = Path(request.config.getoption("--finished") or shared_folder / "finished").resolve()
+    with FileLock(shared_folder / "finished.lock"):
+        if not (folder / "warehouse" / "ledger").exists():
+            for path in write_demo(folder, SMALL):
+                run_night(load_config(path))
     return Finished(folder)
 
 
 @pytest.fixture
 def copied(finished, tmp_path):
-    """A copy of the finished warehouse and its configs. They still read the first one's logs, so none is new."""
-    shutil.copytree(finished.folder / "warehouse", tmp_path / "warehouse")
-    for name in ("plain.yaml", "fairrec.yaml"):
-        text = (finished.folder / name).read_text()
-        (tmp_path / name).write_text(text.replace("logs/", f"{finished.folder}/logs/"))
-    return Finished(tmp_path)
+    return finished.copy_to(tmp_path)

@@ -42,9 +42,7 @@ def write_next_day(life, name):
 @pytest.fixture(scope="module")
 def monitored(finished, tmp_path_factory):
     """The finished warehouse, once the champion has been measured on a new day."""
-    life = type(finished)(tmp_path_factory.mktemp("monitored"))
-    shutil.copytree(finished.folder / "warehouse", life.folder / "warehouse")
-    life.path.write_text(finished.path.read_text().replace("logs/", f"{finished.folder}/logs/"))
+    life = finished.copy_to(tmp_path_factory.mktemp("monitored"))
     log = write_next_day(life, "next.csv")
     bad = log.slice(0, 1).to_pylist()[0] | {"user_id": USER, "time": "yesterday"}
     with (life.folder / "next.csv").open("a") as file:

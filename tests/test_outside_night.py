@@ -23,9 +23,7 @@ pytestmark = pytest.mark.spark
 @pytest.fixture(scope="module")
 def waiting(finished, tmp_path_factory):
     """A night of the kind `scores` that has stopped after its export."""
-    copy = Finished(tmp_path_factory.mktemp("waiting"))
-    shutil.copytree(finished.folder / "warehouse", copy.folder / "warehouse")
-    copy.path.write_text(finished.path.read_text().replace("logs/", f"{finished.folder}/logs/"))
+    copy = finished.copy_to(tmp_path_factory.mktemp("waiting"))
     copy.edit(model={"kind": "scores"}, remedies=[])
     with pytest.raises(InputError, match=r"the night waits for \S+model.json"):
         run_night(copy.config)
