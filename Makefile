@@ -1,5 +1,7 @@
 VENV ?= .venv
 PYTHON ?= python3
+WORKERS ?= 2
+MARKS ?= not system
 BIN := $(VENV)/bin
 export FAIRREC_DATA ?= $(abspath ../shared/data)
 export PATH := $(abspath $(BIN)):$(PATH)
@@ -34,13 +36,14 @@ lint: install
 	$(BIN)/lint-imports
 
 test-fast: install
-	$(BIN)/pytest -m 'not spark and not system'
+	$(BIN)/pytest -n $(WORKERS) -m 'not spark and not system'
 
+# With an empty MARKS it runs the system tests too, which need `make tools`.
 test: java install
-	$(BIN)/pytest -m 'not system'
+	$(BIN)/pytest -n $(WORKERS) -m '$(MARKS)'
 
 test-system: java install tools
-	$(BIN)/pytest -m system
+	$(BIN)/pytest -n $(WORKERS) -m system
 
 bench: install
 	$(BIN)/python -m benchmarks.$(subst -,_,$(NAME)) $(ARGS)

@@ -7,6 +7,30 @@ import pytest
 import yaml
 from filelock import FileLock
 
+# For this process and all that it starts. The wheel's test runs the demo with Java's and Spark's own defaults.
+QUICK = {
+    # Threads that spin while they wait would take the core of the other worker.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "JAVA_TOOL_OPTIONS": "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote "
+    "-XX:MetaspaceSize=400m -XX:InitialRAMPercentage=5",
+    # A worker's session runs the same queries in many nights, and so compiles them once. spark-submit ignores this.
+    "PYSPARK_SUBMIT_ARGS": "--conf spark.sql.codegen.cache.maxEntries=5000 "
+    "--conf spark.sql.artifact.isolation.enabled=false pyspark-shell",
+}
+LONGEST_FILE = "test_cluster.py"
+
+
+def pytest_configure():
+    for name, value in QUICK.items():
+        os.environ.setdefault(name, value)
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order. With the slow ones first, they end at about the same time."""
+    system, spark = ({item.path for item in items if item.get_closest_marker(mark)} for mark in ("system", "spark"))
+    items.sort(key=lambda item: (item.path.name != LONGEST_FILE, item.path not in system, item.path not in spark))
+
 
 def pytest_addoption(parser):
     parser.addoption("--finished", metavar="DIR", help="keep the finished warehouse here, and reuse it next time")

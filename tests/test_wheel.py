@@ -10,10 +10,11 @@ import pytest
 pytestmark = pytest.mark.system
 ROOT = Path(__file__).parents[1]
 UV = str(Path(sys.executable).with_name("uv"))
+OURS = ("PYTHONPATH", "VIRTUAL_ENV", "PYTHONDONTWRITEBYTECODE", "JAVA_TOOL_OPTIONS", "PYSPARK_SUBMIT_ARGS")
 
 
 def test_the_wheel_alone_runs_the_demo(tmp_path):
-    environment = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    environment = {name: value for name, value in os.environ.items() if name not in OURS}
 
     def run(*command):
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
@@ -23,7 +24,7 @@ def test_the_wheel_alone_runs_the_demo(tmp_path):
     run(UV, "build", "--native-tls", "--wheel", "--out-dir", "dist", ROOT)
     run(UV, "venv", "-p", sys.executable, "clean")
     pins, (wheel,) = ROOT / "infra" / "constraints.txt", tmp_path.glob("dist/*.whl")
-    run(UV, "pip", "install", "--native-tls", "--compile-bytecode", "-p", "clean", "-c", pins, wheel)
+    run(UV, "pip", "install", "--native-tls", "-p", "clean", "-c", pins, wheel)
     fairrec = tmp_path / "clean" / "bin" / "fairrec"
 
     shown = run(fairrec, "demo")
