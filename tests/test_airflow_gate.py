@@ -13,7 +13,7 @@ from fairrec import Decision, load_config
 from fairrec.files import write_json
 from fairrec.steps.night import StepResult
 from fairrec.steps.promote import promote
-from fairrec.steps.runner import open_night, result_path
+from fairrec.steps.runner import open_night, result_path, run_step
 from fairrec.warehouse.ledger import Entry, Ledger
 from tests.airflow_support import Airflow, wait_until
 
@@ -38,18 +38,44 @@ def page(blocked):
     (HERE / "page.json").write_text(json.dumps(vars(blocked)))
 """
 
+# Airflow takes longer to start than to run these gates, so they are groups of one DAG.
+GATES = """
+from airflow.providers.apache.spark.hooks import spark_submit
+from airflow.sdk.execution_time.xcom import XCom
+
+spark_submit.kube_client = object()  # the provider asks for one, and submits without it
+
+@task
+def as_if_cleared(run_id):
+    plan = json.loads((HERE / "cluster/plan.json").read_text())
+    XCom.set("return_value", plan, dag_id="gates", task_id="pods.plan", run_id=run_id)
+
+with DAG("gates", default_args=RETRY):
+    for name, config in {
+        "plain": "undecided/plain.yaml",
+        "by_hand": "undecided/plain.yaml",
+        "observe": "undecided/observe.yaml",
+        "unapproved": "undecided/fairrec.yaml",
+        "approved": "approved/fairrec.yaml",
+        "rolled_back": "rolled_back/fairrec.yaml",
+    }.items():
+        gate = FairnessGate(HERE / config, group_id=name, on_block=page)
+        gate >> deploy.override(task_id=f"deploy_{name}")(gate.champion)
+
+    for name in ("marked", "unmarked", "late"):
+        FairnessGate(HERE / f"waiting/{name}.yaml", group_id=name)
+
+    scripted = {"spark_binary": str(HERE / "cluster/spark-submit"), "retries": 0}
+    as_if_cleared() >> [
+        FairnessGate(HERE / f"cluster/{name}.yaml", group_id=name, default_args=scripted) for name in ("pods", "nearby")
+    ]
+"""
+LITERAL = "{{ ds }} $(date)"
+
 
 @pytest.fixture
 def airflow(tmp_path):
     return Airflow(tmp_path)
-
-
-@pytest.fixture
-def undecided(copied):
-    """Both nights have their verdicts, and neither is promoted."""
-    shutil.rmtree(copied.warehouse.uri("ledger"))
-    copied.promoted.run.save(copied.warehouse)  # with the copy's config as its file
-    return copied
 
 
 def write_dags(airflow, code):
@@ -66,32 +92,88 @@ def states(run, *task_ids):
     return [run.tasks[task_id] for task_id in task_ids]
 
 
-def test_a_team_deploys_only_a_model_that_became_champion(airflow, undecided):
-    passed, blocked = undecided.promoted, undecided.blocked
-    observing = variant(
-        undecided, "observe.yaml", gate=passed.config.gate.model_dump(mode="json") | {"mode": "observe"}
-    )
+def undecide(copy):
+    """Both nights have their verdicts, neither is promoted, and a promotion needs an approval."""
+    shutil.rmtree(copy.warehouse.uri("ledger"))
+    copy.promoted.run.save(copy.warehouse)  # with the copy's config as its file
+    copy.edit(approval="required")
+    return copy
+
+
+def add_an_observed_night(copy):
+    passed = copy.promoted
+    gate = passed.config.gate.model_dump(mode="json") | {"mode": "observe"}
+    observing = variant(copy, "observe.yaml", gate=gate, approval=passed.config.approval)
     observed = open_night(observing, None)
     decision = replace(Decision.read(passed.decision_folder), gate=observing.gate, run_id=observed.run.run_id)
     decision.write(observed.decision_folder)
-    undecided.edit(approval="required")
-    write_dags(
-        airflow,
-        """
-for dag_id, names in {"three": ["plain", "observe", "fairrec"], "one": ["fairrec"]}.items():
-    with DAG(dag_id, default_args=RETRY):
-        for name in names:
-            gate = FairnessGate(HERE / f"{name}.yaml", group_id=name, on_block=page)
-            gate >> deploy.override(task_id=f"deploy_{name}")(gate.champion)
-""",
-    )
 
-    run = airflow.test("three", mark_success=r".*\.ingest")
-    assert states(run, "plain.gate", "plain.report", "deploy_plain") == ["failed", "success", "upstream_failed"]
-    assert states(run, "observe.gate", "observe.report", "deploy_observe") == ["success", "success", "skipped"]
-    assert states(run, "fairrec.gate", "fairrec.promote", "deploy_fairrec") == ["success", "skipped", "skipped"]
-    assert "waits for `fairrec approve" in run.output
-    assert json.loads((undecided.folder / "page.json").read_text()) == {
+
+def approve(copy):
+    assert run_step(copy.promoted, "promote").facts["waiting"]
+    promote(copy.promoted, approved_by="the tests")
+    return copy
+
+
+def roll_back(copy):
+    entry = Entry("demo", copy.promoted.run.day, "rollback", copy.blocked.models["candidate"])
+    Ledger(copy.warehouse, "demo").append(lambda _: entry)
+
+
+def write_configs_that_wait(copy):
+    wait = {"hours": 0.001, "marker": "done/{day}"}
+    late = {
+        "impressions": {"path": "late/{day}/*.csv"},
+        "items": {"path": "items.csv", "attributes": ["creator_size"]},
+    }
+    variant(copy, "marked.yaml", airflow={"wait": wait})
+    variant(copy, "unmarked.yaml", airflow={"wait": wait | {"marker": "other/{day}"}})
+    variant(copy, "late.yaml", airflow={"wait": wait}, warehouse="new", sources=late)
+    (copy.folder / "done").mkdir()
+    (copy.folder / "done" / str(copy.promoted.run.day)).touch()
+
+
+def write_configs_for_clusters(copy, airflow):
+    """A script stands in for spark-submit, so no master is contacted and each ingest crashes."""
+    script = copy.folder / "spark-submit"
+    script.write_text('#!/bin/sh\nprintf "%s\\n" "$PYSPARK_PYTHON" "$PYTHONSAFEPATH" "$@" >"$0.$AIRFLOW_CTX_TASK_ID"\n')
+    script.chmod(0o755)
+    variant(copy, "pods.yaml", spark={"master": "k8s://https://127.0.0.1:1", "conf": {"spark.note": LITERAL}})
+    variant(copy, "nearby.yaml", airflow={"connection": "nearby"})
+    airflow.env["AIRFLOW_CONN_NEARBY"] = "spark://localhost:1"
+    airflow.env.pop("PYSPARK_PYTHON", None)
+    earlier_plan = {"warehouse": str(copy.warehouse), "run_id": copy.promoted.run.run_id}
+    (copy.folder / "plan.json").write_text(json.dumps(earlier_plan))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("gates")
+
+
+@pytest.fixture(scope="module")
+def copies(finished, folder):
+    names = ("undecided", "approved", "rolled_back", "waiting", "cluster")
+    return {name: finished.copy_to(folder / name) for name in names}
+
+
+@pytest.fixture(scope="module")
+def gates(finished, folder, copies):
+    """The one run of GATES."""
+    airflow = Airflow(folder)
+    add_an_observed_night(undecide(copies["undecided"]))
+    approve(undecide(copies["approved"]))
+    roll_back(approve(undecide(copies["rolled_back"])))
+    write_configs_that_wait(copies["waiting"])
+    write_configs_for_clusters(copies["cluster"], airflow)
+    write_dags(airflow, GATES)
+    return airflow.test("gates", day=finished.promoted.run.day, mark_success=r"(?!pods|nearby).*\.ingest|by_hand\.gate")
+
+
+def test_a_block_pages_the_team_and_deploys_nothing(gates, folder, copies):
+    blocked = copies["undecided"].blocked
+    assert states(gates, "plain.gate", "plain.report", "deploy_plain") == ["failed", "success", "upstream_failed"]
+    assert json.loads((folder / "page.json").read_text()) == {
         "name": "demo",
         "day": str(blocked.run.day),
         "verdict": "fail",
@@ -100,23 +182,50 @@ for dag_id, names in {"three": ["plain", "observe", "fairrec"], "one": ["fairrec
         "report": str(blocked.decision_folder / "report.html"),
     }
 
-    promote(passed, approved_by="the tests")
-    run = airflow.test("one", mark_success=r".*\.ingest")
-    deployed, model_id = run.xcom("deploy_fairrec"), passed.models["candidate"]
-    assert run.state == "success"
-    assert (deployed["model_id"], deployed["uri"]) == (model_id, str(undecided.warehouse.model_folder(model_id)))
 
-    other = blocked.models["candidate"]
-    Ledger(undecided.warehouse, "demo").append(lambda _: Entry("demo", passed.run.day, "rollback", other))
-    assert airflow.test("one", mark_success=r".*\.ingest").tasks["deploy_fairrec"] == "skipped"
+def test_a_pass_deploys_nothing_while_it_is_observed_or_unapproved_or_once_it_is_rolled_back(gates):
+    assert states(gates, "observe.gate", "observe.report", "deploy_observe") == ["success", "success", "skipped"]
+    unapproved = states(gates, "unapproved.gate", "unapproved.promote", "deploy_unapproved")
+    assert unapproved == ["success", "skipped", "skipped"]
+    assert "waits for `fairrec approve" in gates.output
+    assert states(gates, "rolled_back.gate", "deploy_rolled_back") == ["success", "skipped"]
 
 
-def test_a_gate_marked_successful_by_hand_promotes_nothing(airflow, undecided):
-    write_dags(airflow, "nightly_dag(HERE / 'plain.yaml', default_args=RETRY)")
-    run = airflow.test("demo_nightly", str(undecided.blocked.run.day), mark_success="ingest|gate")
-    assert (run.state, run.tasks["promote"], run.tries["promote"]) == ("failed", "failed", 1)
-    assert "is not promoted, because its verdict is fail" in run.output
-    assert not Ledger(undecided.warehouse, "demo").entries()
+def test_a_team_deploys_a_model_that_became_champion(gates, copies):
+    copy, deployed = copies["approved"], gates.xcom("deploy_approved")
+    model_id = copy.promoted.models["candidate"]
+    assert {state for task_id, state in gates.tasks.items() if task_id.startswith("approved.")} == {"success"}
+    assert (deployed["model_id"], deployed["uri"]) == (model_id, str(copy.warehouse.model_folder(model_id)))
+
+
+def test_a_gate_marked_successful_by_hand_promotes_nothing(gates, copies):
+    assert states(gates, "by_hand.gate", "by_hand.promote", "deploy_by_hand") == [
+        "success",
+        "failed",
+        "upstream_failed",
+    ]
+    assert gates.tries["by_hand.promote"] == 1
+    assert "is not promoted, because its verdict is fail" in gates.output
+    assert not Ledger(copies["undecided"].warehouse, "demo").entries()
+
+
+def test_what_a_cluster_is_given_and_what_a_failed_rerun_reports(gates, copies):
+    folder = copies["cluster"].folder
+    pods, nearby = ((folder / f"spark-submit.{name}.ingest").read_text().splitlines() for name in ("pods", "nearby"))
+    assert pods[:2] == nearby[:2] == [sys.executable, "1"]
+    assert f"spark.note={LITERAL}" in pods
+    assert "spark://localhost:1" in nearby
+    assert any(argument.startswith("spark.jars=") for argument in nearby)
+    assert gates.xcom("pods.plan") == json.loads((folder / "plan.json").read_text())
+    assert states(gates, "pods.plan", "pods.report") == ["upstream_failed", "skipped"]
+
+
+def test_a_night_waits_for_its_logs_and_their_marker(gates, copies):
+    folder, day = copies["waiting"].folder, copies["waiting"].promoted.run.day
+    assert states(gates, "marked.wait_for_logs", "marked.promote") == ["success", "success"]
+    assert states(gates, "unmarked.wait_for_logs", "late.wait_for_logs") == ["failed", "failed"]
+    assert f"Waiting for {folder}/other/{day}" in gates.output
+    assert f"no file matches {folder}/late/{day}" in gates.output
 
 
 def test_bad_input_is_final_and_a_crash_is_retried(airflow, copied):
@@ -152,75 +261,6 @@ with DAG("four", default_args=RETRY):
     assert "Airflow has no connection 'nowhere'" in run.output
     assert (run.state, run.tasks["fairrec.report"]) == ("failed", "skipped")
     assert not (copied.folder / "page.json").exists()
-
-
-def test_what_a_cluster_is_given_and_what_a_failed_rerun_reports(airflow, copied):
-    """A script stands in for spark-submit, so no master is contacted and each ingest crashes."""
-    script = copied.folder / "spark-submit"
-    script.write_text('#!/bin/sh\nprintf "%s\\n" "$PYSPARK_PYTHON" "$PYTHONSAFEPATH" "$@" >"$0.$AIRFLOW_CTX_TASK_ID"\n')
-    script.chmod(0o755)
-    literal = "{{ ds }} $(date)"
-    variant(copied, "pods.yaml", spark={"master": "k8s://https://127.0.0.1:1", "conf": {"spark.note": literal}})
-    variant(copied, "nearby.yaml", airflow={"connection": "nearby"})
-    airflow.env["AIRFLOW_CONN_NEARBY"] = "spark://localhost:1"
-    airflow.env.pop("PYSPARK_PYTHON", None)
-    earlier_plan = {"warehouse": str(copied.warehouse), "run_id": copied.promoted.run.run_id}
-    write_dags(
-        airflow,
-        f"""
-from airflow.providers.apache.spark.hooks import spark_submit
-from airflow.sdk.execution_time.xcom import XCom
-
-spark_submit.kube_client = object()  # the provider asks for one, and submits without it
-
-@task
-def as_if_cleared(run_id):
-    XCom.set("return_value", {earlier_plan}, dag_id="two", task_id="pods.plan", run_id=run_id)
-
-with DAG("two", default_args={{"spark_binary": {str(script)!r}}}):
-    as_if_cleared() >> [FairnessGate(HERE / f"{{name}}.yaml", group_id=name) for name in ("pods", "nearby")]
-""",
-    )
-    run = airflow.test("two")
-
-    pods, nearby = (script.with_suffix(f".{name}.ingest").read_text().splitlines() for name in ("pods", "nearby"))
-    assert pods[:2] == nearby[:2] == [sys.executable, "1"]
-    assert f"spark.note={literal}" in pods
-    assert "spark://localhost:1" in nearby
-    assert any(argument.startswith("spark.jars=") for argument in nearby)
-    assert run.xcom("pods.plan") == earlier_plan
-    assert states(run, "pods.plan", "pods.report") == ["upstream_failed", "skipped"]
-
-
-def test_a_night_waits_for_its_logs_and_their_marker(airflow, copied):
-    day = copied.promoted.run.day
-    wait = {"hours": 0.001, "marker": "done/{day}"}
-    copied.edit(airflow={"wait": wait})
-    variant(copied, "unmarked.yaml", airflow={"wait": wait | {"marker": "other/{day}"}})
-    variant(
-        copied,
-        "late.yaml",
-        warehouse="new",
-        sources={
-            "impressions": {"path": "late/{day}/*.csv"},
-            "items": {"path": "items.csv", "attributes": ["creator_size"]},
-        },
-    )
-    (copied.folder / "done").mkdir()
-    (copied.folder / "done" / str(day)).touch()
-    write_dags(
-        airflow,
-        """
-with DAG("three", default_args=RETRY):
-    for name in ("fairrec", "unmarked", "late"):
-        FairnessGate(HERE / f"{name}.yaml", group_id=name)
-""",
-    )
-    run = airflow.test("three", day=day, mark_success=r".*\.ingest")
-    assert states(run, "fairrec.wait_for_logs", "fairrec.promote") == ["success", "success"]
-    assert states(run, "unmarked.wait_for_logs", "late.wait_for_logs") == ["failed", "failed"]
-    assert f"Waiting for {copied.folder}/other/{day}" in run.output
-    assert f"no file matches {copied.folder}/late/{day}" in run.output
 
 
 def test_each_change_of_champion_is_announced_once(airflow, copied):

@@ -1,6 +1,7 @@
 """Whole nights through `airflow dags test`, from the DAG file that we ship and configs alone."""
 
 import json
+import shutil
 
 import pytest
 
@@ -12,7 +13,7 @@ from fairrec.warehouse import Warehouse
 from fairrec.warehouse.ledger import Ledger
 from fairrec_core.simulator.scenarios import SMALL
 from tests.airflow_support import ROOT, Airflow
-from tests.operations_support import metric_figures
+from tests.operations_support import fairrec, metric_figures
 
 pytestmark = pytest.mark.system
 
@@ -24,42 +25,53 @@ def shipped(folder, configs):
 
 
 @pytest.fixture(scope="module")
-def nights(tmp_path_factory):
-    """As in `finished`: first the plain model, with a task for each stage, then its repair, with one for each step."""
-    folder = tmp_path_factory.mktemp("nights")
-    airflow, day = shipped(folder, folder), SMALL.simulation.world().dates[-1]
-    write_demo(folder, SMALL, airflow={"tasks": "per_stage"}).repaired.unlink()
-    blocked = airflow.test("demo_nightly", day=day)
+def blocked(finished, tmp_path_factory):
+    """The plain model's night, with a task for each stage. It was trained before, and goes on from there."""
+    copy = finished.copy_to(tmp_path_factory.mktemp("blocked"))
+    night = copy.blocked
+    for step in ("score", "evaluate", "gate", "report"):
+        night.result_path(step).unlink()
+    for table in ("ledger", "decisions", "recommendations", "pair_scores", "evidence", "metrics", "verdicts"):
+        shutil.rmtree(copy.warehouse.uri(table))
+    (copy.folder / "plain.yaml").replace(copy.path)
+    copy.edit(airflow={"tasks": "per_stage"})
+    return shipped(copy.folder, copy.folder).test("demo_nightly", day=night.run.day)
+
+
+@pytest.fixture(scope="module")
+def promoted(tmp_path_factory):
+    """The repaired model's night from its logs on, with a task, and so a Spark of its own, for each step."""
+    folder = tmp_path_factory.mktemp("promoted")
     write_demo(folder, SMALL).plain.unlink()
-    return {"blocked": blocked, "promoted": airflow.test("demo_nightly", str(day))}
+    return shipped(folder, folder).test("demo_nightly", str(SMALL.simulation.world().dates[-1]))
 
 
-def test_a_block_fails_the_gate_once_and_the_run_with_it(nights, finished):
-    run = nights["blocked"]
+def test_a_block_fails_the_gate_once_and_the_run_with_it(blocked, finished):
     done = dict.fromkeys(["ingest", "plan", "prepare", "train", "measure", "report"], "success")
-    assert run.tasks == done | {"gate": "failed", "promote": "upstream_failed"}
-    assert (run.state, run.tries["gate"]) == ("failed", 1)
+    assert blocked.tasks == done | {"gate": "failed", "promote": "upstream_failed"}
+    assert (blocked.state, blocked.tries["gate"]) == ("failed", 1)
     (reason,) = Decision.read(finished.blocked.decision_folder).verdict.reasons
-    assert f"The verdict for demo on {finished.blocked.run.day} is fail.\n- {reason}" in run.output
+    assert f"The verdict for demo on {finished.blocked.run.day} is fail.\n- {reason}" in blocked.output
 
 
-def test_a_pass_promotes(nights):
-    run = nights["promoted"]
-    assert (run.state, len(run.tasks), set(run.tasks.values())) == ("success", 11, {"success"})
-    (entry,) = Ledger(Warehouse(run.xcom("plan")["warehouse"]), "demo").entries()
-    assert (entry.run_id, entry.model_id) == (run.xcom("plan")["run_id"], run.xcom("promote")["model_id"])
+def test_a_pass_promotes(promoted):
+    assert (promoted.state, len(promoted.tasks), set(promoted.tasks.values())) == ("success", 11, {"success"})
+    plan = promoted.xcom("plan")
+    (entry,) = Ledger(Warehouse(plan["warehouse"]), "demo").entries()
+    assert (entry.run_id, entry.model_id) == (plan["run_id"], promoted.xcom("promote")["model_id"])
 
 
 @pytest.mark.parametrize("night", ["blocked", "promoted"])
-def test_the_metrics_are_those_of_fairrec_run(nights, finished, night):
-    plan = nights[night].xcom("plan")
+def test_the_metrics_are_those_of_fairrec_run(request, finished, night):
+    plan = request.getfixturevalue(night).xcom("plan")
     expected = metric_figures(finished.warehouse, getattr(finished, night).run.run_id)
     assert len(expected) > 100
     assert metric_figures(Warehouse(plan["warehouse"]), plan["run_id"]) == pytest.approx(expected, rel=1e-9)
 
 
-def test_the_audit_alerts_on_a_champion_that_breaks_a_rule_and_is_too_old(copied):
-    copied.edit(gate={"rules": [{"metric": "ndcg@10", "min": 0.9}]}, monitor={"max_age_days": 0})
+def test_the_audit_and_monitor_alert_on_a_champion_that_breaks_a_rule_and_is_too_old(copied):
+    fairrec(copied.path, "override", copied.blocked.run.run_id, "--reason", "to see what monitor says")
+    copied.edit(monitor={"max_age_days": 0})
     airflow, day, page = Airflow(copied.folder), copied.promoted.run.day, copied.folder / "page.json"
     (airflow.dags / "audit.py").write_text(
         f"""
@@ -74,8 +86,11 @@ audit_dag({str(copied.path)!r}, on_alert=lambda alert: pathlib.Path({str(page)!r
     alert = json.loads(page.read_text())
     rule, age = alert["reasons"]
     assert (alert["verdict"], alert["day"]) == ("fail", str(day))
-    assert "ndcg@10" in rule and "max_age_days is 0" in age
+    assert "inter_group_accuracy" in rule and "max_age_days is 0" in age
     assert f"is fail.\n- {rule}\n- {age}\nReport: {alert['report']}" in run.output
+
+    copied.edit(monitor={})  # the rule alone is enough
+    assert "Alert: inter_group_accuracy" in fairrec(copied.path, "monitor", exit_code=3)
 
 
 def test_maintenance_runs_and_spares_the_champion(copied):

@@ -32,7 +32,8 @@ def test_from_observing_to_a_rollback(tmp_path):
         runner.run_until("dataset", runner.begin_night(load_config(config), day, runner.Watcher()), runner.Watcher())
 
     def night(day, strength=0.0):
-        run = airflow.test("home_feed", "--conf", json.dumps({"day": str(day), "strength": strength}))
+        conf = json.dumps({"day": str(day), "strength": strength})
+        run = airflow.test("home_feed", "--conf", conf, mark_success="fairrec.ingest")  # every log is in already
         plan = run.xcom("fairrec.plan")
         decision = Decision.verify(warehouse / "decisions/home_feed" / str(day) / plan["run_id"])
         return run, decision, Handover(plan["handover"]).to_score()[-1]

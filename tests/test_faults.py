@@ -25,7 +25,7 @@ def rewind(copied, step):
     return night
 
 
-@pytest.mark.parametrize(("step", "seconds"), [("evaluate", 20.0), ("gate", 3.0), ("promote", 0.3)])
+@pytest.mark.parametrize(("step", "seconds"), [("evaluate", 10.0), ("gate", 3.0), ("promote", 0.3)])
 def test_a_killed_step_runs_again_to_the_same_tables(copied, tmp_path_factory, step, seconds):
     expected = faults.contents(copied.path)
     rewind(copied, step)
@@ -34,6 +34,12 @@ def test_a_killed_step_runs_again_to_the_same_tables(copied, tmp_path_factory, s
         faults.do(config, later)
     assert faults.differences(config, expected) == []
     assert faults.has_one_champion(config)
+
+
+def test_a_gate_that_cannot_write_fails_and_leaves_no_decision(copied):
+    night = rewind(copied, "gate")
+    assert faults.fails_on_a_full_disk(copied.path, "gate")
+    assert not night.is_decided
 
 
 def test_a_candidate_cut_short_is_refused_and_then_trained_again(copied):

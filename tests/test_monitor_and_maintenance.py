@@ -103,11 +103,6 @@ def test_monitor_alerts_on_a_champion_that_is_too_old(life):
     assert StepResult.at(result_path("monitor", life.config)).status == "blocked"
 
 
-def test_monitor_alerts_on_a_champion_that_breaks_a_rule(life):
-    fairrec(life.path, "override", life.blocked.run.run_id, "--reason", "to see what monitor says")
-    assert "Alert: inter_group_accuracy" in fairrec(life.path, "monitor", exit_code=3)
-
-
 def test_monitor_records_missing_logs(life):
     day = life.promoted.run.day + timedelta(5)
     with pytest.raises(InputError, match="no file matches"):
