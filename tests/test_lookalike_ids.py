@@ -17,7 +17,7 @@ CONFIG = {
     "sources": {
         "impressions": {"path": "log.csv"},
         "items": {"path": "items.csv", "attributes": ["maker"]},
-        "users": {"path": "users.csv", "attributes": ["zone"]},
+        "users": {"path": "users.csv", "attributes": ["zone", "email"]},
     },
     "model": {"kind": "ease"},
     "gate": {"rules": [{"metric": "exposure_share@10", "by": "item.maker", "min": 0.01}]},
@@ -30,9 +30,9 @@ def write(path, header, rows):
 
 
 def test_a_whole_night_keeps_them_apart(tmp_path):
-    """Every value in these files reads as a number. Each of the three users clicks another third of the items.
+    """Every id and label reads as a number. Each of the three users clicks another third of the items.
 
-    The items have no categories, and the config does not mention any.
+    The items have no categories, and the config does not mention any. An email is a segment of one user.
     """
     requests = iter(ALIKE + list(range(100, 1000)))
     log = [
@@ -43,7 +43,8 @@ def test_a_whole_night_keeps_them_apart(tmp_path):
     ]
     write(tmp_path / "log.csv", "user_id item_id request_id clicked randomized", log)
     write(tmp_path / "items.csv", "item_id maker", [(item, ALIKE[n % 3]) for n, item in enumerate(ITEMS)])
-    write(tmp_path / "users.csv", "user_id zone", [(user, ALIKE[n % 3]) for n, user in enumerate(USERS)])
+    users = [(user, ALIKE[n % 3], f"{n}@a.org") for n, user in enumerate(USERS)]
+    write(tmp_path / "users.csv", "user_id zone email", users)
     (tmp_path / "fairrec.yaml").write_text(yaml.safe_dump(CONFIG))
     decision, warehouse = run_night(load_config(tmp_path / "fairrec.yaml")), Warehouse(tmp_path / "warehouse")
 
@@ -67,3 +68,5 @@ def test_a_whole_night_keeps_them_apart(tmp_path):
         assert values("metrics", "segment", attribute=attribute) == set(ALIKE)
         assert {row["segment"] for row in sheet if row["attribute"] == attribute} == set(ALIKE)
     assert all(f">{label}<" in (folder / "report.html").read_text() for label in ALIKE)
+    assert not values("metrics", "segment", attribute="user.email")
+    assert not any("@a.org" in path.read_text() for path in folder.iterdir())

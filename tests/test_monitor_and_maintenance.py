@@ -142,7 +142,7 @@ def test_after_forget_and_maintenance_no_file_holds_the_id(life):
     life.edit(sources=sources | {"impressions": [*sources["impressions"], {"path": "again.csv"}]})
     write_next_day(life, "again.csv")
     fairrec(life.path, "job", "ingest")
-    assert warehouse.version("events") > versions[0]
+    assert any(file["path"].endswith("again.csv") for file in warehouse.rows("files"))
     assert not files_that_hold(warehouse, USER)
 
 
@@ -166,6 +166,7 @@ def test_maintenance_applies_retention_and_compacts(life):
 
 def test_clicks_and_broken_lines_without_a_user_are_erased_too(spark, tmp_path):
     warehouse = Warehouse(tmp_path)
+    warehouse.create()
     content = {
         "events": {"user_id": ["a.b", "other"], "request_id": ["r1", "r2"]},
         "clicks": {"user_id": [None, None, "a.b"], "request_id": ["r1", "r2", "r3"]},
