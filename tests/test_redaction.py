@@ -6,7 +6,9 @@ import pytest
 
 from fairrec.decisions import FILES, MANIFEST, Decision, redacting
 from fairrec.decisions.format1 import SUMS, without_labels
+from fairrec.files import read_parquet
 from fairrec.operations.redaction import redact_decisions, redact_tables, redact_verdicts
+from fairrec.steps.gate import VERDICTS
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import estimate
@@ -142,6 +144,21 @@ def test_verdicts_lose_the_labels_and_keep_the_figures(warehouse):
     after = warehouse.rows("verdicts")
     assert RARE in str(before) and RARE not in str(after)
     assert [row | {"reason": ""} for row in after] == [row | {"reason": ""} for row in before]
+
+
+def test_the_log_of_verdicts_keeps_no_label_and_the_table_goes_on(warehouse):
+    def with_label():
+        files = (path for path in (warehouse.path / "verdicts").rglob("*") if path.is_file())
+        texts = {p: str(read_parquet(p).to_pylist()) if p.suffix == ".parquet" else p.read_text() for p in files}
+        return [path.name for path, text in texts.items() if RARE in text]
+
+    warehouse.table("verdicts").create_checkpoint()
+    assert len(with_label()) == 3  # the data, the commit and the checkpoint
+    redact_verdicts(warehouse)
+    warehouse.table("verdicts").vacuum(0, dry_run=False, enforce_retention_duration=False)
+    assert with_label() == []
+    warehouse.replace_run("verdicts", VERDICTS, "r2", [warehouse.rows("verdicts")[0] | {"run_id": "r2"}])
+    assert sorted(row["run_id"] for row in warehouse.rows("verdicts")) == ["r1", "r1", "r1", "r2"]
 
 
 @pytest.mark.spark

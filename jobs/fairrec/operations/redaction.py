@@ -13,9 +13,10 @@ from upath import UPath
 
 from fairrec.decisions.format1 import without_labels
 from fairrec.decisions.redacting import may_need_redaction, redact
-from fairrec.files import children, files_below, is_file, write_json, write_whole
+from fairrec.files import children, files_below, is_file, read_parquet, remove, write_json, write_whole
 from fairrec.spark import tables
 from fairrec.steps.gate import VERDICTS
+from fairrec.store_errors import accessing
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.store import of_run
 from fairrec_core.errors import InputError
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 
 RUNS_A_COMMIT = 50
 WITH_REASONS = ("train.json", "gate.json", "promote.json")
+# The reasons of format 1 that come to a user segment's label within the 64 characters of a Delta statistic.
+LABEL_IN_LOG = re.compile(r'has (only \d users|no evidence) for [^"=]*user\.|user\.[^";]*; the rule covers only')
 
 
 def redact_decisions(warehouse: Warehouse) -> int:
@@ -112,4 +115,23 @@ def redact_verdicts(warehouse: Warehouse) -> int:
     run_ids = {new["run_id"] for old, new in zip(stored, rows, strict=True) if old["reason"] != new["reason"]}
     for run_id in sorted(run_ids):
         warehouse.replace_run("verdicts", VERDICTS, run_id, [row for row in rows if row["run_id"] == run_id])
+    _drop_log_with_labels(warehouse)
     return len(run_ids)
+
+
+def _drop_log_with_labels(warehouse: Warehouse) -> None:
+    """The log keeps each old file's least and greatest reason. It goes by content, so a killed call is finished."""
+    with warehouse.lock("verdicts"):
+        if (table := warehouse.table("verdicts")) is None:
+            return
+        log = [path for path in children(warehouse.path / "verdicts" / "_delta_log") if path.name[:20].isdigit()]
+        earlier = [path for path in log if int(path.name[:20]) < table.version()]
+        if any(LABEL_IN_LOG.search(_text_of(path)) for path in earlier):
+            table.create_checkpoint()
+            for path in earlier:
+                remove(path)
+
+
+def _text_of(path: UPath) -> str:
+    with accessing(path):
+        return str(read_parquet(path).to_pylist()) if path.suffix == ".parquet" else path.read_bytes().decode()
