@@ -55,6 +55,7 @@ def test_a_champion_cut_short_is_an_error_and_not_no_champion(tmp_path, name):
 
 def test_a_champion_of_a_newer_format_is_refused_whatever_else_its_manifest_holds(tmp_path):
     warehouse = Warehouse(tmp_path)
+    warehouse.create()
     newer = create_model("Newer", format=(int, 3), sha256=(dict, {}))
     enter(warehouse, save_files(warehouse, newer(), {}))
     with pytest.raises(InputError, match=r"manifest\.json has format 3.*Upgrade"):
