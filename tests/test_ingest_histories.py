@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from delta.tables import DeltaTable
 
 from fairrec.ingest import commit, judging
 from fairrec.spark import tables
@@ -236,3 +237,23 @@ def test_a_folder_of_logs_loses_no_day_in_silence(spark, tmp_path):
     (tmp_path / "log/next.csv").unlink()
     ingest()
     assert warehouse.version("events") == 0  # the same rows make no new version, and so no new run
+
+
+@pytest.mark.usefixtures("quick")
+def test_a_delta_source_loses_its_bots_and_keeps_what_retention_deletes(spark, tmp_path):
+    """One table's file is rewritten, and the other's rows are hidden by a deletion vector."""
+    rows = [(user, datetime(2026, 3, 1, hour, tzinfo=UTC)) for hour in range(8) for user in ("u", "bot")]
+    places = [str(tmp_path / name) for name in ("rewritten", "hidden")]
+    for place, vectors in zip(places, ("false", "true"), strict=True):
+        frame = spark.createDataFrame([(user, place, time) for user, time in rows], ["user_id", "item_id", "time"])
+        frame.coalesce(1).write.save(place, "delta", **{"delta.enableDeletionVectors": vectors})
+    warehouse = Warehouse(tmp_path / "warehouse")
+
+    def events_after(deleted):
+        for place in places if deleted else ():
+            DeltaTable.forPath(spark, place).delete(deleted)
+        step.ingest(settings(impressions=[{"path": place} for place in places]), warehouse, lambda: spark, None)
+        return Counter(row["user_id"] for row in warehouse.rows("events"))
+
+    assert events_after(None) == {"u": 16, "bot": 16}
+    assert events_after("user_id = 'bot'") == events_after("time < '2026-03-01 03:00:00Z'") == {"u": 16}

@@ -24,7 +24,8 @@ FILES = {
     + "r2,7,a,2026-03-01 10:00:00,1\nr3,7.0,'); DROP TABLE x; --,2026-02-28T23:30:00Z,1\n"
     + "r4,7,a,yesterday,1\nr5,gone,a,2026-03-01 10:00:00,1\nr5,gone,b,yesterday,1\nr5,gone\n",
     "clicks/2026-03-01/a.jsonl": '{"rid": "r2", "item_id": "a", "time": "2026-03-01 10:20:00", "engagement": 5}\n'
-    + '{"rid": "r3", "item_id": "a", "time": "2026-03-01 10:00:00", "engagement": 1}\n',
+    + '{"rid": "r3", "item_id": "a", "time": "2026-03-01 10:00:00", "engagement": 1}\n'
+    + '{"rid": "r5", "item_id": "a", "time": "2026-03-01 10:00:05", "engagement": 1}\n',
     "clicks/2026-03-02/a.jsonl": '{"rid": "r1", "item_id": "a", "time": "2026-03-02 00:00:02", "engagement": 9}\n'
     + '{"rid": "r1", "item_id": "b", "time": "2026-03-02 00:31:00", "engagement": 1}\n',
 }
@@ -98,7 +99,7 @@ def test_an_unreadable_time_goes_to_quarantine(nights):
 
 
 def test_a_forgotten_user_is_nowhere_and_nothing_is_left_behind(nights, spark):
-    assert "gone" not in str(nights.first)
+    assert "gone" not in str(nights.first) and "'r5'" not in str(nights.first)
     assert not (nights.warehouse.path / "staging").exists()
     assert spark.conf.get("spark.sql.session.timeZone") == "UTC"
 

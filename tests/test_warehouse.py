@@ -89,7 +89,7 @@ def test_a_place_that_cannot_hold_a_warehouse_or_logs_is_named(tmp_path):
 @pytest.mark.parametrize("name", ["a[1]", "a|b", "a\\b", "{env}"])
 def test_a_path_that_delta_cannot_use_is_refused_at_the_start(tmp_path, name):
     with pytest.raises(InputError, match="Delta fails on"):
-        Warehouse(tmp_path / name)
+        Warehouse(tmp_path / name).create()
 
 
 @pytest.mark.parametrize("command", ["run", "monitor", "maintain", "forget u1", "retire --reason x", "extend"])

@@ -113,6 +113,13 @@ def children(folder: UPath) -> list[UPath]:
 
 def files_below(folder: UPath) -> Iterator[UPath]:
     """fsspec's own `glob` and `find` pass over a folder that they fail to list."""
+    if is_on_s3(folder):  # one listing of all keys, whose errors s3fs does raise
+        folder.fs.invalidate_cache()
+        with accessing(folder):
+            keys = [key.removeprefix(f"{folder.path.rstrip('/')}/") for key in folder.fs.find(folder.path)]
+        folder.fs.invalidate_cache()
+        yield from (folder / key for key in keys if key and key != folder.path and not key.endswith("/"))
+        return
     for name, info in listing(folder).items():
         yield from files_below(folder / name) if info["type"] == "directory" else [folder / name]
 

@@ -35,7 +35,7 @@ def of_batch(batch: Batch, results: list[Result], orphans: int) -> Iterator[str]
 
 def of_files(revision: Revision, sources: Sources) -> Iterator[str]:
     logs = [file for file in revision.read if file.kind in LOGS]
-    known = [file for file in revision.before.values() if file.kind == "impressions"]
+    known = [file for file in revision.before.values() if file.kind == "impressions" and file.source != STAND_IN]
     last = max((file.day for file in known if file.day), default=None)
     new = [file for file in logs if not was_read(file, revision.before)]
     late = [file for file in new if last and file.day and file.day <= last - timedelta(sources.late_days)]

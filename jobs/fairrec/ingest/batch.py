@@ -22,6 +22,7 @@ from fairrec.ingest.parsing import parse_entities, parse_log
 from fairrec.ingest.records import LOGS, File
 from fairrec.ingest.staging import clear_staging, staging_folder
 from fairrec.spark import tables
+from fairrec.spark.erasing import FORGOTTEN_REQUESTS
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
 
@@ -114,11 +115,16 @@ def read_batch(
     parsed = defaultdict(list)
     for part in parts:
         parsed[part.feed.kind].append(_parse(part, config, carried))
-    rows = {}
+    rows: dict[str, DataFrame] = {}
+    forgotten = stored(spark, warehouse, "forgotten")
+    forgotten = None if forgotten is None else forgotten.select("user_hash")
     for kind, frames in parsed.items():
         frame = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
         frame = reject_conflicts(frame, ID_OF[kind]) if kind in ID_OF else frame
-        rows[kind] = cached(_mark_forgotten(spark, warehouse, frame), cleanup)
+        frame = _mark_forgotten(frame, "user_id", forgotten)
+        if kind == "clicks" and forgotten is not None and "user_id" not in carried[kind]:
+            frame = _mark_forgotten(frame, "request_id", _forgotten_requests(spark, warehouse, rows.get("impressions")))
+        rows[kind] = cached(frame, cleanup)
 
     counts = count_rows(rows)
     with ThreadPoolExecutor(1) as meanwhile:
@@ -158,11 +164,19 @@ def _parse(part: Part, config: Sources, carried: dict[str, set[str]]) -> DataFra
     return rows.withColumn("clicked", F.lit(True))
 
 
-def _mark_forgotten(spark: SparkSession, warehouse: Warehouse, rows: DataFrame) -> DataFrame:
-    if "user_id" not in rows.columns or (forgotten := stored(spark, warehouse, "forgotten")) is None:
+def _forgotten_requests(spark: SparkSession, warehouse: Warehouse, shown: DataFrame | None) -> DataFrame | None:
+    """The hashes of those that `forget` erased, and of those that forgotten users have in this batch."""
+    erased = stored(spark, warehouse, FORGOTTEN_REQUESTS)
+    if shown is None:
+        return erased
+    new = shown.where(F.col("_reason") == FORGOTTEN).select(F.sha2("request_id", 256))
+    return new if erased is None else new.union(erased)
+
+
+def _mark_forgotten(rows: DataFrame, key: str, hashes: DataFrame | None) -> DataFrame:
+    if key not in rows.columns or hashes is None:
         return rows
-    hashes = forgotten.select(F.col("user_hash").alias("_hash")).distinct()
-    joined = rows.join(F.broadcast(hashes), F.sha2("user_id", 256) == F.col("_hash"), "left")
+    joined = rows.join(F.broadcast(hashes.toDF("_hash").distinct()), F.sha2(key, 256) == F.col("_hash"), "left")
     reason = F.when(F.col("_hash").isNotNull(), FORGOTTEN).otherwise(F.col("_reason"))
     return joined.withColumn("_reason", reason).drop("_hash")
 

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 from fairrec.config.sources import Source, Sources
 from fairrec.ingest.listing import list_files
-from fairrec.ingest.records import LOGS, File, State
+from fairrec.ingest.records import LOGS, STAND_IN, File, State
 from fairrec_core.errors import InputError
 
 _SHOWN_DAYS = 30
@@ -74,7 +74,7 @@ def _logs(kind: str, source: Source, sources: Sources, known: list[File], day: d
     """Up to the night's day. A backfill also looks at the later days that have been read, or they would seem gone."""
     end = day or sources.today() - timedelta(1)
     end += timedelta(kind == "clicks")  # a day's last clicks are logged after midnight
-    end = max([end, *(file.day for file in known if file.day)])
+    end = max([end, *(file.day for file in known if file.day and file.source != STAND_IN)])
     found = [file for file in list_files(kind, source, sources.timezone) if not file.day or file.day <= end]
     if source.optional:
         return found
@@ -109,6 +109,8 @@ def _snapshot(kind: str, source: Source, sources: Sources, known: list[File]) ->
     """With {day} in the path the newest day counts, so that a backfill does not turn the catalogue back."""
     last = max((file.day for file in known if file.day and file.source == source.path), default=None)
     found = list_files(kind, source, sources.timezone, since=last)
+    if last and not found:  # the newest was withdrawn
+        found = list_files(kind, source, sources.timezone)
     if not found and not source.optional:
         raise _nothing_at(kind, source.path)
     newest = max((file.day for file in found if file.day), default=None)

@@ -74,14 +74,19 @@ def emptied_days(config: Config, before: DayCounts, now: DayCounts) -> Iterator[
 
 def skipped_days(config: Config, before: DayCounts, now: DayCounts, day: date | None) -> Iterator[Result]:
     """Days without events among the new ones. They stop a log that had some on each day of the week before."""
-    last = max(filter(None, before), default=None)
-    first = last or min(filter(None, now), default=None)
-    end = max((one for one in now if one and one <= (day or one)), default=None)
-    if not (first and end and (missing := days_missing(first, end, {*now, *config.sources.missing_days}))):
+    usual = median(now.values()) if now else 0
+    logged = {one for one, events in now.items() if one and events >= _EMPTIED * usual}
+    logged = {one for one in logged if one <= (day or config.sources.today())}
+    earlier = {one for one in logged if before[one] >= _EMPTIED * usual}
+    if not logged or all(source.optional for source in config.sources.impressions):
         return
-    week = [one for one in before if one and one > first - timedelta(7)]
-    is_daily = len(week) >= _UNBROKEN_DAYS and len(week) == min(7, (first - min(filter(None, before))).days + 1)
+    first = max(earlier, default=min(logged))
+    if not (missing := days_missing(first, max(logged), {*logged, *config.sources.missing_days})):
+        return
+    week = [one for one in earlier if one > first - timedelta(7)]
+    is_daily = len(week) >= _UNBROKEN_DAYS and len(week) == min(7, (first - min(earlier)).days + 1)
     stops = is_daily and config.quality.volume is not None
-    detail = f"The logs have no event on {missing[-1]}" + f" and {len(missing) - 1:,} earlier days" * (len(missing) > 1)
+    detail = f"The logs have next to no events on {missing[-1]}"
+    detail += f" and {len(missing) - 1:,} earlier days" * (len(missing) > 1)
     detail += f". {gap_remedy(missing, config.sources)}" if stops else "."
     yield Result("missing_days", None, False, str(len(missing)), detail, blocking=stops)

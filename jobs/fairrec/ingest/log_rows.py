@@ -72,9 +72,11 @@ def overlaps(
     key = F.xxhash64("day", "user_id", "item_id", "request_id" if has_requests else "time").alias("key")
     days = on_days({day for file in absent for day in file.days})
     repeats = fresh.where(days).where(_of_files(new)).select(key, F.lit(1).alias("repeated")).distinct()
-    joined = old.where(days).where(_of_files(absent)).select("file_id", key).join(repeats, "key", "left")
-    counts = joined.groupBy("file_id").agg(F.count("*"), F.count("repeated"))
-    return {file: Overlap(rows, repeated) for file, rows, repeated in counts.collect()}
+    joined = old.where(days).where(_of_files(absent)).select("file_id", "time", key).join(repeats, "key", "left")
+    last_lost = F.max(F.when(F.col("repeated").isNull(), F.col("time")))
+    lost_its_start = (last_lost < F.min(F.when(F.col("repeated").isNotNull(), F.col("time")))).eqNullSafe(True)
+    counts = joined.groupBy("file_id").agg(F.count("*"), F.count("repeated"), lost_its_start)
+    return {file: Overlap(*overlap) for file, *overlap in counts.collect()}
 
 
 def _of_files(files: Collection[File]) -> Column:

@@ -29,7 +29,10 @@ def stand_ins(warehouse: Warehouse, known: list[File], changed: list[File], pres
         gone = [file for file in known if file.kind == kind and file.id not in here]
         given = rows_by_day(own)
         stored_rows = stored_rows_by_day(warehouse, table)
-        expired = _expired_days(set(stored_rows), gone, own, changed)
+        before = {file.source for file in known if file.kind == kind}
+        now = {file.source for file in own}
+        have_moved = bool(now - before) and len(now) >= len(before)
+        expired = _expired_days(set(stored_rows), gone, own, changed, have_moved=have_moved)
         for day, rows in stored_rows.items():
             stays = day in expired or given[day] < _EXPLAINED * rows
             file = File(kind, STAND_IN, f"{STAND_IN}: {day or ''}", 0, 0.0, day, "", days=(day,), rows=(rows,))
@@ -38,15 +41,15 @@ def stand_ins(warehouse: Warehouse, known: list[File], changed: list[File], pres
 
 
 def _expired_days(
-    days: set[date | None], gone: list[File], present: list[File], changed: list[File]
+    days: set[date | None], gone: list[File], present: list[File], changed: list[File], *, have_moved: bool
 ) -> set[date | None]:
     """The days on which a file that retention took may have had rows."""
     expired: set[date | None] = set()
     for source in {file.source for file in gone}:
         gone_days = {file.day for file in gone if file.source == source}
         main_days = {file.main_day for file in present if file.source == source}
-        if not main_days:  # moved, or expired as a whole: the volume tells which
-            expired |= days & gone_days - {None} - {file.main_day for file in present}
+        if not main_days and have_moved:
+            expired |= gone_days - {None} - {file.main_day for file in present}
             continue
         first = min(filter(None, main_days), default=date.max)
         is_corrected = any((file.source, file.main_day) == (source, first) for file in changed)

@@ -3,6 +3,7 @@
 They stay, as log retention is the usual cause, unless something shows that the file was withdrawn or sent again.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,12 +15,14 @@ from fairrec.ingest.records import LOGS, STAND_IN, File, State, rows_by_day
 from fairrec_core.errors import InputError
 
 _MOST = 0.5
+_DATE = re.compile(r"\d{4}\D{0,7}\d\d\D{0,5}\d\d")
 _ONE_SWEEP = 86_400  # seconds. A store expires the files of one day's uploads together, in no order
 
 
 class Overlap(NamedTuple):
     rows: int  # that the warehouse holds of an absent file
     repeated: int  # those of them that new files hold too
+    lost_its_start: bool = False  # the others are all older than these
 
 
 Comparer = Callable[[list[File], list[File]], dict[str, Overlap]]  # absent files, new files -> by an absent file's id
@@ -43,43 +46,80 @@ class Removals:
                 by_source[file.kind, file.source].append(file)
         return [file for (kind, source), files in by_source.items() for file in self._of_source(kind, source, files)]
 
+    def trimmed(self, before: dict[str, File]) -> set[str]:
+        """The ids of the changed files of a Delta table in which a deletion vector hides only what has expired."""
+        changed = [file for file in self.changed if file.table and file.content == before[file.id].content]
+        if self.sources.removed_files == "keep":
+            return {file.id for file in changed}
+        oldest = self._oldest([before[file.id] for file in changed])
+        overlaps = self.compare(oldest, changed) if oldest else {}
+        return {file_id for file_id, overlap in overlaps.items() if overlap.lost_its_start}
+
+    def _oldest(self, files: list[File]) -> list[File]:
+        """Those before whose first day their source has nothing left."""
+        starts: dict[str, date] = {}
+        for file in self.present if files else ():
+            if first := next(filter(None, file.days), None):
+                starts[file.source] = min(first, starts.get(file.source, first))
+        return [file for file in files if any(day and day <= starts.get(file.source, day) for day in file.days[:1])]
+
     def _of_source(self, kind: str, source: str, absent: list[File]) -> Iterator[File]:
         yield from (file for file in absent if file.state == State.REPLACED)
         gone = [file for file in absent if file.state in (State.READ, State.READING) and source != STAND_IN]
         removed = [file for file in absent if file.state == State.REMOVED]
-        is_named = any((kind, source) == (named, one.path) for named, one in self.sources.by_kind)
-        if kind == "clicks" and self.sources.clicks is None:
-            kind = "impressions"  # the days that can be made anew without them
-            removed = []
+        if not any((kind, source) == (named, one.path) for named, one in self.sources.by_kind):
+            yield from self._of_former_source(kind, gone, removed)
+        elif self.sources.removed_files != "keep":
+            yield from self._of_named_source(kind, source, gone, removed)
 
-        def peers(files: list[File]) -> list[File]:
-            return [file for file in files if file.kind == kind and (file.source == source or not is_named)]
-
-        if is_named and self.sources.removed_files == "keep":
-            return
-        withdrawn = _on_days_of(gone, peers(self.present))
-        if is_named and not self.reread:
-            withdrawn = _out_of_order(withdrawn, peers(self.present), gone)
+    def _of_named_source(self, kind: str, source: str, gone: list[File], removed: list[File]) -> Iterator[File]:
+        present, added, changed = (
+            [file for file in files if (file.kind, file.source) == (kind, source)]
+            for files in (self.present, self.added, self.changed)
+        )
+        withdrawn = _on_days_of(gone, present)
+        if not self.reread:
+            withdrawn = _out_of_order(withdrawn, present, gone)
+        withdrawn += _out_of_order(_on_days_of(removed, added), present, [])  # taken away, and now delivered anew
         yield from withdrawn
-        yield from self._sent_again(removed, peers(self.added), just_gone=False)
-        if is_named:
-            left = list(set(gone).difference(withdrawn))
-            sent_again = self._sent_again(left, peers(self.added + self.changed), just_gone=True)
-            self._refuse_doubt(set(left).difference(sent_again), peers(self.added))
-            yield from sent_again
+        yield from self._sent_again(set(removed).difference(withdrawn), added, just_gone=False)[0]
+        sent_again, unrelated = self._sent_again(set(gone).difference(withdrawn), added + changed, just_gone=True)
+        self._refuse_doubt(unrelated, added)
+        yield from sent_again
 
-    def _sent_again(self, absent: list[File], new: list[File], *, just_gone: bool) -> list[File]:
-        """Those of which the new files repeat most rows. A file that has just gone may also have shrunk."""
-        new_rows = rows_by_day(new)
-        absent = [file for file in absent if new_rows.keys() & set(file.days)]
+    def _of_former_source(self, kind: str, gone: list[File], removed: list[File]) -> Iterator[File]:
+        """Its files give way on the days that can be made anew without them."""
+        if kind == "clicks" and self.sources.clicks is None:
+            yield from _on_days_of(gone, [file for file in self.present if file.kind == "impressions"])
+            return
+        present = [file for file in self.present if file.kind == kind]
+        yield from _on_days_of(gone, present)
+        rows_on = rows_by_day(present if self.reread else ())
+        covered = {file for file in removed if file.source != STAND_IN and _covers(rows_on, [file])}
+        yield from covered
+        added = [file for file in self.added if file.kind == kind]
+        yield from self._sent_again(set(removed) - covered, added, just_gone=False)[0]
+
+    def _sent_again(self, absent: Iterable[File], new: list[File], *, just_gone: bool) -> tuple[list[File], list[File]]:
+        """Those of which the new files repeat most rows, and those that only share days with them.
+
+        A file that has just gone may also have shrunk. Retention shrinks a Delta table's oldest, which is neither.
+        """
+        new_days = rows_by_day(new).keys()
+        absent = [file for file in absent if new_days & set(file.days)]
         if not absent:
-            return []
+            return [], []
         overlaps = defaultdict(lambda: Overlap(0, 0), self.compare(absent, new))
-        repeated = sum(overlap.repeated for overlap in overlaps.values())
-        shrunk = just_gone and repeated > _MOST * sum(new_rows[day] for day in rows_by_day(absent))
-        return [
-            file for file in absent if overlaps[file.id].repeated >= (1 if shrunk else _MOST * overlaps[file.id].rows)
-        ]
+        days = rows_by_day(absent).keys()
+        new_rows = sum(sum(file.rows) for file in new if days & set(file.days))
+        shrunk = just_gone and sum(overlap.repeated for overlap in overlaps.values()) > _MOST * new_rows
+        expiring = self._oldest([file for file in absent if file.table and overlaps[file.id].lost_its_start])
+        again: list[File] = []
+        unrelated: list[File] = []
+        for file in set(absent).difference(expiring):
+            is_repeated = overlaps[file.id].repeated >= (1 if shrunk else _MOST * overlaps[file.id].rows)
+            (again if is_repeated else unrelated).append(file)
+        return again, unrelated
 
     def _refuse_doubt(self, gone: Iterable[File], added: list[File]) -> None:
         """Retention and a late file, in one night, look just like a day that was sent again with other ids."""
@@ -113,17 +153,28 @@ def _on_days_of(gone: list[File], present: list[File]) -> list[File]:
     return [file for file in gone if file.main_day in days or _covers(rows_on, [file])]
 
 
+def _series(file: File) -> tuple[str, str]:
+    """Its name and its folder, but for their dates. Each series can have a retention of its own."""
+    path = _DATE.sub("", file.path)
+    return path, path.rpartition("/")[0]
+
+
 def _out_of_order(files: list[File], present: list[File], gone: list[File]) -> list[File]:
     """Retention takes the oldest first, by day or by age. These went while one that is older by both is still there."""
-    written: dict[date, float] = {}
-    for file in present:
-        if file.main_day:
-            written[file.main_day] = min(file.mtime, written.get(file.main_day, file.mtime))
+    written: dict[str, dict[date, float]] = defaultdict(dict)  # by series and day, the earliest time
+    for file in present if files else ():
+        if day := file.main_day:
+            for series in _series(file):
+                written[series][day] = min(file.mtime, written[series].get(day, file.mtime))
     swept = {file.main_day: file.mtime for file in gone if file.main_day}
-    return [
-        file
-        for file in files
-        if file.main_day
-        and any(day < file.main_day and mtime <= file.mtime for day, mtime in written.items())
-        and not any(day < file.main_day and abs(mtime - file.mtime) < _ONE_SWEEP for day, mtime in swept.items())
-    ]
+
+    def is_out_of_order(file: File) -> bool:
+        if file.main_day is None:
+            return False
+        name, folder = _series(file)
+        peers = written.get(name) or written.get(folder, {})
+        has_elder = any(day < file.main_day and mtime <= file.mtime for day, mtime in peers.items())
+        is_swept = any(day < file.main_day and abs(mtime - file.mtime) < _ONE_SWEEP for day, mtime in swept.items())
+        return has_elder and not is_swept
+
+    return list(filter(is_out_of_order, files))

@@ -21,11 +21,13 @@ class Revision:
     read: list[File]
     replaced: list[File]  # absent files whose rows go
     kept: list[File]  # and those whose rows stay
+    trimmed: set[str]  # the ids of the read files whose earlier rows stay too
 
     @property
     def superseded(self) -> list[File]:
         """All whose stored rows go."""
-        return [*self.replaced, *(self.before[file.id] for file in self.read if file.id in self.before)]
+        again = {file.id for file in self.read} & self.before.keys() - self.trimmed
+        return [*self.replaced, *(self.before[file_id] for file_id in again)]
 
     def days(self, *kinds: str) -> set[date | None]:
         """Those whose rows change, or which a crash may have left half done."""
@@ -38,10 +40,15 @@ class Revision:
         reading = []
         for file in self.read:
             old = self.before.get(file.id, replace(file, size=_NEVER_READ))
-            reading.append(replace(old, state=State.READING).with_rows(rows_by_day([old]) | rows_by_day([file])))
+            both = self._with_earlier_days(file)
+            reading.append(replace(old, state=State.READING, days=both.days, rows=both.rows))
         kept = [file if file.state == State.READING else replace(file, state=State.REMOVED) for file in self.kept]
         replaced = [replace(file, state=State.REPLACED) for file in self.replaced]
         return [*self.changes.unchanged, *reading, *kept, *replaced]
 
     def finished(self) -> list[File]:
-        return [*self.changes.unchanged, *self.read, *(replace(file, state=State.REMOVED) for file in self.kept)]
+        read = (self._with_earlier_days(file) if file.id in self.trimmed else file for file in self.read)
+        return [*self.changes.unchanged, *read, *(replace(file, state=State.REMOVED) for file in self.kept)]
+
+    def _with_earlier_days(self, file: File) -> File:
+        return file.with_rows(rows_by_day([file]) | rows_by_day([self.before.get(file.id, file)]))

@@ -11,6 +11,7 @@ from fairrec.warehouse import Warehouse
 
 OF_SOURCES = ("clicks", "quarantine", "users", "log_rows", "events")
 OF_RUNS = ("pairs", "recommendations", "pair_scores", "predictions")
+FORGOTTEN_REQUESTS = "forgotten_requests"  # by which ingest knows their clicks, in a log that names no user
 _DISTINCTIVE = 6  # characters. A shorter id, such as 7, stands in other users' rows as an ordinary value
 _BETWEEN_VALUES = (r"\W+", r"[\s,;|\"'{}\[\]]+", r"[\s,;|\"'{}\[\]:=]+", r"\s*[,;|\t\"]+\s*")
 
@@ -25,8 +26,12 @@ def erase_everywhere(spark: SparkSession, warehouse: Warehouse, user_ids: Sequen
     if None not in (warehouse.version("clicks"), warehouse.version("events")):
         requests = tables.read(spark, warehouse, "events").join(F.broadcast(users), "user_id", "left_semi")
         in_request = ownerless & (F.col("kept.request_id") == F.col("gone.request_id"))
-        for table in ("clicks", "log_rows"):
-            erased[table] = _delete(warehouse, table, requests.select("request_id").distinct(), in_request)
+        requests = requests.select("request_id").distinct()
+        if tables.read(spark, warehouse, "clicks").where(F.col("user_id").isNull()).head():
+            hashes = requests.select(F.sha2("request_id", 256).alias("request_hash"))
+            tables.write(hashes.coalesce(1), warehouse, FORGOTTEN_REQUESTS, "append")
+            for table in ("clicks", "log_rows"):
+                erased[table] = _delete(warehouse, table, requests, in_request)
     word = F.concat(F.lit(r"(?<!\w)"), F.regexp_replace("gone.user_id", r"\p{Punct}", r"\\$0"), F.lit(r"(?!\w)"))
     in_line = _may_hold(F.col("gone.user_id")) & F.rlike("kept.row", word)
     for table in erased:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pyspark.sql import SparkSession
 from upath import UPath
 
-from fairrec.files import children, files_below, is_dir
+from fairrec.files import files_below
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.store import of_run
@@ -90,9 +90,9 @@ def foreign_file(warehouse: Warehouse, table: str) -> UPath | None:
 
 def _visible_files(warehouse: Warehouse, table: str) -> list[UPath]:
     """A vacuum deletes each of these that the table does not use. It passes over hidden ones, such as its log."""
-    tops = (path for path in children(warehouse.path / table) if not path.name.startswith(_HIDDEN))
-    files = (file for path in tops for file in (files_below(path) if is_dir(path) else [path]))
-    return [file for file in files if not file.name.startswith(_HIDDEN)]
+    folder = warehouse.path / table
+    below = ((path, path.parts[len(folder.parts) :]) for path in files_below(folder))
+    return [path for path, parts in below if not any(part.startswith(_HIDDEN) for part in parts)]
 
 
 def _spare_files(warehouse: Warehouse, table: str) -> list[UPath]:

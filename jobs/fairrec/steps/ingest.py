@@ -54,6 +54,7 @@ class _Ingest:
     changes: Changes
     cleanup: ExitStack
     results: list[Result] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @cached_property
     def spark(self) -> SparkSession:
@@ -93,7 +94,7 @@ class _Ingest:
             write_files(self.warehouse, revision.finished())
         bind(self.config, self.warehouse)
         read = list(account.of_batch(self.batch, self.results, orphans)) or ["No new files."]
-        return [*read, *account.of_files(revision, self.config.sources)]
+        return [*read, *self.notes, *account.of_files(revision, self.config.sources)]
 
     def _revise(self) -> Revision:
         read = self.batch.files
@@ -108,12 +109,11 @@ class _Ingest:
             return log_rows.overlaps(self.spark, self.warehouse, self.batch, old, new)
 
         command = reread_command(self.config)
-        replaced = Removals(self.config.sources, present, added, changed, compare, self.reread, command).replaced(
-            absent
-        )
+        removals = Removals(self.config.sources, present, added, changed, compare, self.reread, command)
+        replaced = removals.replaced(absent)
         outdated = {file.id for file in replaced} | {file.id for file in absent if file.kind in self.batch.entities}
         kept = [file for file in absent if file.id not in outdated]
-        return Revision(self.before, self.changes, read, replaced, kept)
+        return Revision(self.before, self.changes, read, replaced, kept, removals.trimmed(self.before))
 
     def _of_logs(self, revision: Revision) -> tuple[list[Write], int]:
         """The writes, of which `log_rows` is the first, and the number of orphan clicks."""
@@ -132,6 +132,8 @@ class _Ingest:
         config = self.config
         before = stored_rows_by_day(self.warehouse, "events")
         now = judging.after(before, rebuilt)
+        if any(file.state is None for file in self.known) and (lost := (before - now).total()):
+            self.notes.append(f"Made anew from today's files, the days of format 1 have {lost:,} events fewer.")
         if self.fresh.days("impressions"):
             self.results += judging.judge_events(self.spark, self.warehouse, config, self.fresh, rebuilt)
             self.results += judging.skipped_days(config, before, now, self.day)

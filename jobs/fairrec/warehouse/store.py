@@ -42,8 +42,6 @@ class Warehouse:
         self.path = UPath(location, use_listings_cache=False) if remote else UPath(location).resolve()
         if not is_on_s3(self.path) and (code := re.search(r"%[0-9A-Fa-f]{2}", str(self.path))):
             raise InputError(f"a warehouse cannot be at {self}, as Delta decodes {code[0]}. Choose another folder.")
-        if sign := _UNUSABLE.search(str(self.path)):
-            raise InputError(f"a warehouse cannot be at {self}, as Delta fails on {sign[0]!r}. Choose another folder.")
         self._format: int | None = None
         marker = self.path / MARKER
         with suppress(FileNotFoundError, NotADirectoryError), reaching(str(self.path)):
@@ -66,6 +64,8 @@ class Warehouse:
 
     def require_vacant(self) -> None:
         """A night overwrites and deletes by name, so it must not move in with anybody."""
+        if sign := _UNUSABLE.search(str(self.path)):
+            raise InputError(f"a warehouse cannot be at {self}, as Delta fails on {sign[0]!r}. Choose another folder.")
         self.require_bucket()
         names = [name for name in listing(self.path) if not _NOBODYS.fullmatch(name)]
         if names and MARKER not in names:
