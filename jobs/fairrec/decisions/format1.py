@@ -75,7 +75,7 @@ def upgraded(folder: UPath, manifest: Mapping[str, Any], gate: Gate) -> tuple[di
         "rules": [_without_small_segments(rule, row, rows) for rule, row in rules],
         "warnings": [],
         "notes": [*map(without_labels, manifest["notes"]), *withholding_notes(published)],
-        "quality": list(map(_without_observation, manifest["quality"])),
+        "quality": list(map(without_observed_value, manifest["quality"])),
     }
     with suppress(InputError):  # the package of a rule's metric is gone
         changes["warnings"] = list(warnings_on(gate))
@@ -104,7 +104,7 @@ def _without_small_segments(rule: Rule, row: Mapping[str, Any], rows: Collection
     return {**row, "reason": reason, "not_covered": not_covered}
 
 
-def _without_observation(row: Mapping[str, Any]) -> Mapping[str, Any]:
+def without_observed_value(row: Mapping[str, Any]) -> Mapping[str, Any]:
     """These checks could report a value of the data itself, such as an id."""
     if row["check"] == "range" or row["check"].startswith("expect_"):
         return {**row, "observed": "withheld, as it may be a user's data"}

@@ -6,7 +6,7 @@ import pyarrow as pa
 from pydantic import TypeAdapter
 
 from fairrec.decisions import Decision
-from fairrec.decisions.format1 import without_labels
+from fairrec.decisions.format1 import without_labels, without_observed_value
 from fairrec.files import remove
 from fairrec.steps.graph import STEPS
 from fairrec.steps.night import Night, StepResult
@@ -103,6 +103,7 @@ def _quality(night: Night) -> list[dict[str, Any]]:
     rows = [row for row in night.warehouse.rows("quality") if row["day"] is None or row["day"] <= night.run.day]
     refused = {row["batch"] for row in rows if not row["success"] and row.get("blocking") is not False}
     rows = [row for row in rows if row["batch"] not in refused]
+    rows = [without_observed_value(row) if row.get("blocking") is None else row for row in rows]  # of format 1
     latest = max((row["day"] for row in rows if row["day"]), default=None)
     columns = ("check", "column", "success", "observed", "blocking")
     return [{name: row.get(name) for name in columns} for row in rows if row["day"] in (latest, None)]
