@@ -104,7 +104,7 @@ def _without_small_segments(rule: Rule, row: Mapping[str, Any], rows: Collection
     return {**row, "reason": reason, "not_covered": not_covered}
 
 
-def without_observed_value(row: Mapping[str, Any]) -> Mapping[str, Any]:
+def without_observed_value(row: dict[str, Any]) -> dict[str, Any]:
     """These checks could report a value of the data itself, such as an id."""
     if row["check"] == "range" or row["check"].startswith("expect_"):
         return {**row, "observed": "withheld, as it may be a user's data"}
