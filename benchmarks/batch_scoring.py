@@ -14,13 +14,13 @@ from pyspark.sql import functions as F
 
 from benchmarks.harness import Results
 from fairrec.config.spark import Spark
-from fairrec.files import parquet_bytes, write_whole
+from fairrec.io.files import parquet_bytes, write_whole
+from fairrec.registry.models import Origin, save_model
 from fairrec.spark import scoring
-from fairrec.spark.executors import Worker
+from fairrec.spark.executors import BatchScorer
 from fairrec.spark.session import start_session
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.cuts import Seen
-from fairrec.warehouse.models import Origin, save_model
+from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.data import Vocabulary
 from fairrec_core.scoring import Model, VectorScorer
 
@@ -37,11 +37,11 @@ def run(results: Results, users: int = 100_000, items: int = 20_000) -> None:
     vectors = [side["features"].combine_chunks().flatten().to_numpy().reshape(-1, FACTORS) for side in sides]
 
     with tempfile.TemporaryDirectory() as folder:
-        warehouse, origin = Warehouse(folder), Origin(recipe={}, seen=Seen(through=date.min))
+        warehouse, origin = Warehouse(folder), Origin(recipe={}, seen=TrainingCoverage(through=date.min))
         stored = save_model(warehouse, Model(VectorScorer.of(*vectors), *ids), origin)
         catalogue = parquet_bytes(pa.table({"item_id": ids[1].ids}))
         write_whole(warehouse.work_folder("run") / "dataset" / "items.parquet", catalogue)
-        worker = Worker(folder, "run", {"candidate": stored.model_id}, K, K)
+        worker = BatchScorer(folder, "run", {"candidate": stored.model_id}, K, K)
         served = spark.range(users).select(
             F.col("id").cast("string").alias("user_id"),
             F.array().cast("array<string>").alias("history"),

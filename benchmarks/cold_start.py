@@ -95,7 +95,7 @@ class Split:
         remedy = {"kind": kind, "max_loss": MAX_LOSS[kind]} | ({"k": MDG_K} if kind == "floor" else {})
         recipe = Recipe(model=Trained(model=model), remedies=[remedy])
         given = recipe, self.data, self.validation, Gate(mode="observe"), Tuning(), Context()
-        found = search(*given, rivals={}, k=round(K * ratio), mdg_k=round(MDG_K * ratio))
+        found = search(*given, references={}, k=round(K * ratio), mdg_k=round(MDG_K * ratio))
         return found.model, found.chosen.strengths[0]
 
 

@@ -22,10 +22,10 @@ from pandas.util import hash_pandas_object
 
 from benchmarks.harness import Results
 from fairrec import InputError, load_champion, load_config, run_night
-from fairrec.steps import runner
-from fairrec.steps.graph import STEPS
+from fairrec.pipeline import runner
+from fairrec.pipeline.graph import STEPS
+from fairrec.registry.ledger import Ledger
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.ledger import Ledger
 from fairrec_core.simulator import Simulation
 
 # Clocks and paths, and what follows from a table's version: an ingest that died may have used one up.
@@ -38,7 +38,9 @@ sys.excepthook = lambda *error: (print("\\ncrashed", flush=True), sys.__exceptho
 VICTIM = """
 import pkgutil, resource, sys
 from fairrec import load_config
-from fairrec.steps import graph, night, runner
+from fairrec.pipeline import graph
+from fairrec.pipeline import context as night
+from fairrec.pipeline import runner
 config, step, size = load_config(sys.argv[1]), graph.step_named(sys.argv[2]), int(sys.argv[3])
 if size:
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))

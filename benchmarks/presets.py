@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.harness import Results, research_data
 from fairrec import load_config, run_night
-from fairrec.presets import preset_names, write_config
+from fairrec.config.presets import preset_names, write_config
 from fairrec.warehouse import Warehouse
 
 

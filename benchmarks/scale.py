@@ -17,9 +17,9 @@ from benchmarks import batch_scoring
 from benchmarks.harness import Results
 from fairrec import load_config, run_night
 from fairrec.demo import write_demo
-from fairrec.steps.graph import Step
-from fairrec.steps.night import StepResult
-from fairrec.steps.runner import Watcher, run_ingest
+from fairrec.pipeline.context import StepResult
+from fairrec.pipeline.graph import Step
+from fairrec.pipeline.runner import RunListener, run_ingest
 from fairrec_core.simulator import Simulation
 from fairrec_core.simulator.scenarios import DEMO
 
@@ -27,7 +27,7 @@ GB = 2**30
 PARTS = ["nights", "batch-scoring", "ingest"]
 
 
-class Meter(Watcher):
+class Meter(RunListener):
     """Samples the memory of this process and all below it: the JVM and its Python workers."""
 
     def __init__(self) -> None:
@@ -93,7 +93,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.measure:
         meter = Meter()
-        run_night(load_config(options.measure), watcher=meter)
+        run_night(load_config(options.measure), listener=meter)
         print(json.dumps(meter.steps))
         return
     results = Results("scale")

@@ -15,7 +15,7 @@ from fairrec_core.gate import Gate, Outcome, Verdict, decide
 from fairrec_core.metrics import metric_named
 from fairrec_core.models.popular import Popular
 from fairrec_core.scoring import Model
-from fairrec_core.simulator import Night, Simulation
+from fairrec_core.simulator import RunContext, Simulation
 from fairrec_core.training import Context, HeldOut
 from fairrec_core.tuning.measure import measure
 from fairrec_core.tuning.recipe import Recipe
@@ -89,8 +89,8 @@ class Story:
     trials: int
 
 
-def judge(model: Model, rivals: dict[str, Model], night: Night, held_out: HeldOut) -> Judged:
-    evidence, models = Evidence(), {CANDIDATE: model, **rivals}
+def judge(model: Model, references: dict[str, Model], night: RunContext, held_out: HeldOut) -> Judged:
+    evidence, models = Evidence(), {CANDIDATE: model, **references}
     for name, one in models.items():
         evidence |= measure(one, night.data, held_out, GATE.measures, name=name, mdg_k=MDG_K)
     ndcg = {name: read(evidence, name, metric_named("ndcg@10")).estimate.value for name in models}
@@ -101,11 +101,11 @@ def story(seed: int) -> Story:
     world, context = SIMULATION.model_copy(update={"seed": seed}).world(), Context(seed=seed)
     night = world.night()
     plain = RECIPE.model.fit(night.data, context)
-    rivals = {CHAMPION: plain, BASELINE: Popular().fit(night.data, context)}
-    found = search(RECIPE, night.data, night.tuning, GATE, Tuning(), context, rivals=rivals, mdg_k=MDG_K)
+    references = {CHAMPION: plain, BASELINE: Popular().fit(night.data, context)}
+    found = search(RECIPE, night.data, night.tuning, GATE, Tuning(), context, references=references, mdg_k=MDG_K)
     data = night.gate, world.truth(night)
     before, truly_before, after, truly_after = (
-        judge(model, rivals, night, held_out) for model in (plain, found.model) for held_out in data
+        judge(model, references, night, held_out) for model in (plain, found.model) for held_out in data
     )
     summary = f"seed {seed}: {found.chosen.strengths} after {len(found.trials)} trials, {after.verdict.outcome}"
     print(summary, *found.notes, *after.verdict.reasons, sep="\n  ", file=sys.stderr, flush=True)
@@ -134,8 +134,8 @@ def run(results: Results, seeds: Sequence[int] = SEEDS) -> None:
         results.report(f"{name}, promoted, mean", fmean(truth.value(rule) for truth in truths))
         worst = min if GATE.rules[rule].min is not None else max
         results.report(f"{name}, promoted, worst", worst(truth.value(rule) for truth in truths))
-    for rival, name, comparison, target in ((CHAMPION, "plain", ">=", 0.95), (BASELINE, "most-popular", ">", 1)):
-        ratios = [truth.ndcg[CANDIDATE] / truth.ndcg[rival] for truth in truths]
+    for reference, name, comparison, target in ((CHAMPION, "plain", ">=", 0.95), (BASELINE, "most-popular", ">", 1)):
+        ratios = [truth.ndcg[CANDIDATE] / truth.ndcg[reference] for truth in truths]
         results.report(f"three faults, in truth: ndcg@10 over {name}, mean", fmean(ratios))
         results.check(f"three faults, in truth: ndcg@10 over {name}, worst", min(ratios), comparison, target)
 

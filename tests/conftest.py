@@ -89,11 +89,11 @@ class Finished:
     def _night(self, index):
         from dataclasses import replace
 
-        from fairrec.steps.night import Night
+        from fairrec.pipeline.context import RunContext
         from fairrec.warehouse.runs import Run
 
         run = sorted(Run.find(self.warehouse), key=lambda run: run.planned_at)[index]
-        return Night(self.warehouse, replace(run, config_path=str(self.folder / Path(run.config_path).name)))
+        return RunContext(self.warehouse, replace(run, config_path=str(self.folder / Path(run.config_path).name)))
 
     def edit(self, **sections):
         self.path.write_text(yaml.safe_dump(yaml.safe_load(self.path.read_text()) | sections))

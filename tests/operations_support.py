@@ -12,15 +12,15 @@ from typer.testing import CliRunner
 
 from fairrec import load_champion, load_config
 from fairrec.cli import app
+from fairrec.registry.ledger import Entry, Ledger
+from fairrec.registry.models import Origin, save_model
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.cuts import Seen
-from fairrec.warehouse.ledger import Entry, Ledger
-from fairrec.warehouse.models import Origin, save_model
+from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.scoring import Model, VectorScorer
 
 DAY = date(2025, 1, 2)
-ORIGIN = Origin(recipe={}, seen=Seen(through=date(2025, 1, 1)))
+ORIGIN = Origin(recipe={}, seen=TrainingCoverage(through=date(2025, 1, 1)))
 CONFIG = {
     "name": "feed",
     "sources": {"impressions": {"path": "logs/*.csv"}},

@@ -10,11 +10,11 @@ import pytest
 import yaml
 
 from fairrec import Decision, load_config
-from fairrec.files import write_json
-from fairrec.steps.night import StepResult
-from fairrec.steps.promote import promote
-from fairrec.steps.runner import open_night, result_path, run_step
-from fairrec.warehouse.ledger import Entry, Ledger
+from fairrec.io.files import write_json
+from fairrec.pipeline.context import StepResult
+from fairrec.pipeline.runner import open_night, result_path, run_step
+from fairrec.pipeline.steps.promote import promote
+from fairrec.registry.ledger import Entry, Ledger
 from tests.airflow_support import Airflow, wait_until
 
 pytestmark = pytest.mark.system

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from filelock import FileLock, Timeout
 
-from fairrec.warehouse.ledger import TURN
+from fairrec.registry.ledger import TURN
 from tests.airflow_support import BIN, Airflow, wait_until
 from tests.operations_support import Slot
 

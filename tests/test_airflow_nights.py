@@ -7,10 +7,10 @@ import pytest
 
 from fairrec import Decision, load_champion
 from fairrec.demo import write_demo
-from fairrec.steps.night import StepResult
-from fairrec.steps.runner import result_path
+from fairrec.pipeline.context import StepResult
+from fairrec.pipeline.runner import result_path
+from fairrec.registry.ledger import Ledger
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.ledger import Ledger
 from fairrec_core.simulator.scenarios import SMALL
 from tests.airflow_support import ROOT, Airflow
 from tests.operations_support import fairrec, metric_figures

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from fairrec.audit import audit
-from fairrec.decisions import FILES
+from fairrec.decision import FILES
 from fairrec_core.errors import InputError
 from fairrec_core.gate import Outcome
 
@@ -204,8 +204,8 @@ def test_rmse_needs_the_same_ratings_from_both_models():
         ),
     ],
 )
-def test_max_drop(own, rivals, outcome):
-    decision = audit(recommendations=everyone(own), truth=everyone("a"), gate=NO_DROP, metrics=[], **rivals)
+def test_max_drop(own, references, outcome):
+    decision = audit(recommendations=everyone(own), truth=everyone("a"), gate=NO_DROP, metrics=[], **references)
     assert decision.verdict.outcome == outcome
     assert {row.metric for row in decision.metrics} == {"recall@10"}
 

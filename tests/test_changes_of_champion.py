@@ -10,13 +10,13 @@ from deltalake import write_deltalake
 from scipy import sparse
 
 from fairrec import InputError, load_champion
+from fairrec.io.readers.id_lists import read_ids
 from fairrec.operations.forget import stop_serving
 from fairrec.operations.pruning import prune_models
-from fairrec.operations.retention import survey
-from fairrec.readers.id_lists import read_ids
-from fairrec.warehouse.artifacts import Artifact
-from fairrec.warehouse.forgotten import add_forgotten
-from fairrec.warehouse.models import Manifest, StoredModel, save_files, save_model
+from fairrec.operations.retention import plan_retention
+from fairrec.registry.artifacts import Artifact
+from fairrec.registry.forgotten import add_forgotten
+from fairrec.registry.models import Manifest, StoredModel, save_files, save_model
 from fairrec_core.cold_start.encoder import ContentEncoder
 from fairrec_core.cold_start.features import ContentFeatures
 from fairrec_core.cold_start.layers import Dense
@@ -43,7 +43,7 @@ def forget(slot, *users):
 
 def prune(slot, **retention):
     slot.edit(retention=retention)
-    return prune_models(slot.warehouse, survey(slot.config))
+    return prune_models(slot.warehouse, plan_retention(slot.config))
 
 
 def test_each_rollback_goes_further_back_and_never_to_a_model_that_was_left(slot):

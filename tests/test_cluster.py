@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from fairrec import load_champion
-from fairrec.decisions import REPORT, Decision
-from fairrec.steps.night import Night
-from fairrec.steps.runner import run_step
+from fairrec.decision import REPORT, Decision
+from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.runner import run_step
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.simulator.scenarios import SMALL
@@ -43,7 +43,7 @@ class Witnessed:
     def night(self):
         warehouse = Warehouse(self.folder / "warehouse")
         (run,) = Run.find(warehouse)
-        return Night(warehouse, run)
+        return RunContext(warehouse, run)
 
 
 def task_log(folder, task):
@@ -130,7 +130,7 @@ def again_locally(witnessed, folder, steps, **sections):
     night = witnessed.night
     shutil.copytree(night.warehouse.path, folder / "warehouse")
     config = night.config.with_changes(warehouse=str(folder / "warehouse"), spark={}, **sections)
-    night = Night(Warehouse(config.warehouse), replace(night.run, config_json=config.model_dump_json()))
+    night = RunContext(Warehouse(config.warehouse), replace(night.run, config_json=config.model_dump_json()))
     for table in ("decisions", "recommendations", "pair_scores", "evidence", "metrics"):
         shutil.rmtree(night.warehouse.uri(table))
     for step in steps:

@@ -5,7 +5,7 @@ import pytest
 
 from fairrec import InputError, load_config
 from fairrec.config import Config, load_gate
-from fairrec.presets import preset_names, write_config
+from fairrec.config.presets import preset_names, write_config
 
 CONFIG = """
 name: feed

@@ -13,11 +13,11 @@ import pytest
 from typer.testing import CliRunner
 from upath import UPath
 
-from fairrec import sealing
 from fairrec.cli import app, main
 from fairrec.config import stored
-from fairrec.decisions import FILES, MANIFEST, Decision, folders, record
-from fairrec.files import listing
+from fairrec.decision import FILES, MANIFEST, Decision, folders, record
+from fairrec.io.files import listing
+from fairrec.warehouse import manifest as sealing
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import estimate
 from fairrec_core.gate import Gate, Rule

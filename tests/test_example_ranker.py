@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from fairrec import Decision, Handover, champion_artifact, load_config
 from fairrec.cli import app
-from fairrec.steps import runner
+from fairrec.pipeline import runner
 from tests.airflow_support import ROOT, Airflow, wait_until
 
 pytestmark = pytest.mark.system
@@ -29,7 +29,9 @@ def test_from_observing_to_a_rollback(tmp_path):
 
     def prepare(day):
         """In one Spark session, which is quicker. The DAG then finds these steps done."""
-        runner.run_until("dataset", runner.begin_night(load_config(config), day, runner.Watcher()), runner.Watcher())
+        runner.run_until(
+            "dataset", runner.begin_night(load_config(config), day, runner.RunListener()), runner.RunListener()
+        )
 
     def night(day, strength=0.0):
         conf = json.dumps({"day": str(day), "strength": strength})

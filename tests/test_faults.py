@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks import faults
 from fairrec import InputError
-from fairrec.steps.graph import STEPS
-from fairrec.steps.runner import run_step
+from fairrec.pipeline.graph import STEPS
+from fairrec.pipeline.runner import run_step
 
 pytestmark = pytest.mark.spark
 NAMES = [step.name for step in STEPS]

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from fairrec import InputError
-from fairrec.files import write_json
+from fairrec.io.files import write_json
 from fairrec.operations.forget import forget
 from fairrec.operations.notes import CLEARED, clear_notes
-from fairrec.steps.night import StepResult
-from fairrec.warehouse.forgotten import forgotten_hashes, user_hash
+from fairrec.pipeline.context import StepResult
+from fairrec.registry.forgotten import forgotten_hashes, user_hash
 from tests.operations_support import Slot
 
 

@@ -13,8 +13,8 @@ import pytest
 from delta.tables import DeltaTable
 
 from fairrec.ingest import commit, judging
+from fairrec.pipeline.steps import ingest as step
 from fairrec.spark import tables
-from fairrec.steps import ingest as step
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
 from tests.ingest_support import march, save, settings

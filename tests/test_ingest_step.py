@@ -7,10 +7,10 @@ from unittest.mock import Mock
 import pytest
 
 from fairrec.ingest.records import write_files
-from fairrec.steps import ingest as step
-from fairrec.steps.ingest import ingest
+from fairrec.pipeline.steps import ingest as step
+from fairrec.pipeline.steps.ingest import ingest
+from fairrec.registry.forgotten import add_forgotten
 from fairrec.warehouse import Warehouse, leases, locks
-from fairrec.warehouse.forgotten import add_forgotten
 from fairrec_core.errors import BusyError, InputError
 from tests.ingest_support import march, save, settings
 

@@ -9,8 +9,8 @@ from deltalake.exceptions import DeltaError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairrec.registry.ledger import Entry, Ledger
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.ledger import Entry, Ledger
 
 
 def add(ledger, model, day=1):

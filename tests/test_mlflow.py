@@ -10,9 +10,9 @@ import pytest
 
 from fairrec.config.operations import Mlflow
 from fairrec.config.stored import NOT_STORED
-from fairrec.tracking import tell_mlflow
-from fairrec.warehouse.artifacts import Artifact
-from fairrec.warehouse.models import Manifest, save_files
+from fairrec.registry.artifacts import Artifact
+from fairrec.registry.models import Manifest, save_files
+from fairrec.registry.tracking import tell_mlflow
 from tests.airflow_support import free_port, wait_until
 from tests.operations_support import ORIGIN, Slot
 from tests.test_stored_configs import Released

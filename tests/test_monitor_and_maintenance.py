@@ -14,10 +14,10 @@ import yaml
 from deltalake import write_deltalake
 
 from fairrec import InputError, load_champion
+from fairrec.pipeline.context import StepResult
+from fairrec.pipeline.runner import result_path
+from fairrec.pipeline.steps.plan import plan
 from fairrec.spark.erasing import erase_everywhere
-from fairrec.steps.night import StepResult
-from fairrec.steps.plan import plan
-from fairrec.steps.runner import result_path
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from tests.operations_support import actions, fairrec

@@ -14,9 +14,9 @@ from typer.testing import CliRunner
 
 from fairrec import Decision, InputError, load_champion, load_config, run_night
 from fairrec.cli import app
-from fairrec.operations.retention import survey
-from fairrec.steps import runner
-from fairrec.warehouse.ledger import Ledger
+from fairrec.operations.retention import plan_retention
+from fairrec.pipeline import runner
+from fairrec.registry.ledger import Ledger
 from tests import reference
 
 pytestmark = pytest.mark.spark
@@ -164,5 +164,5 @@ def test_compare_sets_recipes_side_by_side_and_promotes_none(copied, tmp_path):
     (page,) = copied.warehouse.path.glob("reports/demo/compare-*/comparison.html")
     assert all(name in text for name in ("hits", "personal") for text in (shown.stdout, page.read_text()))
     assert len(copied.warehouse.rows("ledger")) == 1
-    found = survey(copied.config)  # an unfinished run would keep a forgotten user's data from maintenance
+    found = plan_retention(copied.config)  # an unfinished run would keep a forgotten user's data from maintenance
     assert ([run.name for run in found.expired], found.unfinished) == (["demo-compare"], [])

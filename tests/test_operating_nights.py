@@ -11,12 +11,12 @@ import pytest
 
 from fairrec import InputError, load_champion
 from fairrec.operations.forget import stop_serving
-from fairrec.operations.retention import survey
-from fairrec.steps.night import Night
-from fairrec.steps.plan import plan
-from fairrec.steps.runner import run_step
-from fairrec.warehouse.forgotten import add_forgotten
-from fairrec.warehouse.ledger import Ledger
+from fairrec.operations.retention import plan_retention
+from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.runner import run_step
+from fairrec.pipeline.steps.plan import plan
+from fairrec.registry.forgotten import add_forgotten
+from fairrec.registry.ledger import Ledger
 from tests.operations_support import actions, fairrec
 
 pytestmark = pytest.mark.spark
@@ -45,7 +45,7 @@ def passed_again(copied, days_later=0, **sections):
     day = first.run.day + timedelta(days_later)
     entry = Ledger(copied.warehouse, "demo").champion(day)
     changes = {"config_json": config.model_dump_json(), "champion_entry": entry.entry if entry else 0}
-    night = Night(copied.warehouse, replace(first.run, run_id="again", day=day, **changes))
+    night = RunContext(copied.warehouse, replace(first.run, run_id="again", day=day, **changes))
     night.run.save(copied.warehouse)
     shutil.copytree(first.decision_folder, night.decision_folder)
     return night
@@ -130,16 +130,16 @@ def test_an_approval_is_bound_to_the_verdict_the_model_and_the_rules(waiting):
 
 def test_retention_spares_a_run_for_as_long_as_it_can_be_approved(waiting):
     waiting.edit(retention={"runs_days": 0})
-    found = survey(waiting.config)
+    found = plan_retention(waiting.config)
     assert [run.run_id for run in found.kept] == [waiting.promoted.run.run_id]
     assert found.models == {waiting.promoted.models["candidate"]}
     override(waiting)
-    assert not survey(waiting.config).kept
+    assert not plan_retention(waiting.config).kept
 
 
 def test_one_names_retention_is_not_applied_to_another(copied):
     copied.edit(name="other", retention={"runs_days": 0})
-    assert len(survey(copied.config).kept) == 2
+    assert len(plan_retention(copied.config).kept) == 2
 
 
 def test_mlflow_follows_the_ledger_and_catches_up_after_a_failure(copied, monkeypatch):

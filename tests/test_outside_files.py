@@ -17,13 +17,13 @@ from upath import UPath
 import fairrec
 from fairrec import InputError, champion_artifact, load_champion, load_config
 from fairrec.cli import app
-from fairrec.files import digest_of
-from fairrec.outside.kinds import Vectors
-from fairrec.outside.statements import ArtifactStatement
-from fairrec.outside.vectors import GivenVectors, read_vectors
+from fairrec.external.kinds import Vectors
+from fairrec.external.statements import ArtifactStatement
+from fairrec.external.vectors import GivenVectors, read_vectors
+from fairrec.io.files import digest_of
+from fairrec.registry.forgotten import add_forgotten
+from fairrec.registry.ledger import Ledger
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.forgotten import add_forgotten
-from fairrec.warehouse.ledger import Ledger
 from fairrec_core.data import Catalogue, Events, Users
 from fairrec_core.training import Context, TrainingData
 

@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairrec import Handover, InputError, champion_artifact, load_pairs, run_night
+from fairrec.pipeline import runner
+from fairrec.pipeline.imported import take_in
+from fairrec.registry.ledger import Ledger
+from fairrec.registry.models import StoredModel
 from fairrec.spark import handover as frames
-from fairrec.steps import runner
-from fairrec.steps.outside import take_in
-from fairrec.warehouse.ledger import Ledger
-from fairrec.warehouse.models import StoredModel
 from tests.conftest import Finished
 
 pytestmark = pytest.mark.spark

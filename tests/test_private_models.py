@@ -12,10 +12,10 @@ from scipy import sparse
 from fairrec import InputError
 from fairrec.operations.forget import stop_serving
 from fairrec.operations.pruning import prune_models
-from fairrec.operations.retention import survey
-from fairrec.steps.runner import open_night, run_step
-from fairrec.warehouse.forgotten import add_forgotten
-from fairrec.warehouse.models import StoredModel, personal_folder, save_private_model
+from fairrec.operations.retention import plan_retention
+from fairrec.pipeline.runner import open_night, run_step
+from fairrec.registry.forgotten import add_forgotten
+from fairrec.registry.models import StoredModel, personal_folder, save_private_model
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.federated.server import Server
 from fairrec_core.federated.uploads import Rules
@@ -52,7 +52,7 @@ def forget(slot, *users):
 
 def prune(slot, **retention):
     slot.edit(retention=retention)
-    return prune_models(slot.warehouse, survey(slot.config))
+    return prune_models(slot.warehouse, plan_retention(slot.config))
 
 
 def users_on_disk(slot):

@@ -4,11 +4,11 @@ from datetime import timedelta
 import pytest
 
 from fairrec import InputError
-from fairrec.files import write_json
-from fairrec.steps.night import StepResult
-from fairrec.steps.plan import plan
-from fairrec.steps.runner import run_step
-from fairrec.warehouse.ledger import Entry, Ledger
+from fairrec.io.files import write_json
+from fairrec.pipeline.context import StepResult
+from fairrec.pipeline.runner import run_step
+from fairrec.pipeline.steps.plan import plan
+from fairrec.registry.ledger import Entry, Ledger
 
 pytestmark = pytest.mark.spark
 

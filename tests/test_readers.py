@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 from upath import UPath
 
-from fairrec.readers import ReadOptions, as_booleans, as_numbers, as_text, read_table
-from fairrec.readers.text import MALFORMED, open_text
+from fairrec.io.readers import ReadOptions, as_booleans, as_numbers, as_text, read_table
+from fairrec.io.readers.text import MALFORMED, open_text
 from fairrec_core.errors import InputError
 
 CLEAN = 'user_id,score,title\n007,0.5,"two\nlines"\n7,1.25,Café\n7.0,-3,\n'
@@ -61,7 +61,7 @@ def test_parquet_delta_and_urls(tmp_path):
 def test_parquet_at_a_url_keeps_its_partitions_and_lets_the_process_end(tmp_path):
     pq.write_to_dataset(pa.table({"id": list("abcdefgh"), "part": range(8)}), tmp_path, partition_cols=["part"])
     code = (
-        "import sys, fsspec; from fairrec.readers import read_table; "
+        "import sys, fsspec; from fairrec.io.readers import read_table; "
         "fsspec.filesystem('memory').put(sys.argv[1], 'lake', recursive=True); "
         "assert read_table('memory://lake').to_pydict() == {'id': list('abcdefgh'), 'part': list(range(8))}"
     )

@@ -4,11 +4,11 @@ from itertools import count
 
 import pytest
 
-from fairrec.decisions import FILES, MANIFEST, Decision, redacting
-from fairrec.decisions.format1 import SUMS, without_labels
-from fairrec.files import read_parquet
+from fairrec.decision import FILES, MANIFEST, Decision, redacting
+from fairrec.decision.format1 import SUMS, without_labels
+from fairrec.io.files import read_parquet
 from fairrec.operations.redaction import redact_decisions, redact_tables, redact_verdicts
-from fairrec.steps.gate import VERDICTS
+from fairrec.pipeline.steps.gate import VERDICTS
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import estimate

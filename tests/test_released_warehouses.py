@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from fairrec import Decision
+from fairrec.registry.ledger import Ledger
+from fairrec.registry.models import StoredModel
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.ledger import Ledger
-from fairrec.warehouse.models import StoredModel
 from fairrec.warehouse.runs import Run
 from tests.operations_support import fairrec
 from tests.warehouses.write import EXPECTED, contents

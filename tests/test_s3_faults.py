@@ -15,17 +15,18 @@ import pytest
 from deltalake import write_deltalake
 from upath import UPath
 
-from fairrec import InputError, cli, files, load_champion
+from fairrec import InputError, cli, load_champion
+from fairrec.io import files
+from fairrec.io.readers import ReadOptions, read_table
 from fairrec.operations.doctor import examine
 from fairrec.operations.pruning import prune_models
-from fairrec.operations.retention import survey
-from fairrec.readers import ReadOptions, read_table
+from fairrec.operations.retention import plan_retention
+from fairrec.pipeline.runner import result_path, run_ingest
+from fairrec.registry.forgotten import add_forgotten
+from fairrec.registry.ledger import Ledger
+from fairrec.registry.models import StoredModel, save_model
 from fairrec.spark import upkeep
-from fairrec.steps.runner import result_path, run_ingest
 from fairrec.warehouse import Warehouse, leases
-from fairrec.warehouse.forgotten import add_forgotten
-from fairrec.warehouse.ledger import Ledger
-from fairrec.warehouse.models import StoredModel, save_model
 from fairrec_core.errors import BusyError, StoreError
 from tests.operations_support import ORIGIN, Slot
 from tests.s3_support import Fault, Proxy, aws_variables, new_location, new_warehouse, shared_store, through_proxy
@@ -165,8 +166,8 @@ def test_maintenance_removes_no_retained_model_while_its_decision_cannot_be_read
     candidate = save_model(slot.warehouse, replace(champion.model, facts={"judged": 1.0}), ORIGIN)
     night = passed_night(slot.warehouse, candidate.model_id, 0)
     with proxy.injecting(r"decision\.json", kind), pytest.raises(StoreError, match=r"decision\.json"):
-        prune_models(slot.warehouse, survey(slot.config))
-    found = survey(slot.config)
+        prune_models(slot.warehouse, plan_retention(slot.config))
+    found = plan_retention(slot.config)
     assert found.kept == [night.run]
     assert prune_models(slot.warehouse, found) == (0, [])
     candidate.verify()

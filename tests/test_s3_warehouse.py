@@ -21,15 +21,15 @@ from fairrec import InputError, load_champion
 from fairrec.audit import audit
 from fairrec.config import Config
 from fairrec.config.sources import Sources
-from fairrec.decisions import Decision
-from fairrec.files import parquet_bytes, read_parquet, remove, write_whole
+from fairrec.decision import Decision
 from fairrec.ingest.discovery import discover
+from fairrec.io.files import parquet_bytes, read_parquet, remove, write_whole
+from fairrec.io.readers import read_table
 from fairrec.operations.doctor import examine
-from fairrec.readers import read_table
-from fairrec.steps.night import Night
-from fairrec.steps.runner import run_step
+from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.runner import run_step
+from fairrec.registry.ledger import Entry, Ledger
 from fairrec.warehouse import Warehouse, leases, locks
-from fairrec.warehouse.ledger import Entry, Ledger
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import BusyError
 from tests.operations_support import Slot
@@ -89,7 +89,7 @@ def passed_night(warehouse, model_id, number):
     config = Config(name="feed", sources={"impressions": {"path": "logs.csv"}}, model="popular", gate=gate)
     champion, run_id = Ledger(warehouse, "feed").champion(), f"run{number}"
     plan = (datetime.now(UTC), config.model_dump_json(), None, 0, None, None, "hash", None, DAY, DAY)
-    night = Night(warehouse, Run("feed", DAY, run_id, run_id, *plan, champion.entry, champion.model_id))
+    night = RunContext(warehouse, Run("feed", DAY, run_id, run_id, *plan, champion.entry, champion.model_id))
     night.run.save(warehouse)
     clicks = pd.DataFrame({"user_id": range(200), "item_id": 1})
     decision = audit(recommendations=clicks.assign(rank=1), truth=clicks, gate=gate, metrics=[])
@@ -211,7 +211,7 @@ def test_a_mistyped_bucket_is_refused_and_not_created(store, tmp_path):
 def test_delta_and_parquet_are_read_with_no_warehouse_on_the_store(warehouse):
     write_deltalake(warehouse.uri("delta"), pa.table({"id": ["a"]}))
     write_whole(warehouse.path / "parts" / "day=1" / "a.parquet", parquet_bytes(pa.table({"id": ["a"]})))
-    code = "import sys; from fairrec.readers import read_table as r; print([r(a).to_pylist() for a in sys.argv[1:]])"
+    code = "import sys; from fairrec.io.readers import read_table as r; print([r(a).to_pylist() for a in sys.argv[1:]])"
     fresh = {name: value for name, value in os.environ.items() if name != "AWS_ALLOW_HTTP"}
     command = [sys.executable, "-c", code, warehouse.uri("delta"), warehouse.uri("parts")]
     assert subprocess.check_output(command, env=fresh, text=True) == f"{[[{'id': 'a'}], [{'id': 'a', 'day': 1}]]}\n"

@@ -8,7 +8,7 @@ import pytest
 from upath import UPath
 
 from fairrec.cli.output import show
-from fairrec.decisions import Decision
+from fairrec.decision import Decision
 from fairrec.report.comparison import write_comparison
 from tests.decision_support import FLOOR, GAP, PLANS, RARE, audit_plans
 

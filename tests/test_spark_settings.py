@@ -12,7 +12,7 @@ from platformdirs import user_log_path
 
 from fairrec import InputError
 from fairrec.config.spark import Spark
-from fairrec.environment import variables, writable_folder
+from fairrec.io.environment import variables, writable_folder
 from fairrec.spark.conf import CLASS_PATH, QUICK_START
 from fairrec.spark.jars import DELTA, S3, find_jars
 from fairrec.spark.lifeline import lifeline

@@ -10,7 +10,7 @@ from fairrec.config.night import Pairing, Split
 from fairrec.spark import datasets, measuring
 from fairrec.spark.pairing import build_pairs
 from fairrec.spark.splitting import item_counts, item_roles, label_events
-from fairrec.warehouse.cuts import Cuts
+from fairrec.warehouse.boundaries import SplitBoundaries
 
 pytestmark = pytest.mark.spark
 FIRST, LAST = date(2025, 1, 1), date(2025, 1, 10)
@@ -39,10 +39,10 @@ def log(seed=0):
 
 
 def label(spark, rows, by="time", cold_share=0.0, partitions=1, **pairing):
-    cuts = Cuts.of(Split(), by, LAST)
+    boundaries = SplitBoundaries.of(Split(), by, LAST)
     events = spark.createDataFrame(pa.Table.from_pylist(rows)).repartition(partitions)
-    labelled = label_events(events, cuts, Split(), Pairing(**pairing))
-    roles = item_roles(item_counts(labelled), cuts, cold_share).select("item_id", "role")
+    labelled = label_events(events, boundaries, Split(), Pairing(**pairing))
+    roles = item_roles(item_counts(labelled), boundaries, cold_share).select("item_id", "role")
     return spark.createDataFrame(labelled.join(roles, "item_id").toArrow()).repartition(partitions)
 
 

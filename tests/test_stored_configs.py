@@ -14,11 +14,11 @@ from fairrec import Handover, InputError, load_config
 from fairrec.config import Config
 from fairrec.config.night import Split
 from fairrec.config.stored import NOT_STORED
-from fairrec.operations.retention import survey
+from fairrec.operations.retention import plan_retention
+from fairrec.pipeline.changes import require_same_input
+from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.steps.plan import plan
 from fairrec.spark.conf import spark_conf
-from fairrec.steps.changes import require_same_input
-from fairrec.steps.night import Night
-from fairrec.steps.plan import plan
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.scrubbing import scrub_stored_configs
@@ -168,7 +168,7 @@ def test_a_stored_config_that_is_refused_today_trips_nothing(released, sections)
     runs = json.loads(fairrec(released.path, "history", "--json"))["runs"]
     assert [(run["run_id"], run["state"]) for run in runs] == [(old.run_id, "overridden"), (new.run_id, "unfinished")]
     assert new.champion_id in fairrec(released.path, "status", exit_code=3)
-    found = survey(load_config(released.path).with_changes(name="another"))
+    found = plan_retention(load_config(released.path).with_changes(name="another"))
     assert (old.retention.runs_days, [*found.kept, *found.expired]) == (30, [old])
 
 
@@ -207,7 +207,7 @@ def test_a_plug_ins_secret_setting_comes_from_the_file(released, plug_in):
     assert released.plan(model=model | {"token": "rotated"}).config.model.token.get_secret_value() == "rotated"
     assert released.plan(model=model | {"options": {}}) != run
     with pytest.raises(InputError, match="has a secret setting"):
-        require_same_input(Night(released.warehouse, Run.load(released.warehouse, run.run_id)))
+        require_same_input(RunContext(released.warehouse, Run.load(released.warehouse, run.run_id)))
 
 
 def test_scrubbing_clears_the_rows_the_old_files_and_the_log(released):

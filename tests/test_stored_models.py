@@ -7,14 +7,14 @@ from pydantic import create_model
 from scipy import sparse
 
 from fairrec import InputError, load_champion
+from fairrec.registry.ledger import Entry, Ledger
+from fairrec.registry.models import Origin, save_files, save_model
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.cuts import Seen
-from fairrec.warehouse.ledger import Entry, Ledger
-from fairrec.warehouse.models import Origin, save_files, save_model
+from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.scoring import Model, VectorScorer
 
-ORIGIN = Origin(recipe={}, seen=Seen(through=date(2025, 1, 1)))
+ORIGIN = Origin(recipe={}, seen=TrainingCoverage(through=date(2025, 1, 1)))
 
 
 def crown(warehouse):
@@ -74,5 +74,5 @@ def test_a_champion_of_a_newer_format_is_refused_whatever_else_its_manifest_hold
 )
 def test_a_champion_that_saw_the_gates_data_is_found_out(champion, tonight, says):
     usual = {"through": date(2025, 1, 5), "gate_side": 0.4}
-    why = Seen(**usual | champion).overlap(Seen(**usual | tonight), has_pairs=True)
+    why = TrainingCoverage(**usual | champion).overlap(TrainingCoverage(**usual | tonight), has_pairs=True)
     assert says in why if says else why is None

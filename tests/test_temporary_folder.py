@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 from upath import UPath
 
-from fairrec import cli, files
-from fairrec.steps.runner import result_path, run_ingest
+from fairrec import cli
+from fairrec.io import files
+from fairrec.pipeline.runner import result_path, run_ingest
 from fairrec_core.errors import StoreError
 from tests.operations_support import Slot
 
@@ -19,7 +20,7 @@ CSV = "user_id,item_id,rank,clicked\nann,a,1,1\n"
 ENDED_WHILE_READING = """
 import os, sys
 from fairrec.audit import audit
-from fairrec.readers import text
+from fairrec.io.readers import text
 text.find_columns = lambda *_: os.kill(os.getpid(), int(sys.argv[2]))  # by now the copy is whole
 audit(recommendations=sys.argv[1], truth=sys.argv[1])
 """

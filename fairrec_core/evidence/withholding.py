@@ -234,8 +234,11 @@ def _labels(rows: Sequence[MetricRow]) -> list[dict[str, str]]:
             return {}
         pieces = str(row.segment).split(CROSS)
         readings = (
-            {name: CROSS.join(pieces[a:b]) for name, a, b in zip(names, (0, *cuts), (*cuts, None), strict=True)}
-            for cuts in combinations(range(1, len(pieces)), len(names) - 1)
+            {
+                name: CROSS.join(pieces[a:b])
+                for name, a, b in zip(names, (0, *boundaries), (*boundaries, None), strict=True)
+            }
+            for boundaries in combinations(range(1, len(pieces)), len(names) - 1)
         )
         return max(readings, key=lambda labels: len(known.intersection(labels.items())))
 

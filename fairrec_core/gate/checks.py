@@ -27,15 +27,15 @@ class Comparison(NamedTuple):
     other_segment: str | None = None
 
 
-def _comparisons(rule: Rule, candidate: Readings, rival: Readings) -> Iterator[Comparison]:
+def _comparisons(rule: Rule, candidate: Readings, reference: Readings) -> Iterator[Comparison]:
     for kind in rule.bounds:
         if kind in ("min", "max"):
             yield from (Comparison(kind, own.estimate, (own,), *where) for where, own in candidate.items())
         elif kind == "max_drop":
             for where, own in candidate.items():
                 higher = metric_named(rule.metric).better == "higher"
-                drop = rival[where].estimate - own.estimate if higher else own.estimate - rival[where].estimate
-                yield Comparison(kind, drop, (own, rival[where]), *where)
+                drop = reference[where].estimate - own.estimate if higher else own.estimate - reference[where].estimate
+                yield Comparison(kind, drop, (own, reference[where]), *where)
         else:
             for ((segment, level), own), ((other, other_level), theirs) in permutations(candidate.items(), 2):
                 # A ratio over zero is far above any bound, and its mirror image decides.
@@ -45,8 +45,8 @@ def _comparisons(rule: Rule, candidate: Readings, rival: Readings) -> Iterator[C
                     yield Comparison(kind, estimate, (own, theirs), segment, level, other)
 
 
-def run_checks(rule: Rule, candidate: Readings, rival: Readings, confidence: float) -> list[Check]:
-    comparisons = list(_comparisons(rule, candidate, rival))
+def run_checks(rule: Rule, candidate: Readings, reference: Readings, confidence: float) -> list[Check]:
+    comparisons = list(_comparisons(rule, candidate, reference))
     fail_confidence = shared_confidence(confidence, len(comparisons))
     return [_check(rule, comparison, confidence, fail_confidence) for comparison in comparisons]
 

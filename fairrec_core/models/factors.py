@@ -42,25 +42,25 @@ class FactorSettings(ModelSettings, ABC):
         from fairrec_core.training.adagrad import Adagrad
         from fairrec_core.training.distributed import Team
         from fairrec_core.training.loop import seeded, train
-        from fairrec_core.training.objective import Objective, Survey
+        from fairrec_core.training.objective import Objective, RetentionPlan
         from fairrec_core.training.towers import Tower, TwoTowers
 
         team = Team.current()
         order, *streams = seeded(context).spawn(1 + team.size)
         draws = streams[team.rank]
-        survey = Survey.of(data, clicks_only)
-        self._require_clicks(survey.clicks)
+        plan_retention = RetentionPlan.of(data, clicks_only)
+        self._require_clicks(plan_retention.clicks)
         network = TwoTowers(
-            Tower(data.users, features.user, survey.user_counts, self.factors),
-            Tower(data.items, features.item, survey.item_counts, self.factors),
-            engagement_weight if survey.engagement.size else 0,
-            survey.clicks / (survey.events - survey.clicks or survey.clicks),
+            Tower(data.users, features.user, plan_retention.user_counts, self.factors),
+            Tower(data.items, features.item, plan_retention.item_counts, self.factors),
+            engagement_weight if plan_retention.engagement.size else 0,
+            plan_retention.clicks / (plan_retention.events - plan_retention.clicks or plan_retention.clicks),
         )
         network.start_from(context.start_from)
         network.to(context.device)
-        objective = Objective(network, survey, self.regularization, draws)
-        size = int(np.clip(survey.events // STEPS_PER_EPOCH, *BATCH_SIZES))
-        steps = self.epochs * int(np.ceil(survey.shard_sizes / size).sum())
+        objective = Objective(network, plan_retention, self.regularization, draws)
+        size = int(np.clip(plan_retention.events // STEPS_PER_EPOCH, *BATCH_SIZES))
+        steps = self.epochs * int(np.ceil(plan_retention.shard_sizes / size).sum())
         train(
             network,
             lambda: team.share(data.batches(size, order, (lambda events: events.clicked) if clicks_only else None)),

@@ -19,7 +19,7 @@ QUANTILES = 256
 
 
 @dataclass(frozen=True)
-class Survey:
+class RetentionPlan:
     """What one pass over the training events finds."""
 
     user_counts: np.ndarray
@@ -29,7 +29,7 @@ class Survey:
     engagement: np.ndarray  # quantiles of the clicks' engagement; empty if it is missing or never varies
 
     @classmethod
-    def of(cls, data: TrainingData, clicks_only: bool) -> "Survey":
+    def of(cls, data: TrainingData, clicks_only: bool) -> "RetentionPlan":
         users, items = np.zeros(len(data.users), np.int64), np.zeros(len(data.items), np.int64)
         sizes, clicks, samples = [], 0, [np.zeros(0)]
         for load in data.shards:
@@ -64,10 +64,12 @@ class Objective:
     sampled      otherwise, BPR's loss for each click against items drawn evenly from those in training
     """
 
-    def __init__(self, network: TwoTowers, survey: Survey, regularization: float, rng: np.random.Generator) -> None:
-        self.network, self.survey, self.rng = network, survey, rng
-        self.candidates = np.flatnonzero(survey.item_counts)
-        self.has_skips = survey.clicks < survey.events
+    def __init__(
+        self, network: TwoTowers, plan_retention: RetentionPlan, regularization: float, rng: np.random.Generator
+    ) -> None:
+        self.network, self.plan_retention, self.rng = network, plan_retention, rng
+        self.candidates = np.flatnonzero(plan_retention.item_counts)
+        self.has_skips = plan_retention.clicks < plan_retention.events
         self.regularization = regularization * (1 if self.has_skips else SAMPLED_DECAY)
 
     def __call__(self, batch: Events) -> Tensor:
@@ -77,7 +79,7 @@ class Objective:
         items = self.network.items.look_up(self._tensor(np.append(batch.item, negatives)), events)
         shown = items.rows.index_select(0, items.row_of[:events])
         loss = self.regularization * (users.penalty + items.penalty)
-        if self.has_skips or self.survey.engagement.size:
+        if self.has_skips or self.plan_retention.engagement.size:
             loss = loss + self._pointwise(self.network.heads(users.each, shown), batch)
         if not self.has_skips:
             loss = loss + self._sampled(users, shown, items.rows.index_select(0, items.row_of[events:]))
@@ -86,9 +88,9 @@ class Objective:
     def _pointwise(self, logits: Tensor, batch: Events) -> Tensor:
         targets, mask = np.zeros((2, *logits.shape), np.float32)
         targets[:, 0], mask[:, 0] = batch.clicked, self.has_skips
-        if self.survey.engagement.size:
+        if self.plan_retention.engagement.size:
             engaged = np.flatnonzero(batch.clicked & np.isfinite(batch.engagement))
-            targets[engaged, 1], mask[engaged, 1] = self.survey.engagement_rank(batch.engagement[engaged]), 1
+            targets[engaged, 1], mask[engaged, 1] = self.plan_retention.engagement_rank(batch.engagement[engaged]), 1
         return functional.binary_cross_entropy_with_logits(
             logits, self._tensor(targets), self._tensor(mask), reduction="sum"
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fairrec_core.gate.explain import number
 from fairrec_core.remedies import Remedy
-from fairrec_core.tuning.standing import Measured, Setting
+from fairrec_core.tuning.constraints import Setting, TrialResult
 
 
 def describe(remedies: Sequence[Remedy], setting: Setting) -> str:
@@ -13,7 +13,7 @@ def describe(remedies: Sequence[Remedy], setting: Setting) -> str:
 
 
 def in_the_way(
-    rule: int, chosen: Measured, tried: Sequence[Measured], remedies: Sequence[Remedy], has_remedy: bool
+    rule: int, chosen: TrialResult, tried: Sequence[TrialResult], remedies: Sequence[Remedy], has_remedy: bool
 ) -> str:
     """For a rule that the chosen setting does not pass on tuning data."""
     own = chosen.standings[rule]
@@ -22,12 +22,12 @@ def in_the_way(
     inside = [one for one in tried if one.standings[rule].inside and not own.inside]
     if passing or inside:
         other = min(passing or inside, key=lambda one: one.shortfall(range(len(one.standings))))
-        rivals = [
+        references = [
             f"`{theirs.rule.label}`"
             for theirs, ours in zip(other.standings, chosen.standings, strict=True)
             if theirs.shortfall > ours.shortfall
         ]
-        cost = " and ".join(rivals) or "accuracy"
+        cost = " and ".join(references) or "accuracy"
         return f"{head}. It is within its bound with {describe(remedies, other.setting)}, but at the cost of {cost}."
     if own.worst is not None and own.inside:
         return (

@@ -14,13 +14,13 @@ from fairrec_core.remedies import Stage
 from fairrec_core.scoring import Model
 from fairrec_core.settings import Settings
 from fairrec_core.training import Context, HeldOut, TrainingData
+from fairrec_core.tuning.constraints import Setting, TrialResult
+from fairrec_core.tuning.coordinate_search import CoordinateSearch, OutOfTrials, SearchDimension
+from fairrec_core.tuning.evaluator import TrialEvaluator, sign
 from fairrec_core.tuning.goals import Goal, acts_on, objective
-from fairrec_core.tuning.judge import Judge, sign
+from fairrec_core.tuning.model_cache import ModelCache
 from fairrec_core.tuning.notes import describe, in_the_way
 from fairrec_core.tuning.recipe import Recipe
-from fairrec_core.tuning.standing import Measured, Setting
-from fairrec_core.tuning.walk import Dial, OutOfTrials, Walk
-from fairrec_core.tuning.workshop import Workshop
 
 TRIALS_A_GOAL = 5  # kept back for each remedy without a rule: enough to bisect a ladder
 
@@ -65,45 +65,49 @@ def search(
     tuning: Tuning,
     context: Context,
     *,
-    rivals: Mapping[str, Model],
+    references: Mapping[str, Model],
     previous: Sequence[float] | None = None,
     k: int = 10,
     mdg_k: int = 100,
 ) -> Search:
-    """`rivals` are the baseline and the champion, by those names. `previous` is last night's choice."""
-    workshop, remedies = Workshop(recipe, data, held_out, replace(context, mdg_k=mdg_k)), recipe.remedies
-    judge = Judge(data, held_out, gate, rivals, tuning.margin, k, mdg_k)
-    dials = [_dial(recipe, index, gate, previous) for index in workshop.order if remedies[index].strength == "auto"]
-    goals = {dial.index: Goal.of(remedies[dial.index], k) for dial in dials if not dial.rules}
+    """`references` are the baseline and the champion, by those names. `previous` is last night's choice."""
+    model_cache, remedies = ModelCache(recipe, data, held_out, replace(context, mdg_k=mdg_k)), recipe.remedies
+    judge = TrialEvaluator(data, held_out, gate, references, tuning.margin, k, mdg_k)
+    dimensions = [
+        _dial(recipe, index, gate, previous) for index in model_cache.order if remedies[index].strength == "auto"
+    ]
+    goals = {dimension.index: Goal.of(remedies[dimension.index], k) for dimension in dimensions if not dimension.rules}
     last = tuple(_last_strength(recipe, index, previous) for index in range(len(remedies)))
     start = tuple(0.0 if index in goals else strength for index, strength in enumerate(last))
     metrics: list[str] = []  # the first trial shows which accuracy metric has evidence
     numbers = count(1)
 
-    def measure(setting: Setting) -> Measured:
+    def measure(setting: Setting) -> TrialResult:
         context.progress(f"trial {next(numbers)}: {describe(remedies, setting)}")
-        model = workshop.model(setting)
+        model = model_cache.model(setting)
         return judge(model, setting, metrics or objective(gate, held_out, model.predicts_ratings, k), goals)
 
     first = measure(start)
     metrics.append(min(first.merits, key=lambda name: math.isnan(first.merits[name])))
     judged = [index for index, standing in enumerate(first.standings) if standing.worst is not None]
     priorities = [[rule for rule in judged if gate.rules[rule].severity == kind] for kind in ("block", "warn")]
-    for dial in dials:
-        dial.rules = [rule for rule in dial.rules if rule in judged]
+    for dimension in dimensions:
+        dimension.rules = [rule for rule in dimension.rules if rule in judged]
 
     budget = max(tuning.trials - TRIALS_A_GOAL * len(goals), (tuning.trials + 1) // 2)
-    walk = Walk(measure, priorities, metrics[0], budget, {start: first})
+    walk = CoordinateSearch(measure, priorities, metrics[0], budget, {start: first})
     with suppress(OutOfTrials):
-        walk.meet_rules(start, [dial for dial in dials if dial.rules])
+        walk.meet_rules(start, [dimension for dimension in dimensions if dimension.rules])
     chosen, walk.budget = walk.best, tuning.trials
-    for dial in dials:
-        if (goal := goals.get(dial.index)) and not math.isnan(chosen.unfairness[dial.index]):
-            chosen = walk.fairest(chosen, dial, last[dial.index], goal.accuracy, remedies[dial.index].max_loss)
+    for dimension in dimensions:
+        if (goal := goals.get(dimension.index)) and not math.isnan(chosen.unfairness[dimension.index]):
+            chosen = walk.fairest(
+                chosen, dimension, last[dimension.index], goal.accuracy, remedies[dimension.index].max_loss
+            )
 
     trials = (_trial(n, one, walk.objective, one is chosen) for n, one in enumerate(walk.tried.values(), 1))
-    notes = _notes(recipe, walk, chosen, dials, goals) if dials else []
-    return Search(workshop.model(chosen.setting), tuple(trials), tuple(notes))
+    notes = _notes(recipe, walk, chosen, dimensions, goals) if dimensions else []
+    return Search(model_cache.model(chosen.setting), tuple(trials), tuple(notes))
 
 
 def _last_strength(recipe: Recipe, index: int, previous: Sequence[float] | None) -> float:
@@ -116,27 +120,37 @@ def _last_strength(recipe: Recipe, index: int, previous: Sequence[float] | None)
     return float(previous[index]) if 0 <= previous[index] <= max(remedy.ladder) else 0.0
 
 
-def _dial(recipe: Recipe, index: int, gate: Gate, previous: Sequence[float] | None) -> Dial:
+def _dial(recipe: Recipe, index: int, gate: Gate, previous: Sequence[float] | None) -> SearchDimension:
     remedy = recipe.remedies[index]
     rungs = sorted({0.0, *remedy.ladder, _last_strength(recipe, index, previous)})
     rules = [number for number, rule in enumerate(gate.rules) if acts_on(remedy, rule)]
-    return Dial(index, rungs, rules, remedy.stage == Stage.LOSS)
+    return SearchDimension(index, rungs, rules, remedy.stage == Stage.LOSS)
 
 
-def _trial(number: int, one: Measured, metric: str, chosen: bool) -> Trial:
+def _trial(number: int, one: TrialResult, metric: str, chosen: bool) -> Trial:
     rules = {s.rule.label: None if s.worst is None else s.worst.value for s in one.standings}
     meets_rules = all(standing.passes for standing in one.standings if standing.result.blocking)
     return Trial(number, one.setting, metric, defined(sign(metric) * one.merits[metric]), rules, meets_rules, chosen)
 
 
-def _notes(recipe: Recipe, walk: Walk, chosen: Measured, dials: Sequence[Dial], goals: Mapping[int, Goal]) -> list[str]:
+def _notes(
+    recipe: Recipe,
+    walk: CoordinateSearch,
+    chosen: TrialResult,
+    dimensions: Sequence[SearchDimension],
+    goals: Mapping[int, Goal],
+) -> list[str]:
     notes, tried = [], list(walk.tried.values())
     for rule, standing in enumerate(chosen.standings):
         if not any(rule in rules for rules in walk.priorities):
             reason = standing.result.reason
             notes.append(f"The rule `{standing.rule.label}` played no part in the search. On tuning data, {reason}")
         elif not standing.passes:
-            notes.append(in_the_way(rule, chosen, tried, recipe.remedies, any(rule in dial.rules for dial in dials)))
+            notes.append(
+                in_the_way(
+                    rule, chosen, tried, recipe.remedies, any(rule in dimension.rules for dimension in dimensions)
+                )
+            )
     for index, goal in goals.items():
         remedy, metric = recipe.remedies[index], goal.ideal.metric
         if math.isnan(chosen.unfairness[index]):

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fairrec.config import load_config
-    from fairrec.decisions import Decision
-    from fairrec.outside.fit_pairs import load_pairs
-    from fairrec.outside.handover import Handover
-    from fairrec.outside.randomizing import randomize
-    from fairrec.outside.storing import champion_artifact
-    from fairrec.serving import load_champion
-    from fairrec.steps.runner import run_night
+    from fairrec.decision import Decision
+    from fairrec.external.fit_pairs import load_pairs
+    from fairrec.external.handover import Handover
+    from fairrec.external.storing import champion_artifact
+    from fairrec.pipeline.runner import run_night
+    from fairrec.serving.champion import load_champion
+    from fairrec.serving.randomize import randomize
     from fairrec_core.errors import InputError
     from fairrec_core.training.losses import pairwise_regulariser
 
@@ -29,16 +29,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Decision": "fairrec.decisions",
-    "Handover": "fairrec.outside.handover",
+    "Decision": "fairrec.decision",
+    "Handover": "fairrec.external.handover",
     "InputError": "fairrec_core.errors",
-    "champion_artifact": "fairrec.outside.storing",
-    "load_champion": "fairrec.serving",
+    "champion_artifact": "fairrec.external.storing",
+    "load_champion": "fairrec.serving.champion",
     "load_config": "fairrec.config",
-    "load_pairs": "fairrec.outside.fit_pairs",
+    "load_pairs": "fairrec.external.fit_pairs",
     "pairwise_regulariser": "fairrec_core.training.losses",
-    "randomize": "fairrec.outside.randomizing",
-    "run_night": "fairrec.steps.runner",
+    "randomize": "fairrec.serving.randomize",
+    "run_night": "fairrec.pipeline.runner",
 }
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import yaml
 from upath import UPath
 
-from fairrec.files import exists, parquet_bytes, write_whole
+from fairrec.io.files import exists, parquet_bytes, write_whole
 from fairrec_core.errors import InputError
 from fairrec_core.simulator import Simulation
 from fairrec_core.simulator.scenarios import DEMO, Scenario

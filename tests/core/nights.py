@@ -37,7 +37,7 @@ def _entities(id_column, attributes):
 
 
 @dataclass(repr=False)
-class Night:
+class RunContext:
     """Its parts have the forms of tests/reference.py. `items` and `users` map an id to its attributes."""
 
     items: dict
@@ -80,15 +80,15 @@ class Night:
         by = Slicing.parse(by)
         return read(self.evidence([Measure(metric, by)]), CANDIDATE, metric_named(metric), by.name, segment, level)
 
-    def verdict(self, *rules, rivals=None, **settings):
+    def verdict(self, *rules, references=None, **settings):
         gate = Gate(rules=rules, **settings)
         evidence = self.evidence(gate.measures)
-        for model, night in (rivals or {}).items():
+        for model, night in (references or {}).items():
             evidence |= night.evidence(gate.measures, model)
         return decide(gate, evidence)
 
-    def result(self, rivals=None, **rule):
-        return self.verdict(rule, rivals=rivals).results[0]
+    def result(self, references=None, **rule):
+        return self.verdict(rule, references=references).results[0]
 
 
 def plain_items(ids):

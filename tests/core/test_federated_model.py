@@ -116,7 +116,7 @@ def test_auto_finds_a_strength_that_meets_a_rule():
     world, model = simulate_ratings(7, users=1500, items=100), {"kind": "federated", "graph": "gcn", "factors": 2}
     recipe = Recipe(model=model, remedies=[{"kind": "fairness_scaling", "by": "user.group"}])
     gate = Gate(rules=[{"metric": "rmse", "by": "user.group", "max_gap": 0.08, "evidence": "point"}])
-    found = search(recipe, world.data, world.tuning, gate, Tuning(trials=4), Context(), rivals={})
+    found = search(recipe, world.data, world.tuning, gate, Tuning(trials=4), Context(), references={})
     assert found.chosen.meets_rules and not found.trials[0].meets_rules
     assert found.chosen.strengths[0] > 0
 

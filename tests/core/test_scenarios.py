@@ -14,10 +14,10 @@ from fairrec_core.tuning.search import Tuning, search
 def outcomes(night, gate, model, remedies=(), **tuning):
     """Of each rule, on the gate's data, for the model that the search chooses."""
     recipe, baseline = Recipe(model=model, remedies=remedies), Popular().fit(night.data, Context())
-    found = search(recipe, night.data, night.tuning, gate, Tuning(**tuning), Context(), rivals={BASELINE: baseline})
+    found = search(recipe, night.data, night.tuning, gate, Tuning(**tuning), Context(), references={BASELINE: baseline})
     own = measure(found.model, night.data, night.gate, gate.measures)
-    rival = measure(baseline, night.data, night.gate, gate.measures, name=BASELINE)
-    return [result.outcome for result in decide(gate, own | rival).results]
+    reference = measure(baseline, night.data, night.gate, gate.measures, name=BASELINE)
+    return [result.outcome for result in decide(gate, own | reference).results]
 
 
 def test_the_plain_ranker_is_blocked_for_its_gap_and_the_regularised_one_passes():

@@ -78,9 +78,9 @@ def tune(night):
         FITS.clear()
         recipe = Recipe(model=model or Biased(), remedies=remedies)
         gate = Gate(rules=rules, mode="enforce" if rules else "observe")
-        rivals = {"baseline": Popular().fit(night.data, Context())}
+        references = {"baseline": Popular().fit(night.data, Context())}
         arguments = night.data, held_out, gate, Tuning(**tuning), context or Context()
-        return search(recipe, *arguments, rivals=rivals, previous=previous, mdg_k=5)
+        return search(recipe, *arguments, references=references, previous=previous, mdg_k=5)
 
     return run
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from fairrec import load_champion
+from fairrec.registry.models import StoredModel
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.models import StoredModel
 from fairrec_core.simulator import Simulation
 
 FOLDER = Path("/tmp/fairrec")  # a warehouse stores its logs' paths, so this one must say nothing of the machine
@@ -49,9 +49,9 @@ def main():
     from fairrec import load_config, run_night
     from fairrec.demo import write_demo
     from fairrec.operations.changes import override
-    from fairrec.steps.runner import open_night
-    from fairrec.warehouse.forgotten import add_forgotten
-    from fairrec.warehouse.models import Origin, save_model
+    from fairrec.pipeline.runner import open_night
+    from fairrec.registry.forgotten import add_forgotten
+    from fairrec.registry.models import Origin, save_model
     from fairrec.warehouse.store import FORMAT
     from fairrec_core.simulator.scenarios import SMALL
     from fairrec_core.training import Context

@@ -31,8 +31,8 @@ class Announce(BaseOperator):
 
     def execute(self, context: Context) -> None:
         from fairrec.airflow.entries import describe
+        from fairrec.registry.ledger import Ledger
         from fairrec.warehouse import Warehouse
-        from fairrec.warehouse.ledger import Ledger
 
         with bad_input_is_final():
             warehouse = Warehouse(self.config.warehouse)

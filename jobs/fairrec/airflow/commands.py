@@ -10,12 +10,12 @@ from fairrec.airflow.days import named_day
 from fairrec.airflow.submit import Submit
 
 if TYPE_CHECKING:
-    from fairrec.steps.night import StepResult
+    from fairrec.pipeline.context import StepResult
 
 
 class Command(Submit):
     def run_command(self, context: Context, words: list[str], day: date | None = None) -> "StepResult":
-        from fairrec.steps.runner import result_path
+        from fairrec.pipeline.runner import result_path
         from fairrec.warehouse import Warehouse
 
         # Without a warehouse the command could record no refusal, and would be retried as a crash.

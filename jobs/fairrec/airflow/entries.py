@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from fairrec.registry.ledger import Entry
+from fairrec.registry.models import StoredModel
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.ledger import Entry
-from fairrec.warehouse.models import StoredModel
 from fairrec_core.errors import InputError
 
 

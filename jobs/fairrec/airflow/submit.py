@@ -15,7 +15,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
 
 from fairrec.config import Config
 from fairrec.config.stored import NOT_STORED, bare_address
-from fairrec.environment import variables
+from fairrec.io.environment import variables
 from fairrec.spark.conf import of_flags, spark_conf, spark_variables
 from fairrec.spark.jars import find_java, spark_home
 from fairrec.spark.lifeline import lifeline
@@ -25,7 +25,7 @@ from fairrec_core.errors import InputError
 if TYPE_CHECKING:
     from upath import UPath
 
-    from fairrec.steps.night import StepResult
+    from fairrec.pipeline.context import StepResult
 
 OWN_CONNECTION = "fairrec_spark_master"
 
@@ -33,7 +33,7 @@ OWN_CONNECTION = "fairrec_spark_master"
 class Submit(SparkSubmitOperator):
     def __init__(self, *, config: Config, **kwargs: Any) -> None:
         super().__init__(
-            application=str(files("fairrec") / "driver.py"),
+            application=str(files("fairrec") / "cli" / "driver.py"),
             conn_id=config.airflow.connection or OWN_CONNECTION,
             name=f"fairrec-{config.name}-{kwargs['task_id']}",
             **kwargs,
@@ -42,8 +42,8 @@ class Submit(SparkSubmitOperator):
 
     def submit(self, context: Context, arguments: Sequence[str], results: Sequence["UPath"]) -> "StepResult":
         """Returns the last of the `results` that the command records. A crash raises an error that is retried."""
-        from fairrec.files import remove
-        from fairrec.steps.night import StepResult
+        from fairrec.io.files import remove
+        from fairrec.pipeline.context import StepResult
 
         # Set only now, after Airflow has rendered the operator's fields, so that no config value is read as Jinja.
         environment = self._configure()
@@ -71,7 +71,7 @@ class Submit(SparkSubmitOperator):
         """Returns variables for spark-submit. It runs with the task and not when that is parsed: it may fetch JARs."""
         environment = spark_variables() | {
             "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable),
-            "PYTHONSAFEPATH": "1",  # or the folders beside driver.py, such as airflow/, would hide real packages
+            "PYTHONSAFEPATH": "1",  # or the files beside driver.py could hide real modules
         }
         settings = self.config.spark
         if name := self.config.airflow.connection:

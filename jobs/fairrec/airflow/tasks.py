@@ -12,7 +12,7 @@ from fairrec.config import Config
 from fairrec_core.errors import InputError
 
 if TYPE_CHECKING:
-    from fairrec.steps.night import Night, StepResult
+    from fairrec.pipeline.context import RunContext, StepResult
 
 
 class Plan(BaseOperator):
@@ -22,8 +22,8 @@ class Plan(BaseOperator):
 
     def execute(self, context: Context) -> dict[str, Any]:
         from fairrec.airflow.entries import place_of
-        from fairrec.outside.handover import Handover
-        from fairrec.steps.runner import open_night
+        from fairrec.external.handover import Handover
+        from fairrec.pipeline.runner import open_night
         from fairrec.warehouse import Warehouse
 
         with bad_input_is_final():
@@ -44,15 +44,15 @@ class Plan(BaseOperator):
             }
 
 
-def _planned_night(task: BaseOperator, plan_id: str, context: Context) -> "Night":
-    from fairrec.steps.night import Night
+def _planned_night(task: BaseOperator, plan_id: str, context: Context) -> "RunContext":
+    from fairrec.pipeline.context import RunContext
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.runs import Run
 
     if (planned := context["ti"].xcom_pull(task_ids=plan_id)) is None:
         raise InputError(f"the task {plan_id} has made no plan in this DAG run. Clear it, with the tasks after it.")
     warehouse = Warehouse(planned["warehouse"])
-    return Night(warehouse, Run.load(warehouse, planned["run_id"]), lambda message: task.log.info("%s", message))
+    return RunContext(warehouse, Run.load(warehouse, planned["run_id"]), lambda message: task.log.info("%s", message))
 
 
 class SparkSteps(Submit):
@@ -81,7 +81,7 @@ class WorkerStep(BaseOperator):
         self.step, self.plan_id = step, plan_id
 
     def execute(self, context: Context) -> Any:
-        from fairrec.steps.runner import run_step
+        from fairrec.pipeline.runner import run_step
 
         with bad_input_is_final():
             night = _planned_night(self, self.plan_id, context)
@@ -90,8 +90,8 @@ class WorkerStep(BaseOperator):
                 self.log.info("%s", note)
             return self.conclude(night, result)
 
-    def conclude(self, night: "Night", result: "StepResult") -> dict[str, Any] | None:
-        from fairrec.decisions import REPORT
+    def conclude(self, night: "RunContext", result: "StepResult") -> dict[str, Any] | None:
+        from fairrec.decision import REPORT
 
         if result.status == "blocked":
             run, report = night.run, str(night.decision_folder / REPORT)
@@ -105,9 +105,9 @@ class Promote(WorkerStep):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(multiple_outputs=True, **kwargs)
 
-    def conclude(self, night: "Night", result: "StepResult") -> dict[str, Any]:
+    def conclude(self, night: "RunContext", result: "StepResult") -> dict[str, Any]:
         from fairrec.airflow.entries import describe
-        from fairrec.warehouse.ledger import Ledger
+        from fairrec.registry.ledger import Ledger
 
         entry = Ledger(night.warehouse, night.run.name).champion()
         # By run and not by model, because `forget` and `extend` put a child of the judged model in its place.

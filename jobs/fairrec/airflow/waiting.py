@@ -25,9 +25,9 @@ class WaitForLogs(BaseSensorOperator):
     def poke(self, context: Context) -> bool:
         from upath import UPath
 
-        from fairrec.files import exists
         from fairrec.ingest.discovery import discover
         from fairrec.ingest.records import known_files
+        from fairrec.io.files import exists
         from fairrec.warehouse import Warehouse
 
         with bad_input_is_final():

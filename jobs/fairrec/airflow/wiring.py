@@ -12,7 +12,7 @@ from fairrec.airflow.light import LIGHT
 from fairrec.airflow.tasks import Plan, Promote, Report, SparkSteps, WorkerStep
 from fairrec.airflow.waiting import WaitForLogs, require_something_to_wait_for
 from fairrec.config import Config, load_config
-from fairrec.steps.graph import STEPS, step_named
+from fairrec.pipeline.graph import STEPS, step_named
 from fairrec_core.errors import InputError
 
 WORKER_TASKS = {"promote": Promote, "report": Report}

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.audit.inputs import IDS, Input
-from fairrec.readers.values import PADDING
+from fairrec.io.readers.values import PADDING
 from fairrec_core.data import Vocabulary
 from fairrec_core.data.vocabulary import Strings
 from fairrec_core.errors import InputError

@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 from upath import UPath
 
-from fairrec.config.paths import refuse_secrets
-from fairrec.files import digest_of, is_file
-from fairrec.readers import ReadOptions, as_numbers, read_table
-from fairrec.readers.headers import find_columns
+from fairrec.io.files import digest_of, is_file
+from fairrec.io.paths import refuse_secrets
+from fairrec.io.readers import ReadOptions, as_numbers, read_table
+from fairrec.io.readers.headers import find_columns
 from fairrec_core.errors import InputError, suggest
 
 COLUMNS = {  # required, optional

@@ -13,8 +13,8 @@ from fairrec.audit.notes import notes_on
 from fairrec.audit.outputs import Observer
 from fairrec.audit.population import gather
 from fairrec.config.validation import validated
-from fairrec.decisions import Decision
-from fairrec.readers import ReadOptions
+from fairrec.decision import Decision
+from fairrec.io.readers import ReadOptions
 from fairrec_core.data import Slicing
 from fairrec_core.errors import InputError, suggest
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, census, collect

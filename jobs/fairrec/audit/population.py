@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fairrec.audit.ids import SharedIds
 from fairrec.audit.inputs import Input
-from fairrec.readers import as_booleans, as_text
+from fairrec.io.readers import as_booleans, as_text
 from fairrec_core.data import Catalogue, Role, Slicing, Users
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES, with_profiles
 from fairrec_core.errors import InputError

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from fairrec.cli import adopt, audit, nights, operations
-from fairrec.store_errors import describe, store_failure
+from fairrec.io.store_errors import describe, store_failure
 from fairrec_core.errors import BusyError, InputError
 
 BAD_INPUT = 2

@@ -20,8 +20,8 @@ def adopt(
 ) -> None:
     """Make the model that is live today the first champion, without a verdict."""
     from fairrec.config import load_config
+    from fairrec.external.statements import ArtifactStatement, Statement
     from fairrec.operations import adoption
-    from fairrec.outside.statements import ArtifactStatement, Statement
 
     settings, day = load_config(config), trained_through.date()
     if vectors and digest:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from fairrec.cli.options import AsJson
-from fairrec.store_errors import accessing
+from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError
 
 MODEL, DATA, RIVALS, READING = "The model's output", "The data", "Rivals, for max_drop", "Reading the files"
@@ -67,7 +67,7 @@ def audit(
 
     from fairrec.audit import audit as run_audit
     from fairrec.cli.output import show
-    from fairrec.decisions import REPORT
+    from fairrec.decision import REPORT
 
     if out:
         _require_usable(out)
@@ -113,7 +113,7 @@ def audit(
 def verify(folder: Annotated[str, typer.Argument(help="A decision's folder.")], as_json: AsJson = False) -> None:
     """Check a decision's files and, under the same estimator, its verdict. The exit code is the verdict's."""
     from fairrec.cli.output import show
-    from fairrec.decisions import Decision
+    from fairrec.decision import Decision
 
     decision = Decision.verify(folder)
     show(decision, as_json=as_json)
@@ -125,8 +125,8 @@ def _require_usable(out: str) -> None:
     """Before the work, which can take a while."""
     from upath import UPath
 
-    from fairrec.files import exists, has_bucket, is_on_s3, reaching
-    from fairrec.sealing import MANIFEST
+    from fairrec.io.files import exists, has_bucket, is_on_s3, reaching
+    from fairrec.warehouse.manifest import MANIFEST
 
     folder = UPath(out)
     with _writing_to(out), reaching(out):

@@ -11,7 +11,7 @@ from fairrec.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Day, day_opt
 from fairrec_core.errors import InputError
 
 if TYPE_CHECKING:
-    from fairrec.decisions import Decision
+    from fairrec.decision import Decision
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)]
 
@@ -46,7 +46,7 @@ def init(
     data: Annotated[str | None, typer.Option(metavar="PATH", help="The folder that holds the data.")] = None,
 ) -> None:
     """Write DIR/fairrec.yaml, for your own logs or for a public data set."""
-    from fairrec.presets import write_config
+    from fairrec.config.presets import write_config
 
     path = write_config(folder, preset, data)
     print(
@@ -90,9 +90,9 @@ def job(
 ) -> None:
     """Run single steps: ingest, plan, split, pairs, dataset, train, score, evaluate, gate, promote, report."""
     from fairrec.config import load_config
-    from fairrec.steps import runner
-    from fairrec.steps.graph import step_named
-    from fairrec.steps.night import Night
+    from fairrec.pipeline import runner
+    from fairrec.pipeline.context import RunContext
+    from fairrec.pipeline.graph import step_named
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.runs import Run
 
@@ -107,7 +107,7 @@ def job(
     settings, night = config and load_config(config), None
     if run_id:
         store = Warehouse(settings.warehouse if settings and not warehouse else str(warehouse))
-        night = Night(store, Run.load(store, run_id), say, settings.spark if settings else None)
+        night = RunContext(store, Run.load(store, run_id), say, settings.spark if settings else None)
     for name in names:
         if settings and name == "ingest":
             result = runner.run_ingest(settings, last_day, reread=reread)
@@ -133,9 +133,9 @@ def compare(
     """Judge several recipes on one split, and promote none. By default: the config's, with and without remedies."""
     from fairrec.cli.output import show_comparison
     from fairrec.cli.progress import Terminal
-    from fairrec.compare import NOTE
-    from fairrec.compare import compare as compare_recipes
     from fairrec.config.loading import load_config, load_recipes
+    from fairrec.operations.compare import NOTE
+    from fairrec.operations.compare import compare as compare_recipes
     from fairrec_core.tuning.recipe import Recipe
 
     settings = load_config(config)
@@ -151,7 +151,7 @@ def compare(
 def _night(path: Path, day: date | None) -> "Decision":
     from fairrec.cli.progress import Terminal
     from fairrec.config import load_config
-    from fairrec.steps.runner import run_night
+    from fairrec.pipeline.runner import run_night
 
     config = load_config(path)
     with Terminal() as terminal:

@@ -19,10 +19,10 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
     from fairrec.cli.output import show
     from fairrec.config import load_config
     from fairrec.operations.status import latest_decision, latest_waiting
+    from fairrec.registry.ledger import Ledger
+    from fairrec.registry.models import StoredModel
     from fairrec.report.wording import printable
     from fairrec.warehouse import Warehouse
-    from fairrec.warehouse.ledger import Ledger
-    from fairrec.warehouse.models import StoredModel
 
     settings = load_config(config)
     warehouse, out = Warehouse(settings.warehouse), sys.stderr if as_json else sys.stdout
@@ -95,7 +95,7 @@ def report(
 ) -> None:
     """Print where a run's HTML report is."""
     from fairrec.config import load_config
-    from fairrec.decisions import REPORT, SUMMARY
+    from fairrec.decision import REPORT, SUMMARY
     from fairrec.operations.status import latest_decided
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.runs import Run
@@ -119,7 +119,7 @@ def recommend(
     """Print the champion's list for a user."""
     from fairrec.config import load_config
     from fairrec.report.wording import printable
-    from fairrec.serving import load_champion
+    from fairrec.serving.champion import load_champion
 
     settings = load_config(config)
     champion = load_champion(settings.warehouse, settings.name)

@@ -16,7 +16,7 @@ from fairrec_core.gate import Rule
 from fairrec_core.gate.explain import number
 
 if TYPE_CHECKING:
-    from fairrec.decisions import Decision
+    from fairrec.decision import Decision
 
 COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow", "none": "blue"}
 
@@ -64,8 +64,8 @@ def _verdict(decision: "Decision") -> Panel:
 def _metric_tables(decision: "Decision") -> Iterator[RenderableType]:
     """Without rules the metrics are the result, so all are shown. With rules, only the main ones."""
     shown, rules = Shown(decision.metrics), decision.gate.rules
-    rivals = shown.models[1:]
-    overall = _table("Overall", "Candidate", "Likely range", *map(str.capitalize, rivals))
+    references = shown.models[1:]
+    overall = _table("Overall", "Candidate", "Likely range", *map(str.capitalize, references))
     for metric in shown.headline_metrics(rule.metric for rule in rules) if rules else shown.metrics():
         own, *others = (shown.overall(metric, model) for model in shown.models)
         assert own is not None

@@ -3,14 +3,14 @@
 from rich.console import Console
 from rich.text import Text
 
-from fairrec.steps.graph import Step
-from fairrec.steps.night import StepResult
-from fairrec.steps.runner import Watcher
+from fairrec.pipeline.context import StepResult
+from fairrec.pipeline.graph import Step
+from fairrec.pipeline.runner import RunListener
 
 SPEAK_AT_ONCE = ("ingest", "promote", "report")  # the other steps' notes come with the verdict
 
 
-class Terminal(Watcher):
+class Terminal(RunListener):
     def __init__(self) -> None:
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self.spinner, self.doing = self.console.status(""), ""

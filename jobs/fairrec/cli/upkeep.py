@@ -41,8 +41,8 @@ def forget(
 ) -> None:
     """Remove users from every table and from what is served, for good."""
     from fairrec.config import load_config
+    from fairrec.io.readers.id_lists import read_ids
     from fairrec.operations.forget import forget as forget_users
-    from fairrec.readers.id_lists import read_ids
 
     listed = [user_id for file in files or () for user_id in read_ids(file)]
     print(*forget_users(load_config(config), [*(users or ()), *listed]), sep="\n")

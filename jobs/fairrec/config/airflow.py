@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from fairrec.config.paths import Location
+from fairrec.io.paths import Location
 from fairrec_core.settings import Settings
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from fairrec.config.paths import PASSWORD
 from fairrec.config.schema import Config
 from fairrec.config.validation import validated
+from fairrec.io.paths import PASSWORD
 from fairrec_core.errors import InputError
 from fairrec_core.gate import Gate
 from fairrec_core.tuning.recipe import Recipe

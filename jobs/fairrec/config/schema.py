@@ -10,10 +10,10 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 from fairrec.config.airflow import Airflow
 from fairrec.config.night import Evaluation, Pairing, Split, Training
 from fairrec.config.operations import Mlflow, Monitor, Retention
-from fairrec.config.paths import Location
 from fairrec.config.sources import Quality, Sources
 from fairrec.config.spark import Spark
 from fairrec.config.validation import validated
+from fairrec.io.paths import Location
 from fairrec_core.data import Catalogue, Slicing
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
 from fairrec_core.errors import InputError, suggest

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 from pydantic_core import to_jsonable_python
 
-from fairrec.config.paths import Location
-from fairrec.config.read_options import ReadOptions
+from fairrec.io.paths import Location
+from fairrec.io.read_options import ReadOptions
 from fairrec_core.errors import suggest
 from fairrec_core.settings import Settings
 

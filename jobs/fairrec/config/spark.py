@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from fairrec.config.paths import Location
+from fairrec.io.paths import Location
 from fairrec_core.settings import Settings
 
 

@@ -1,1 +1,1 @@
-"""From users' logs to `events`, `items` and `users`. `fairrec.steps.ingest` puts the parts together."""
+"""From users' logs to `events`, `items` and `users`. `fairrec.pipeline.steps.ingest` puts the parts together."""

@@ -10,9 +10,9 @@ from typing import Self
 from pydantic import BaseModel
 
 from fairrec.config import Config
-from fairrec.files import exists, write_json
 from fairrec.ingest.listing import settings_digest
 from fairrec.ingest.records import LOGS, File, known_files
+from fairrec.io.files import exists, write_json
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError

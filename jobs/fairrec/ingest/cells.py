@@ -10,7 +10,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from fairrec.readers.values import FALSE, NO_TEXT, PADDING, TRUE, number_pattern
+from fairrec.io.readers.values import FALSE, NO_TEXT, PADDING, TRUE, number_pattern
 
 _NO_VALUE = ("", "null", "none", "nan", "na", "n/a", "\\n")  # as databases, pandas and R export it
 _SECONDS_TO_1980 = 315_532_800

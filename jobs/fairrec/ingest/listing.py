@@ -18,9 +18,9 @@ from fsspec.utils import glob_translate
 from upath import UPath
 
 from fairrec.config.sources import Source
-from fairrec.files import exists, listing, reaching
 from fairrec.ingest.records import File, digest
-from fairrec.readers.tables import reading
+from fairrec.io.files import exists, listing, reaching
+from fairrec.io.readers.tables import reading
 from fairrec_core.errors import InputError
 
 _DAY = "{day}"

@@ -12,14 +12,14 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from upath import UPath
 
-from fairrec.config.read_options import Format
 from fairrec.ingest.cells import Cell
 from fairrec.ingest.discovery import Feed
 from fairrec.ingest.listing import scheme_of
 from fairrec.ingest.records import File
-from fairrec.readers.headers import find_columns
-from fairrec.readers.tables import format_of, reading
-from fairrec.readers.text import MALFORMED, open_text
+from fairrec.io.read_options import Format
+from fairrec.io.readers.headers import find_columns
+from fairrec.io.readers.tables import format_of, reading
+from fairrec.io.readers.text import MALFORMED, open_text
 from fairrec_core.errors import InputError
 
 

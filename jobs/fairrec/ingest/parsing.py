@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 from fairrec.config.sources import Impressions, ItemSource, Source
 from fairrec.ingest.cells import Cell
 from fairrec.ingest.loading import Part
-from fairrec.readers.text import MALFORMED
+from fairrec.io.readers.text import MALFORMED
 
 _LOG_TYPES = {
     **dict.fromkeys(("request_id", "user_id", "item_id"), "string"),

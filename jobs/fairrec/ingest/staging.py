@@ -4,7 +4,7 @@ import re
 
 from upath import UPath
 
-from fairrec.files import children, remove
+from fairrec.io.files import children, remove
 from fairrec.warehouse import Warehouse
 
 _STAGED = re.compile(r"[0-9a-f]{64}\.parquet")

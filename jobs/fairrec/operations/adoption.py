@@ -8,15 +8,15 @@ from scipy import sparse
 from upath import UPath
 
 from fairrec.config import Config
+from fairrec.external.statements import ArtifactStatement, Statement
+from fairrec.external.storing import save_artifact
+from fairrec.external.vectors import read_vectors
 from fairrec.operations.changes import change
-from fairrec.outside.statements import ArtifactStatement, Statement
-from fairrec.outside.storing import save_artifact
-from fairrec.outside.vectors import read_vectors
+from fairrec.registry.forgotten import forgotten_hashes, keep_users, remembered
+from fairrec.registry.ledger import Entry
+from fairrec.registry.models import Origin, StoredModel, save_model
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.cuts import Seen
-from fairrec.warehouse.forgotten import forgotten_hashes, keep_users, remembered
-from fairrec.warehouse.ledger import Entry
-from fairrec.warehouse.models import Origin, StoredModel, save_model
+from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec.warehouse.runs import Run
 from fairrec_core.data import Catalogue
 from fairrec_core.errors import InputError
@@ -50,17 +50,19 @@ def adopt(config: Config, statement: Statement, reason: str, *, vectors: str | N
     return said
 
 
-def _held_out(config: Config, warehouse: Warehouse, statement: Statement) -> Seen:
+def _held_out(config: Config, warehouse: Warehouse, statement: Statement) -> TrainingCoverage:
     """Later nights split as the champion did. So take the way of the last night, or what the logs allow."""
     runs = Run.find(warehouse, name=config.name)
     has_no_times = warehouse.days("events") == [None]
-    found = runs[-1].cuts.by if runs else "hash" if has_no_times else "time"
+    found = runs[-1].boundaries.by if runs else "hash" if has_no_times else "time"
     by = found if config.split.by == "auto" else config.split.by
     share = config.split.gate_share if by == "hash" else 0.0
-    return Seen(by=by, through=statement.trained_through, gate_share=share, gate_side=config.pairs.sides.gate)
+    return TrainingCoverage(
+        by=by, through=statement.trained_through, gate_share=share, gate_side=config.pairs.sides.gate
+    )
 
 
-def _save_vectors(warehouse: Warehouse, folder: UPath, statement: Statement, seen: Seen) -> StoredModel:
+def _save_vectors(warehouse: Warehouse, folder: UPath, statement: Statement, seen: TrainingCoverage) -> StoredModel:
     """Its clicks are not known, so `load_champion` leaves none out of its lists."""
     model = replace(read_vectors(folder), disclosures=(statement.disclosure,))
     model = keep_users(model, remembered(model.users.ids, forgotten_hashes(warehouse)))

@@ -5,17 +5,17 @@ from dataclasses import replace
 from datetime import date
 
 from fairrec.config import Config
-from fairrec.decisions import Decision
-from fairrec.files import write_json
-from fairrec.operations.succession import rollback_targets
-from fairrec.steps.night import Night
-from fairrec.steps.promote import promote
-from fairrec.tracking import tell_mlflow
+from fairrec.decision import Decision
+from fairrec.io.files import write_json
+from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.steps.promote import promote
+from fairrec.registry.forgotten import fit_to_serve
+from fairrec.registry.ledger import TURN, Entry, Ledger, current_user, promoted_runs
+from fairrec.registry.succession import rollback_targets
+from fairrec.registry.successors import current_form, line_of
+from fairrec.registry.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.forgotten import fit_to_serve
-from fairrec.warehouse.ledger import TURN, Entry, Ledger, current_user, promoted_runs
 from fairrec.warehouse.runs import Run
-from fairrec.warehouse.successors import current_form, line_of
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import CANDIDATE
 
@@ -68,14 +68,14 @@ def approve(config: Config, run_id: str, reason: str | None = None) -> list[str]
     return result.notes
 
 
-def _decided(config: Config, run_id: str) -> Night:
+def _decided(config: Config, run_id: str) -> RunContext:
     warehouse = Warehouse(config.warehouse)
     run = Run.load(warehouse, run_id)
     if run.name != config.name:
         raise InputError(f"run {run_id} belongs to {run.name}, not to {config.name}. `fairrec history` lists its runs.")
     if not run.decided_in(warehouse):
         raise InputError(f"run {run_id} has no verdict. `fairrec run --day {run.day}` gives that day one.")
-    return Night(warehouse, replace(run, config_path=config.path))  # the rules in force are those of this file
+    return RunContext(warehouse, replace(run, config_path=config.path))  # the rules in force are those of this file
 
 
 def change(config: Config, reason: str, choose: Callable[[Sequence[Entry]], Entry]) -> list[str]:

@@ -14,11 +14,11 @@ from upath import UPath
 
 from fairrec.config import Config, load_config
 from fairrec.config.spark import Spark
-from fairrec.files import children, has_bucket, is_dir, is_on_s3, remove, write_whole
+from fairrec.io.files import children, has_bucket, is_dir, is_on_s3, remove, write_whole
+from fairrec.registry.ledger import Ledger
+from fairrec.registry.successors import usable
 from fairrec.spark.jars import DELTA, find_jars, find_java
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.ledger import Ledger
-from fairrec.warehouse.successors import usable
 from fairrec_core.errors import InputError, StoreError
 
 JAVAS = (17, 21)

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fairrec.config import Config
-from fairrec.tracking import tell_mlflow
+from fairrec.registry.forgotten import fit_to_serve
+from fairrec.registry.ledger import TURN, Entry, Ledger
+from fairrec.registry.models import StoredModel, save_model
+from fairrec.registry.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.forgotten import fit_to_serve
-from fairrec.warehouse.ledger import TURN, Entry, Ledger
-from fairrec.warehouse.models import StoredModel, save_model
 from fairrec_core.data import Catalogue
 from fairrec_core.errors import InputError
 

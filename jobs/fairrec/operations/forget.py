@@ -8,16 +8,16 @@ import pyarrow.compute as pc
 from fairrec.config import Config
 from fairrec.config.operations import Mlflow
 from fairrec.ingest.binding import require_own_tables
+from fairrec.io.readers.values import PADDING
 from fairrec.operations.notes import clear_notes
-from fairrec.readers.values import PADDING
+from fairrec.pipeline.context import spark_for
+from fairrec.registry.forgotten import TABLE as FORGOTTEN
+from fairrec.registry.forgotten import add_forgotten, fit_to_serve
+from fairrec.registry.ledger import TURN, Entry, Ledger, names
+from fairrec.registry.models import StoredModel
+from fairrec.registry.tracking import tell_mlflow
 from fairrec.spark.erasing import erase_everywhere
-from fairrec.steps.night import spark_for
-from fairrec.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.forgotten import TABLE as FORGOTTEN
-from fairrec.warehouse.forgotten import add_forgotten, fit_to_serve
-from fairrec.warehouse.ledger import TURN, Entry, Ledger, names
-from fairrec.warehouse.models import StoredModel
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
 

@@ -5,21 +5,21 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from fairrec.config import Config
-from fairrec.files import exists
 from fairrec.ingest.binding import require_own_tables
 from fairrec.ingest.staging import clear_staging
+from fairrec.io.files import exists
 from fairrec.operations import traces
 from fairrec.operations.forget import stop_serving
 from fairrec.operations.pruning import prune_models, prune_work
 from fairrec.operations.redaction import redact_decisions
-from fairrec.operations.retention import Survey, survey
+from fairrec.operations.retention import RetentionPlan, plan_retention
+from fairrec.pipeline.context import RunContext, StepResult, spark_for
+from fairrec.pipeline.runner import recorded, result_path
+from fairrec.registry.forgotten import last_forgotten
+from fairrec.registry.ledger import TURN
 from fairrec.spark import upkeep
 from fairrec.spark.erasing import OF_RUNS, OF_SOURCES, erase_from_runs
-from fairrec.steps.night import Night, StepResult, spark_for
-from fairrec.steps.runner import recorded, result_path
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.forgotten import last_forgotten
-from fairrec.warehouse.ledger import TURN
 from fairrec.warehouse.runs import INPUTS, Run
 from fairrec.warehouse.scrubbing import scrub_stored_configs
 from fairrec_core.errors import InputError
@@ -43,7 +43,7 @@ def _maintain(config: Config) -> StepResult:
         require_own_tables(warehouse)
         notes, problems = stop_serving(config)
         with warehouse.lock(TURN):
-            found = survey(config)
+            found = plan_retention(config)
             models, damaged = prune_models(warehouse, found)
         forgot = last_forgotten(warehouse)
         stale = [run for run in (*found.kept, *found.expired) if forgot and _is_stale(warehouse, run, forgot)]
@@ -83,11 +83,11 @@ def _is_stale(warehouse: Warehouse, run: Run, forgot: datetime) -> bool:
     """Whether it began before a user was forgotten, and no maintenance has cleared it since."""
     if run.planned_at > forgot:
         return False
-    night = Night(warehouse, run)
+    night = RunContext(warehouse, run)
     return exists(night.dataset.folder if run.decided_in(warehouse) else night.folder)
 
 
-def _tend_tables(config: Config, found: Survey, stale: Collection[Run]) -> int:
+def _tend_tables(config: Config, found: RetentionPlan, stale: Collection[Run]) -> int:
     """Returns how many runs lost their rows."""
     warehouse, spark, removed = Warehouse(config.warehouse), spark_for(config), set()
     if stale:  # a run that was under way has written rows of the forgotten since
@@ -105,7 +105,7 @@ def _tend_tables(config: Config, found: Survey, stale: Collection[Run]) -> int:
     return len(removed)
 
 
-def _vacuum(config: Config, found: Survey, purge: bool, spared: Collection[str]) -> Iterator[str]:
+def _vacuum(config: Config, found: RetentionPlan, purge: bool, spared: Collection[str]) -> Iterator[str]:
     warehouse = Warehouse(config.warehouse)
     ages = dict.fromkeys((*OF_SOURCES, *OF_RUNS, *traces.TABLES) if purge else (), timedelta(0))
     for table in OF_DELTA_RS:

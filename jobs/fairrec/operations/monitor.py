@@ -5,16 +5,16 @@ from functools import partial
 from typing import Any
 
 from fairrec.config import Config
-from fairrec.decisions import REPORT, Decision
-from fairrec.steps.graph import STEPS
-from fairrec.steps.night import Night, StepResult
-from fairrec.steps.plan import last_finished_day, plan
-from fairrec.steps.rivals import knows_cold_items, overlap, save_baseline
-from fairrec.steps.runner import Watcher, recorded, result_path, run_ingest, run_step, watch
+from fairrec.decision import REPORT, Decision
+from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.graph import STEPS
+from fairrec.pipeline.references import knows_cold_items, overlap, save_baseline
+from fairrec.pipeline.runner import RunListener, recorded, result_path, run_ingest, run_step, watch
+from fairrec.pipeline.steps.plan import last_finished_day, plan
+from fairrec.registry.ledger import Ledger
+from fairrec.registry.models import StoredModel
+from fairrec.registry.successors import usable
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.ledger import Ledger
-from fairrec.warehouse.models import StoredModel
-from fairrec.warehouse.successors import usable
 from fairrec_core.evidence import BASELINE, CANDIDATE
 from fairrec_core.gate.outcomes import EXIT_CODES, Outcome, Verdict
 from fairrec_core.models.popular import Popular
@@ -25,14 +25,14 @@ NOTE = (
 )
 
 
-def monitor(config: Config, day: date | None = None, watcher: Watcher | None = None) -> StepResult:
+def monitor(config: Config, day: date | None = None, listener: RunListener | None = None) -> StepResult:
     """An alert has the status `blocked`. `facts` hold verdict, too_old, exit_code, day, run_id and report."""
-    return recorded(result_path("monitor", config, day), partial(_monitor, config, day, watcher or Watcher()))
+    return recorded(result_path("monitor", config, day), partial(_monitor, config, day, listener or RunListener()))
 
 
-def _monitor(config: Config, day: date | None, watcher: Watcher) -> StepResult:
+def _monitor(config: Config, day: date | None, listener: RunListener) -> StepResult:
     warehouse = Warehouse(config.warehouse)
-    watch(watcher, "ingest", partial(run_ingest, config, day))
+    watch(listener, "ingest", partial(run_ingest, config, day))
     if (model_id := Ledger(warehouse, config.name).champion_id(day or date.max)) is None:
         return _no_champion(config)
     if (champion := usable(warehouse, model_id)).manifest.artifact:
@@ -51,14 +51,17 @@ def _monitor(config: Config, day: date | None, watcher: Watcher) -> StepResult:
     run = plan(observing, warehouse, day, champion_of=config.name)
     if run.champion_id is None:
         return _no_champion(config)
-    night, champion = Night(warehouse, run, watcher.progress, config.spark), StoredModel(warehouse, run.champion_id)
+    night, champion = (
+        RunContext(warehouse, run, listener.progress, config.spark),
+        StoredModel(warehouse, run.champion_id),
+    )
     for step in STEPS:
         if step.name == "train":
             with warehouse.lock(f"run-{run.run_id}"):
                 if not run.decided_in(warehouse):
                     recorded(night.result_path("train"), partial(_enter_champion, night, champion, config.name))
         elif step.name not in ("ingest", "plan", "promote"):
-            watch(watcher, step.name, partial(run_step, night, step.name))
+            watch(listener, step.name, partial(run_step, night, step.name))
     result = _conclude(config, champion, run.day, Decision.read(night.decision_folder).verdict)
     result.facts |= {"run_id": run.run_id, "report": str(night.decision_folder / REPORT)}
     return result
@@ -69,7 +72,7 @@ def _no_champion(config: Config) -> StepResult:
     return StepResult(notes=[f"{config.name} has no champion to measure."], facts=facts)
 
 
-def _enter_champion(night: Night, champion: StoredModel, name: str) -> StepResult:
+def _enter_champion(night: RunContext, champion: StoredModel, name: str) -> StepResult:
     """What `train` would leave behind, had it trained this very model."""
     origin, day = champion.manifest.origin, night.run.day
     why = overlap(night, origin.seen)

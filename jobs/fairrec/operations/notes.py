@@ -7,8 +7,8 @@ from contextlib import suppress
 from pydantic import ValidationError
 from upath import UPath
 
-from fairrec.files import files_below, write_json
-from fairrec.steps.night import StepResult
+from fairrec.io.files import files_below, write_json
+from fairrec.pipeline.context import StepResult
 from fairrec.warehouse import Warehouse
 
 CLEARED = "A note that named a forgotten user was removed."

@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 from upath import UPath
 
-from fairrec.files import children, exists, remove
-from fairrec.operations.retention import Survey, last_written
-from fairrec.outside.handover import Handover
+from fairrec.external.handover import Handover
+from fairrec.io.files import children, exists, remove
+from fairrec.operations.retention import RetentionPlan, last_written
+from fairrec.registry.forgotten import forgotten_hashes, without_users
+from fairrec.registry.models import PERSONAL, StoredModel, model_ids_in, personal_folder
+from fairrec.registry.successors import clear_superseded, current_form
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.forgotten import forgotten_hashes, without_users
-from fairrec.warehouse.models import PERSONAL, StoredModel, model_ids_in, personal_folder
 from fairrec.warehouse.runs import Run
-from fairrec.warehouse.successors import clear_superseded, current_form
 from fairrec_core.errors import InputError
 
 
-def prune_models(warehouse: Warehouse, found: Survey) -> tuple[int, list[str]]:
+def prune_models(warehouse: Warehouse, found: RetentionPlan) -> tuple[int, list[str]]:
     """Returns how many were removed, and a sentence for each that stays but cannot be read."""
     hashes = forgotten_hashes(warehouse)
     damaged = []
@@ -50,7 +50,7 @@ def _folders(warehouse: Warehouse, model_id: str) -> list[UPath]:
     return [personal_folder(warehouse, model_id), warehouse.model_folder(model_id)]
 
 
-def prune_work(warehouse: Warehouse, found: Survey, stale: Iterable[Run]) -> None:
+def prune_work(warehouse: Warehouse, found: RetentionPlan, stale: Iterable[Run]) -> None:
     """A stale run that is kept loses only its data, and not the outcomes of its steps."""
     # The runs on the same inputs share one handover, which lies in the folder of the first.
     busy = {Handover.of(warehouse, run).folder.path for run in found.unfinished}

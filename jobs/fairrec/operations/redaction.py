@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
-from fairrec.decisions.format1 import without_labels
-from fairrec.decisions.redacting import may_need_redaction, redact
-from fairrec.files import children, files_below, is_file, read_parquet, remove, write_json, write_whole
+from fairrec.decision.format1 import without_labels
+from fairrec.decision.redacting import may_need_redaction, redact
+from fairrec.io.files import children, files_below, is_file, read_parquet, remove, write_json, write_whole
+from fairrec.io.store_errors import accessing
+from fairrec.pipeline.steps.gate import VERDICTS
 from fairrec.spark import tables
-from fairrec.steps.gate import VERDICTS
-from fairrec.store_errors import accessing
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.store import of_run
 from fairrec_core.errors import InputError

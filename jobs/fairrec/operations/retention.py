@@ -9,19 +9,19 @@ from upath import UPath
 from fairrec.config import Config
 from fairrec.config.operations import Retention
 from fairrec.config.schema import Purpose
-from fairrec.decisions import stored_outcome
-from fairrec.files import children, exists, is_file
-from fairrec.operations.succession import rollback_targets
-from fairrec.steps.night import Night
-from fairrec.steps.promote import is_still_open
+from fairrec.decision import stored_outcome
+from fairrec.io.files import children, exists, is_file
+from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.steps.promote import is_still_open
+from fairrec.registry.ledger import Ledger, names
+from fairrec.registry.succession import rollback_targets
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.ledger import Ledger, names
 from fairrec.warehouse.runs import Run
 from fairrec_core.evidence import CANDIDATE
 
 
 @dataclass
-class Survey:
+class RetentionPlan:
     """Every run is in one of the three lists."""
 
     at: datetime
@@ -33,8 +33,8 @@ class Survey:
     in_use: set[str] = field(default_factory=set)  # by unfinished runs
 
 
-def survey(config: Config) -> Survey:
-    warehouse, found = Warehouse(config.warehouse), Survey(datetime.now(UTC))
+def plan_retention(config: Config) -> RetentionPlan:
+    warehouse, found = Warehouse(config.warehouse), RetentionPlan(datetime.now(UTC))
     runs = Run.find(warehouse)
     for name in {*names(warehouse), *(run.name for run in runs)}:
         own = [run for run in runs if run.name == name]
@@ -49,13 +49,13 @@ def _retention(config: Config, name: str, runs: list[Run]) -> Retention:
     return max(runs, key=lambda run: run.planned_at).retention if runs else Retention()
 
 
-def _survey_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Retention, found: Survey) -> None:
+def _survey_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Retention, found: RetentionPlan) -> None:
     entries, horizon = Ledger(warehouse, name).entries(), found.at - timedelta(retention.runs_days)
     spared = [*rollback_targets(warehouse, entries)[: retention.rollbacks], *(e for e in entries if e.at > horizon)]
     found.models.update(entry.model_id for entry in spared if entry.model_id)
     found.champions.update(entry.model_id for entry in entries[-1:] if entry.model_id)
     for run in runs:
-        night = Night(warehouse, run)
+        night = RunContext(warehouse, run)
         if night.is_decided:
             verdict, models = stored_outcome(night.decision_folder)
             waits = verdict == "pass" and run.gate.mode == "enforce" and is_still_open(warehouse, run, entries)
@@ -72,7 +72,7 @@ def _survey_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Re
             found.expired.append(run)
 
 
-def _is_under_way(night: Night, horizon: datetime) -> bool:
+def _is_under_way(night: RunContext, horizon: datetime) -> bool:
     return max(night.run.planned_at, last_written(night.folder)) > horizon and not exists(night.comparison_path)
 
 

@@ -5,11 +5,11 @@ from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
-from fairrec.decisions import Decision
-from fairrec.steps.night import Night
-from fairrec.steps.promote import is_still_open
+from fairrec.decision import Decision
+from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.steps.promote import is_still_open
+from fairrec.registry.ledger import Ledger, promoted_runs
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.ledger import Ledger, promoted_runs
 from fairrec.warehouse.runs import Run
 
 
@@ -19,7 +19,7 @@ def latest_decided(warehouse: Warehouse, name: str) -> Run | None:
 
 def latest_decision(warehouse: Warehouse, name: str) -> Decision | None:
     run = latest_decided(warehouse, name)
-    return Decision.read(Night(warehouse, run).decision_folder) if run else None
+    return Decision.read(RunContext(warehouse, run).decision_folder) if run else None
 
 
 def latest_waiting(warehouse: Warehouse, name: str) -> Run | None:

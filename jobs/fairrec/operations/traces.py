@@ -7,7 +7,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from fairrec.operations.redaction import redact_tables
-from fairrec.operations.retention import Survey
+from fairrec.operations.retention import RetentionPlan
 from fairrec.spark import tables, upkeep
 from fairrec.warehouse import Warehouse
 
@@ -16,7 +16,7 @@ _WITHHELD = "withheld"
 _OBSERVING = "^(expect_|range$)"  # the checks that observe single values
 
 
-def clear_traces(spark: SparkSession, warehouse: Warehouse, found: Survey, forgot: datetime) -> bool:
+def clear_traces(spark: SparkSession, warehouse: Warehouse, found: RetentionPlan, forgot: datetime) -> bool:
     """Whether any of `TABLES` changed, whose old files must then go at once."""
     # A bucket's sums give away a user who is alone in it. Nothing reads them once the run has its decision.
     earlier = {run.run_id for run in (*found.kept, *found.expired) if run.planned_at <= forgot}

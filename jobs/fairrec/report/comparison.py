@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from matplotlib.axes import Axes
 from upath import UPath
 
-from fairrec.files import write_whole
+from fairrec.io.files import write_whole
 from fairrec.report.charts import PALETTE, Chart, chart, label_point, numbers, shade_allowed
 from fairrec.report.page import templates
 from fairrec.report.shown import Shown
@@ -19,7 +19,7 @@ from fairrec_core.gate import Check, Rule
 from fairrec_core.metrics import metric_named
 
 if TYPE_CHECKING:
-    from fairrec.decisions import Decision
+    from fairrec.decision import Decision
 
 COMPARISON = "comparison.html"
 ACCURACY = ("ndcg@", "rmse", "pairwise_accuracy", "")  # the first of these that was measured is the y axis

@@ -13,7 +13,7 @@ from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.explain import number, plain_name
 
 if TYPE_CHECKING:
-    from fairrec.decisions import Decision
+    from fairrec.decision import Decision
 
 
 @cache

@@ -26,7 +26,7 @@ from fairrec_core.metrics import metric_named
 from fairrec_core.tuning.search import Trial
 
 if TYPE_CHECKING:
-    from fairrec.decisions import Decision
+    from fairrec.decision import Decision
 
 Night = Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from fairrec.report.wording import headline, printable, rule_texts
 from fairrec_core.gate.explain import number
 
 if TYPE_CHECKING:
-    from fairrec.decisions import Decision
+    from fairrec.decision import Decision
 
 
 def escape(text: object) -> str:

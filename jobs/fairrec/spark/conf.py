@@ -8,8 +8,8 @@ from platformdirs import user_cache_path
 
 from fairrec.config.spark import Spark
 from fairrec.config.stored import lacks_secrets
-from fairrec.environment import stand_in_name, writable_folder
-from fairrec.files import s3_endpoint
+from fairrec.io.environment import stand_in_name, writable_folder
+from fairrec.io.files import s3_endpoint
 from fairrec.spark.jars import find_jars
 from fairrec_core.errors import InputError
 

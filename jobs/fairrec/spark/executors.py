@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.devices import best_device
+from fairrec.registry.models import StoredModel
+from fairrec.spark.devices import best_device
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.datasets import Dataset, Part
-from fairrec.warehouse.models import StoredModel
 from fairrec_core.data import Role, Vocabulary, incidence
 from fairrec_core.errors import naming_model
 from fairrec_core.evidence import BUCKETS, CANDIDATE, Evidence, Measure, collect
@@ -36,7 +36,7 @@ def _model(warehouse: str, run_id: str, model_id: str) -> Model:
 
 
 @dataclass(frozen=True)
-class Worker:
+class BatchScorer:
     """Small enough to travel with each task."""
 
     warehouse: str
@@ -103,10 +103,10 @@ def _scored(role: str, batch: pa.RecordBatch, scores: Mapping[str, np.ndarray]) 
 
 
 @dataclass(frozen=True)
-class Summer:
+class EvidenceAggregator:
     """Turns the rows of some whole buckets of users into evidence."""
 
-    worker: Worker
+    worker: BatchScorer
     measures: Sequence[Measure]
     shards: int
     k: int

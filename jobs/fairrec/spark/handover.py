@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from fairrec.spark.datasets import is_training
 from fairrec.spark.scoring import SCORED_PAIR
 from fairrec.spark.splitting import REQUEST
-from fairrec.warehouse.cuts import Cuts
+from fairrec.warehouse.boundaries import SplitBoundaries
 from fairrec_core.data import Role
 from fairrec_core.errors import InputError
 
@@ -22,10 +22,10 @@ def training_events(events: DataFrame) -> DataFrame:
     return events.filter(is_training()).select(*SHOWN, *columns)
 
 
-def events_to_leave_out(events: DataFrame, cuts: Cuts) -> DataFrame:
+def events_to_leave_out(events: DataFrame, boundaries: SplitBoundaries) -> DataFrame:
     """Of the days that a model may see, the events that neither its training nor its tuning may."""
     allowed = F.col("side").isin("train", "tune") & ~F.col("role").eqNullSafe(Role.COLD_TEST.value)
-    in_reach = F.col("day").isNull() | (F.col("day") <= cuts.tune_until)
+    in_reach = F.col("day").isNull() | (F.col("day") <= boundaries.tune_until)
     return events.filter(in_reach & ~allowed.eqNullSafe(True)).select(*SHOWN, "day", "time")
 
 

@@ -11,7 +11,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from fairrec.config.spark import Spark
-from fairrec.environment import ensure_home, writable_folder
+from fairrec.io.environment import ensure_home, writable_folder
 from fairrec_core.errors import InputError
 
 DELTA = ("io.delta:delta-spark_4.1_2.13:4.4.1", "io.delta:delta-storage:4.4.1")

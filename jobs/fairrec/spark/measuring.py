@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from fairrec.spark.executors import PAIRS, PREDICTIONS, Summer
+from fairrec.spark.executors import PAIRS, PREDICTIONS, EvidenceAggregator
 from fairrec.warehouse.datasets import Part
 from fairrec_core.evidence import BUCKETS
 from fairrec_core.evidence.arrow import KEYS, SCHEMA, SUMS
@@ -36,14 +36,14 @@ def scored_rows(table: str, rows: DataFrame) -> DataFrame:
     return renamed.select(F.lit(PREDICTIONS).alias("kind"), "model", "user_id", "item_id", "score", "other_score")
 
 
-def evidence(parts: Sequence[DataFrame], summer: Summer) -> DataFrame:
+def evidence(parts: Sequence[DataFrame], aggregator: EvidenceAggregator) -> DataFrame:
     empty = parts[0].sparkSession.createDataFrame([], ROW).limit(0)
     rows = reduce(lambda all_rows, part: all_rows.unionByName(part, allowMissingColumns=True), parts, empty)
-    shard = (F.crc32("user_id") % BUCKETS % summer.shards).cast("int")
-    sharded = rows.withColumn("shard", shard).repartitionById(summer.shards, "shard")
+    shard = (F.crc32("user_id") % BUCKETS % aggregator.shards).cast("int")
+    sharded = rows.withColumn("shard", shard).repartitionById(aggregator.shards, "shard")
 
     def sums(key, rows):  # type: ignore[no-untyped-def]  # Spark reads annotations as a request for another mode
-        return summer.sums(key, rows)
+        return aggregator.sums(key, rows)
 
     summed = sharded.groupBy("shard").applyInArrow(sums, from_arrow_schema(SCHEMA))
     merged = [F.sum(name).alias(name) for name in SUMS]

@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from fairrec.spark.executors import Worker
+from fairrec.spark.executors import BatchScorer
 from fairrec.warehouse.datasets import Part
 
 SCORED_PAIR = ["user_id", "request_id", "clicked_item", "other_item", "level"]
@@ -23,12 +23,12 @@ def users_to_serve(served: DataFrame, events: DataFrame) -> DataFrame:
     )
 
 
-def recommendations(users: DataFrame, worker: Worker) -> DataFrame:
+def recommendations(users: DataFrame, worker: BatchScorer) -> DataFrame:
     schema = "model string, list string, user_id string, rank int, item_id string, score double"
     return users.mapInArrow(worker.lists, schema)
 
 
-def pair_scores(pairs: DataFrame, worker: Worker) -> DataFrame:
+def pair_scores(pairs: DataFrame, worker: BatchScorer) -> DataFrame:
     schema = (
         "model string, user_id string, request_id string, clicked_item string, other_item string, level int, "
         "clicked_score double, other_score double"
@@ -36,6 +36,6 @@ def pair_scores(pairs: DataFrame, worker: Worker) -> DataFrame:
     return pairs.select(*SCORED_PAIR).mapInArrow(worker.pair_scores, schema)
 
 
-def predictions(ratings: DataFrame, worker: Worker) -> DataFrame:
+def predictions(ratings: DataFrame, worker: BatchScorer) -> DataFrame:
     schema = "model string, user_id string, item_id string, rating double, prediction double"
     return ratings.select("user_id", "item_id", "rating").mapInArrow(worker.predictions, schema)

@@ -14,7 +14,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from fairrec.config.spark import Spark
-from fairrec.environment import ensure_home, stand_in_name, variables, writable_folder
+from fairrec.io.environment import ensure_home, stand_in_name, variables, writable_folder
 from fairrec.spark.conf import of_flags, spark_conf, spark_variables
 from fairrec.spark.jars import find_java
 from fairrec.spark.site import site_properties

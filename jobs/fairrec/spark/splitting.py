@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.config.night import Pairing, Split
-from fairrec.warehouse.cuts import Cuts
+from fairrec.warehouse.boundaries import SplitBoundaries
 from fairrec_core.data import Role
 
 REQUEST = ["user_id", "request_id"]
@@ -26,22 +26,24 @@ def _until(last: date) -> Column:
     return F.col("day").isNull() | (F.col("day") <= last)
 
 
-def label_events(events: DataFrame, cuts: Cuts, split: Split, pairing: Pairing) -> DataFrame:
+def label_events(events: DataFrame, boundaries: SplitBoundaries, split: Split, pairing: Pairing) -> DataFrame:
     """The night's events, with `side` (train, tune or gate) and, where they can be paired, `pair_side`.
 
     Both are null for an event that must not be used that way. A randomized request goes to one side whole.
     """
-    pairs_from = cuts.day - timedelta(pairing.window_days - 1)
-    events = events.filter(_since(cuts.train_from and min(cuts.train_from, pairs_from)) & _until(cuts.day))
+    pairs_from = boundaries.day - timedelta(pairing.window_days - 1)
+    events = events.filter(
+        _since(boundaries.train_from and min(boundaries.train_from, pairs_from)) & _until(boundaries.day)
+    )
     drawn, sides = draw("request", *REQUEST), pairing.sides
     by_draw = F.when(drawn < sides.gate, "gate").when(drawn < sides.gate + sides.tune, "tune").otherwise("fit")
     requests = events.filter("randomized").select(*REQUEST).distinct().withColumn("request_side", by_draw)
     events, request_side = events.join(requests, REQUEST, "left"), F.col("request_side")
 
-    if cuts.by == "time":
+    if boundaries.by == "time":
         side = (
-            F.when(_until(cuts.train_until), F.when(request_side.isNull() | (request_side == "fit"), "train"))
-            .when(_until(cuts.tune_until), F.when(~request_side.eqNullSafe("gate"), "tune"))
+            F.when(_until(boundaries.train_until), F.when(request_side.isNull() | (request_side == "fit"), "train"))
+            .when(_until(boundaries.tune_until), F.when(~request_side.eqNullSafe("gate"), "tune"))
             .otherwise("gate")
         )
     else:
@@ -56,10 +58,10 @@ def label_events(events: DataFrame, cuts: Cuts, split: Split, pairing: Pairing) 
             .when(drawn < split.gate_share + split.tune_share, "tune")
             .otherwise("train")
         )
-    events = events.withColumn("side", F.when(_since(cuts.train_from), side))
+    events = events.withColumn("side", F.when(_since(boundaries.train_from), side))
 
-    too_late = ((request_side == "fit") & ~_until(cuts.train_until)) | (
-        (request_side == "tune") & ~_until(cuts.tune_until)
+    too_late = ((request_side == "fit") & ~_until(boundaries.train_until)) | (
+        (request_side == "tune") & ~_until(boundaries.tune_until)
     )
     in_slots = F.col("position").isin(*pairing.slots) if pairing.slots else F.lit(True)
     pair_side = F.when(F.col("randomized") & in_slots & ~too_late, request_side)
@@ -74,7 +76,7 @@ def item_counts(labelled: DataFrame) -> DataFrame:
     return labelled.groupBy("item_id").agg(*counts)
 
 
-def item_roles(counts: DataFrame, cuts: Cuts, cold_share: float) -> DataFrame:
+def item_roles(counts: DataFrame, boundaries: SplitBoundaries, cold_share: float) -> DataFrame:
     """With `cold_share` above 0, that share of the items is held out. Otherwise cold items are the really new ones."""
     drawn, warm = draw("item", "item_id"), F.col("train_events") > 0
     if cold_share:
@@ -82,7 +84,7 @@ def item_roles(counts: DataFrame, cuts: Cuts, cold_share: float) -> DataFrame:
         role = role.when(drawn < cold_share, Role.COLD_TUNE.value).when(warm, Role.WARM.value)
     else:
         role = F.when(warm, Role.WARM.value)
-        if cuts.by == "time":
+        if boundaries.by == "time":
             role = role.when(F.col("tune_events") > 0, Role.COLD_TUNE.value)
             role = role.when(F.col("gate_events") > 0, Role.COLD_TEST.value)
     return counts.select("item_id", role.alias("role"), "train_events", "tune_events", "gate_events")

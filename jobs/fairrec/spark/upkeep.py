@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pyspark.sql import SparkSession
 from upath import UPath
 
-from fairrec.files import files_below
+from fairrec.io.files import files_below
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.store import of_run

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 from upath import UPath
 
-from fairrec.files import exists, write_whole
+from fairrec.io.files import exists, write_whole
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from fairrec.files import children, exists, read_parquet
+from fairrec.io.files import children, exists, read_parquet
 from fairrec_core.data import Catalogue, Events, Pairs, Role, Users
 from fairrec_core.training import HeldOut, TrainingData
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from fsspec.asyn import sync
 from upath import UPath
 
-from fairrec.files import remove, s3_code
-from fairrec.store_errors import accessing
+from fairrec.io.files import remove, s3_code
+from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError, StoreError
 
 LEASE_SECONDS = 120  # a holder that is silent for this long counts as dead

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 from upath import UPath
 
-from fairrec.files import is_on_s3
+from fairrec.io.files import is_on_s3
 from fairrec_core.errors import BusyError
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ WAIT_SECONDS = 3600
 _held: ContextVar[tuple["Lease", ...]] = ContextVar("held", default=())
 
 
-def take_turn(path: UPath) -> AbstractContextManager[None]:
+def acquire_lock(path: UPath) -> AbstractContextManager[None]:
     """Hold the lock at `path`, which comes free if its holder dies. A thread that holds it may take it again."""
     return _lease(path) if is_on_s3(path) else _file_lock(path)
 

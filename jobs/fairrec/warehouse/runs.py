@@ -14,8 +14,8 @@ from fairrec.config.operations import Mlflow, Retention
 from fairrec.config.schema import DECISIVE
 from fairrec.config.stored import decides_alike, lacks_secrets, stored_gate, unchecked
 from fairrec.config.validation import validated
-from fairrec.sealing import is_sealed
-from fairrec.warehouse.cuts import Cuts
+from fairrec.warehouse.boundaries import SplitBoundaries
+from fairrec.warehouse.manifest import is_sealed
 from fairrec.warehouse.store import RUN_KEY, Warehouse
 from fairrec_core.errors import InputError
 from fairrec_core.gate import Gate
@@ -134,8 +134,8 @@ class Run:
         return is_sealed(warehouse.decision_folder(self.name, self.day, self.run_id))
 
     @property
-    def cuts(self) -> Cuts:
-        return Cuts.model_validate(self.row | {"by": self.split})
+    def boundaries(self) -> SplitBoundaries:
+        return SplitBoundaries.model_validate(self.row | {"by": self.split})
 
     @property
     def key(self) -> dict[str, Any]:

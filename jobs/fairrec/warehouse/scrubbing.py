@@ -7,7 +7,7 @@ import pyarrow as pa
 from deltalake import write_deltalake
 
 from fairrec.config.stored import without_secrets
-from fairrec.files import children, read_parquet, remove
+from fairrec.io.files import children, read_parquet, remove
 from fairrec.warehouse.store import Warehouse
 
 TABLE = "runs"

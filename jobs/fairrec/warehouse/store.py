@@ -15,8 +15,8 @@ from deltalake import DeltaTable, write_deltalake
 from deltalake.exceptions import CommitFailedError, TableNotFoundError
 from upath import UPath
 
-from fairrec.files import delta_dataset, exists, has_bucket, is_on_s3, listing, reaching, require_format, write_json
-from fairrec.warehouse.locks import take_turn
+from fairrec.io.files import delta_dataset, exists, has_bucket, is_on_s3, listing, reaching, require_format, write_json
+from fairrec.warehouse.locks import acquire_lock
 from fairrec_core.errors import InputError
 
 FORMAT = 2
@@ -102,7 +102,7 @@ class Warehouse:
 
     def lock(self, name: str) -> AbstractContextManager[None]:
         self.create()  # every writer takes a lock first
-        return take_turn(self.path / "locks" / name)
+        return acquire_lock(self.path / "locks" / name)
 
     def table(self, table: str, version: int | None = None) -> DeltaTable | None:
         """None before its first commit. A version that is asked for must be there."""

@@ -1,0 +1,63 @@
+"""Measures a model on tuning data with the gate's own metrics and verdicts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from fairrec_core.evidence import CANDIDATE, Evidence, Measure, read
+from fairrec_core.gate import Gate, decide
+from fairrec_core.metrics import metric_named
+from fairrec_core.scoring import Model
+from fairrec_core.training import HeldOut, TrainingData
+from fairrec_core.tuning.constraints import ConstraintStatus, Setting, TrialResult
+from fairrec_core.tuning.goals import Goal
+from fairrec_core.tuning.measure import measure
+
+
+def sign(metric: str) -> int:
+    """The factor that makes more of the metric better."""
+    return 1 if metric_named(metric).better == "higher" else -1
+
+
+@dataclass
+class TrialEvaluator:
+    data: TrainingData
+    held_out: HeldOut
+    gate: Gate
+    references: Mapping[str, Model]
+    margin: float
+    k: int
+    mdg_k: int
+
+    def __call__(
+        self, model: Model, setting: Setting, metrics: Sequence[str], goals: Mapping[int, Goal]
+    ) -> TrialResult:
+        """The standings with the rules, the accuracy `metrics`, and the distances to `goals`."""
+        metrics = [*metrics, *(goal.accuracy for goal in goals.values())]
+        ideals = self.gate.model_copy(update={"rules": tuple(goal.ideal for goal in goals.values())})
+        own = self._measure(model, CANDIDATE, [*self.gate.measures, *ideals.measures, *map(Measure, metrics)])
+        results = zip(self.gate.rules, decide(self.gate, own | self._rivals).results, strict=True)
+        standings = tuple(
+            ConstraintStatus.of(rule, result, self.gate.confidence, self.margin) for rule, result in results
+        )
+        merits = {name: sign(name) * read(own, CANDIDATE, metric_named(name)).estimate.value for name in metrics}
+        unfairness = {
+            index: max((-check.slack for check in result.checks if check.value is not None), default=math.nan)
+            for index, result in zip(goals, decide(ideals, own).results, strict=True)
+        }
+        return TrialResult(setting, standings, merits, unfairness)
+
+    @cached_property
+    def _rivals(self) -> Evidence:
+        evidence = Evidence()
+        if compared := [Measure(rule.metric, rule.slicing) for rule in self.gate.rules if rule.against]:
+            for name, model in self.references.items():
+                evidence |= self._measure(model, name, compared)
+        return evidence
+
+    def _measure(self, model: Model, name: str, measures: Sequence[Measure]) -> Evidence:
+        tie_credit = self.gate.tie_credit
+        return measure(
+            model, self.data, self.held_out, measures, name=name, k=self.k, mdg_k=self.mdg_k, tie_credit=tie_credit
+        )

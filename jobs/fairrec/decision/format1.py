@@ -1,0 +1,120 @@
+"""Reads a decision of format 1, which holds the sums of each user bucket and names small segments."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from pydantic import TypeAdapter
+from upath import UPath
+
+from fairrec.decision.figures import OF_CHECK, Figures, RuleChecks
+from fairrec.decision.folders import METRICS
+from fairrec.io.files import from_parquet_bytes
+from fairrec.report.spreadsheet import as_typed
+from fairrec.report.wording import withholding_notes
+from fairrec.warehouse.manifest import read_intact
+from fairrec_core.errors import InputError
+from fairrec_core.evidence import Evidence, MetricRow
+from fairrec_core.evidence.arrow import from_table
+from fairrec_core.evidence.new_items import NewItems
+from fairrec_core.evidence.withholding import is_small, publish
+from fairrec_core.gate import Check, Gate, Outcome, Rule
+from fairrec_core.gate.checks import LOWER_BOUNDS
+from fairrec_core.gate.decide import warnings_on
+
+SUMS = "sums.parquet"
+ESTIMATOR = 1
+# The sentences of format 1 that name a segment, however small. Later ones word these differently for users.
+TOO_THIN = re.compile(
+    r"has (?:only \d users|no evidence) for (?P<by>[^=]*user\.[^=]*) = (?P<labels>.*?)"
+    r"(?: at engagement level \d+)?, and at least",
+    re.DOTALL,
+)
+ONLY_SEGMENT = re.compile(
+    r"(?P<lead>segments of [^;]*user\.[^;]*; the rule covers) only (?P<labels>.*?)\."
+    r"(?= Too small to be covered| The pairs are observational|\Z)",
+    re.DOTALL,
+)
+NOT_COVERED = re.compile(
+    r" Too small to be covered: (?P<labels>.*?)(?: and \d+ more)?\.(?= The pairs are observational|\Z)", re.DOTALL
+)
+
+
+def without_labels(text: str, attribute: str | None = None, large: Collection[str | None] = ()) -> str:
+    """A reason or a note of format 1, with no label of a user segment but the `large` ones.
+
+    >>> without_labels("recall@5 has only 1 users for user.email = a@b.c, and at least 10 users are needed.")
+    'recall@5 has too few users in a segment of user.email, and at least 10 users are needed.'
+    """
+
+    def replaced(pattern: re.Pattern[str], wording: str) -> str:
+        def one(found: re.Match[str]) -> str:
+            labels = found["labels"].split(", ")
+            return found[0] if all(label in large for label in labels) else found.expand(wording)
+
+        return pattern.sub(one, text)
+
+    context = attribute or text
+    if "item." in context and "user." not in context:
+        return text
+    text = replaced(TOO_THIN, r"has too few users in a segment of \g<by>, and at least")
+    text = replaced(ONLY_SEGMENT, r"\g<lead> one alone.")
+    return replaced(NOT_COVERED, " Some segments have too few users to be covered.")
+
+
+def upgraded(folder: UPath, manifest: Mapping[str, Any], gate: Gate) -> tuple[dict[str, Any], Figures]:
+    """The manifest and the figures as format 2 has them. Of each rule's checks, only the decisive one was stored."""
+    rows = metrics(folder, manifest)
+    published = publish(rows)
+    rules = list(zip(gate.rules, manifest["rules"], strict=True))
+    changes = {
+        "estimator": ESTIMATOR,
+        "rules": [_without_small_segments(rule, row, rows) for rule, row in rules],
+        "warnings": [],
+        "notes": [*map(without_labels, manifest["notes"]), *withholding_notes(published)],
+        "quality": list(map(without_observed_value, manifest["quality"])),
+    }
+    with suppress(InputError):  # the package of a rule's metric is gone
+        changes["warnings"] = list(warnings_on(gate))
+    checks = [_decisive_check(rule, row) for rule, row in rules]
+    return {**manifest, **changes}, Figures(rules=checks, metrics=published.rows, new_items=NewItems())
+
+
+def sums(folder: UPath, manifest: Mapping[str, Any]) -> Evidence:
+    return from_table(from_parquet_bytes(read_intact(folder, SUMS, manifest)))
+
+
+def metrics(folder: UPath, manifest: Mapping[str, Any]) -> list[MetricRow]:
+    """A small segment's row has its label and its counts, but no value."""
+    content = read_intact(folder, METRICS, manifest)
+    lines = csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline=""))
+    cells = [{column: as_typed(cell) or None for column, cell in line.items()} for line in lines]
+    return TypeAdapter(list[MetricRow]).validate_python(cells)
+
+
+def _without_small_segments(rule: Rule, row: Mapping[str, Any], rows: Collection[MetricRow]) -> dict[str, Any]:
+    if not rule.slicing.user:
+        return dict(row)
+    large = {one.segment for one in rows if one.attribute == row["attribute"] and not is_small(one)}
+    not_covered = [segment for segment in row["not_covered"] if segment in large]
+    reason = without_labels(row["reason"], row["attribute"], large.union(rule.segments))
+    return {**row, "reason": reason, "not_covered": not_covered}
+
+
+def without_observed_value(row: dict[str, Any]) -> dict[str, Any]:
+    """These checks could report a value of the data itself, such as an id."""
+    if row["check"] == "range" or row["check"].startswith("expect_"):
+        return {**row, "observed": "withheld, as it may be a user's data"}
+    return row
+
+
+def _decisive_check(rule: Rule, row: Mapping[str, Any]) -> RuleChecks:
+    if row["bound"] is None:
+        return RuleChecks(checks=(), decisive=None)
+    kind = min(rule.bounds, key=lambda kind: rule.bounds[kind] != row["bound"])
+    figures = {name: row[name] for name in OF_CHECK}
+    check = Check(Outcome(row["outcome"]), kind, "at least" if kind in LOWER_BOUNDS else "at most", **figures)
+    return RuleChecks(checks=(check,), decisive=0)

@@ -1,0 +1,182 @@
+"""A verdict with all that it rests on. It is judged once, and from then on only read."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from datetime import date
+from os import PathLike
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+from upath import UPath
+
+from fairrec.config.stored import stored_gate
+from fairrec.decision import format1
+from fairrec.decision.figures import Figures, RuleChecks, check_differences, differences, outcomes, stored_verdict
+from fairrec.decision.folders import FIGURES, METRICS, REPORT, RULES, SUMMARY, write_once
+from fairrec.report.wording import withholding_notes
+from fairrec.warehouse.manifest import MANIFEST, checksums, is_sealed, manifest_bytes, read_intact, read_manifest
+from fairrec_core.errors import InputError
+from fairrec_core.evidence import CANDIDATE, Evidence, Measure, MetricRow, estimate, metric_rows
+from fairrec_core.evidence.new_items import NewItems
+from fairrec_core.evidence.withholding import publish
+from fairrec_core.gate import Gate, Verdict, decide
+from fairrec_core.gate.recheck import recheck
+from fairrec_core.gate.withholding import publish_verdict
+from fairrec_core.tuning.search import Trial
+
+Folder = UPath | PathLike[str] | str
+
+
+@dataclass(frozen=True)
+class Decision:
+    """It holds nothing of a single user or of a small user segment."""
+
+    gate: Gate
+    verdict: Verdict = field(repr=False)
+    metrics: list[MetricRow] = field(repr=False)  # of every model
+    new_items: NewItems = field(repr=False)
+    estimator: int  # the version that gave its figures
+    name: str = "audit"
+    day: date | None = None
+    run_id: str | None = None
+    models: Mapping[str, str] = field(default_factory=dict)  # the model's id, by role
+    refused: Mapping[str, str] = field(default_factory=dict)  # why a role must not be compared with
+    observational: bool = False
+    notes: Sequence[str] = ()  # what was not measured, and what was counted on the way
+    disclosures: Sequence[str] = ()
+    lineage: Mapping[str, str] = field(default_factory=dict)
+    quality: Sequence[Mapping[str, Any]] = ()  # check, column, success, observed, and blocking where it is known
+    remedies: Sequence[str] = ()  # a label for each of a trial's strengths
+    trials: Sequence[Trial] = ()
+    trend: Sequence[Mapping[str, Any]] = ()  # of earlier nights: day, rule, outcome, value, low, high, bound
+    verification: str | None = field(default=None, compare=False)  # what `verify` did, if it returned this decision
+
+    @classmethod
+    def judge(cls, gate: Gate, evidence: Evidence, measures: Iterable[Measure], **description: Any) -> Self:
+        """`description` sets the fields from `name` on. Of these, `refused` and `observational` bear on the verdict."""
+        refused = description.get("refused")
+        verdict = decide(gate, evidence, refused=refused, observational=description.get("observational", False))
+        metrics = publish(metric_rows(evidence, [*measures, *gate.measures], gate.confidence))
+        description["notes"] = [*description.get("notes", ()), *withholding_notes(metrics)]
+        verdict = publish_verdict(verdict, gate, metrics)
+        return cls(gate, verdict, metrics.rows, NewItems.of(evidence), estimate.ESTIMATOR, **description)
+
+    @property
+    def rule_rows(self) -> list[dict[str, Any]]:
+        """Each rule's outcome, with the figures of the check that decided it."""
+        return outcomes(self.verdict)["rules"]
+
+    def to_json(self) -> dict[str, Any]:
+        """What `--json` prints: the verdict, each rule's outcome and the candidate's metrics."""
+        rows = [asdict(row) for row in self.metrics]
+        return outcomes(self.verdict) | {"metrics": [row for row in rows if row.pop("model") == CANDIDATE]}
+
+    def write(self, folder: Folder) -> None:
+        """Store it with its report. A finished folder is never rewritten: a retry of the same run leaves it alone."""
+        folder = UPath(folder)
+        if not is_sealed(folder):
+            contents = {
+                RULES: self.gate.model_dump_json(indent=1).encode(),
+                FIGURES: figures_of(self),
+                **pages_of(self),
+            }
+            contents[MANIFEST] = manifest_bytes(description_of(self), checksums(contents))
+            if write_once(folder, contents):
+                return
+        if not (self.run_id and self._repeats(self.read(folder))):
+            raise InputError(f"{folder} holds another decision, and a decision is never rewritten. Use a new folder.")
+
+    def _repeats(self, stored: "Decision") -> bool:
+        same = (stored.run_id, stored.gate.digest, stored.models) == (self.run_id, self.gate.digest, dict(self.models))
+        return same and not any(differences(outcomes(stored.verdict), self.verdict))
+
+    @classmethod
+    def read(cls, folder: Folder) -> Self:
+        """The decision in a finished folder, as it was stored."""
+        folder = UPath(folder)
+        return cls._from_manifest(folder, read_manifest(folder))
+
+    @classmethod
+    def _from_manifest(cls, folder: UPath, manifest: Mapping[str, Any]) -> Self:
+        gate = stored_gate(json.loads(read_intact(folder, RULES, manifest)))
+        if manifest["format"] == 1:
+            manifest, figures = format1.upgraded(folder, manifest, gate)
+        else:
+            figures = Figures.model_validate_json(read_intact(folder, FIGURES, manifest))
+        described = {name: manifest[name] for name in _DESCRIPTION if name in manifest}
+        described["day"] = manifest["day"] and date.fromisoformat(manifest["day"])
+        described["trials"] = TypeAdapter(tuple[Trial, ...]).validate_python(manifest["trials"])
+        described["trend"] = [row | {"day": date.fromisoformat(row["day"])} for row in manifest["trend"]]
+        return cls(gate, stored_verdict(manifest, gate, figures.rules), figures.metrics, figures.new_items, **described)
+
+    @classmethod
+    def verify(cls, folder: Folder) -> Self:
+        """Like `read`, but every file must be intact, and the same estimator must give the stored verdict again."""
+        folder = UPath(folder)
+        manifest = read_manifest(folder)
+        decision = cls._from_manifest(folder, manifest)
+        for name in manifest["sha256"]:
+            read_intact(folder, name, manifest)
+        if decision.estimator != estimate.ESTIMATOR:
+            versions = f"estimator {decision.estimator} made it, and this fairrec has estimator {estimate.ESTIMATOR}"
+            return replace(decision, verification=f"Every file is intact. It was not recomputed: {versions}.")
+        if manifest["format"] == 1:
+            sums = format1.sums(folder, manifest)
+            again = decide(decision.gate, sums, refused=decision.refused, observational=decision.observational)
+            found = list(differences(manifest, again))
+            done = "The verdict was recomputed from the stored sums, and is the same."
+        else:
+            again = recheck(decision.gate, decision.verdict)
+            found = [*differences(manifest, again), *check_differences(decision.verdict, again)]
+            done = _rechecked(decision.verdict)
+        if found:
+            raise InputError(
+                f"{folder}: its figures do not give the stored verdict: {'; '.join(found[:10])}. "
+                "Do not rely on this decision; restore the folder from a backup."
+            )
+        return replace(decision, verification=f"Every file is intact. {done}")
+
+
+_NOT_DESCRIBING = ("gate", "verdict", "metrics", "new_items", "verification")
+_DESCRIPTION = [one.name for one in fields(Decision) if one.name not in _NOT_DESCRIBING]
+
+
+def _rechecked(verdict: Verdict) -> str:
+    checks = [check for result in verdict.results for check in result.checks]
+    done = "The verdict was recomputed from the stored checks, and is the same."
+    if taken := sum(check.basis is None for check in checks):
+        if taken == len(checks):
+            return "It was not recomputed: its checks keep no exact figures."
+        done += f" Of the {len(checks):,} checks, {taken:,} keep no exact figures, and count as they were stored."
+    return done
+
+
+def stored_outcome(folder: UPath) -> tuple[str | None, dict[str, str]]:
+    """The verdict and the models' ids, for a look over many decisions."""
+    manifest = read_manifest(folder)
+    return manifest["verdict"], manifest["models"]
+
+
+def description_of(decision: Decision) -> dict[str, Any]:
+    """What its manifest says."""
+    described = {name: getattr(decision, name) for name in _DESCRIPTION}
+    return outcomes(decision.verdict) | {"warnings": decision.verdict.warnings} | described
+
+
+def figures_of(decision: Decision) -> bytes:
+    rules = list(map(RuleChecks.of, decision.verdict.results))
+    return Figures(rules=rules, metrics=decision.metrics, new_items=decision.new_items).model_dump_json().encode()
+
+
+def pages_of(decision: Decision) -> dict[str, bytes]:
+    """The files that are for people."""
+    from fairrec.report.page import render_html
+    from fairrec.report.spreadsheet import render_metrics
+    from fairrec.report.summary import render_summary
+
+    return {
+        REPORT: render_html(decision).encode(),
+        SUMMARY: render_summary(decision).encode(),
+        METRICS: render_metrics(decision.metrics).encode("utf-8-sig"),  # without the mark, Excel guesses the encoding
+    }

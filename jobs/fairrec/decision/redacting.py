@@ -1,0 +1,139 @@
+"""Turns a decision of format 1 into one of format 2, which holds no sums and no small segment.
+
+The folder verifies after every single write. A first manifest pins only the files that are ready, and a second all.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from upath import UPath
+
+from fairrec.decision import format1
+from fairrec.decision.figures import differences
+from fairrec.decision.folders import FIGURES, FILES, REPORT, RULES, SUMMARY, remove_drafts
+from fairrec.decision.record import Decision, description_of, figures_of, pages_of
+from fairrec.io.files import digest_of, exists, listing, remove, write_whole
+from fairrec.warehouse.manifest import (
+    MANIFEST,
+    checksum_of,
+    checksums,
+    is_sealed,
+    manifest_bytes,
+    read_intact,
+    read_manifest,
+)
+from fairrec_core.errors import InputError
+from fairrec_core.evidence import estimate
+from fairrec_core.evidence.new_items import NewItems
+from fairrec_core.evidence.withholding import publish
+from fairrec_core.gate import RuleResult, decide
+
+COPIED_AS = {REPORT: ".html", SUMMARY: ".md"}
+
+
+def may_need_redaction(folder: UPath) -> bool:
+    """A quick look, which needs no lock."""
+    if not is_sealed(folder):
+        return any(format1.SUMS in name for name in listing(folder))
+    try:
+        manifest = read_manifest(folder)
+    except InputError:
+        return True
+    return manifest["format"] == 1 or _is_half_done(manifest)
+
+
+def _is_half_done(manifest: Mapping[str, Any]) -> bool:
+    return "redaction" in manifest and not manifest["redaction"]["finished"]
+
+
+def redact(folder: UPath, copies: Iterable[UPath]) -> bool:
+    """Whether there was anything to do. `copies` are where its report and summary may lie, without their suffixes."""
+    if not is_sealed(folder):
+        _clear_unfinished(folder)
+        return False
+    try:
+        manifest = read_manifest(folder)
+        if manifest["format"] == 1:
+            _begin(folder, manifest)
+            manifest = read_manifest(folder)
+    except InputError:
+        remove(folder / format1.SUMS)
+        raise
+    if not _is_half_done(manifest):
+        return False
+    _finish(folder, manifest, copies)
+    return True
+
+
+def _clear_unfinished(folder: UPath) -> None:
+    """The gate writes it anew if its run is ever finished."""
+    remove_drafts(folder, [format1.SUMS])
+    if exists(folder / format1.SUMS):
+        remove_drafts(folder, FILES)
+        for name in (*FILES, format1.SUMS):
+            remove(folder / name)
+
+
+def _begin(folder: UPath, manifest: Mapping[str, Any]) -> None:
+    for name in manifest["sha256"]:  # new checksums must not vouch for a file that was tampered with
+        read_intact(folder, name, manifest)
+    decision = _with_what_the_sums_give(Decision.read(folder), folder, manifest)
+    description = description_of(decision)
+    # A withheld metric row adds a note.
+    pages_stay = all(description[part] == manifest[part] for part in ("rules", "notes", "quality"))
+    ready = {name: old for name, old in manifest["sha256"].items() if name == RULES or (pages_stay and name in FILES)}
+    redaction = {
+        "at": datetime.now(UTC),
+        "finished": False,
+        "old_checksum": checksum_of(manifest),
+        "old_sha256": manifest["sha256"],
+    }
+    figures = figures_of(decision)
+    write_whole(folder / FIGURES, figures)
+    ready |= checksums({FIGURES: figures})
+    write_whole(folder / MANIFEST, manifest_bytes(description | {"redaction": redaction}, ready))
+
+
+def _with_what_the_sums_give(decision: Decision, folder: UPath, manifest: Mapping[str, Any]) -> Decision:
+    """The new items, and each rule's checks if this estimator gives the stored figures."""
+    sums = format1.sums(folder, manifest)
+    decision = replace(decision, new_items=NewItems.of(sums))
+    if decision.estimator != estimate.ESTIMATOR:
+        return decision
+    try:
+        again = decide(decision.gate, sums, refused=decision.refused, observational=decision.observational)
+    except InputError:  # the package of a rule's metric is gone
+        return decision
+    if any(differences(manifest, again)):
+        return decision
+    withheld = {(place.metric, place.attribute) for place in publish(format1.metrics(folder, manifest)).complements}
+    results = tuple(
+        stored if (stored.metric, stored.attribute) in withheld else _with_checks(stored, judged)
+        for stored, judged in zip(decision.verdict.results, again.results, strict=True)
+    )
+    return replace(decision, verdict=replace(decision.verdict, results=results))
+
+
+def _with_checks(stored: RuleResult, judged: RuleResult) -> RuleResult:
+    if stored.decisive is None or judged.decisive is None:
+        return replace(stored, checks=judged.checks)
+    decisive = replace(judged.decisive, value=stored.decisive.value, low=stored.decisive.low, high=stored.decisive.high)
+    checks = tuple(decisive if check is judged.decisive else check for check in judged.checks)
+    return replace(stored, decisive=decisive, checks=checks)
+
+
+def _finish(folder: UPath, manifest: Mapping[str, Any], copies: Iterable[UPath]) -> None:
+    remove(folder / format1.SUMS)
+    remove_drafts(folder, (*FILES, format1.SUMS))
+    decision = Decision.read(folder)
+    pages = {} if REPORT in manifest["sha256"] else pages_of(decision)
+    for name, content in pages.items():
+        write_whole(folder / name, content)
+    for stem in copies if pages else ():
+        for name, suffix in COPIED_AS.items():
+            if digest_of(copy := stem.with_suffix(suffix)) == manifest["redaction"]["old_sha256"][name]:
+                write_whole(copy, pages[name])
+    description = description_of(decision) | {"redaction": manifest["redaction"] | {"finished": True}}
+    write_whole(folder / MANIFEST, manifest_bytes(description, manifest["sha256"] | checksums(pages)))

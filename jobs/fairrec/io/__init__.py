@@ -1,0 +1,1 @@
+"""Files and readers: the one way in for `audit` and ingest."""

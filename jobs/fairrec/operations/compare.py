@@ -1,0 +1,73 @@
+"""Several recipes on one split. Each is tuned and then judged in memory, and none is stored or promoted."""
+
+from collections.abc import Mapping
+from datetime import date
+
+from upath import UPath
+
+from fairrec.config import Config
+from fairrec.decision import Decision
+from fairrec.io.files import remove, write_whole
+from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.runner import RunListener, begin_night, run_until
+from fairrec.report.comparison import write_comparison
+from fairrec.spark.devices import resolve_device
+from fairrec_core.evidence import BASELINE, CANDIDATE
+from fairrec_core.models.popular import Popular
+from fairrec_core.training import Context
+from fairrec_core.tuning.measure import measure
+from fairrec_core.tuning.recipe import Recipe
+from fairrec_core.tuning.search import search
+
+NOTE = "Measured on the users in the gate's data, with the most-popular baseline standing in for the champion."
+
+
+def compare(
+    config: Config, recipes: Mapping[str, Recipe], day: date | None, listener: RunListener
+) -> tuple[dict[str, Decision], UPath]:
+    """Each recipe's decision, and the page that sets them side by side."""
+    shared = config.for_purpose("compare")
+    variants = {
+        name: config.with_changes(**recipe.model_dump(), training=shared.training) for name, recipe in recipes.items()
+    }
+    split = config.split.model_dump() | {"cold_share": max(variant.cold_share for variant in variants.values())}
+    night = begin_night(shared.with_changes(split=split), day, listener)
+    remove(night.comparison_path)
+    try:
+        run_until("dataset", night, listener)
+        decisions = _judge(config, variants, night, listener)
+    finally:
+        write_whole(night.comparison_path, b"")
+    folder = night.warehouse.path / "reports" / config.name / f"compare-{night.run.day}"
+    return decisions, write_comparison(folder, decisions)
+
+
+def _judge(
+    config: Config, variants: Mapping[str, Config], night: RunContext, listener: RunListener
+) -> dict[str, Decision]:
+    data, tuning, measures = night.dataset.training(), night.dataset.tuning(), config.measures_of(night.dataset.items)
+    held_out = night.dataset.judged(night.warehouse.read("pairs", run_id=night.run.run_id, side="gate", warm=True))
+    context = Context(config.seed, device=resolve_device(config.training.device), progress=listener.progress)
+    lengths = {"k": config.evaluation.k, "mdg_k": config.evaluation.mdg_k}
+    baseline, credit = Popular().fit(data, context), config.gate.tie_credit
+    of_baseline = measure(baseline, data, held_out, measures, name=BASELINE, tie_credit=credit, **lengths)
+
+    decisions = {}
+    for name, recipe in variants.items():
+        listener.progress(name)
+        references = {BASELINE: baseline}
+        found = search(
+            recipe, data, tuning, config.gate, config.tuning, context, references=references, previous=None, **lengths
+        )
+        decisions[name] = Decision.judge(
+            config.gate,
+            measure(found.model, data, held_out, measures, name=CANDIDATE, tie_credit=credit, **lengths) | of_baseline,
+            measures,
+            name=config.name,
+            day=night.run.day,
+            observational=config.pairs.observational,
+            notes=[NOTE, *found.notes],
+            remedies=recipe.remedy_labels,
+            trials=found.trials,
+        )
+    return decisions

@@ -1,0 +1,110 @@
+"""What a step is given, and what it leaves behind."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel
+from upath import UPath
+
+from fairrec.config import Config
+from fairrec.config.spark import Spark
+from fairrec.io.files import exists
+from fairrec.registry.models import StoredModel
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.boundaries import TrainingCoverage
+from fairrec.warehouse.datasets import Dataset
+from fairrec.warehouse.runs import Run
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+Progress = Callable[[str], None]
+
+
+class StepResult(BaseModel):
+    """Stored in the warehouse, because spark-submit hides exit codes from Airflow."""
+
+    status: Literal["done", "blocked", "bad_input"] = "done"
+    notes: list[str] = []  # sentences for the user
+    facts: dict[str, Any] = {}  # for later steps
+
+    @classmethod
+    def at(cls, path: UPath) -> "StepResult | None":
+        return cls.model_validate_json(path.read_bytes()) if exists(path) else None
+
+
+def spark_for(config: Config) -> "SparkSession":
+    from fairrec.spark.session import start_session
+
+    return start_session(config.spark, s3=config.uses_s3)
+
+
+@dataclass
+class RunContext:
+    warehouse: Warehouse
+    run: Run
+    progress: Progress = lambda message: None
+    spark_settings: Spark | None = None  # in place of the planned ones, which may be why an attempt failed
+
+    @property
+    def config(self) -> Config:
+        return self.run.config
+
+    @property
+    def spark(self) -> "SparkSession":
+        return spark_for(self.config.model_copy(update={"spark": self.spark_settings or self.config.spark}))
+
+    @property
+    def folder(self) -> UPath:
+        return self.warehouse.work_folder(self.run.run_id)
+
+    @property
+    def decision_folder(self) -> UPath:
+        return self.warehouse.decision_folder(self.run.name, self.run.day, self.run.run_id)
+
+    @property
+    def comparison_path(self) -> UPath:
+        """An empty file which says that a run of `compare`, which never gets a verdict, has ended."""
+        return self.warehouse.work_folder("compare") / self.run.run_id
+
+    @property
+    def is_decided(self) -> bool:
+        return self.run.decided_in(self.warehouse)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset(self.folder / "dataset")
+
+    @cached_property
+    def champion(self) -> StoredModel | None:
+        return StoredModel(self.warehouse, self.run.champion_id) if self.run.champion_id else None
+
+    @property
+    def models(self) -> dict[str, str]:
+        """The ids of the models that are scored, by role."""
+        return self.facts("train")["models"]
+
+    @property
+    def seen(self) -> TrainingCoverage:
+        """What tonight's training and tuning may see."""
+        boundaries, config = self.run.boundaries, self.config
+        return TrainingCoverage(
+            by=boundaries.by,
+            through=boundaries.tune_until,
+            gate_share=config.split.gate_share if boundaries.by == "hash" else 0.0,
+            gate_side=config.pairs.sides.gate,
+            cold_share=self.facts("split")["cold_share"],
+        )
+
+    def result_path(self, step: str) -> UPath:
+        return self.folder / f"{step}.json"
+
+    def result(self, step: str) -> StepResult | None:
+        return StepResult.at(self.result_path(step))
+
+    def facts(self, step: str) -> dict[str, Any]:
+        result = self.result(step)
+        assert result is not None, "the runner checks that earlier steps are done"
+        return result.facts

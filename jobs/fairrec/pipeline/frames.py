@@ -1,0 +1,51 @@
+"""One run's view of the tables: its pinned events, and its own rows of the derived tables."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from fairrec.pipeline.context import RunContext
+from fairrec.spark import tables
+from fairrec.spark.scoring import users_to_serve
+from fairrec.spark.splitting import label_events
+from fairrec.warehouse.store import of_run
+from fairrec_core.tuning.measure import list_length
+
+
+def labelled_events(night: RunContext) -> DataFrame:
+    events = tables.read(night.spark, night.warehouse, "events", night.run.events_version)
+    return label_events(events, night.run.boundaries, night.config.split, night.config.pairs)
+
+
+def events_with_roles(night: RunContext) -> DataFrame:
+    return labelled_events(night).join(F.broadcast(read_run(night, "splits").select("item_id", "role")), "item_id")
+
+
+def read_run(night: RunContext, table: str) -> DataFrame:
+    rows = tables.read(night.spark, night.warehouse, table).filter(F.col("run_id") == night.run.run_id)
+    return rows.drop(*night.run.key)
+
+
+def replace_run(night: RunContext, table: str, frame: DataFrame) -> None:
+    """Make `frame` the run's only rows, in one commit."""
+    keyed = frame.select(*(F.lit(value).alias(name) for name, value in night.run.key.items()), "*")
+    where = of_run(night.run.run_id)
+    tables.write(keyed, night.warehouse, table, "overwrite", ["run_id"], replaceWhere=where, mergeSchema="true")
+
+
+def dataset_events(night: RunContext) -> DataFrame:
+    """The events that are not only trained on, by their `part`."""
+    return night.spark.read.parquet(str(night.dataset.folder / "events"))
+
+
+def list_lengths(night: RunContext) -> tuple[int, int]:
+    evaluation, measures = night.config.evaluation, night.config.measures
+    return list_length(measures, "lists", evaluation.k), list_length(measures, "cold_lists", evaluation.mdg_k)
+
+
+def gate_pairs(night: RunContext) -> DataFrame:
+    return read_run(night, "pairs").filter(F.col("warm") & (F.col("side") == "gate"))
+
+
+def served_users(night: RunContext) -> DataFrame:
+    served = night.spark.read.parquet(str(night.dataset.folder / "served.parquet"))
+    return users_to_serve(served, dataset_events(night))

@@ -1,0 +1,96 @@
+"""How `train` takes in an outside model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from upath import UPath
+
+from fairrec.external.handover import Handover
+from fairrec.external.kinds import External, Vectors
+from fairrec.external.statements import STATEMENT, ArtifactStatement, Statement
+from fairrec.external.vectors import FILES, GivenVectors, read_vectors
+from fairrec.io.files import digest_of
+from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.references import knows_cold_items, overlap
+from fairrec.registry.artifacts import is_readable
+from fairrec.warehouse.boundaries import TrainingCoverage
+from fairrec_core.errors import InputError
+
+WAITING = (
+    "the night waits for {what}. What your task needs is in {folder}. "
+    "Run the night again when the files are there, and it goes on from here."
+)
+
+
+@dataclass(frozen=True)
+class ImportedModel:
+    """A team's candidate, found fit to be judged."""
+
+    statement: Statement
+    seen: TrainingCoverage
+    digests: dict[str, str | None]  # of all that was read, by address
+    lineage: dict[str, str]
+    vectors: GivenVectors | None = None
+    notes: tuple[str, ...] = ()
+
+
+def take_in(night: RunContext) -> ImportedModel | None:
+    """None for a model that we train."""
+    settings, handover = night.config.model, Handover.of(night.warehouse, night.run).folder
+    if not isinstance(settings, External):
+        return None
+    folder, names = handover, [STATEMENT]
+    if isinstance(settings, Vectors):
+        folder = UPath(settings.path.replace("{day}", str(night.run.day))) if settings.path else handover
+        names += FILES
+    digests = {str(folder / name): digest_of(folder / name) for name in names}
+    if missing := [path for path, digest in digests.items() if digest is None]:
+        raise InputError(WAITING.format(what=", ".join(missing), folder=handover))
+
+    path = folder / STATEMENT
+    if isinstance(settings, Vectors):
+        statement = Statement.read(path)
+        seen, (vectors, notes) = _admit(night, statement, path), _vectors(night, settings, folder)
+        return ImportedModel(statement, seen, digests, _lineage(night, statement, str(folder)), vectors, notes)
+    named = ArtifactStatement.read(path)
+    digests |= {named.uri: named.digest} if is_readable(named.uri) else {}
+    return ImportedModel(
+        named, _admit(night, named, path), digests, _lineage(night, named, f"{named.uri}, {named.digest}")
+    )
+
+
+def _admit(night: RunContext, statement: Statement, path: UPath) -> TrainingCoverage:
+    seen = statement.seen(night.seen)
+    why = overlap(night, seen)
+    if why is None and knows_cold_items(night, seen):
+        why = "was trained on the items that stand in for new ones"
+    if why:
+        assumed = "" if statement.left_out else "The statement does not say `left_out: true`. "
+        raise InputError(
+            f"{path}: the model cannot be judged, because by its statement it {why}. {assumed}Train it on the "
+            f"night's table `train`, or on events up to {night.run.tune_until} less those in `leave_out`, and say so."
+        )
+    return seen
+
+
+def _vectors(night: RunContext, settings: Vectors, folder: UPath) -> tuple[GivenVectors, tuple[str, ...]]:
+    given, notes = read_vectors(folder), []
+    for name, own, wanted in zip(
+        FILES, (given.users, given.items), (night.dataset.users, night.dataset.items), strict=True
+    ):
+        lacking = np.count_nonzero(own.encode(wanted.ids.ids) < 0)
+        if lacking == len(wanted):
+            raise InputError(
+                f"{folder / name} holds ids such as {own.ids[0].as_py()!r}, and none of the logs', such as "
+                f"{wanted.ids.ids[0].as_py()!r}. Write the ids as the logs do."
+            )
+        if lacking:
+            notes.append(f"{lacking:,} of {len(wanted):,} {wanted.side}s have no vector in {name}.")
+    return GivenVectors.of(settings, given), tuple(notes)
+
+
+def _lineage(night: RunContext, statement: Statement, source: str) -> dict[str, str]:
+    day, through = night.run.day, statement.trained_through
+    age = {"Age of the model's data": f"{(day - through).days} days at the end of {day}"}
+    lineage = {"Taken from": source, "Trained on": f"events up to {through}, as its team states"}
+    return lineage | (age if night.run.split == "time" else {})

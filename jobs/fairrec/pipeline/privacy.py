@@ -1,0 +1,47 @@
+"""What a night does for a private model, so that the data reaches its folder only through the noised sums."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec.pipeline.context import RunContext
+from fairrec.registry.forgotten import forgotten_hashes
+from fairrec.registry.models import Origin, StoredModel, save_private_model
+from fairrec_core.data import Vocabulary
+from fairrec_core.errors import InputError
+from fairrec_core.scoring import Model, VectorScorer
+from fairrec_core.training import TrainingData
+
+
+def require_catalogue(night: RunContext) -> pa.ChunkedArray:
+    """The ids of the items that `sources.items` lists as out by the night's day, whatever the events say."""
+    version = night.run.items_version
+    items = None if version is None else night.warehouse.read("items", version=version)
+    if items is not None and "first_day" in items.column_names:
+        items = items.filter(pc.field("first_day").is_null() | (pc.field("first_day") <= night.run.day))
+    if items is None or not len(items):
+        raise InputError(
+            f"model.privacy is on, but no catalogue lists an item for {night.run.day}. A list of items that came from "
+            "the logs would show whether an item's only rater took part. Name a catalogue under `sources.items`."
+        )
+    return items["item_id"]
+
+
+def with_unlisted_items(night: RunContext, data: TrainingData) -> TrainingData:
+    return replace(data, unlisted=Vocabulary(require_catalogue(night)).encode(data.items.ids.ids) < 0)
+
+
+def unlisted_notes(data: TrainingData) -> list[str]:
+    unlisted = len(data.items) - len(data.public_items)
+    note = f"Items in the logs that private training left out, as `sources.items` does not list them: {unlisted:,}."
+    return [note] if unlisted else []
+
+
+def save_private_candidate(night: RunContext, model: Model, origin: Origin, data: TrainingData) -> StoredModel:
+    """The night's codes put the rated items first, so the stored model gets codes of its own."""
+    assert isinstance(model.scorer, VectorScorer)
+    items = data.public_items
+    public = replace(model, scorer=model.scorer.keep_items(items), items=Vocabulary(model.items.decode(items)))
+    forgotten = len(forgotten_hashes(night.warehouse, before=night.run.planned_at))
+    return save_private_model(night.warehouse, public, origin, data.items, data.history, forgotten)

@@ -1,0 +1,123 @@
+"""Runs one step and records how it ended, or walks a whole night."""
+
+import time
+from collections.abc import Callable
+from datetime import date
+from functools import partial
+from pkgutil import resolve_name
+
+from upath import UPath
+
+from fairrec.config import Config
+from fairrec.decision import Decision
+from fairrec.ingest.binding import require_own_sources
+from fairrec.io.files import remove, write_json
+from fairrec.pipeline.changes import require_same_input
+from fairrec.pipeline.context import Progress, RunContext, StepResult, spark_for
+from fairrec.pipeline.graph import STEPS, Step, step_named
+from fairrec.pipeline.steps.plan import plan
+from fairrec.warehouse import Warehouse
+from fairrec_core.errors import InputError
+
+ON_THE_DECISION = ("gate", "promote", "report")  # these need only the decision's folder once it exists
+
+
+class RunListener:
+    """Is told how a night gets on. This one keeps quiet."""
+
+    def started(self, step: Step) -> None: ...
+
+    def progress(self, message: str) -> None: ...
+
+    def finished(self, step: Step, result: StepResult, seconds: float) -> None: ...
+
+
+def result_path(job: str, config: Config, day: date | None = None) -> UPath:
+    """For ingest, monitor and maintain, which belong to no run. `day` is the one that was asked for."""
+    warehouse = Warehouse(config.warehouse)
+    warehouse.create()  # or a refusal would be recorded in somebody else's folder
+    return warehouse.work_folder(job) / config.name / f"{day or 'latest'}.json"
+
+
+def run_ingest(config: Config, day: date | None, *, reread: bool = False) -> StepResult:
+    warehouse = Warehouse(config.warehouse)
+    ingest = resolve_name(step_named("ingest").target)
+    with warehouse.lock("ingest"):
+        return recorded(
+            result_path("ingest", config, day),
+            lambda: StepResult(notes=ingest(config, warehouse, lambda: spark_for(config), day, reread=reread)),
+        )
+
+
+def run_step(night: RunContext, name: str) -> StepResult:
+    """A step after `plan`. One that has finished is not run again, as it would give the same result."""
+    step = step_named(name)
+    with night.warehouse.lock(f"run-{night.run.run_id}"):
+        if name == "train":
+            require_same_input(night)
+        if name not in ON_THE_DECISION:
+            if _is_done(night, name):
+                return night.result(name) or StepResult()
+            if night.is_decided:
+                return StepResult()
+
+        def attempt() -> StepResult:
+            if step.after != "plan" and not (night.is_decided or _is_done(night, str(step.after))):
+                raise InputError(f"{name} needs {step.after}, which run {night.run.run_id} has not finished. Run it.")
+            return resolve_name(step.target)(night)
+
+        return recorded(night.result_path(name), attempt)
+
+
+def _is_done(night: RunContext, step: str) -> bool:
+    result = night.result(step)
+    return result is not None and result.status == "done"
+
+
+def recorded(path: UPath, attempt: Callable[[], StepResult]) -> StepResult:
+    """Store at `path` how `attempt` ends."""
+    remove(path)  # or a crash would look like the last attempt's end
+    try:
+        result = attempt()
+    except InputError as error:
+        write_json(path, StepResult(status="bad_input", notes=[str(error)]))
+        raise
+    write_json(path, result)
+    return result
+
+
+def run_night(config: Config, day: date | None = None, listener: RunListener | None = None) -> Decision:
+    """Run a whole night in this process. `day` is the last day of events used, by default the last finished one."""
+    listener = listener or RunListener()
+    night = begin_night(config, day, listener)
+    run_until("gate", night, listener)
+    watch(listener, "report", partial(run_step, night, "report"))
+    if _is_done(night, "gate"):
+        watch(listener, "promote", partial(run_step, night, "promote"))
+    return Decision.read(night.decision_folder)
+
+
+def begin_night(config: Config, day: date | None, listener: RunListener) -> RunContext:
+    watch(listener, "ingest", partial(run_ingest, config, day))
+    return open_night(config, day, listener.progress)
+
+
+def run_until(last: str, night: RunContext, listener: RunListener) -> None:
+    names = [step.name for step in STEPS]
+    for name in names[names.index("plan") + 1 : names.index(last) + 1]:
+        watch(listener, name, partial(run_step, night, name))
+
+
+def watch(listener: RunListener, name: str, attempt: Callable[[], StepResult]) -> None:
+    step, start = step_named(name), time.monotonic()
+    listener.started(step)
+    result = attempt()
+    listener.finished(step, result, time.monotonic() - start)
+
+
+def open_night(
+    config: Config, day: date | None, progress: Progress = lambda message: None, *, anew: bool = False
+) -> RunContext:
+    warehouse = Warehouse(config.warehouse)
+    require_own_sources(config, warehouse)
+    return RunContext(warehouse, plan(config, warehouse, day, anew=anew), progress, config.spark)

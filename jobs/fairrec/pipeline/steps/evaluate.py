@@ -1,0 +1,66 @@
+"""Writes `evidence` and `metrics`."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.frames import dataset_events, read_run, replace_run
+from fairrec.pipeline.steps.score import batch_scorer_of
+from fairrec.registry.models import StoredModel
+from fairrec.spark import measuring
+from fairrec.spark.executors import EvidenceAggregator
+from fairrec.warehouse.datasets import Part
+from fairrec_core.data import Role
+from fairrec_core.evidence import BUCKETS, Evidence, census, metric_rows
+from fairrec_core.evidence.arrow import from_table, to_table
+from fairrec_core.evidence.withholding import publish
+
+USERS_A_SHARD = 20_000
+METRICS = pa.schema(
+    [
+        *((name, pa.string()) for name in ("model", "model_id", "metric", "attribute", "segment")),
+        ("level", pa.int32()),
+        *((name, pa.float64()) for name in ("value", "raw", "low", "high")),
+        *((name, pa.int64()) for name in ("n", "users")),
+    ]
+)
+
+
+def evaluate(night: RunContext) -> StepResult:
+    config, dataset, scored, models = night.config, night.dataset, night.facts("score"), night.models
+    measures, events = config.measures_of(dataset.items), dataset_events(night)
+    shards = min(BUCKETS, math.ceil(night.facts("dataset")["users"] / USERS_A_SHARD))
+    cut_offs = config.evaluation.k, config.evaluation.mdg_k
+    aggregator = EvidenceAggregator(
+        batch_scorer_of(night), measures, shards, *cut_offs, config.gate.tie_credit, scored["kinds"]
+    )
+    parts = [measuring.scored_rows(table, read_run(night, table)) for table in scored["tables"]]
+    # The sums grow with the segments and the cold items, and not with the events.
+    evidence = from_table(measuring.evidence([measuring.event_rows(events), *parts], aggregator).toArrow())
+    evidence |= census(dataset.items, dataset.users, dataset.items.has_role(Role.COLD_TEST), measures)
+    for role, model_id in models.items():
+        evidence |= Evidence.of_facts(role, StoredModel(night.warehouse, model_id).manifest.facts)
+    replace_run(night, "evidence", night.spark.createDataFrame(to_table(evidence)).coalesce(1))
+
+    published = publish(metric_rows(evidence, measures, config.gate.confidence))
+    rows = [asdict(row) | {"model_id": models[row.model]} for row in published.rows]
+    replace_run(night, "metrics", night.spark.createDataFrame(pa.Table.from_pylist(rows, METRICS)).coalesce(1))
+    return StepResult(notes=list(_notes(night, events)))
+
+
+def _notes(night: RunContext, events: DataFrame) -> Iterator[str]:
+    if repeats := measuring.repeats(events).count():
+        yield f"{repeats:,} held-out clicks are on items that the user had clicked before, and count as no positive."
+    if not any(rule.metric.startswith("mdg_") for rule in night.config.gate.rules):
+        return
+    new, mdg_k = int(night.dataset.items.has_role(Role.COLD_TEST).sum()), night.config.evaluation.mdg_k
+    liked = events.filter(F.col("part") == Part.COLD_TRUTH.value).select("item_id").distinct().count()
+    if liked < new:
+        yield f"{new - liked:,} of {new:,} new items have no click, and so no MDG."
+    if 0 < new < 2 * mdg_k:
+        yield f"MDG reads {mdg_k} ranks of only {new:,} new items, so its cut-off does little. Lower evaluation.mdg_k."

@@ -1,0 +1,125 @@
+"""Judges the evidence, keeps the decision for good, and writes `verdicts`."""
+
+from typing import Any
+
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from fairrec.decision import Decision
+from fairrec.decision.format1 import without_labels, without_observed_value
+from fairrec.io.files import remove
+from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.graph import STEPS
+from fairrec.registry.models import StoredModel
+from fairrec.warehouse.runs import INPUTS, Run
+from fairrec.warehouse.store import RUN_KEY
+from fairrec_core.evidence import CANDIDATE
+from fairrec_core.evidence.arrow import from_table
+from fairrec_core.tuning.search import Trial
+
+TREND_NIGHTS = 60
+VERDICTS = pa.schema(
+    [
+        *RUN_KEY,
+        *((name, pa.string()) for name in ("model_id", "rules", "verdict", "mode", "rule", "metric", "attribute")),
+        *((name, pa.string()) for name in ("segment", "outcome", "reason")),
+        ("blocking", pa.bool_()),
+        *((name, pa.float64()) for name in ("value", "low", "high", "bound")),
+    ]
+)
+
+
+def gate(night: RunContext) -> StepResult:
+    if not night.is_decided:
+        remove(night.decision_folder)  # what a killed attempt left, in whatever format
+        _decide(night).write(night.decision_folder)
+    decision = Decision.read(night.decision_folder)
+    verdict, rules = decision.verdict, decision.gate
+    outcome = verdict.outcome and verdict.outcome.value
+    shared = {"model_id": decision.models[CANDIDATE], "rules": rules.digest, "verdict": outcome, "mode": rules.mode}
+    rows = [night.run.key | shared | row for row in decision.rule_rows]
+    night.warehouse.replace_run("verdicts", VERDICTS, night.run.run_id, rows)
+    facts = {"verdict": outcome, "exit_code": verdict.exit_code}
+    if verdict.exit_code:
+        return StepResult(status="blocked", notes=verdict.reasons, facts=facts)
+    return StepResult(notes=verdict.findings, facts=facts)
+
+
+def _decide(night: RunContext) -> Decision:
+    run, config, trained = night.run, night.config, night.facts("train")
+    sums = night.warehouse.read("evidence", run_id=run.run_id)
+    assert sums is not None
+    earlier = _earlier_runs(night)
+    results = [night.result(step.name) for step in STEPS if step.name not in ("gate", "promote", "report")]
+    # An earlier release may have run those steps.
+    notes = [without_labels(note) for result in results if result for note in result.notes]
+    return Decision.judge(
+        config.gate,
+        from_table(sums),
+        config.measures_of(night.dataset.items),
+        name=run.name,
+        day=run.day,
+        run_id=run.run_id,
+        models=night.models,
+        refused=trained["refused"],
+        observational=config.pairs.observational,
+        notes=[*_changed_rules(run, earlier), *notes],
+        disclosures=StoredModel(night.warehouse, night.models[CANDIDATE]).manifest.disclosures,
+        lineage=_lineage(night),
+        quality=_quality(night),
+        remedies=config.remedy_labels,
+        trials=TypeAdapter(list[Trial]).validate_python(trained["trials"]),
+        trend=_trend(night, earlier),
+    )
+
+
+def _earlier_runs(night: RunContext) -> list[Run]:
+    """The runs of this name that were judged before, up to this day, oldest first."""
+    judged = {row["run_id"] for row in night.warehouse.rows("verdicts", columns=["run_id"], name=night.run.name)}
+    judged.discard(night.run.run_id)
+    runs = Run.find(night.warehouse, name=night.run.name)
+    return [run for run in runs if run.run_id in judged and run.day <= night.run.day]
+
+
+def _changed_rules(run: Run, earlier: list[Run]) -> list[str]:
+    if not earlier or earlier[-1].gate.digest == run.gate.digest:
+        return []
+    changes = [f"dropped `{label}`" for label in earlier[-1].rules_beyond(run)]
+    changes += [f"added `{label}`" for label in run.rules_beyond(earlier[-1])]
+    what = "; ".join(changes) or "the bounds are the same, but a severity, the mode or another setting differs"
+    return [f"The rules changed since the run of {earlier[-1].day}: {what}."]
+
+
+def _trend(night: RunContext, earlier: list[Run]) -> list[dict[str, Any]]:
+    last_of_day = {run.day: run.run_id for run in earlier if run.day < night.run.day}
+    wanted = set(list(last_of_day.values())[-TREND_NIGHTS:])
+    columns = ["day", "rule", "outcome", "value", "low", "high", "bound"]
+    rows = night.warehouse.rows("verdicts", columns=["run_id", *columns], name=night.run.name)
+    return sorted((row for row in rows if row.pop("run_id") in wanted), key=lambda row: row["day"])
+
+
+def _quality(night: RunContext) -> list[dict[str, Any]]:
+    """The checks of the latest batch up to this day. One that failed a blocking check is no part of the data."""
+    rows = [row for row in night.warehouse.rows("quality") if row["day"] is None or row["day"] <= night.run.day]
+    refused = {row["batch"] for row in rows if not row["success"] and row.get("blocking") is not False}
+    rows = [row for row in rows if row["batch"] not in refused]
+    rows = [without_observed_value(row) if row.get("blocking") is None else row for row in rows]  # of format 1
+    latest = max((row["day"] for row in rows if row["day"]), default=None)
+    columns = ("check", "column", "success", "observed", "blocking")
+    return [{name: row.get(name) for name in columns} for row in rows if row["day"] in (latest, None)]
+
+
+def _lineage(night: RunContext) -> dict[str, str]:
+    run, boundaries = night.run, night.run.boundaries
+    versions = {table: getattr(run, f"{table}_version") for table in INPUTS}
+    lineage = {
+        "Model": night.config.model.kind,
+        "Trained on": f"{night.facts('split')['train_events']:,} events up to {boundaries.train_until}",
+        "Split": f"by {boundaries.by}",
+    }
+    if boundaries.by == "time":
+        lineage["Age of the model's data"] = f"{(run.day - boundaries.train_until).days} days at the end of {run.day}"
+        lineage["Judged on"] = f"the events after {boundaries.tune_until}, up to {run.day}"
+    tables = ", ".join(f"{table} version {version}" for table, version in versions.items() if version is not None)
+    lineage |= night.facts("train").get("lineage", {})  # of a model that this run did not train
+    return lineage | {"Input tables": tables}

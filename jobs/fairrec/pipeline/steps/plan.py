@@ -1,0 +1,142 @@
+"""Fixes what a night works on: the config, the input versions, the cuts and the champion."""
+
+import hashlib
+import json
+from datetime import UTC, date, datetime, timedelta
+from typing import Literal
+
+import pyarrow.dataset as ds
+
+from fairrec.config import Config
+from fairrec.config.stored import without_secrets
+from fairrec.pipeline.changes import changed_input, has_taken_in
+from fairrec.pipeline.context import RunContext
+from fairrec.registry.ledger import Ledger, promoted_runs
+from fairrec.registry.models import StoredModel
+from fairrec.registry.successors import usable
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.boundaries import SplitBoundaries
+from fairrec.warehouse.runs import INPUTS, Run
+from fairrec_core.errors import InputError
+
+
+def plan(
+    config: Config, warehouse: Warehouse, day: date | None = None, *, champion_of: str | None = None, anew: bool = False
+) -> Run:
+    """The run for these inputs. It is the same one as before until the data, the config or the champion changes.
+
+    A run under a name that promotes nothing can take its champion from another name. A changed outside model gives a
+    new run too, and `anew` says that one is about to be trained again.
+    """
+    with warehouse.lock("ingest"):  # the three versions belong to one finished ingest
+        versions = {table: warehouse.version(table) for table in INPUTS}
+    if (events_version := versions["events"]) is None:
+        raise InputError(f"{warehouse} has no events yet. Check the paths under `sources`, and run ingest.")
+    days = warehouse.event_days(events_version)
+    day = day or last_finished_day(config, days)
+    if day > (today := config.sources.today()):  # its ledger entry would outrank every real night's
+        raise InputError(f"the day {day} is still to come: today is {today}. Check the day.")
+
+    with warehouse.lock(f"plan-{config.name}"):
+        ledger = Ledger(warehouse, champion_of or config.name)
+        entry, promoted = ledger.champion(day), promoted_runs(ledger.entries())
+        number, champion_id = (entry.entry, entry.model_id) if entry else (0, None)
+        inputs_id, earlier = _same_inputs(config, warehouse, day, versions)
+        for run in sorted(earlier, key=lambda run: (run.run_id in promoted, run.planned_at), reverse=True):
+            night = RunContext(warehouse, run)
+            is_open = run.champion_entry == number and not (anew and has_taken_in(night))
+            if (run.run_id in promoted or is_open) and _can_go_on(night) and not changed_input(night):
+                return run
+        champion = usable(warehouse, champion_id) if champion_id else None
+        boundaries = SplitBoundaries.of(
+            config.split, _way_to_split(config, warehouse, events_version, days, day, champion), day
+        )
+        _require_days(warehouse, boundaries, days)
+        run = Run(
+            name=config.name,
+            day=day,
+            run_id=_hash(inputs_id, number, len(Run.find(warehouse, inputs_id=inputs_id))) if earlier else inputs_id,
+            inputs_id=inputs_id,
+            planned_at=datetime.now(UTC),
+            config_json=json.dumps(without_secrets(config.model_dump(mode="json"))),
+            config_path=config.path,
+            events_version=events_version,
+            items_version=versions["items"],
+            users_version=versions["users"],
+            split=boundaries.by,
+            **boundaries.model_dump(exclude={"by", "day"}),
+            champion_entry=number,
+            champion_id=champion.model_id if champion else None,
+            fingerprint=config.fingerprint,
+        )
+        run.save(warehouse)
+    return run
+
+
+def _same_inputs(
+    config: Config, warehouse: Warehouse, day: date, versions: dict[str, int | None]
+) -> tuple[str, list[Run]]:
+    """The id of these inputs, and their runs. The first run fixed that id, whatever hash this release would give."""
+    earlier = [
+        run
+        for run in Run.find(warehouse, name=config.name, day=day)
+        if all(run.row[f"{table}_version"] == version for table, version in versions.items())
+        and run.was_planned_with(config)
+    ]
+    inputs_id = earlier[0].inputs_id if earlier else _hash(config.name, day, config.fingerprint, *versions.values())
+    return inputs_id, earlier
+
+
+def _can_go_on(night: RunContext) -> bool:
+    """An unfinished run whose stored config this release refuses would fail for good, so it gives way to a new one."""
+    try:
+        return night.is_decided or night.config is not None
+    except InputError:
+        return False
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256("\n".join(map(str, parts)).encode()).hexdigest()[:16]
+
+
+def last_finished_day(config: Config, days: list[date]) -> date:
+    yesterday = config.sources.today() - timedelta(1)
+    if days and days[0] > yesterday:
+        raise InputError(f"the logs start on {days[0]}, so none of their days is over. Wait, or name a day with --day.")
+    return max((day for day in days if day <= yesterday), default=yesterday)
+
+
+def _way_to_split(
+    config: Config, warehouse: Warehouse, version: int, days: list[date], day: date, champion: StoredModel | None
+) -> Literal["time", "hash"]:
+    if config.split.by != "auto":
+        return config.split.by
+    if champion:  # any other way would hold out what the champion has seen
+        return champion.manifest.origin.seen.by
+    if config.model.is_private:  # one user must not decide what the others train on
+        return "hash"
+    boundaries, events = SplitBoundaries.of(config.split, "time", day), warehouse.table("events", version)
+    if events is None or not days or days[0] > boundaries.train_until:
+        return "hash"
+    if day not in days:  # missing logs are refused, and not hidden by another split
+        return "time"
+    users: set[str] = set()
+    clicks = ds.field("clicked") & (ds.field("day") > boundaries.tune_until) & (ds.field("day") <= day)
+    for batch in warehouse.dataset("events", events).to_batches(columns=["user_id"], filter=clicks):
+        users.update(batch["user_id"].unique().to_pylist())
+        if len(users) >= config.split.min_users:
+            return "time"
+    return "hash"
+
+
+def _require_days(warehouse: Warehouse, boundaries: SplitBoundaries, days: list[date]) -> None:
+    if boundaries.by == "hash":
+        return
+    if not days:
+        raise InputError(f"the events in {warehouse} have no times. Map columns.time, or set split.by to hash.")
+    if boundaries.day not in days or days[0] > boundaries.train_until:
+        raise InputError(
+            f"the night of {boundaries.day} needs events of that day for the gate, and of {boundaries.train_until} or before to "
+            f"train on, but {warehouse} holds {len(days)} days from {days[0]} to {days[-1]}. "
+            "Look for late logs, or choose another day."
+        )

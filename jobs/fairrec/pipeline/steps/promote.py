@@ -1,0 +1,102 @@
+"""Makes the candidate champion, if the stored verdict for this very model and these very rules is a pass."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fairrec.config import Config, load_config
+from fairrec.decision import Decision
+from fairrec.pipeline.changes import has_taken_in
+from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.registry.forgotten import fit_to_serve
+from fairrec.registry.ledger import OVERRULING, TURN, Entry, Ledger, choice_since, promoted_runs
+from fairrec.registry.successors import usable
+from fairrec.registry.tracking import tell_mlflow
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.runs import Run
+from fairrec_core.errors import InputError
+from fairrec_core.evidence import CANDIDATE
+
+
+def promote(night: RunContext, *, approved_by: str | None = None, reason: str | None = None) -> StepResult:
+    """`facts` tell whether the champion changed, and whether the run waits for an approval."""
+    run, warehouse, decision = night.run, night.warehouse, Decision.verify(night.decision_folder)
+    verdict, judged, rules = decision.verdict, decision.models[CANDIDATE], decision.gate.digest
+    if not verdict.enforced:
+        return _unchanged("The gate is in observe mode, so nothing is promoted.")
+    if not verdict.promotes:
+        raise InputError(
+            f"run {run.run_id} is not promoted, because its verdict is {verdict.outcome}: {' '.join(verdict.reasons)} "
+            "Mend the model, or use `fairrec override` with a reason."
+        )
+    config, result = current_config(night), _unchanged("")
+
+    def propose(entries: Sequence[Entry]) -> Entry | None:
+        nonlocal result
+        if why := _needless(warehouse, run, entries):
+            result = _unchanged(why)
+            return None
+        if change := choice_since(entries, run.champion_entry):
+            raise InputError(
+                f"the champion of {run.name} changed after run {run.run_id} was planned ({change.action} of "
+                f"{change.model_id or change.previous_id}), so the verdict is out of date. Run the night again."
+            )
+        if config.gate.digest != rules:
+            raise InputError(f"the rules in {run.config_path} changed after the verdict. Run the night again.")
+        if "required" in (config.approval, run.section("approval")) and approved_by is None:
+            usable(warehouse, judged)
+            result = _unchanged(f"The model passed and waits for `fairrec approve {run.run_id}`.", waiting=True)
+            return None
+        model_id = fit_to_serve(warehouse, judged).model_id
+        last_rules = next((entry.rules for entry in reversed(entries) if entry.rules), rules)
+        remarks = (
+            "Approved." if approved_by else None,
+            reason,
+            "The rules changed since the last entry." if last_rules != rules else None,
+            f"It is {judged} without the forgotten users." if model_id != judged else None,
+        )
+        entry = Entry(run.name, run.day, "promote", model_id, run.run_id, rules, "pass")
+        return replace(entry, who=approved_by or entry.who, reason=" ".join(filter(None, remarks)) or None)
+
+    with warehouse.lock(TURN):
+        entry = Ledger(warehouse, run.name).append(propose)
+    if entry:
+        result = StepResult(notes=[f"Model {entry.model_id} is now the champion of {run.name}."])
+        result.facts["promoted"] = True
+    result.notes += tell_mlflow(warehouse, run.name, config.mlflow)
+    return result
+
+
+def is_still_open(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> bool:
+    """Whether the ledger would still take this run's model, if it passed and was approved."""
+    return not (choice_since(entries, run.champion_entry) or _needless(warehouse, run, entries))
+
+
+def _needless(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> str | None:
+    """Why a pass rightly changes nothing, if it does."""
+    promoted, choice = promoted_runs(entries), choice_since(entries, 0)
+    if run.run_id in promoted:
+        return f"Run {run.run_id} was promoted before, so nothing changes."
+    if entries and entries[-1].day > run.day:
+        return f"The model passed, but the champion of {entries[-1].day} is newer, and stays."
+    # Later logs give a backfill of the very same night a new run id. An outside model can differ under one config.
+    if (
+        choice
+        and choice.action in OVERRULING
+        and choice.day == run.day
+        and not has_taken_in(RunContext(warehouse, run))
+    ):
+        same_day = Run.find(warehouse, name=run.name, day=run.day)
+        if any(one.run_id in promoted and run.repeats(one) for one in same_day):
+            return f"The model passed, but it only repeats the night that the {choice.action} by {choice.who} settled."
+    return None
+
+
+def _unchanged(note: str, *, waiting: bool = False) -> StepResult:
+    return StepResult(notes=[note], facts={"promoted": False, "waiting": waiting})
+
+
+def current_config(night: RunContext) -> Config:
+    """A machine that does not have the config's file goes by the plan."""
+    path = night.run.config_path
+    return load_config(path) if path and Path(path).exists() else night.config

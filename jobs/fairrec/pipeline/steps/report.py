@@ -1,0 +1,24 @@
+"""Publishes the decision's report at an address that can be bookmarked, and its metrics in MLflow."""
+
+from contextlib import suppress
+
+from fairrec.decision import REPORT, SUMMARY
+from fairrec.io.files import children, write_whole
+from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.steps.promote import current_config
+from fairrec.registry.tracking import tell_mlflow
+from fairrec_core.errors import InputError
+
+
+def report(night: RunContext) -> StepResult:
+    folder, day = night.warehouse.path / "reports" / night.run.name, night.run.day.isoformat()
+    days = [path.stem for path in children(folder) if path.match("[0-9]*.html")]
+    is_latest = all(published <= day for published in days)  # a backfill leaves `latest` alone
+    for name, suffix in ((REPORT, "html"), (SUMMARY, "md")):
+        content = (night.decision_folder / name).read_bytes()
+        for stem in [day, "latest"] if is_latest else [day]:
+            write_whole(folder / f"{stem}.{suffix}", content)
+    mlflow = night.run.mlflow
+    with suppress(InputError):  # a config that was broken since must not fail the report
+        mlflow = current_config(night).mlflow
+    return StepResult(notes=[f"Report: {folder / day}.html", *tell_mlflow(night.warehouse, night.run.name, mlflow)])

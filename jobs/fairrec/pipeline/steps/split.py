@@ -1,0 +1,49 @@
+"""Writes `splits`: which items are warm, and which are cold for tuning or for the gate."""
+
+from collections import Counter
+
+import pyarrow.compute as pc
+
+from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.frames import labelled_events, replace_run
+from fairrec.pipeline.privacy import require_catalogue
+from fairrec.spark.splitting import item_counts, item_roles
+from fairrec_core.data import Role
+from fairrec_core.errors import InputError
+
+
+def split(night: RunContext) -> StepResult:
+    boundaries, config = night.run.boundaries, night.config
+    if config.model.is_private:
+        require_catalogue(night)
+    counts = night.spark.createDataFrame(item_counts(labelled_events(night)).toArrow())  # one row an item
+    natural = Counter(item_roles(counts, boundaries, 0).toArrow()["role"].to_pylist())
+    enough = min(natural[Role.COLD_TUNE], natural[Role.COLD_TEST]) >= config.split.min_cold_items
+    # In private training, one user must not decide which of the others' events are held out.
+    cold_share = 0.0 if enough and not config.model.is_private else config.cold_share
+    roles = item_roles(counts, boundaries, cold_share)
+    table = roles.toArrow()
+    found = Counter(table["role"].to_pylist())
+    train_events = pc.sum(table.filter(pc.field("role") == Role.WARM.value)["train_events"]).as_py()
+    if not train_events:
+        raise InputError(
+            f"{night.warehouse} has no event to train on up to {boundaries.train_until}. "
+            "Choose a later day, or widen split.train_days."
+        )
+    replace_run(night, "splits", roles.coalesce(1))
+
+    if boundaries.by == "time":
+        notes = [
+            f"Training ends on {boundaries.train_until} and tuning on {boundaries.tune_until}; the gate judges what follows."
+        ]
+    else:
+        shares = f"{config.split.tune_share:.0%} for tuning and {config.split.gate_share:.0%} for the gate"
+        notes = [f"The events are split by a hash of user and item, not by time: {shares}."]
+    cold = f"{found[Role.COLD_TUNE]:,} for tuning and {found[Role.COLD_TEST]:,} for the gate"
+    if cold_share and enough:
+        notes.append(f"As training is private, {cold_share:.0%} of the items stand in for new ones: {cold}.")
+    elif cold_share:
+        notes.append(f"Too few items are really new, so {cold_share:.0%} of all stand in for them: {cold}.")
+    elif found[Role.COLD_TUNE] + found[Role.COLD_TEST]:
+        notes.append(f"Items first shown after the training days count as new: {cold}.")
+    return StepResult(notes=notes, facts={"cold_share": cold_share, "train_events": train_events})

@@ -1,0 +1,1 @@
+"""Stored models, the ledger that says which is champion, and its mirror in MLflow."""

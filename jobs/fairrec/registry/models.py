@@ -1,0 +1,245 @@
+"""Stored models: safetensors and Parquet files, named by their checksum, with the manifest written last.
+
+A private model's folder holds only what its ε covers. What it knows of users lies in a personal folder, of which
+neither the manifest nor the id says anything.
+"""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+from pydantic import BaseModel, ValidationError
+from scipy import sparse
+from upath import UPath
+
+from fairrec.io.files import exists, from_parquet_bytes, listing, parquet_bytes, require_format, write_whole
+from fairrec.registry.artifacts import Artifact
+from fairrec.warehouse.boundaries import TrainingCoverage
+from fairrec.warehouse.store import Warehouse
+from fairrec_core.data import Catalogue, Vocabulary
+from fairrec_core.errors import InputError
+from fairrec_core.scoring import Model, VectorScorer
+from fairrec_core.scoring.parts import pack, unpack
+
+FORMAT = 2  # of a private model. The others have the layout of format 1, and say so
+ID_LENGTH = 20
+MANIFEST = "manifest.json"
+ARRAYS, USERS, ITEMS = "arrays.safetensors", "users.parquet", "items.parquet"
+CATALOGUE, HISTORY = "catalogue.parquet", "history.safetensors"
+PARTS = ("scorer", "encoder", "reranker")
+PERSONAL = "personal"
+USER_ARRAYS, INDEX = "users.safetensors", "index.json"
+
+
+class Origin(BaseModel, frozen=True):
+    """Where a model comes from."""
+
+    recipe: dict[str, Any]  # the config's `model` and `remedies`
+    seen: TrainingCoverage
+    strengths: tuple[float, ...] = ()
+    parent: str | None = None  # the model that it was derived from without training
+
+
+class Manifest(BaseModel, frozen=True):
+    format: int = 1
+    origin: Origin
+    artifact: Artifact | None = None  # set for a model that its team keeps, of which we hold no files
+    parts: dict[str, Any] = {}
+    predicts_ratings: bool = False
+    facts: dict[str, float] = {}
+    disclosures: tuple[str, ...] = ()
+    sha256: dict[str, str] = {}
+
+    @property
+    def keeps_users_apart(self) -> bool:
+        return ARRAYS in self.sha256 and USERS not in self.sha256
+
+
+class PersonalIndex(BaseModel, frozen=True):
+    """The manifest of a personal folder."""
+
+    model_id: str
+    forgotten: int  # how many users had been forgotten when it was made
+    sha256: dict[str, str]
+
+
+def model_ids_in(folder: UPath) -> set[str]:
+    """Whatever else lies there is not ours."""
+    folders = (name for name, details in listing(folder).items() if details["type"] == "directory")
+    return {name for name in folders if re.fullmatch(f"[0-9a-f]{{{ID_LENGTH}}}", name)}
+
+
+def personal_folder(warehouse: Warehouse, model_id: str) -> UPath:
+    return warehouse.path / PERSONAL / model_id
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """Each file is read when it is first needed, and checked against the id."""
+
+    warehouse: Warehouse
+    model_id: str
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        path = self.warehouse.model_folder(self.model_id) / MANIFEST
+        content = json.loads(self._read(path, self.model_id))
+        require_format(content["format"], FORMAT, path)
+        return Manifest.model_validate(content)
+
+    @cached_property
+    def personal(self) -> PersonalIndex | None:
+        if not self.manifest.keeps_users_apart:
+            return None
+        path = personal_folder(self.warehouse, self.model_id) / INDEX
+        with suppress(ValidationError):
+            index = PersonalIndex.model_validate_json(path.read_bytes() if exists(path) else b"")
+            if index.model_id == self.model_id and index.sha256.keys() == {USERS, USER_ARRAYS, CATALOGUE, HISTORY}:
+                return index
+        raise self._damaged(path)
+
+    @property
+    def uri(self) -> str:
+        """The team's own address for a model that it keeps, and otherwise the model's folder."""
+        artifact = self.manifest.artifact
+        return artifact.uri if artifact else str(self.warehouse.model_folder(self.model_id))
+
+    @cached_property
+    def model(self) -> Model:
+        arrays, manifest = safetensors.numpy.load(self._file(ARRAYS)), self.manifest
+        if self.personal:
+            arrays |= safetensors.numpy.load(self._file(USER_ARRAYS))
+        return Model(
+            users=Vocabulary(self.user_ids),
+            items=Vocabulary(self._table(ITEMS)["id"]),
+            **{name: unpack(description, arrays) for name, description in manifest.parts.items()},
+            **{one.name: getattr(manifest, one.name) for one in fields(Model) if one.name in Manifest.model_fields},
+        )
+
+    @cached_property
+    def user_ids(self) -> pa.ChunkedArray:
+        return self._table(USERS)["id"]
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self._table(CATALOGUE))
+
+    @cached_property
+    def history(self) -> sparse.csr_array:
+        """The training clicks, as the model's users × the catalogue."""
+        arrays = safetensors.numpy.load(self._file(HISTORY))
+        cells = (np.ones(len(arrays["indices"]), bool), arrays["indices"], arrays["indptr"])
+        return sparse.csr_array(cells, shape=(len(self.model.users), len(self.catalogue)))
+
+    def verify(self) -> None:
+        for name in [*self.manifest.sha256, *(self.personal.sha256 if self.personal else ())]:
+            self._file(name)
+        if self.manifest.artifact:
+            self.manifest.artifact.verify()
+
+    def _table(self, name: str) -> pa.Table:
+        return from_parquet_bytes(self._file(name))
+
+    def _file(self, name: str) -> bytes:
+        if artifact := self.manifest.artifact:
+            raise InputError(
+                f"the model {self.model_id} is kept by its team at {artifact.uri}, so fairrec cannot score with it. "
+                "`fairrec.champion_artifact` gives serving code the champion's URI and digest."
+            )
+        if name not in self.manifest.sha256 and self.personal:
+            return self._read(personal_folder(self.warehouse, self.model_id) / name, self.personal.sha256[name])
+        return self._read(self.warehouse.model_folder(self.model_id) / name, self.manifest.sha256[name])
+
+    def _read(self, path: UPath, checksum: str) -> bytes:
+        content = path.read_bytes() if exists(path) else b""
+        if not _sha256(content).startswith(checksum):
+            raise self._damaged(path)
+        return content
+
+    def _damaged(self, path: UPath) -> InputError:
+        return InputError(
+            f"{path} is missing, cut short or changed, so the model {self.model_id} cannot be used. Restore the "
+            "file from a backup. If this is the champion, `fairrec rollback` or `fairrec retire` replaces it."
+        )
+
+
+def save_model(
+    warehouse: Warehouse,
+    model: Model,
+    origin: Origin,
+    catalogue: Catalogue | None = None,
+    history: sparse.csr_array | None = None,
+) -> StoredModel:
+    """Only a model that will be served needs `catalogue` and `history`."""
+    manifest, arrays = _packed(model, origin)
+    files = {ARRAYS: safetensors.numpy.save(arrays), USERS: _id_file(model.users), ITEMS: _id_file(model.items)}
+    if catalogue is not None and history is not None:
+        files |= _serving_files(catalogue, history)
+    return save_files(warehouse, manifest, files)
+
+
+def save_private_model(
+    warehouse: Warehouse, model: Model, origin: Origin, catalogue: Catalogue, history: sparse.csr_array, forgotten: int
+) -> StoredModel:
+    """`model` must know only public items. `catalogue` holds popularity and roles, so it goes with the users."""
+    assert isinstance(model.scorer, VectorScorer), "only its users' rows are known to be all that is personal"
+    manifest, shared = _packed(replace(model, scorer=model.scorer.keep_users(np.zeros(0, int))), origin)
+    _, arrays = _packed(model, origin)
+    of_users = {name: arrays[name] for name in ("scorer.user_vectors", "scorer.user_offsets")}
+    personal = {USERS: _id_file(model.users), USER_ARRAYS: safetensors.numpy.save(of_users)}
+    personal |= _serving_files(catalogue, history)
+    files = {ARRAYS: safetensors.numpy.save(shared), ITEMS: _id_file(model.items)}
+    model_id, files = _with_manifest(manifest.model_copy(update={"format": FORMAT}), files)
+    index = PersonalIndex(model_id=model_id, forgotten=forgotten, sha256=_checksums(personal))
+    _write(personal_folder(warehouse, model_id), personal | {INDEX: index.model_dump_json(indent=1).encode()})
+    _write(warehouse.model_folder(model_id), files)
+    return StoredModel(warehouse, model_id)
+
+
+def save_files(warehouse: Warehouse, manifest: Manifest, files: dict[str, bytes]) -> StoredModel:
+    model_id, files = _with_manifest(manifest, files)
+    _write(warehouse.model_folder(model_id), files)
+    return StoredModel(warehouse, model_id)
+
+
+def _packed(model: Model, origin: Origin) -> tuple[Manifest, dict[str, np.ndarray]]:
+    arrays: dict[str, np.ndarray] = {}
+    parts = {name: pack(getattr(model, name), name, arrays) for name in PARTS}
+    stated = {name: getattr(model, name) for name in ("predicts_ratings", "facts", "disclosures")}
+    return Manifest(origin=origin, parts=parts, **stated), arrays
+
+
+def _id_file(ids: Vocabulary) -> bytes:
+    return parquet_bytes(pa.table({"id": ids.ids}))
+
+
+def _serving_files(catalogue: Catalogue, history: sparse.csr_array) -> dict[str, bytes]:
+    history = history.sorted_indices()
+    cells = {"indices": history.indices, "indptr": history.indptr}
+    return {CATALOGUE: parquet_bytes(catalogue.table), HISTORY: safetensors.numpy.save(cells)}
+
+
+def _with_manifest(manifest: Manifest, files: dict[str, bytes]) -> tuple[str, dict[str, bytes]]:
+    """The model's id, and its files in the order in which to write them."""
+    stated = manifest.model_copy(update={"sha256": _checksums(files)}).model_dump_json(indent=1).encode()
+    return _sha256(stated)[:ID_LENGTH], files | {MANIFEST: stated}
+
+
+def _write(folder: UPath, files: dict[str, bytes]) -> None:
+    for name, content in files.items():
+        write_whole(folder / name, content)
+
+
+def _checksums(files: dict[str, bytes]) -> dict[str, str]:
+    return {name: _sha256(content) for name, content in files.items()}
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

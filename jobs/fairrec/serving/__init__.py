@@ -1,0 +1,1 @@
+"""What serving code calls. It needs neither Spark nor torch."""

@@ -1,0 +1,63 @@
+"""The champion, for serving code. It needs neither Spark nor torch."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+
+import numpy as np
+from scipy import sparse
+
+from fairrec.registry.ledger import Ledger
+from fairrec.registry.models import StoredModel
+from fairrec.warehouse import Warehouse
+from fairrec_core.errors import InputError
+
+
+class Champion:
+    """A model in memory. An unknown user or item gets the model's default score."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        self.model_id = stored.model_id
+        self._model, self._catalogue = stored.model, stored.catalogue
+        # The last row is empty, and code -1 picks it.
+        self._history = sparse.vstack([stored.history, sparse.csr_array((1, len(self._catalogue)), dtype=bool)], "csr")
+
+    def knows(self, user_id: str) -> bool:
+        return bool(self._model.users.encode([_one_id(user_id)])[0] >= 0)
+
+    def recommend(self, user_id: str, k: int = 10, exclude: Iterable[str] = ()) -> list[tuple[str, float]]:
+        """The list as (item id, score), best first. It leaves out the user's training clicks and `exclude`.
+
+        A re-ranker changes the order and not the scores, so keep the order.
+        """
+        if k < 1:
+            raise InputError(f"k is {k}, but a list holds at least one item.")
+        seen = self._history[self._model.users.encode([_one_id(user_id)])].toarray()
+        excluded = self._catalogue.ids.encode(_ids(exclude))
+        seen[0, excluded[excluded >= 0]] = True
+        best = self._model.recommend([str(user_id)], self._catalogue, sparse.csr_array(seen), min(k, seen.size))
+        filled = best.items[0] >= 0
+        ids = self._catalogue.ids.decode(best.items[0, filled]).to_pylist()
+        return list(zip(ids, best.scores[0, filled].tolist(), strict=True))
+
+    def score(self, user_id: str, item_ids: Sequence[str]) -> np.ndarray:
+        return self._model.score_pairs([_one_id(user_id)] * len(item_ids), _ids(item_ids))
+
+
+def _one_id(given: object) -> str:
+    if isinstance(given, Iterable) and not isinstance(given, str):  # as text, it would pass for an unknown user
+        raise InputError(f"user_id is a {type(given).__name__}. Ask for one user at a time, with the id as text.")
+    return str(given)
+
+
+def _ids(given: Iterable[str]) -> list[str]:
+    if isinstance(given, str):
+        raise InputError(f"the items are the text {given!r}. Give a list of ids, even of one.")
+    return [str(one) for one in given]
+
+
+def load_champion(warehouse: str | PathLike[str], name: str) -> Champion:
+    """The model that the ledger names. One that is damaged raises InputError, as does having none."""
+    store = Warehouse(warehouse)
+    if (model_id := Ledger(store, name).champion_id()) is None:
+        raise InputError(f"{name} has no champion in {store}. A night that passes its gate promotes one.")
+    return Champion(StoredModel(store, model_id))

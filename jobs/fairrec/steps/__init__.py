@@ -1,1 +1,0 @@
-"""One file a step of the night. `graph` puts them in order."""

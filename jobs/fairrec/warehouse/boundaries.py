@@ -1,0 +1,45 @@
+"""How a night divides its data, and whether a model has seen what a night holds out."""
+
+from datetime import date, timedelta
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from fairrec.config.night import Split
+
+
+class SplitBoundaries(BaseModel, frozen=True):
+    """Days are inclusive. The gate's window runs from the day after `tune_until` to `day`."""
+
+    by: Literal["time", "hash"]
+    day: date
+    train_from: date | None
+    train_until: date
+    tune_until: date
+
+    @classmethod
+    def of(cls, split: Split, by: Literal["time", "hash"], day: date) -> Self:
+        tune_until = day - timedelta(split.gate_days if by == "time" else 0)
+        train_until = tune_until - timedelta(split.tune_days if by == "time" else 0)
+        train_from = None if split.train_days is None else train_until - timedelta(split.train_days - 1)
+        return cls(by=by, day=day, train_from=train_from, train_until=train_until, tune_until=tune_until)
+
+
+class TrainingCoverage(BaseModel, frozen=True):
+    """What went into a model's training and tuning. The shares are those kept from it, each chosen by hash."""
+
+    by: Literal["time", "hash"] = "time"
+    through: date
+    gate_share: float = 0.0  # of the events
+    gate_side: float = 0.0  # of the randomized requests
+    cold_share: float = 0.0  # of the items
+
+    def overlap(self, tonight: "TrainingCoverage", *, has_pairs: bool) -> str | None:
+        """Why this model cannot be judged on what is held out from `tonight`'s model, if it cannot."""
+        if tonight.by == "time" and self.through > tonight.through:
+            return f"has seen events up to {self.through}, and the gate's window starts after {tonight.through}"
+        if tonight.by == "hash" and self.gate_share < tonight.gate_share:
+            return "was trained on another split, which held events that are now the gate's"
+        if has_pairs and self.gate_side < tonight.gate_side:
+            return "was trained on randomized requests that are now on the gate's side"
+        return None
