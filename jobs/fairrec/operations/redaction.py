@@ -15,7 +15,6 @@ from fairrec.decision.format1 import without_labels
 from fairrec.decision.redacting import may_need_redaction, redact
 from fairrec.io.files import children, files_below, is_file, read_parquet, remove, write_json, write_whole
 from fairrec.io.store_errors import accessing
-from fairrec.pipeline.steps.gate import VERDICTS
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.store import of_run
@@ -114,7 +113,7 @@ def redact_verdicts(warehouse: Warehouse) -> int:
     rows = [row | {"reason": without_labels(row["reason"], row["attribute"])} for row in stored]
     run_ids = {new["run_id"] for old, new in zip(stored, rows, strict=True) if old["reason"] != new["reason"]}
     for run_id in sorted(run_ids):
-        warehouse.replace_run("verdicts", VERDICTS, run_id, [row for row in rows if row["run_id"] == run_id])
+        warehouse.replace_run_rows("verdicts", run_id, [row for row in rows if row["run_id"] == run_id])
     _drop_log_with_labels(warehouse)
     return len(run_ids)
 

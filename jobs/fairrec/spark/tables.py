@@ -5,15 +5,21 @@ from contextlib import ExitStack, contextmanager
 
 from delta.tables import DeltaTable
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
 
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.store import NO_STATISTICS
+from fairrec.warehouse.tables import TABLES, declared
 
 SESSION_DEFAULTS = "spark.databricks.delta.properties.defaults."
-PROPERTIES = {
-    # A file's lowest and highest id would outlive `forget` in the Delta log. Queries prune by partition alone.
-    "delta.dataSkippingNumIndexedCols": "0",
-    "delta.enableDeletionVectors": "false",  # delta-rs would not read the table, and `forget` would leave the rows
-}
+# With deletion vectors delta-rs would not read the table, and `forget` would leave the rows.
+PROPERTIES = NO_STATISTICS | {"delta.enableDeletionVectors": "false"}
+
+
+def spark_schema(table: str) -> StructType:
+    """The declared columns, without the run's key."""
+    return from_arrow_schema(TABLES[table].own_schema)
 
 
 def read(spark: SparkSession, warehouse: Warehouse, table: str, version: int | None = None) -> DataFrame:
@@ -24,7 +30,8 @@ def read(spark: SparkSession, warehouse: Warehouse, table: str, version: int | N
 def write(
     frame: DataFrame, warehouse: Warehouse, table: str, mode: str, partition_by: Sequence[str] = (), **options: str
 ) -> None:
-    """One commit, with Delta's `options` such as replaceWhere. Writers take turns, which S3 needs."""
+    """One commit, with Delta's `options` such as replaceWhere. It holds the table's lock, which S3 needs."""
+    declared(table, "spark")
     options = {"partitionOverwriteMode": "static"} | options  # whatever the session's is
     with warehouse.lock(table), ExitStack() as cleanup:
         if warehouse.version(table) is None:
@@ -43,6 +50,7 @@ def _suspend_table_defaults(spark: SparkSession, cleanup: ExitStack) -> None:
 
 @contextmanager
 def changing(spark: SparkSession, warehouse: Warehouse, table: str) -> Iterator[DeltaTable]:
-    """A table that exists, during this writer's turn."""
+    """A table that exists, while this writer holds its lock."""
+    declared(table, "spark")
     with warehouse.lock(table):
         yield DeltaTable.forPath(spark, warehouse.uri(table))

@@ -27,12 +27,15 @@ def manifest_bytes(description: Mapping[str, Any], pinned: Mapping[str, str]) ->
     return json.dumps(manifest | {"checksum": checksum_of(manifest)}, indent=1).encode()
 
 
-def is_sealed(folder: UPath) -> bool:
+def has_manifest(folder: UPath) -> bool:
     return is_file(folder / MANIFEST)
 
 
+is_sealed = has_manifest
+
+
 def read_manifest(folder: UPath) -> dict[str, Any]:
-    if not is_sealed(folder):
+    if not has_manifest(folder):
         raise InputError(f"{folder} holds no finished decision: {MANIFEST} is missing. Name the folder that has it.")
     path = folder / MANIFEST
     try:

@@ -7,35 +7,20 @@ from datetime import date, datetime
 from functools import cached_property
 from typing import Any, Self
 
-import pyarrow as pa
-
 from fairrec.config import Config, load_config
 from fairrec.config.operations import Mlflow, Retention
 from fairrec.config.schema import DECISIVE
 from fairrec.config.stored import decides_alike, lacks_secrets, stored_gate, unchecked
 from fairrec.config.validation import validated
 from fairrec.warehouse.boundaries import SplitBoundaries
-from fairrec.warehouse.manifest import is_sealed
-from fairrec.warehouse.store import RUN_KEY, Warehouse
+from fairrec.warehouse.manifest import has_manifest
+from fairrec.warehouse.store import Warehouse
+from fairrec.warehouse.tables import INPUTS as INPUTS
+from fairrec.warehouse.tables import RUN_KEY, TABLES
 from fairrec_core.errors import InputError
 from fairrec_core.gate import Gate
 
-INPUTS = ("events", "items", "users")
-SCHEMA = pa.schema(
-    [
-        *RUN_KEY,
-        ("inputs_id", pa.string()),
-        ("planned_at", pa.timestamp("us", "UTC")),
-        ("config_json", pa.string()),
-        ("config_path", pa.string()),
-        *((f"{table}_version", pa.int64()) for table in INPUTS),
-        ("split", pa.string()),
-        *((cut, pa.date32()) for cut in ("train_from", "train_until", "tune_until")),
-        ("champion_entry", pa.int64()),
-        ("champion_id", pa.string()),
-        ("fingerprint", pa.string()),
-    ]
-)
+SCHEMA = TABLES["runs"].schema
 
 
 @dataclass(frozen=True)
@@ -131,7 +116,7 @@ class Run:
         return self.stored_config.get(name)
 
     def decided_in(self, warehouse: Warehouse) -> bool:
-        return is_sealed(warehouse.decision_folder(self.name, self.day, self.run_id))
+        return has_manifest(warehouse.decision_folder(self.name, self.day, self.run_id))
 
     @property
     def boundaries(self) -> SplitBoundaries:
@@ -139,14 +124,14 @@ class Run:
 
     @property
     def key(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name, _ in RUN_KEY}
+        return {name: getattr(self, name) for name in RUN_KEY}
 
     @property
     def row(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in SCHEMA.names}
 
     def save(self, warehouse: Warehouse) -> None:
-        warehouse.replace_run("runs", SCHEMA, self.run_id, [self.row])
+        warehouse.replace_run_rows("runs", self.run_id, [self.row])
 
     @classmethod
     def find(cls, warehouse: Warehouse, **equal: Any) -> list[Self]:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable
 
 import pyarrow as pa
-from deltalake import write_deltalake
 
 from fairrec.config.stored import without_secrets
 from fairrec.io.files import children, read_parquet, remove
@@ -26,7 +25,7 @@ def scrub_stored_configs(warehouse: Warehouse) -> int:
         if changed := _count_with_secrets(stored):
             scrubbed = pa.array([json.dumps(without_secrets(json.loads(text))) for text in stored], pa.string())
             rows = rows.set_column(rows.column_names.index(COLUMN), COLUMN, scrubbed)
-            write_deltalake(warehouse.uri(TABLE), rows, mode="overwrite")
+            warehouse.overwrite(TABLE, rows)
         # By content, so that a scrub that was cut off is finished, and a file that no commit names is found.
         for path in children(warehouse.path / TABLE):
             if path.suffix == ".parquet" and _count_with_secrets(read_parquet(path, [COLUMN])[COLUMN].to_pylist()):

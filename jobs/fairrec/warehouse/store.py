@@ -17,6 +17,7 @@ from upath import UPath
 
 from fairrec.io.files import delta_dataset, exists, has_bucket, is_on_s3, listing, reaching, require_format, write_json
 from fairrec.warehouse.locks import acquire_lock
+from fairrec.warehouse.tables import declared
 from fairrec_core.errors import InputError
 
 FORMAT = 2
@@ -24,6 +25,9 @@ MARKER = "fairrec.json"
 _NOBODYS = re.compile(r"\..*|lost\+found|Thumbs\.db|desktop\.ini")  # what an empty folder or disk may hold
 _UNUSABLE = re.compile(r"[][{}|\\\x00-\x1f]")  # delta-rs cannot address them, or Spark takes them for a pattern
 RUN_KEY = [("name", pa.string()), ("day", pa.date32()), ("run_id", pa.string())]  # starts every derived table
+# A file's lowest and highest id would outlive `forget` in the Delta log. Queries prune by partition alone.
+NO_STATISTICS = {"delta.dataSkippingNumIndexedCols": "0"}
+Rows = pa.Table | Sequence[Mapping[str, Any]]
 
 
 def _format_in(content: bytes, marker: UPath) -> int:
@@ -165,14 +169,28 @@ class Warehouse:
         data = pa.Table.from_pylist(list(rows), schema)
         self.overwrite(table, data, predicate=of_run(run_id), schema_mode="merge")
 
-    def overwrite(self, table: str, rows: pa.Table, **options: Any) -> None:
-        """With delta-rs, and its `options`."""
-        write = partial(write_deltalake, self.uri(table), rows, mode="overwrite", **options)
+    def replace_run_rows(self, table: str, run_id: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Make `rows`, which hold the run's key, the only rows of this run."""
+        self.overwrite(table, rows, predicate=of_run(run_id), schema_mode="merge")
+
+    def append(self, table: str, rows: Rows) -> None:
+        """Add `rows` in one commit."""
+        with self.lock(table):
+            self._write(table, rows, mode="append")
+
+    def overwrite(self, table: str, rows: Rows, **options: Any) -> None:
+        """Replace the table's rows in one commit, with the `options` of delta-rs's `write_deltalake`."""
+        write = partial(self._write, table, rows, mode="overwrite", **options)
         with self.lock(table):
             try:
                 write()
             except CommitFailedError:  # against our own commit, whose answer S3 lost: nobody else has the lock
                 write()
+
+    def _write(self, table: str, rows: Rows, **options: Any) -> None:
+        spec = declared(table, "delta-rs")
+        data = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(list(rows), spec.schema)
+        write_deltalake(self.uri(table), data, configuration=NO_STATISTICS if spec.user_column else None, **options)
 
 
 def _matching(where: ds.Expression | None, equal: Mapping[str, Any]) -> ds.Expression | None:
