@@ -1,6 +1,7 @@
 """The metrics, one file a family, and their names."""
 
 import re
+from typing import NamedTuple
 
 from fairrec_core.errors import InputError, suggest
 from fairrec_core.metrics.base import ItemMetric, Metric, Rows
@@ -19,6 +20,7 @@ __all__ = [
     "Slots",
     "metric_named",
     "takes_cut_off",
+    "wording_of",
 ]
 
 METRICS: Registry[Metric] = Registry(
@@ -70,3 +72,21 @@ def metric_named(name: str) -> Metric:
     suffixes = {family: METRICS[family].suffix for family in METRICS.targets}
     valid = [family if suffix is None else f"{family}{suffix}{number}" for family, suffix in suffixes.items()]
     raise InputError(f"unknown metric {name!r}. {suggest(name, valid)}")
+
+
+class Wording(NamedTuple):
+    topic: str
+    meaning: str | None
+
+
+def wording_of(name: str) -> Wording:
+    """How a report words the metric `name`. One without wording, or whose package is gone, goes by its name.
+
+    >>> wording_of("gini").topic, wording_of("uninstalled@10").topic
+    ('the concentration on a few items', 'uninstalled@10')
+    """
+    try:
+        own = vars(type(metric_named(name)))
+    except InputError:
+        return Wording(name, None)
+    return Wording(own.get("topic") or name, own.get("meaning"))

@@ -32,6 +32,9 @@ class ListAccuracy(Metric):
 class Ndcg(ListAccuracy):
     """Σ 1/log2(1 + r) over hits at ranks r ≤ K, divided by its best value for min(K, positives) hits."""
 
+    topic = "the quality of the lists"
+    meaning = "how high the lists put what users went on to click"
+
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         return [_ndcg(seen.hits, seen.truth, self.number)]
 
@@ -40,6 +43,8 @@ class ColdNdcg(ListAccuracy):
     """ndcg of the ranking of cold items alone (Zhu et al. 2021)."""
 
     needs = ("cold_lists", "cold_truth")
+    topic = "the ranking of new items"
+    meaning = "how high the new items that users went on to click are ranked"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         return [_ndcg(seen.cold_hits, seen.cold_truth, self.number)]
@@ -47,6 +52,9 @@ class ColdNdcg(ListAccuracy):
 
 class Precision(ListAccuracy):
     """Hits in the first K ranks, divided by K even where the list is shorter."""
+
+    topic = "the precision of the lists"
+    meaning = "the share of a list that the user went on to click"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         assert seen.truth is not None
@@ -59,6 +67,8 @@ class Recall(ListAccuracy):
     """Hits in the first K ranks, divided by the user's positives. By item, both count only the segment's items."""
 
     by_item = "may"
+    topic = "the recall of the lists"
+    meaning = "the share of a user's clicks that the list held"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         assert seen.truth is not None and seen.lists is not None

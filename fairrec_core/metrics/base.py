@@ -17,19 +17,34 @@ ByItem = Literal["never", "may", "must"]  # whether a metric is sliced by item a
 
 @dataclass(frozen=True)
 class Rows:
-    """The values of one statistic. A NaN value is a row that had to be left out, and is counted as such."""
+    """The values of one statistic, as arrays of equal length.
+
+    Args:
+        user: Each row's user, as a position in `Observations.users`.
+        value: Each row's value. NaN is a row that had to be left out, and is counted as such.
+        segment: Each row's item segment, if the metric can be sliced by item.
+        level: Each row's engagement level, from 1. The metric is then averaged over levels.
+        count: How many rows each entry sums up, if not 1.
+        item: Each row's item, for an `ItemMetric`.
+        resampled: False keeps one sum an item, where no interval needs them per bucket.
+    """
 
     user: np.ndarray
     value: np.ndarray
-    segment: np.ndarray | None = None  # the item segment, if the metric can be sliced by item
-    level: np.ndarray | None = None  # the metric is then averaged over levels
-    count: np.ndarray | None = None  # how many rows each entry sums up, if not 1
-    item: np.ndarray | None = None  # for an ItemMetric
-    resampled: bool = True  # False keeps one sum an item, where no interval needs them per bucket
+    segment: np.ndarray | None = None
+    level: np.ndarray | None = None
+    count: np.ndarray | None = None
+    item: np.ndarray | None = None
+    resampled: bool = True
 
 
 class Metric(ABC):
-    """Write `rows`, and `finish` if the value is more than their mean. Segments and intervals come with it."""
+    """Write `rows`, and `finish` if the value is more than their mean. Segments and intervals come with it.
+
+    Args:
+        name: The whole name that a rule gives it, such as `ndcg@10`.
+        number: The number in that name, or 0 if it has none.
+    """
 
     needs: ClassVar[tuple[str, ...]] = ()  # the attributes of Observations that must not be None
     suffix: ClassVar[Literal["@", ""] | None] = None  # what stands before the number in its name, if it takes one
@@ -41,11 +56,14 @@ class Metric(ABC):
     is_share: ClassVar[bool] = False  # its item segments split one total
     is_exact: ClassVar[bool] = False  # it has no interval
     gates: ClassVar[bool] = True  # a rule may use it
+    topic: ClassVar[str | None] = None  # what a rule's question calls it, as in "Is the recall of the lists similar?"
+    meaning: ClassVar[str | None] = None  # for a reader who does not know it. A subclass inherits neither
 
     def __init__(self, name: str, number: int = 0) -> None:
         if number > MAX_CUT_OFF:
             raise InputError(f"the number in {name!r} is above the limit of {MAX_CUT_OFF}. Use a smaller one.")
-        self.name, self.number = name, number
+        self.name = name
+        self.number = number
 
     @property
     def statistics(self) -> tuple[str, ...]:
@@ -54,7 +72,12 @@ class Metric(ABC):
 
     @abstractmethod
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
-        """One `Rows` for each statistic. `groups` are the item segments: a single one unless sliced by item."""
+        """One `Rows` for each statistic.
+
+        Args:
+            seen: A model's output for some whole users, with every field that `needs` names.
+            groups: The item segments. There is a single one unless the metric is sliced by item.
+        """
 
     def finish(self, means: Sequence[np.ndarray]) -> np.ndarray:
         """The value from the statistics' means, element by element. It must be monotone in each."""

@@ -35,6 +35,8 @@ class Miscalibration(Metric):
 
     needs = ("lists", "history", "categories")
     better = "lower"
+    topic = "the mismatch with users' tastes"
+    meaning = "how far a list's mix of categories is from the user's own"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         users = seen.owed_a_list
@@ -49,6 +51,8 @@ class PopularityLift(Metric):
     better = "lower"
     bounds = None
     signed = True
+    topic = "the pull towards popular items"
+    meaning = "how much more popular a list is than the user's history, as a ratio"
 
     @property
     def statistics(self) -> tuple[str, ...]:
@@ -68,6 +72,9 @@ class PopularityLift(Metric):
 
 class PopularityGap(PopularityLift):
     """GAP_q - GAP_p. Taste groups are cut on lift's denominator, so this is the fairer way to compare them."""
+
+    topic = "the pull towards popular items"
+    meaning = "how much more popular a list is than the user's history"
 
     def finish(self, means: Sequence[np.ndarray]) -> np.ndarray:
         return means[1] - means[0]

@@ -24,6 +24,8 @@ class ExposureShare(Metric):
     suffix = "@"
     by_item = "must"
     is_share = True
+    topic = "the share of the slots"
+    meaning = "a group's share of the slots"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         top = seen.top(self.number)
@@ -35,6 +37,8 @@ class ColdShare(Metric):
 
     needs = ("lists", "new_items")
     suffix = "@"
+    topic = "the new items' share of the slots"
+    meaning = "the new items' share of the slots"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         top = seen.top(self.number)
@@ -46,6 +50,8 @@ class Coverage(ItemMetric):
 
     needs = ("lists",)
     is_exact = True
+    topic = "the coverage of the catalogue"
+    meaning = "the share of the catalogue that anyone is shown"
 
     @property
     def statistics(self) -> tuple[str, ...]:
@@ -64,6 +70,8 @@ class Gini(Coverage):
     """Σ (2i - n - 1)·x_i / (n·Σx), with x the n catalogue items' exposures in rising order. 0 is even."""
 
     better = "lower"
+    topic = "the concentration on a few items"
+    meaning = "how unevenly the slots are spread over the items"
 
     def over_items(self, totals: np.ndarray, counts: np.ndarray, catalogue_size: int) -> float:
         places = np.arange(catalogue_size - len(totals) + 1, catalogue_size + 1)

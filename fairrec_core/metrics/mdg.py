@@ -23,6 +23,8 @@ class MdgAll(ItemMetric):
 
     needs = ("cold_lists", "cold_truth")
     of_cold_items = True
+    topic = "the reach of new items"
+    meaning = "how well new items reach the users who like them"
 
     @property
     def statistics(self) -> tuple[str, ...]:
@@ -62,10 +64,14 @@ class MdgTail(MdgAll):
 
 class MdgMin(MdgTail):
     end = "lowest"
+    topic = "the reach of the worst-served new items"
+    meaning = "how well the worst-served new items reach the users who like them"
 
 
 class MdgMax(MdgTail):
     end = "highest"
+    topic = "the reach of the best-served new items"
+    meaning = "how well the best-served new items reach the users who like them"
 
 
 class MdgZeroShare(MdgAll):

@@ -28,6 +28,8 @@ class PairwiseAccuracy(PairMetric):
     by_item: ClassVar[ByItem] = "may"
     is_accuracy = True
     other_in_segment: bool | None = None
+    topic = "ranking accuracy"
+    meaning = "how often a clicked item is ranked above an unclicked one"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         assert seen.pairs is not None
@@ -45,6 +47,8 @@ class IntraGroupAccuracy(PairwiseAccuracy):
 
     by_item = "must"
     other_in_segment = True
+    topic = "ranking accuracy within a group"
+    meaning = "how often a clicked item is ranked above an unclicked one of its own group"
 
 
 class InterGroupAccuracy(PairwiseAccuracy):
@@ -52,6 +56,8 @@ class InterGroupAccuracy(PairwiseAccuracy):
 
     by_item = "must"
     other_in_segment = False
+    topic = "ranking accuracy against other groups"
+    meaning = "how often a clicked item is ranked above an unclicked one of another group"
 
 
 def _mixed_rows(pairs: ScoredPairs, groups: Segments, if_clicked: np.ndarray, if_other: np.ndarray) -> Rows:
@@ -67,6 +73,8 @@ def _mixed_rows(pairs: ScoredPairs, groups: Segments, if_clicked: np.ndarray, if
 
 class Exposure(PairMetric):
     """P(the item in s scores higher | exactly one item is in s), whichever was clicked."""
+
+    meaning = "how often a group's item is ranked above another group's"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         assert seen.pairs is not None

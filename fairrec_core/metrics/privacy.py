@@ -25,3 +25,5 @@ class Epsilon(Fact):
     """The differential-privacy ε of training, composed over all rounds."""
 
     better = "lower"
+    topic = "the privacy loss"
+    meaning = "the privacy loss of training"

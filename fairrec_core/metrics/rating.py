@@ -17,6 +17,8 @@ class Rmse(Metric):
     bounds = None
     by_item = "may"
     is_accuracy = True
+    topic = "the error in predicted ratings"
+    meaning = "the typical error of a predicted rating"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         assert seen.predictions is not None
