@@ -86,9 +86,19 @@ def test_a_user_without_a_list_scores_zero_and_is_counted():
     assert "Users in the truth who have no list, and score 0: 1 of 2." in decision.notes
 
 
-def test_a_positive_that_is_also_in_the_history_stays_one_and_is_counted():
-    decision = audit(recommendations=ranked(u="a"), truth=clicks(("u", "a"), ("u", "b")), history=clicks(("u", "a")))
-    assert value(decision, "recall@10") == 0.5
+REPEATED = {
+    "recommendations": ranked(u="ab"),
+    "truth": clicks(*zip("uuu", "abc", strict=True)),
+    "history": clicks(("u", "a")),
+}
+
+
+def test_a_repeated_click_is_no_positive_unless_repeats_count():
+    decision = audit(**REPEATED)
+    assert value(decision, "recall@10") == 1 / 2
+    assert any("in the history, and so are no positives: 1." in note for note in decision.notes)
+    decision = audit(**REPEATED, repeats=True)
+    assert value(decision, "recall@10") == 2 / 3
     assert "Positives that are also in the history, and count all the same: 1." in decision.notes
 
 
@@ -188,7 +198,7 @@ def test_rmse_needs_the_same_ratings_from_both_models():
 
 
 @pytest.mark.parametrize(
-    ("own", "rivals", "outcome"),
+    ("own", "references", "outcome"),
     [
         ("ab", {"champion": {"recommendations": everyone("a")}}, Outcome.PASS),
         ("b", {"champion": {"recommendations": everyone("a")}}, Outcome.FAIL),
@@ -267,6 +277,7 @@ def test_segments_cross_and_a_users_own_activity_column_is_kept():
         ({"by": "item.size"}, "Give `items`"),
         ({"by": "user.taste"}, "give `history`"),
         ({"k": 0}, "from 1 to 1000"),
+        ({"repeats": "sometimes"}, "repeats"),
         ({"metrics": ["ndgc@10"]}, "Did you mean 'ndcg@10'"),
         ({"metrics": ["exposure"]}, "Slice it"),
         ({"gate": {"rules": []}}, "no blocking rule"),

@@ -45,10 +45,15 @@ class ItemSums(NamedTuple):
 class Evidence:
     cells: dict[Key, dict[int | None, Cell]] = field(default_factory=dict)  # by level; None pools the levels
     items: dict[Key, ItemSums] = field(default_factory=dict)
-    facts: dict[Key, float] = field(default_factory=dict)  # the census, and what models state about themselves
+    facts: dict[Key, float] = field(
+        default_factory=dict
+    )  # the census, the spec, and what models state about themselves
 
     def __or__(self, other: "Evidence") -> "Evidence":
-        """The evidence of other models or statistics, side by side."""
+        """The evidence of other models or statistics, side by side. Equal keys are refused, as one would be lost."""
+        for own, theirs in ((self.cells, other.cells), (self.items, other.items), (self.facts, other.facts)):
+            if shared := [key for key in theirs if key in own]:
+                raise ValueError(f"both sides hold evidence for {shared[0]}. Add each model, and the census, once.")
         return Evidence(self.cells | other.cells, self.items | other.items, self.facts | other.facts)
 
     @classmethod

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import CANDIDATE, Evidence, Measure, read
 from fairrec_core.gate import Gate, decide
 from fairrec_core.metrics import metric_named
@@ -27,17 +28,17 @@ class TrialEvaluator:
     gate: Gate
     references: Mapping[str, Model]
     margin: float
-    k: int
-    mdg_k: int
+    spec: EvalSpec
 
     def __call__(
         self, model: Model, setting: Setting, metrics: Sequence[str], goals: Mapping[int, Goal]
     ) -> TrialResult:
-        """The standings with the rules, the accuracy `metrics`, and the distances to `goals`."""
+        """The status of each rule, the accuracy `metrics`, and the distances to `goals`."""
         metrics = [*metrics, *(goal.accuracy for goal in goals.values())]
         ideals = self.gate.model_copy(update={"rules": tuple(goal.ideal for goal in goals.values())})
-        own = self._measure(model, CANDIDATE, [*self.gate.measures, *ideals.measures, *map(Measure, metrics)])
-        results = zip(self.gate.rules, decide(self.gate, own | self._rivals).results, strict=True)
+        measures = [*self.gate.measures, *ideals.measures, *map(Measure, metrics)]
+        own = measure(model, self.data, self.held_out, measures, spec=self.spec)
+        results = zip(self.gate.rules, decide(self.gate, own | self._of_references).results, strict=True)
         standings = tuple(
             ConstraintStatus.of(rule, result, self.gate.confidence, self.margin) for rule, result in results
         )
@@ -49,15 +50,9 @@ class TrialEvaluator:
         return TrialResult(setting, standings, merits, unfairness)
 
     @cached_property
-    def _rivals(self) -> Evidence:
+    def _of_references(self) -> Evidence:
         evidence = Evidence()
         if compared := [Measure(rule.metric, rule.slicing) for rule in self.gate.rules if rule.against]:
             for name, model in self.references.items():
-                evidence |= self._measure(model, name, compared)
+                evidence |= measure(model, self.data, self.held_out, compared, name=name, spec=self.spec)
         return evidence
-
-    def _measure(self, model: Model, name: str, measures: Sequence[Measure]) -> Evidence:
-        tie_credit = self.gate.tie_credit
-        return measure(
-            model, self.data, self.held_out, measures, name=name, k=self.k, mdg_k=self.mdg_k, tie_credit=tie_credit
-        )

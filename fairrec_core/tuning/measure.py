@@ -1,22 +1,16 @@
 """Scores and measures a model in memory, as the `score` and `evaluate` steps do in Spark."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from fairrec_core.data import Events, incidence
+from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
 from fairrec_core.evidence import CANDIDATE, Evidence, Measure, census, collect
-from fairrec_core.metrics import Lists, Observations, Predictions, ScoredPairs, metric_named
+from fairrec_core.metrics import Lists, Predictions, ScoredPairs, metric_named
 from fairrec_core.scoring import Model
 from fairrec_core.training import HeldOut, TrainingData
-
-
-def list_length(measures: Sequence[Measure], needs: str, least: int) -> int:
-    """How long the lists named `needs` must be for the cut-offs in `measures`."""
-    metrics = [metric_named(name) for name in {measure.metric for measure in measures}]
-    return max([least, *(metric.number for metric in metrics if metric.suffix == "@" and needs in metric.needs)])
 
 
 def measure(
@@ -26,40 +20,51 @@ def measure(
     measures: Sequence[Measure],
     *,
     name: str = CANDIDATE,
-    k: int = 10,
+    spec: EvalSpec | None = None,
     mdg_k: int = 100,
-    tie_credit: float = 0.5,
 ) -> Evidence:
-    """The evidence on the users in `held_out`, census included. It scores only what `measures` need."""
+    """The evidence on the users in `held_out`. It scores only what `measures` need.
+
+    The census and the spec come with the candidate's evidence alone, so that other models' can be set beside it.
+    """
+    spec = spec or EvalSpec(mdg_k=mdg_k)
     needs = {need for one in measures for need in metric_named(one.metric).needs}
-    events, pairs, cold_events = held_out.events, held_out.pairs, held_out.cold_events
-    present = np.unique(np.concatenate([part.user for part in (events, pairs, cold_events) if part is not None]))
-    users, items, history = data.users.take(present), data.items, data.history[present]
-    model = model.with_new_items(items)
-    user_codes, item_codes = model.users.encode(data.users.ids.ids), model.items.encode(items.ids.ids)
-    seen = Observations(users, items, history=history, k=k, mdg_k=mdg_k, tie_credit=tie_credit)
+    parts = (held_out.events, held_out.pairs, held_out.cold_events)
+    present = np.unique(np.concatenate([part.user for part in parts if part is not None]))
+    users = data.users.take(present)
+    history = data.history[present]
+    model = model.with_new_items(data.items)
+    user_codes = model.users.encode(data.users.ids.ids)
+    item_codes = model.items.encode(data.items.ids.ids)
 
     def score(user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return model.scorer.score_pairs(user_codes[user], item_codes[item])
 
-    def new_clicks(of: Events) -> sparse.csr_array:
-        clicks = of[of.clicked]
-        return incidence(np.searchsorted(present, clicks.user), clicks.item, history.shape) > history
+    def clicks(events: Events | None) -> sparse.csr_array | None:
+        if events is None:
+            return None
+        return incidence(
+            np.searchsorted(present, events.user[events.clicked]), events.item[events.clicked], history.shape
+        )
 
+    output = ModelOutput()
+    length, cold_length = spec.list_lengths(measures)
     if "lists" in needs:
-        best = model.recommend(users.ids.ids, items, history, list_length(measures, "lists", k))
-        seen = replace(seen, lists=Lists(best.items, best.scores), truth=new_clicks(events))
-    if "cold_lists" in needs and cold_events is not None and held_out.cold_items is not None:
-        length = list_length(measures, "cold_lists", mdg_k)
-        best = model.rank(users.ids.ids, items, history, length, held_out.cold_items)
-        seen = replace(seen, cold_lists=Lists(best.items, best.scores), cold_truth=new_clicks(cold_events))
-    if "pairs" in needs and len(pairs):
-        scores = score(pairs.user, pairs.clicked), score(pairs.user, pairs.other)
+        best = model.recommend(users.ids.ids, data.items, history, length)
+        output.lists = Lists(best.items, best.scores)
+    if "cold_lists" in needs and held_out.cold_events is not None and held_out.cold_items is not None:
+        best = model.rank(users.ids.ids, data.items, spec.excluded(history), cold_length, held_out.cold_items)
+        output.cold_lists = Lists(best.items, best.scores)
+    if "pairs" in needs and len(pairs := held_out.pairs):
+        scores = [score(pairs.user, item) for item in (pairs.clicked, pairs.other)]
         user = np.searchsorted(present, pairs.user)
-        seen = replace(seen, pairs=ScoredPairs(user, pairs.clicked, pairs.other, pairs.level, *scores))
+        output.pairs = ScoredPairs(user, pairs.clicked, pairs.other, pairs.level, *scores)
     if "predictions" in needs and model.predicts_ratings:
-        rated = events[~np.isnan(events.rating)]
+        rated = held_out.events[~np.isnan(held_out.events.rating)]
         user = np.searchsorted(present, rated.user)
-        seen = replace(seen, predictions=Predictions(user, rated.item, rated.rating, score(rated.user, rated.item)))
-    everyone = census(items, data.users, held_out.cold_items, measures)
-    return collect(seen, measures, name) | Evidence.of_facts(name, model.facts) | everyone
+        output.predictions = Predictions(user, rated.item, rated.rating, score(rated.user, rated.item))
+    truth = GroundTruth(users, data.items, history, clicks(held_out.events), clicks(held_out.cold_events))
+    evidence = collect(observe(spec, truth, output), measures, name) | Evidence.of_facts(name, model.facts)
+    if name == CANDIDATE:
+        evidence |= census(data.items, data.users, held_out.cold_items, measures) | spec.as_evidence()
+    return evidence

@@ -8,6 +8,7 @@ from itertools import count
 
 from pydantic import Field
 
+from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence.readings import defined
 from fairrec_core.gate import Gate
 from fairrec_core.remedies import Stage
@@ -67,16 +68,21 @@ def search(
     *,
     references: Mapping[str, Model],
     previous: Sequence[float] | None = None,
+    spec: EvalSpec | None = None,
     k: int = 10,
     mdg_k: int = 100,
 ) -> Search:
     """`references` are the baseline and the champion, by those names. `previous` is last night's choice."""
-    model_cache, remedies = ModelCache(recipe, data, held_out, replace(context, mdg_k=mdg_k)), recipe.remedies
-    judge = TrialEvaluator(data, held_out, gate, references, tuning.margin, k, mdg_k)
+    spec = spec or EvalSpec(k, mdg_k, gate.tie_credit)
+    remedies = recipe.remedies
+    model_cache = ModelCache(recipe, data, held_out, replace(context, mdg_k=spec.mdg_k))
+    evaluate = TrialEvaluator(data, held_out, gate, references, tuning.margin, spec)
     dimensions = [
         _dial(recipe, index, gate, previous) for index in model_cache.order if remedies[index].strength == "auto"
     ]
-    goals = {dimension.index: Goal.of(remedies[dimension.index], k) for dimension in dimensions if not dimension.rules}
+    goals = {
+        dimension.index: Goal.of(remedies[dimension.index], spec.k) for dimension in dimensions if not dimension.rules
+    }
     last = tuple(_last_strength(recipe, index, previous) for index in range(len(remedies)))
     start = tuple(0.0 if index in goals else strength for index, strength in enumerate(last))
     metrics: list[str] = []  # the first trial shows which accuracy metric has evidence
@@ -85,7 +91,7 @@ def search(
     def measure(setting: Setting) -> TrialResult:
         context.progress(f"trial {next(numbers)}: {describe(remedies, setting)}")
         model = model_cache.model(setting)
-        return judge(model, setting, metrics or objective(gate, held_out, model.predicts_ratings, k), goals)
+        return evaluate(model, setting, metrics or objective(gate, held_out, model.predicts_ratings, spec.k), goals)
 
     first = measure(start)
     metrics.append(min(first.merits, key=lambda name: math.isnan(first.merits[name])))

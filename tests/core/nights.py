@@ -37,7 +37,7 @@ def _entities(id_column, attributes):
 
 
 @dataclass(repr=False)
-class RunContext:
+class Night:
     """Its parts have the forms of tests/reference.py. `items` and `users` map an id to its attributes."""
 
     items: dict
@@ -74,7 +74,10 @@ class RunContext:
 
     def evidence(self, measures, model=CANDIDATE):
         seen = self.observations()
-        return collect(seen, measures, model) | census(seen.items, seen.users, np.ones(len(seen.items), bool), measures)
+        evidence = collect(seen, measures, model)
+        if model == CANDIDATE:
+            evidence |= census(seen.items, seen.users, np.ones(len(seen.items), bool), measures)
+        return evidence
 
     def read(self, metric, by=(), segment=None, level=None):
         by = Slicing.parse(by)
@@ -98,3 +101,6 @@ def plain_items(ids):
 def grouped_items(ids):
     """An item's group is the first letter of its id."""
     return {item: {"group": item[0]} for item in ids}
+
+
+RunContext = Night

@@ -9,7 +9,7 @@ import pytest
 from fairrec_core.data import Segments, Users, Vocabulary
 from fairrec_core.data.profiles import level_edges, to_levels, with_habits
 from fairrec_core.errors import InputError
-from tests.core.nights import RunContext
+from tests.core.nights import Night
 
 
 def test_dictionary_encoded_ids_get_the_same_codes():
@@ -26,11 +26,11 @@ def test_an_item_is_in_each_of_its_categories_or_else_unknown(kind):
 def test_an_attribute_may_have_500_values_and_a_crossing_5000_segments():
     many = {str(n): {"code": str(n)} for n in range(501)}
     most, ten = (dict(list(many.items())[:count]) for count in (500, 10))
-    assert RunContext(most, ten, lists={"0": ["0"]}).read("coverage", ["item.code", "user.code"], "0 × 0").raw == 1
+    assert Night(most, ten, lists={"0": ["0"]}).read("coverage", ["item.code", "user.code"], "0 × 0").raw == 1
     with pytest.raises(InputError, match="501 distinct values"):
-        RunContext(many, lists={}).read("coverage", "item.code")
+        Night(many, lists={}).read("coverage", "item.code")
     with pytest.raises(InputError, match="5,500 segments"):
-        RunContext(most, ten | {"10": many["10"]}, lists={}).read("coverage", ["item.code", "user.code"])
+        Night(most, ten | {"10": many["10"]}, lists={}).read("coverage", ["item.code", "user.code"])
 
 
 def test_taste_groups_have_equal_counts_and_need_a_history():

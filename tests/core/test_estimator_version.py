@@ -3,7 +3,7 @@
 from pytest import approx
 
 from fairrec_core.evidence import estimate
-from tests.core.nights import RunContext, grouped_items, pairs_of
+from tests.core.nights import Night, grouped_items, pairs_of
 
 ITEMS = [f"{group}{n}" for group in "AB" for n in range(10)]
 USERS = [f"u{n}" for n in range(400)]
@@ -42,7 +42,7 @@ def night(step):
 
     pairs = pairs_of([n % 13 for n in range(150)], 12, "A0", "B0") + pairs_of([n % 4 for n in range(90)], 4, "B0", "A0")
     pairs += pairs_of([n % 3 for n in range(60)], 2, "A0", "B0", 2) + pairs_of([1] * 40, 3, "B0", "A0", 2)
-    return RunContext(
+    return Night(
         grouped_items(ITEMS),
         {user: {"plan": "paid" if n % 3 else "free"} for n, user in enumerate(USERS)},
         lists=some(6, step),

@@ -3,13 +3,11 @@ from pytest import approx
 
 from fairrec_core.evidence import BUCKETS, Evidence, Measure, metric_rows
 from fairrec_core.evidence.arrow import from_table, to_table
-from tests.core.nights import RunContext, grouped_items, pairs_of, plain_items
+from tests.core.nights import Night, grouped_items, pairs_of, plain_items
 
 
 def worked_gap():
-    night = RunContext(
-        grouped_items("AB"), pairs=pairs_of([3, 2, 4, 3], 4, "A", "B") + pairs_of([2, 2, 3, 1], 4, "B", "A")
-    )
+    night = Night(grouped_items("AB"), pairs=pairs_of([3, 2, 4, 3], 4, "A", "B") + pairs_of([2, 2, 3, 1], 4, "B", "A"))
     assert len(set(night.observations().users.ids.hashes % BUCKETS)) == 4
     a, b = (night.read("inter_group_accuracy", "item.group", group).estimate for group in "AB")
     return a - b
@@ -30,19 +28,19 @@ def test_the_users_needed_follow_the_formula():
 
 def test_a_bot_weighs_no_more_than_ten_rows():
     pairs = pairs_of([10] * 9, 10, "a", "b") + pairs_of([0], 910, "a", "b", prefix="bot")
-    reading = RunContext(plain_items("ab"), pairs=pairs).read("pairwise_accuracy")
+    reading = Night(plain_items("ab"), pairs=pairs).read("pairwise_accuracy")
     assert (reading.estimate.value, reading.raw, reading.n, reading.users) == approx((0.9, 0.09, 1000, 10))
 
 
 def test_users_who_all_agree_still_leave_room_for_one_who_does_not():
-    estimate = RunContext(plain_items("ab"), pairs=pairs_of([1] * 29, 1, "a", "b")).read("pairwise_accuracy").estimate
+    estimate = Night(plain_items("ab"), pairs=pairs_of([1] * 29, 1, "a", "b")).read("pairwise_accuracy").estimate
     assert estimate.interval(0.95) == approx((1 - 3 / 30, 1))
 
 
 def test_an_unbounded_metric_takes_its_worst_user_from_the_observed_range():
     errors = [1] * 18 + [3]
     rated = [{"user_id": f"u{n}", "item_id": "a", "rating": 0, "prediction": e} for n, e in enumerate(errors)]
-    estimate = RunContext(plain_items("a"), predictions=rated).read("rmse").estimate
+    estimate = Night(plain_items("a"), predictions=rated).read("rmse").estimate
     assert (estimate.upper.with_worst_user**2, estimate.lower.with_worst_user**2) == approx((36 / 20, 28 / 20))
 
 
@@ -50,7 +48,7 @@ def equal_items(unliked=0):
     """Each of 40 items is first for half of the users who like it, so every true MDG is 0.5."""
     rng, items = np.random.default_rng(0), [f"i{n}" for n in range(40 + unliked)]
     truth = {f"u{n}": [items[n % 40]] for n in range(1200)}
-    return RunContext(plain_items(items), lists={u: liked * rng.integers(2) for u, liked in truth.items()}, truth=truth)
+    return Night(plain_items(items), lists={u: liked * rng.integers(2) for u, liked in truth.items()}, truth=truth)
 
 
 def test_tails_read_too_extreme_and_their_intervals_still_hold_the_truth():
@@ -69,7 +67,7 @@ def test_an_item_that_nobody_liked_counts_as_zero_in_a_tails_lower_limit():
 
 def test_an_mdg_interval_stops_at_zero_and_its_reach_and_a_drop_do_not():
     truth = {f"u{n}": ["a"] for n in range(50)}
-    night, measures = RunContext(plain_items("ab"), lists={"u0": ["a"]}, truth=truth), [Measure("mdg_all")]
+    night, measures = Night(plain_items("ab"), lists={"u0": ["a"]}, truth=truth), [Measure("mdg_all")]
     uncut = night.read("mdg_all").estimate.uncut_interval(0.95)
     (row,) = metric_rows(night.evidence(measures), measures)
     result = night.result(metric="mdg_all", min=0.01)

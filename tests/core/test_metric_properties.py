@@ -14,7 +14,7 @@ from fairrec_core.evidence import BUCKETS, CANDIDATE, Measure, census, collect, 
 from fairrec_core.evidence.arrow import KEYS, SUMS, from_table, to_table
 from fairrec_core.metrics import tables
 from tests import reference
-from tests.core.nights import RunContext, pair, rows_of
+from tests.core.nights import Night, pair, rows_of
 
 K = 3
 GROUP, AGE, CATEGORIES = Slicing(("group",)), Slicing(user=("age",)), Slicing(("categories",))
@@ -45,7 +45,7 @@ def nights(draw):
     rated = [
         {"user_id": p["user_id"], "item_id": p["other_item"], "rating": 3, "prediction": rng.normal(3)} for p in pairs
     ]
-    return RunContext(items, users, lists, truth, history, pairs, rated, options={"k": K, "mdg_k": 4})
+    return Night(items, users, lists, truth, history, pairs, rated, options={"k": K, "mdg_k": 4})
 
 
 def table_of(evidence, columns=slice(5, None)):
@@ -154,7 +154,7 @@ def test_renamed_ids_change_no_value(night, prefix):
     def renamed_row(row):
         return {column: renamed(value) if isinstance(value, str) else value for column, value in row.items()}
 
-    other = RunContext(
+    other = Night(
         *({renamed(name): own for name, own in part.items()} for part in (night.items, night.users)),
         *(
             {renamed(user): list(map(renamed, items)) for user, items in part.items()}

@@ -7,6 +7,7 @@ import pytest
 
 from fairrec_core.data import Events, Slicing
 from fairrec_core.errors import InputError
+from fairrec_core.evaluation import EvalSpec
 from fairrec_core.gate import Gate, Outcome, decide
 from fairrec_core.models import ModelSettings
 from fairrec_core.models.popular import Popular
@@ -80,7 +81,7 @@ def tune(night):
         gate = Gate(rules=rules, mode="enforce" if rules else "observe")
         references = {"baseline": Popular().fit(night.data, Context())}
         arguments = night.data, held_out, gate, Tuning(**tuning), context or Context()
-        return search(recipe, *arguments, references=references, previous=previous, mdg_k=5)
+        return search(recipe, *arguments, references=references, previous=previous, spec=EvalSpec(mdg_k=5))
 
     return run
 

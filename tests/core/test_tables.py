@@ -10,7 +10,7 @@ import pytest
 from fairrec_core.data import Catalogue, Users
 from fairrec_core.errors import InputError
 from fairrec_core.metrics import tables
-from tests.core.nights import RunContext, pair, plain_items
+from tests.core.nights import Night, pair, plain_items
 
 USERS = Users(pa.table({"user_id": ["u", "v"]}))
 ITEMS = Catalogue(pa.table({"item_id": [f"i{n}" for n in range(20)]}))
@@ -55,7 +55,7 @@ def test_bad_lists_are_refused(columns, message):
 
 
 def test_bad_pairs_are_refused():
-    night = RunContext(plain_items("ab"), pairs=[pair("u", "a", "b", math.nan)])
+    night = Night(plain_items("ab"), pairs=[pair("u", "a", "b", math.nan)])
     with pytest.raises(InputError, match="pairs: 1 of 1 values of clicked_score"):
         night.observations()
     with pytest.raises(InputError, match="other_item 'c' is not among the items"):

@@ -10,13 +10,14 @@ from fairrec.audit import request
 from fairrec.audit.ids import code_ids
 from fairrec.audit.inputs import Input, Loader
 from fairrec.audit.notes import notes_on
-from fairrec.audit.outputs import Observer
-from fairrec.audit.population import gather
+from fairrec.audit.outputs import OutputReader
+from fairrec.audit.population import Population, gather
 from fairrec.config.validation import validated
 from fairrec.decision import Decision
 from fairrec.io.readers import ReadOptions
 from fairrec_core.data import Slicing
 from fairrec_core.errors import InputError, suggest
+from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, census, collect
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import metric_named
@@ -42,6 +43,7 @@ def audit(
     metrics: str | Iterable[str] | None = None,
     mdg_k: int = 100,
     engagement_levels: int = 4,
+    repeats: bool | None = None,
     observational: bool = False,
     columns: Mapping[str, str] | None = None,
     read: Mapping[str, Any] | None = None,
@@ -50,15 +52,46 @@ def audit(
 ) -> Decision:
     """Measure a model by its output, and judge it if there is a `gate`. Nothing is written until `Decision.write`.
 
-    Each table is a path or a pandas, Polars or Arrow frame. `champion` and `baseline` hold a rival's output, as in
-    `champion={"recommendations": frame}`. `gate` is a config file, or its `gate:` section as a dict. `metrics`
-    limits what is computed beside the rules' metrics. `models` names the models by role; by default a model's id is
-    the checksum of its files. docs/audit.md describes the tables and the other arguments.
+    Each table is a path, or a pandas, Polars or Arrow frame. docs/audit.md describes their columns.
+
+    Args:
+        pairs: The model's scores for a clicked and an unclicked item of one request.
+        recommendations: The model's lists.
+        predictions: The model's predicted ratings, beside the real ones.
+        truth: The held-out clicks.
+        history: The clicks that the model was trained on.
+        items: The catalogue, with the items' attributes.
+        users: The users' attributes.
+        champion: The output of the model in use, as in `{"recommendations": frame}`.
+        baseline: The same for a most-popular model. It stands in where no champion is given.
+        by: The attributes to slice by, such as `item.size`. A tuple or a comma crosses two.
+        k: One or more cut-offs. The first is also the list length for metrics that have none in their name.
+        gate: A config file, or its `gate:` section as a dict.
+        metrics: The metrics to compute beside those of the rules. None computes all that the tables allow.
+        mdg_k: The last rank that counts for MDG.
+        engagement_levels: How many quantiles the pairs' engagement is cut into.
+        repeats: Whether a held-out click on an item of the user's history is a positive. None takes
+            `evaluation.repeats` from the file given as `gate`, and is false without one.
+        observational: Whether the pairs come from traffic that was not randomized.
+        columns: Your names for columns, as in `{"item_id": "sku"}`.
+        read: How to read the files, as in `{"decimal": ","}`.
+        name: What the report calls the model.
+        models: The models' ids by role. By default an id is the checksum of the model's files.
+
+    Raises:
+        InputError: If a table or an argument cannot be used.
+
+    >>> import pyarrow as pa
+    >>> lists = pa.table({"user_id": ["u", "u"], "item_id": ["a", "b"], "rank": [1, 2]})
+    >>> clicks = pa.table({"user_id": ["u", "u"], "item_id": ["b", "c"]})
+    >>> audit(recommendations=lists, truth=clicks, metrics="recall").metrics[0].value
+    0.5
     """
-    rules, slicings = request.gate_of(gate), request.slicings_of(by)
+    rules = request.gate_of(gate)
+    repeats = request.repeats_of(repeats, gate)
     cut_offs = list(k) if isinstance(k, Iterable) else [k]
     request.require_counts(k=cut_offs, mdg_k=[mdg_k], engagement_levels=[engagement_levels])
-    slicings = list(dict.fromkeys([*slicings, *(rule.slicing for rule in rules.rules)]))
+    slicings = list(dict.fromkeys([*request.slicings_of(by), *(rule.slicing for rule in rules.rules)]))
     measures = request.measures_of(metrics, slicings, cut_offs, by_taste=history is not None)
     _require_catalogue(rules, items)
 
@@ -72,12 +105,16 @@ def audit(
         measures = request.without_new_items(measures, len(population.items))
     measures = list(dict.fromkeys([*measures, *rules.measures]))
 
-    observer = Observer(population, measures, cut_offs[0], mdg_k, engagement_levels, rules.tie_credit)
-    seen = observer.observe(outputs[CANDIDATE])
+    spec = EvalSpec(cut_offs[0], mdg_k, rules.tie_credit, repeats)
+    reader = OutputReader(population, measures, spec, engagement_levels)
+    ground_truth = _ground_truth(population)
+    candidate = reader.read(outputs[CANDIDATE], ModelOutput())
+    seen = observe(spec, ground_truth, candidate)
     new = np.ones(len(population.items), bool) if population.cold is None else population.cold
-    evidence = census(population.items, population.users, new, measures)
+    evidence = census(population.items, population.users, new, measures) | spec.as_evidence()
     for role, tables in outputs.items():
-        evidence |= collect(seen if role == CANDIDATE else observer.observe(tables, seen), measures, role)
+        observed = seen if role == CANDIDATE else observe(spec, ground_truth, reader.read(tables, candidate))
+        evidence |= collect(observed, measures, role)
 
     # The baseline may stand in for a champion who is absent, but never for one whose files gave no evidence.
     refused = {}
@@ -94,9 +131,18 @@ def audit(
         models=_model_ids(outputs) | dict(models or {}),
         refused=refused,
         observational=observational,
-        notes=notes_on(seen, population, measures, [*shared, *outputs[CANDIDATE]]),
+        notes=notes_on(seen, population, measures, repeats, [*shared, *outputs[CANDIDATE]]),
         lineage=lineage,
     )
+
+
+def _ground_truth(population: Population) -> GroundTruth:
+    """Where no column marks the new items, all count as new."""
+    cold_clicks = population.truth
+    if cold_clicks is not None and population.cold is not None:
+        cold_clicks = cold_clicks.multiply(population.cold).tocsr()
+        cold_clicks.eliminate_zeros()
+    return GroundTruth(population.users, population.items, population.history, population.truth, cold_clicks)
 
 
 def _require_catalogue(gate: Gate, items: Table) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+from scipy import sparse
 
 from fairrec.audit.population import Population
 from fairrec.audit.request import MAX_ALL_NEW
@@ -24,10 +25,11 @@ INPUTS = {
 
 
 def notes_on(
-    seen: Observations, population: Population, measures: Sequence[Measure], given: Collection[str]
+    seen: Observations, population: Population, measures: Sequence[Measure], repeats: bool, given: Collection[str]
 ) -> list[str]:
     """`given` are the kinds of table that the candidate was audited with."""
-    missing, measured = defaultdict(list), set()
+    missing = defaultdict(list)
+    measured = set()
     for name in dict.fromkeys(measure.metric for measure in measures):
         metric = metric_named(name)
         lacking = [INPUTS.get(need, need) for need in metric.needs if getattr(seen, need) is None]
@@ -37,14 +39,10 @@ def notes_on(
             absent = [kind for kind in lacking if kind not in given] or [INPUTS["new_items"]]
             missing[" and ".join(absent)].append(name)
     notes = [f"Not measured, for want of {absent}: {', '.join(names)}." for absent, names in missing.items()]
-    if (
-        seen.lists is not None
-        and population.cold is None
-        and len(seen.items) > MAX_ALL_NEW
-        and "cold_lists" not in measured
-    ):
+    too_many_new = population.cold is None and len(seen.items) > MAX_ALL_NEW
+    if too_many_new and seen.lists is not None and "cold_lists" not in measured:
         notes.append(f"MDG over all {len(seen.items):,} items is only computed on request. Mark the new ones as cold.")
-    notes += [*population.notes, *_on_accuracy(seen)]
+    notes += [*population.notes, *_on_accuracy(seen, population.truth), *_on_repeats(seen, population, repeats)]
     if "cold_lists" in measured:
         notes += _on_new_items(seen, population.cold)
     if measured & {"coverage", "gini"} and "items" not in given:
@@ -56,7 +54,7 @@ def notes_on(
     return notes
 
 
-def _on_accuracy(seen: Observations) -> Iterator[str]:
+def _on_accuracy(seen: Observations, clicks: sparse.csr_array | None) -> Iterator[str]:
     if seen.pairs is not None and (ties := np.count_nonzero(seen.pairs.clicked_score == seen.pairs.other_score)):
         yield f"Pairs with equal scores, which count {seen.tie_credit:g} each: {ties:,} of {len(seen.pairs):,}."
     if seen.lists is None or seen.truth is None:
@@ -68,10 +66,21 @@ def _on_accuracy(seen: Observations) -> Iterator[str]:
         yield f"Users in the truth who have no list, and score 0: {unserved:,} of {judged.sum():,}.{hint}"
     if unjudged := len(seen.lists.served) - served:
         yield f"Users with a list but no truth, whom accuracy leaves out: {unjudged:,}."
-    if served and not len(seen.hits[0]):
+    if served and not len(seen.hits[0]) and not len(seen.lists.hits(clicks)[0]):
         yield "No list holds any item of its user's truth. Check that both tables spell item ids alike."
-    if seen.history is not None and (repeats := seen.truth.multiply(seen.history).nnz):
-        yield f"Positives that are also in the history, and count all the same: {repeats:,}."
+
+
+def _on_repeats(seen: Observations, population: Population, repeats: bool) -> Iterator[str]:
+    if seen.lists is None or population.truth is None or population.history is None:
+        return
+    repeated = population.truth.multiply(population.history).nnz
+    if repeated and repeats:
+        yield f"Positives that are also in the history, and count all the same: {repeated:,}."
+    elif repeated:
+        yield (
+            f"Held-out clicks that are also in the history, and so are no positives: {repeated:,}. "
+            "To count them, set evaluation.repeats to true."
+        )
 
 
 def _on_new_items(seen: Observations, cold: np.ndarray | None) -> Iterator[str]:

@@ -1,8 +1,7 @@
-"""One model's tables as observations."""
+"""One model's tables in the codes of the population."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,63 +11,51 @@ from fairrec.audit.inputs import Input
 from fairrec.audit.population import Population
 from fairrec_core.data.profiles import level_edges, to_levels
 from fairrec_core.errors import InputError
+from fairrec_core.evaluation import EvalSpec, ModelOutput
 from fairrec_core.evidence import Measure
-from fairrec_core.metrics import Lists, Observations, Predictions, ScoredPairs, metric_named, tables
-from fairrec_core.tuning.measure import list_length
+from fairrec_core.metrics import Lists, Predictions, ScoredPairs, metric_named, tables
 
 
 @dataclass(frozen=True)
-class Observer:
+class OutputReader:
     population: Population
     measures: Sequence[Measure]
-    k: int
-    mdg_k: int
+    spec: EvalSpec
     engagement_levels: int
-    tie_credit: float
 
-    def observe(self, given: Mapping[str, Input], candidate: Observations | None = None) -> Observations:
-        """A rival is observed with the `candidate` at hand, because it must be measured on the same data."""
-        known = self.population
-        parts: dict[str, Any] = {"k": self.k, "mdg_k": self.mdg_k, "tie_credit": self.tie_credit}
+    def read(self, given: Mapping[str, Input], candidate: ModelOutput) -> ModelOutput:
+        """A reference model must have scored the same pairs and ratings as the `candidate`, where that has any."""
+        output = ModelOutput()
         if "recommendations" in given:
-            parts |= self._lists(given["recommendations"])
+            output.lists, output.cold_lists = self._lists(given["recommendations"])
         if "pairs" in given:
-            parts["pairs"] = self._pairs(given["pairs"], candidate.pairs if candidate else None)
+            output.pairs = self._pairs(given["pairs"], candidate.pairs)
         if "predictions" in given:
-            own = candidate.predictions if candidate else None
-            parts["predictions"] = self._predictions(given["predictions"], own)
-        return Observations(known.users, known.items, truth=known.truth, history=known.history, **parts)
+            output.predictions = self._predictions(given["predictions"], candidate.predictions)
+        return output
 
-    def _lists(self, given: Input) -> dict[str, Any]:
-        known, table = self.population, given.table
+    def _lists(self, given: Input) -> tuple[Lists, Lists | None]:
+        """The served lists, and the same with only their new items if a metric needs that."""
+        known = self.population
         ranks_new_items = any("cold_lists" in metric_named(name).needs for name, _ in self.measures)
-        width = list_length(self.measures, "lists", self.k)
-        cold_width = list_length(self.measures, "cold_lists", self.mdg_k)
+        width, cold_width = self.spec.list_lengths(self.measures)
         if ranks_new_items and known.cold is None:
             width = max(width, cold_width)
-
-        def ranked(width: int, among: np.ndarray | None = None) -> Lists:
-            return tables.lists(table, known.users, known.items, given.source, width, among)
-
-        lists = ranked(_width(table, width))
+        lists = tables.lists(given.table, known.users, known.items, given.source, _width(given.table, width))
         if not ranks_new_items or known.truth is None or (known.cold is not None and not known.cold.any()):
-            return {"lists": lists}
+            return lists, None
         if known.cold is None:
-            return {"lists": lists, "cold_lists": lists, "cold_truth": known.truth}
-        cold_truth = known.truth.multiply(known.cold).tocsr()
-        cold_truth.eliminate_zeros()
-        return {
-            "lists": lists,
-            "cold_lists": ranked(min(cold_width, _width(table, cold_width)), known.cold),
-            "cold_truth": cold_truth,
-        }
+            return lists, lists
+        cold_width = min(cold_width, _width(given.table, cold_width))
+        return lists, tables.lists(given.table, known.users, known.items, given.source, cold_width, known.cold)
 
     def _pairs(self, given: Input, candidate: ScoredPairs | None) -> ScoredPairs:
-        table, has_engagement = given.table, "engagement" in given.table.column_names
-        engagement = table["engagement"].to_numpy().astype(float) if has_engagement else np.full(len(table), np.nan)
-        levels = pa.array(to_levels(engagement, level_edges(engagement, self.engagement_levels)))
-        known = self.population
-        pairs = tables.scored_pairs(table.append_column("level", levels), known.users, known.items, given.source)
+        engagement = np.full(len(given.table), np.nan)
+        if "engagement" in given.table.column_names:
+            engagement = given.table["engagement"].to_numpy().astype(float)
+        levels = to_levels(engagement, level_edges(engagement, self.engagement_levels))
+        table = given.table.append_column("level", pa.array(levels))
+        pairs = tables.scored_pairs(table, self.population.users, self.population.items, given.source)
         if (same := np.flatnonzero(pairs.clicked == pairs.other)).size:
             raise InputError(
                 f"{given.source}, row {same[0] + 1}: an item is paired with itself ({same.size:,} such rows in all). "

@@ -7,6 +7,7 @@ from typing import Any
 from upath import UPath
 
 from fairrec.config import load_gate
+from fairrec.config.night import Evaluation
 from fairrec.config.validation import validated
 from fairrec_core.data import Slicing
 from fairrec_core.errors import InputError
@@ -25,6 +26,11 @@ def gate_of(given: Rules) -> Gate:
     if isinstance(given, str | PathLike | UPath):
         return load_gate(given)
     return validated(Gate, {"mode": "observe"} if given is None else given, "`gate`")
+
+
+def repeats_of(given: bool | None, gate: Rules) -> bool:
+    """The argument, or else what the config file says, or else the default of a night."""
+    return validated(Evaluation, {} if given is None else {"repeats": given}, "`audit`").repeats
 
 
 def slicings_of(by: str | Iterable[str | Sequence[str]]) -> list[Slicing]:

@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from fairrec_core.data import Slicing
+from fairrec_core.evaluation import EvalSpec
+from fairrec_core.gate import Gate
 from fairrec_core.settings import Settings
 
 
@@ -50,8 +52,9 @@ class Training(Settings):
 
 
 class Evaluation(Settings):
-    k: int = Field(10, ge=1, le=1000)  # the length of a served list
-    mdg_k: int = Field(100, ge=1, le=1000)  # the rank past which a new item gains nothing
+    k: int = Field(EvalSpec.k, ge=1, le=1000)  # the length of a served list
+    mdg_k: int = Field(EvalSpec.mdg_k, ge=1, le=1000)  # the rank past which a new item gains nothing
+    repeats: bool = False  # a click on an item of the user's history is a positive, and lists keep such items
     by: tuple[tuple[str, ...], ...] | None = None  # the slices in `metrics`; None is every attribute
 
     @field_validator("by", mode="before")
@@ -63,3 +66,6 @@ class Evaluation(Settings):
     @property
     def slicings(self) -> list[Slicing]:
         return [Slicing.parse(by) for by in self.by or ()]
+
+    def spec(self, gate: Gate) -> EvalSpec:
+        return EvalSpec(self.k, self.mdg_k, gate.tie_credit, self.repeats)

@@ -12,7 +12,7 @@ from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.runner import RunListener, begin_night, run_until
 from fairrec.report.comparison import write_comparison
 from fairrec.spark.devices import resolve_device
-from fairrec_core.evidence import BASELINE, CANDIDATE
+from fairrec_core.evidence import BASELINE
 from fairrec_core.models.popular import Popular
 from fairrec_core.training import Context
 from fairrec_core.tuning.measure import measure
@@ -45,23 +45,22 @@ def compare(
 def _judge(
     config: Config, variants: Mapping[str, Config], night: RunContext, listener: RunListener
 ) -> dict[str, Decision]:
-    data, tuning, measures = night.dataset.training(), night.dataset.tuning(), config.measures_of(night.dataset.items)
+    data = night.dataset.training()
+    tuning = night.dataset.tuning()
     held_out = night.dataset.judged(night.warehouse.read("pairs", run_id=night.run.run_id, side="gate", warm=True))
+    measures = config.measures_of(night.dataset.items)
+    spec = config.evaluation.spec(config.gate)
     context = Context(config.seed, device=resolve_device(config.training.device), progress=listener.progress)
-    lengths = {"k": config.evaluation.k, "mdg_k": config.evaluation.mdg_k}
-    baseline, credit = Popular().fit(data, context), config.gate.tie_credit
-    of_baseline = measure(baseline, data, held_out, measures, name=BASELINE, tie_credit=credit, **lengths)
+    references = {BASELINE: Popular().fit(data, context)}
+    of_baseline = measure(references[BASELINE], data, held_out, measures, name=BASELINE, spec=spec)
 
     decisions = {}
     for name, recipe in variants.items():
         listener.progress(name)
-        references = {BASELINE: baseline}
-        found = search(
-            recipe, data, tuning, config.gate, config.tuning, context, references=references, previous=None, **lengths
-        )
+        found = search(recipe, data, tuning, config.gate, config.tuning, context, references=references, spec=spec)
         decisions[name] = Decision.judge(
             config.gate,
-            measure(found.model, data, held_out, measures, name=CANDIDATE, tie_credit=credit, **lengths) | of_baseline,
+            measure(found.model, data, held_out, measures, spec=spec) | of_baseline,
             measures,
             name=config.name,
             day=night.run.day,

@@ -8,7 +8,6 @@ from fairrec.spark import tables
 from fairrec.spark.scoring import users_to_serve
 from fairrec.spark.splitting import label_events
 from fairrec.warehouse.store import of_run
-from fairrec_core.tuning.measure import list_length
 
 
 def labelled_events(night: RunContext) -> DataFrame:
@@ -38,8 +37,7 @@ def dataset_events(night: RunContext) -> DataFrame:
 
 
 def list_lengths(night: RunContext) -> tuple[int, int]:
-    evaluation, measures = night.config.evaluation, night.config.measures
-    return list_length(measures, "lists", evaluation.k), list_length(measures, "cold_lists", evaluation.mdg_k)
+    return night.config.evaluation.spec(night.config.gate).list_lengths(night.config.measures)
 
 
 def gate_pairs(night: RunContext) -> DataFrame:

@@ -1,7 +1,7 @@
 """What runs in Spark's Python workers: Arrow batches in, Arrow batches out. Each worker loads a run's files once."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -14,13 +14,17 @@ from fairrec.warehouse import Warehouse
 from fairrec.warehouse.datasets import Dataset, Part
 from fairrec_core.data import Role, Vocabulary, incidence
 from fairrec_core.errors import naming_model
-from fairrec_core.evidence import BUCKETS, CANDIDATE, Evidence, Measure, collect
-from fairrec_core.evidence.arrow import to_table
-from fairrec_core.metrics import Observations, tables
+from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
+from fairrec_core.evidence import BUCKETS, CANDIDATE, Evidence, Measure, census, collect
+from fairrec_core.evidence.arrow import from_table, to_table
+from fairrec_core.metrics import tables
 from fairrec_core.scoring import Model, TopK
 from fairrec_core.scoring.topk import use_device
 
-SERVED, COLD, PAIRS, PREDICTIONS = "served", "cold", "pairs", "predictions"
+SERVED = "served"
+COLD = "cold"
+PAIRS = "pairs"
+PREDICTIONS = "predictions"
 USERS_AT_ONCE = 10_000
 Batches = Iterable[pa.RecordBatch]
 
@@ -46,6 +50,7 @@ class BatchScorer:
     cold_k: int
     without_cold_lists: Sequence[str] = ()
     device: str = "auto"  # each executor goes by its own hardware
+    spec: EvalSpec = field(default_factory=EvalSpec)
 
     @property
     def dataset(self) -> Dataset:
@@ -62,15 +67,16 @@ class BatchScorer:
         for whole in batches:
             for start in range(0, len(whole), USERS_AT_ONCE):
                 batch = whole.slice(start, USERS_AT_ONCE)
-                ids, clicked = batch["user_id"], batch["history"]
-                owners = np.repeat(np.arange(len(ids)), pc.list_value_length(clicked).to_numpy())
-                history = incidence(owners, items.ids.encode(clicked.flatten()), (len(ids), len(items)))
+                ids = batch["user_id"]
+                owners = np.repeat(np.arange(len(ids)), pc.list_value_length(batch["history"]).to_numpy())
+                history = incidence(owners, items.ids.encode(batch["history"].flatten()), (len(ids), len(items)))
+                excluded = self.spec.excluded(history)
                 fans = np.flatnonzero(batch["likes_cold"].to_numpy(zero_copy_only=False))
                 for role, model in self.loaded().items():
                     with naming_model(f"the {role} {self.models[role]}"):
                         yield _list_rows(role, SERVED, ids, model.recommend(ids, items, history, self.k), items.ids)
                         if fans.size and role not in self.without_cold_lists:
-                            best = model.rank(ids.take(fans), items, history[fans], self.cold_k, cold)
+                            best = model.rank(ids.take(fans), items, excluded[fans], self.cold_k, cold)
                             yield _list_rows(role, COLD, ids.take(fans), best, items.ids)
 
     def pair_scores(self, batches: Batches) -> Batches:
@@ -106,43 +112,44 @@ def _scored(role: str, batch: pa.RecordBatch, scores: Mapping[str, np.ndarray]) 
 class EvidenceAggregator:
     """Turns the rows of some whole buckets of users into evidence."""
 
-    worker: BatchScorer
+    scorer: BatchScorer
     measures: Sequence[Measure]
     shards: int
-    k: int
-    mdg_k: int
-    tie_credit: float
     kinds: Mapping[str, Sequence[str]]  # what was scored, by role: a shard with no such row must still count it
 
     def sums(self, key: tuple[pa.Scalar], rows: pa.Table) -> pa.Table:
-        everyone, items = self.worker.dataset.users, self.worker.dataset.items
+        """Of the shard `key`, whose `rows` have the columns of `measuring.ROW`."""
+        everyone = self.scorer.dataset.users
         users = everyone.take(np.flatnonzero(everyone.ids.hashes % BUCKETS % self.shards == key[0].as_py()))
+        items = self.scorer.dataset.items
 
         def of(kind: str, role: str | None = None, **names: str) -> pa.Table:
             wanted = pc.field("kind") == str(kind)
             return rows.filter(wanted if role is None else wanted & (pc.field("model") == role)).rename_columns(names)
 
-        history = tables.item_sets(of(Part.HISTORY), users, items)
-        # A click on an item that the user had clicked in training cannot be recommended, so it is no positive.
-        truth, cold_truth = (tables.item_sets(of(p), users, items) > history for p in (Part.TRUTH, Part.COLD_TRUTH))
-        shared = Observations(users, items, history=history, k=self.k, mdg_k=self.mdg_k, tie_credit=self.tie_credit)
+        clicks = (tables.item_sets(of(part), users, items) for part in (Part.HISTORY, Part.TRUTH, Part.COLD_TRUTH))
+        truth = GroundTruth(users, items, *clicks)
         evidence = Evidence()
         for role, kinds in self.kinds.items():
-            seen, source = shared, f"the {role} model {self.worker.models[role]}"
+            source = f"the {role} model {self.scorer.models[role]}"
+            output = ModelOutput()
             if SERVED in kinds:
-                seen = replace(
-                    seen, lists=tables.lists(of(SERVED, role), users, items, source, self.worker.k), truth=truth
-                )
+                output.lists = tables.lists(of(SERVED, role), users, items, source, self.scorer.k)
             if COLD in kinds:
-                lists = tables.lists(of(COLD, role), users, items, source, self.worker.cold_k)
-                seen = replace(seen, cold_lists=lists, cold_truth=cold_truth)
+                output.cold_lists = tables.lists(of(COLD, role), users, items, source, self.scorer.cold_k)
             if PAIRS in kinds:
                 pairs = of(PAIRS, role, item_id="clicked_item", rank="level", score="clicked_score")
-                seen = replace(seen, pairs=tables.scored_pairs(pairs, users, items, source))
+                output.pairs = tables.scored_pairs(pairs, users, items, source)
                 if role == CANDIDATE:
-                    seen = replace(seen, slots=tables.slots(of(Part.SLOTS, rank="position"), users, items))
+                    output.slots = tables.slots(of(Part.SLOTS, rank="position"), users, items)
             if PREDICTIONS in kinds:
                 rated = of(PREDICTIONS, role, score="prediction", other_score="rating")
-                seen = replace(seen, predictions=tables.predictions(rated, users, items, source))
-            evidence |= collect(seen, self.measures, role)
+                output.predictions = tables.predictions(rated, users, items, source)
+            evidence |= collect(observe(self.scorer.spec, truth, output), self.measures, role)
         return to_table(evidence)
+
+    def completed(self, sums: pa.Table) -> Evidence:
+        """The merged `sums` of all shards, with what no shard may add: the census and the spec."""
+        dataset = self.scorer.dataset
+        everyone = census(dataset.items, dataset.users, dataset.items.has_role(Role.COLD_TEST), self.measures)
+        return from_table(sums) | everyone | self.scorer.spec.as_evidence()

@@ -23,19 +23,19 @@ def users_to_serve(served: DataFrame, events: DataFrame) -> DataFrame:
     )
 
 
-def recommendations(users: DataFrame, worker: BatchScorer) -> DataFrame:
+def recommendations(users: DataFrame, scorer: BatchScorer) -> DataFrame:
     schema = "model string, list string, user_id string, rank int, item_id string, score double"
-    return users.mapInArrow(worker.lists, schema)
+    return users.mapInArrow(scorer.lists, schema)
 
 
-def pair_scores(pairs: DataFrame, worker: BatchScorer) -> DataFrame:
+def pair_scores(pairs: DataFrame, scorer: BatchScorer) -> DataFrame:
     schema = (
         "model string, user_id string, request_id string, clicked_item string, other_item string, level int, "
         "clicked_score double, other_score double"
     )
-    return pairs.select(*SCORED_PAIR).mapInArrow(worker.pair_scores, schema)
+    return pairs.select(*SCORED_PAIR).mapInArrow(scorer.pair_scores, schema)
 
 
-def predictions(ratings: DataFrame, worker: BatchScorer) -> DataFrame:
+def predictions(ratings: DataFrame, scorer: BatchScorer) -> DataFrame:
     schema = "model string, user_id string, item_id string, rating double, prediction double"
-    return ratings.select("user_id", "item_id", "rating").mapInArrow(worker.predictions, schema)
+    return ratings.select("user_id", "item_id", "rating").mapInArrow(scorer.predictions, schema)

@@ -16,8 +16,8 @@ from fairrec.spark import measuring
 from fairrec.spark.executors import EvidenceAggregator
 from fairrec.warehouse.datasets import Part
 from fairrec_core.data import Role
-from fairrec_core.evidence import BUCKETS, Evidence, census, metric_rows
-from fairrec_core.evidence.arrow import from_table, to_table
+from fairrec_core.evidence import BUCKETS, Evidence, metric_rows
+from fairrec_core.evidence.arrow import to_table
 from fairrec_core.evidence.withholding import publish
 
 USERS_A_SHARD = 20_000
@@ -32,17 +32,16 @@ METRICS = pa.schema(
 
 
 def evaluate(night: RunContext) -> StepResult:
-    config, dataset, scored, models = night.config, night.dataset, night.facts("score"), night.models
-    measures, events = config.measures_of(dataset.items), dataset_events(night)
+    config = night.config
+    scored = night.facts("score")
+    models = night.models
+    measures = config.measures_of(night.dataset.items)
+    events = dataset_events(night)
     shards = min(BUCKETS, math.ceil(night.facts("dataset")["users"] / USERS_A_SHARD))
-    cut_offs = config.evaluation.k, config.evaluation.mdg_k
-    aggregator = EvidenceAggregator(
-        batch_scorer_of(night), measures, shards, *cut_offs, config.gate.tie_credit, scored["kinds"]
-    )
+    aggregator = EvidenceAggregator(batch_scorer_of(night), measures, shards, scored["kinds"])
     parts = [measuring.scored_rows(table, read_run(night, table)) for table in scored["tables"]]
     # The sums grow with the segments and the cold items, and not with the events.
-    evidence = from_table(measuring.evidence([measuring.event_rows(events), *parts], aggregator).toArrow())
-    evidence |= census(dataset.items, dataset.users, dataset.items.has_role(Role.COLD_TEST), measures)
+    evidence = aggregator.completed(measuring.evidence([measuring.event_rows(events), *parts], aggregator).toArrow())
     for role, model_id in models.items():
         evidence |= Evidence.of_facts(role, StoredModel(night.warehouse, model_id).manifest.facts)
     replace_run(night, "evidence", night.spark.createDataFrame(to_table(evidence)).coalesce(1))
@@ -55,10 +54,12 @@ def evaluate(night: RunContext) -> StepResult:
 
 def _notes(night: RunContext, events: DataFrame) -> Iterator[str]:
     if repeats := measuring.repeats(events).count():
-        yield f"{repeats:,} held-out clicks are on items that the user had clicked before, and count as no positive."
+        counted = "positives" if night.config.evaluation.repeats else "no positive"
+        yield f"{repeats:,} held-out clicks are on items that the user had clicked before, and count as {counted}."
     if not any(rule.metric.startswith("mdg_") for rule in night.config.gate.rules):
         return
-    new, mdg_k = int(night.dataset.items.has_role(Role.COLD_TEST).sum()), night.config.evaluation.mdg_k
+    new = int(night.dataset.items.has_role(Role.COLD_TEST).sum())
+    mdg_k = night.config.evaluation.mdg_k
     liked = events.filter(F.col("part") == Part.COLD_TRUTH.value).select("item_id").distinct().count()
     if liked < new:
         yield f"{new - liked:,} of {new:,} new items have no click, and so no MDG."

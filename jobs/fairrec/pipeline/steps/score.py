@@ -23,36 +23,43 @@ USERS_A_TASK = 100_000
 
 
 def batch_scorer_of(night: RunContext) -> BatchScorer:
-    without, device = night.facts("train")["without_cold_lists"], night.config.training.device
-    return BatchScorer(str(night.warehouse), night.run.run_id, night.models, *list_lengths(night), without, device)
+    return BatchScorer(
+        str(night.warehouse),
+        night.run.run_id,
+        night.models,
+        *list_lengths(night),
+        without_cold_lists=night.facts("train")["without_cold_lists"],
+        device=night.config.training.device,
+        spec=night.config.evaluation.spec(night.config.gate),
+    )
 
 
 def score(night: RunContext) -> StepResult:
-    worker, dataset, has_pairs = batch_scorer_of(night), night.dataset, night.facts("pairs")["gate"] > 0
+    scorer, dataset, has_pairs = batch_scorer_of(night), night.dataset, night.facts("pairs")["gate"] > 0
     stored = {role: StoredModel(night.warehouse, model_id) for role, model_id in night.models.items()}
     _verify(night, stored)
     kinds = {role: [SERVED] for role in stored}
     for role in kinds:
-        kinds[role] += [COLD] if dataset.has(Part.COLD_TRUTH) and role not in worker.without_cold_lists else []
+        kinds[role] += [COLD] if dataset.has(Part.COLD_TRUTH) and role not in scorer.without_cold_lists else []
         kinds[role] += [PAIRS] if has_pairs else []
 
     artifacts = {role: model.manifest.artifact for role, model in stored.items() if model.manifest.artifact}
     answers = Answers(night, artifacts, kinds)
     their_lists, their_pairs = answers.recommendations(), answers.pair_scores()
     stored = {role: model for role, model in stored.items() if role not in artifacts}
-    worker = replace(worker, models={role: model.model_id for role, model in stored.items()})
+    scorer = replace(scorer, models={role: model.model_id for role, model in stored.items()})
 
     tasks = max(night.spark.sparkContext.defaultParallelism, math.ceil(night.facts("dataset")["users"] / USERS_A_TASK))
     users = served_users(night).repartition(tasks, "user_id")
-    replace_run(night, "recommendations", _united(scoring.recommendations(users, worker), their_lists))
+    replace_run(night, "recommendations", _united(scoring.recommendations(users, scorer), their_lists))
     tables = ["recommendations"]
     if has_pairs:
-        replace_run(night, "pair_scores", _united(scoring.pair_scores(gate_pairs(night), worker), their_pairs))
+        replace_run(night, "pair_scores", _united(scoring.pair_scores(gate_pairs(night), scorer), their_pairs))
         tables.append("pair_scores")
     predicting = [role for role, model in stored.items() if model.manifest.predicts_ratings]
     if predicting and dataset.has(Part.RATINGS):
         ratings = dataset_events(night).filter(F.col("part") == Part.RATINGS.value)
-        replace_run(night, "predictions", scoring.predictions(ratings, worker))
+        replace_run(night, "predictions", scoring.predictions(ratings, scorer))
         tables.append("predictions")
         kinds |= {role: [*kinds[role], PREDICTIONS] for role in predicting}
     facts = {"tables": tables, "kinds": kinds, "digests": answers.digests}

@@ -1,0 +1,58 @@
+"""The settings that decide what a metric's value means."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, fields
+from typing import Self
+
+from pydantic import TypeAdapter
+from scipy import sparse
+
+from fairrec_core.evidence import Evidence, Measure
+from fairrec_core.evidence.store import Key
+from fairrec_core.metrics import metric_named
+
+
+@dataclass(frozen=True)
+class EvalSpec:
+    """How a model's output is evaluated. Two values of a metric are comparable only under the same spec.
+
+    Args:
+        k: The length of a served list, and the cut-off of the metrics that have none in their name.
+        mdg_k: The last rank at which a new item gains anything.
+        tie_credit: What a pair with two equal scores counts.
+        repeats: Whether a click on an item of the user's history is a positive. If so, lists keep such items.
+
+    >>> EvalSpec.stored_in(EvalSpec(k=5, repeats=True).as_evidence())
+    EvalSpec(k=5, mdg_k=100, tie_credit=0.5, repeats=True)
+    """
+
+    k: int = 10
+    mdg_k: int = 100
+    tie_credit: float = 0.5
+    repeats: bool = False
+
+    def list_lengths(self, measures: Iterable[Measure]) -> tuple[int, int]:
+        """How long the served lists and the rankings of cold items must be, for the cut-offs in `measures` too."""
+        metrics = [metric_named(name) for name in {measure.metric for measure in measures}]
+        served = [metric.number for metric in metrics if metric.suffix == "@" and "lists" in metric.needs]
+        cold = [metric.number for metric in metrics if metric.suffix == "@" and "cold_lists" in metric.needs]
+        return max([self.k, *served]), max([self.mdg_k, *cold])
+
+    def excluded(self, history: sparse.csr_array) -> sparse.csr_array:
+        """The cells of a users × items `history` that no list holds, and that are no positive."""
+        return sparse.csr_array(history.shape, dtype=bool) if self.repeats else history
+
+    def as_evidence(self) -> Evidence:
+        """The spec as facts, which are stored with the sums."""
+        return Evidence(facts={_key(name): float(value) for name, value in asdict(self).items()})
+
+    @classmethod
+    def stored_in(cls, evidence: Evidence) -> Self | None:
+        """The spec that `evidence` was summed under, or None if a release that stored none summed it."""
+        keys = {field.name: _key(field.name) for field in fields(cls)}
+        stored = {name: evidence.facts[key] for name, key in keys.items() if key in evidence.facts}
+        return TypeAdapter(cls).validate_python(stored) if stored else None
+
+
+def _key(name: str) -> Key:
+    return Key(None, f"evaluation.{name}")
