@@ -9,7 +9,7 @@ from upath import UPath
 
 from fairrec.io.files import digest_of, is_on_s3, listing, remove, write_json, write_whole
 from fairrec.warehouse.locks import acquire_lock
-from fairrec.warehouse.manifest import MANIFEST, checksums, is_sealed
+from fairrec.warehouse.manifest import MANIFEST, checksums, has_manifest
 from fairrec_core.errors import BusyError, InputError
 
 RULES = "rules.json"
@@ -28,7 +28,7 @@ def write_once(folder: UPath, contents: Mapping[str, bytes]) -> bool:
     in_the_way = []
     try:
         with _turn(folder):
-            in_the_way = [MANIFEST] if is_sealed(folder) else _foreign_files(folder, checksums(contents))
+            in_the_way = [MANIFEST] if has_manifest(folder) else _foreign_files(folder, checksums(contents))
             if not in_the_way:
                 _write(folder, contents)
     except BusyError:

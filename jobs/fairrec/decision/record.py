@@ -15,7 +15,7 @@ from fairrec.decision import format1
 from fairrec.decision.figures import Figures, RuleChecks, check_differences, differences, outcomes, stored_verdict
 from fairrec.decision.folders import FIGURES, METRICS, REPORT, RULES, SUMMARY, write_once
 from fairrec.report.wording import withholding_notes
-from fairrec.warehouse.manifest import MANIFEST, checksums, is_sealed, manifest_bytes, read_intact, read_manifest
+from fairrec.warehouse.manifest import MANIFEST, checksums, has_manifest, manifest_bytes, read_intact, read_manifest
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import CANDIDATE, Evidence, Measure, MetricRow, estimate, metric_rows
 from fairrec_core.evidence.new_items import NewItems
@@ -75,7 +75,7 @@ class Decision:
     def write(self, folder: Folder) -> None:
         """Store it with its report. A finished folder is never rewritten: a retry of the same run leaves it alone."""
         folder = UPath(folder)
-        if not is_sealed(folder):
+        if not has_manifest(folder):
             contents = {
                 RULES: self.gate.model_dump_json(indent=1).encode(),
                 FIGURES: figures_of(self),

@@ -12,21 +12,20 @@ from upath import UPath
 
 from fairrec.decision import format1
 from fairrec.decision.figures import differences
-from fairrec.decision.folders import FIGURES, FILES, REPORT, RULES, SUMMARY, remove_drafts
+from fairrec.decision.folders import FIGURES, FILES, REPORT, RULES, SUMMARY, SUMS, remove_drafts
 from fairrec.decision.record import Decision, description_of, figures_of, pages_of
 from fairrec.io.files import digest_of, exists, listing, remove, write_whole
 from fairrec.warehouse.manifest import (
     MANIFEST,
     checksum_of,
     checksums,
-    is_sealed,
+    has_manifest,
     manifest_bytes,
     read_intact,
     read_manifest,
 )
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import estimate
-from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.evidence.withholding import publish
 from fairrec_core.gate import RuleResult, decide
 
@@ -35,8 +34,8 @@ COPIED_AS = {REPORT: ".html", SUMMARY: ".md"}
 
 def may_need_redaction(folder: UPath) -> bool:
     """A quick look, which needs no lock."""
-    if not is_sealed(folder):
-        return any(format1.SUMS in name for name in listing(folder))
+    if not has_manifest(folder):
+        return any(SUMS in name for name in listing(folder))
     try:
         manifest = read_manifest(folder)
     except InputError:
@@ -50,7 +49,7 @@ def _is_half_done(manifest: Mapping[str, Any]) -> bool:
 
 def redact(folder: UPath, copies: Iterable[UPath]) -> bool:
     """Whether there was anything to do. `copies` are where its report and summary may lie, without their suffixes."""
-    if not is_sealed(folder):
+    if not has_manifest(folder):
         _clear_unfinished(folder)
         return False
     try:
@@ -59,7 +58,7 @@ def redact(folder: UPath, copies: Iterable[UPath]) -> bool:
             _begin(folder, manifest)
             manifest = read_manifest(folder)
     except InputError:
-        remove(folder / format1.SUMS)
+        remove(folder / SUMS)
         raise
     if not _is_half_done(manifest):
         return False
@@ -69,10 +68,10 @@ def redact(folder: UPath, copies: Iterable[UPath]) -> bool:
 
 def _clear_unfinished(folder: UPath) -> None:
     """The gate writes it anew if its run is ever finished."""
-    remove_drafts(folder, [format1.SUMS])
-    if exists(folder / format1.SUMS):
+    remove_drafts(folder, [SUMS])
+    if exists(folder / SUMS):
         remove_drafts(folder, FILES)
-        for name in (*FILES, format1.SUMS):
+        for name in (*FILES, SUMS):
             remove(folder / name)
 
 
@@ -97,9 +96,8 @@ def _begin(folder: UPath, manifest: Mapping[str, Any]) -> None:
 
 
 def _with_what_the_sums_give(decision: Decision, folder: UPath, manifest: Mapping[str, Any]) -> Decision:
-    """The new items, and each rule's checks if this estimator gives the stored figures."""
+    """Each rule's checks, if this estimator gives the stored figures."""
     sums = format1.sums(folder, manifest)
-    decision = replace(decision, new_items=NewItems.of(sums))
     if decision.estimator != estimate.ESTIMATOR:
         return decision
     try:
@@ -125,8 +123,8 @@ def _with_checks(stored: RuleResult, judged: RuleResult) -> RuleResult:
 
 
 def _finish(folder: UPath, manifest: Mapping[str, Any], copies: Iterable[UPath]) -> None:
-    remove(folder / format1.SUMS)
-    remove_drafts(folder, (*FILES, format1.SUMS))
+    remove(folder / SUMS)
+    remove_drafts(folder, (*FILES, SUMS))
     decision = Decision.read(folder)
     pages = {} if REPORT in manifest["sha256"] else pages_of(decision)
     for name, content in pages.items():
