@@ -110,7 +110,7 @@ def add_an_observed_night(copy):
 
 
 def approve(copy):
-    assert run_step(copy.promoted, "promote").facts["waiting"]
+    assert run_step(copy.promoted, "promote").facts.waiting
     promote(copy.promoted, approved_by="the tests")
     return copy
 

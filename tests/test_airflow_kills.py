@@ -8,7 +8,7 @@ import psutil
 import pytest
 from filelock import FileLock, Timeout
 
-from fairrec.registry.ledger import TURN
+from fairrec.registry.ledger import CHAMPIONS_LOCK
 from tests.airflow_support import BIN, Airflow, wait_until
 from tests.operations_support import Slot
 
@@ -45,7 +45,7 @@ def test_a_timeout_frees_the_lock_and_the_log_shows_no_value_of_the_config(tmp_p
     command = [BIN / "airflow", "dags", "test", "feed_maintenance"]
 
     # `maintain` takes the lock of ingest, and then waits for this one.
-    with slot.warehouse.lock(TURN), log.open("w") as output:
+    with slot.warehouse.lock(CHAMPIONS_LOCK), log.open("w") as output:
         task = psutil.Popen(command, env=airflow.env, cwd=airflow.home, stdout=output, stderr=subprocess.STDOUT)
         wait_until(lambda: is_held(lock) or task.poll() is not None)
         started = task.children(recursive=True)

@@ -11,6 +11,7 @@ import pytest
 
 from fairrec import load_champion
 from fairrec.decision import REPORT, Decision
+from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.runner import run_step
 from fairrec.warehouse import Warehouse
@@ -176,9 +177,9 @@ def test_although_a_worker_was_killed_the_lists_and_metrics_equal_a_local_runs(w
 
 
 def test_two_processes_train_as_accurate_a_model_as_one(witnessed, spark, tmp_path):
-    trained = witnessed.night.facts("train")
-    assert trained["processes"] == 2
-    (chosen,) = next(trial["strengths"] for trial in trained["trials"] if trial["chosen"])
+    trained = witnessed.night.output(graph.TRAIN)
+    assert trained.processes == 2
+    (chosen,) = next(trial.strengths for trial in trained.trials if trial.chosen)
     sections = {"training": {}, "remedies": [SMALL.remedies[0] | {"strength": chosen}]}
     two = metrics(witnessed.night)
     one = metrics(again_locally(witnessed, tmp_path, ["train", "score", "evaluate"], **sections))

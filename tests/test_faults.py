@@ -48,5 +48,5 @@ def test_a_candidate_cut_short_is_refused_and_then_trained_again(copied):
     (copied.warehouse.model_folder(models["candidate"]) / "arrays.safetensors").write_bytes(b"")
     with pytest.raises(InputError, match="cut short"):
         run_step(night, "score")
-    assert run_step(night, "train").facts["models"] == models
+    assert run_step(night, "train").facts.models == models
     assert (copied.warehouse.model_folder(models["candidate"]) / "arrays.safetensors").stat().st_size > 0

@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from fairrec import Handover, InputError, champion_artifact, load_pairs, run_night
-from fairrec.pipeline import runner
-from fairrec.pipeline.imported import take_in
+from fairrec.pipeline import graph, runner
+from fairrec.pipeline.external.candidate import take_in
 from fairrec.registry.ledger import Ledger
-from fairrec.registry.models import StoredModel
+from fairrec.registry.models import open_model
 from fairrec.spark import handover as frames
 from tests.conftest import Finished
 
@@ -76,7 +76,7 @@ def test_the_export_hides_the_clicks_and_keeps_the_gates_requests_from_training(
     train, left_out = (keys(handover.read(name), "request_id") for name in ("train", "leave_out"))
     assert keys([one for one in pairs if one["request_day"] <= night.run.tune_until], "request_id") <= left_out
     assert not train & (left_out | keys(pairs, "request_id"))
-    assert len(handover.read("train")) == night.facts("split")["train_events"]
+    assert len(handover.read("train")) == night.output(graph.SPLIT).train_events
 
 
 def test_load_pairs_gives_only_the_fit_side_with_its_groups(finished):
@@ -131,7 +131,7 @@ def test_tables_of_scores_get_the_same_metrics_and_a_changed_model_never_the_old
 def test_vectors_are_repaired_without_retraining_and_new_ones_give_a_new_run(copied):
     folder, day = copied.folder / "vectors" / str(copied.promoted.run.day), copied.promoted.run.train_until
     folder.mkdir(parents=True)
-    model = StoredModel(copied.warehouse, copied.blocked.models["candidate"]).model
+    model = open_model(copied.warehouse, copied.blocked.models["candidate"]).model
     for side, ids in (("user", model.users.ids), ("item", model.items.ids)):
         vectors, offsets = (getattr(model.scorer, f"{side}_{part}")[:-1] for part in ("vectors", "offsets"))
         table = pa.table({f"{side}_id": ids, "vector": vectors.tolist(), "offset": offsets})

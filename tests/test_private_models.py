@@ -15,7 +15,7 @@ from fairrec.operations.pruning import prune_models
 from fairrec.operations.retention import plan_retention
 from fairrec.pipeline.runner import open_night, run_step
 from fairrec.registry.forgotten import add_forgotten
-from fairrec.registry.models import StoredModel, personal_folder, save_private_model
+from fairrec.registry.models import open_model, personal_folder, save_private_model
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.federated.server import Server
 from fairrec_core.federated.uploads import Rules
@@ -57,7 +57,7 @@ def prune(slot, **retention):
 
 def users_on_disk(slot):
     files = slot.warehouse.path.glob("*/*/users.parquet")
-    return {user for path in files for user in StoredModel(slot.warehouse, path.parent.name).user_ids.to_pylist()}
+    return {user for path in files for user in open_model(slot.warehouse, path.parent.name).user_ids.to_pylist()}
 
 
 def test_the_folder_and_the_id_do_not_depend_on_the_users_even_after_a_forget(tmp_path):
@@ -94,7 +94,7 @@ def test_a_damaged_personal_file_is_an_error(slot, name):
     path = personal_folder(slot.warehouse, model_id) / name
     path.write_bytes(path.read_bytes()[:-5])
     with pytest.raises(InputError, match=f"{name} is missing, cut short"):
-        StoredModel(slot.warehouse, model_id).verify()
+        open_model(slot.warehouse, model_id).verify()
 
 
 def test_another_models_personal_folder_is_refused(slot):
@@ -136,7 +136,7 @@ def planned_night(folder, events, items, **split):
 def trained(night):
     for step in ("split", "pairs", "dataset", "train"):
         run_step(night, step)
-    return StoredModel(night.warehouse, night.models["candidate"])
+    return open_model(night.warehouse, night.models["candidate"])
 
 
 OTHERS = [rating(f"u{n}", f"i{(n + day) % 6}", day, 1.0 + n % 5) for n in range(12) for day in (1, 2, 3)]

@@ -77,9 +77,9 @@ def test_a_backfill_never_replaces_a_later_champion(copied, passed):
 
 
 def test_promoting_twice_does_nothing_also_after_a_rollback(copied, passed):
-    assert run_step(passed, "promote").facts["promoted"]
+    assert run_step(passed, "promote").facts.promoted
     rollback = crown_another(copied, action="rollback")
-    assert not run_step(passed, "promote").facts["promoted"]
+    assert not run_step(passed, "promote").facts.promoted
     assert entries(passed) == [("promote", passed.models["candidate"]), rollback]
 
 

@@ -15,8 +15,8 @@ from fairrec.config import Config
 from fairrec.config.night import Split
 from fairrec.config.stored import NOT_STORED
 from fairrec.operations.retention import plan_retention
-from fairrec.pipeline.changes import require_same_input
 from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.external.changed_files import require_same_input
 from fairrec.pipeline.steps.plan import plan
 from fairrec.spark.conf import spark_conf
 from fairrec.warehouse import Warehouse

@@ -8,6 +8,7 @@ from airflow.sdk import Context
 from fairrec.airflow.alerts import Blocked, bad_input_is_final
 from fairrec.airflow.days import named_day
 from fairrec.airflow.submit import Submit
+from fairrec.pipeline.outputs import MonitorOutput
 
 if TYPE_CHECKING:
     from fairrec.pipeline.context import StepResult
@@ -35,9 +36,9 @@ class Monitor(Command):
         with bad_input_is_final():
             result = self.run_command(context, ["monitor"], named_day(self.config, context))
         if result.status == "blocked":
-            name, facts = self.config.name, result.facts
-            verdict = "fail" if facts["too_old"] else facts["verdict"]
-            raise Blocked(name, facts["day"], verdict, result.notes, facts.get("run_id"), facts.get("report"))
+            found = MonitorOutput.of(result.facts)
+            verdict = "fail" if found.too_old else str(found.verdict)
+            raise Blocked(self.config.name, str(found.day), verdict, result.notes, found.run_id, found.report)
 
 
 class Maintain(Command):

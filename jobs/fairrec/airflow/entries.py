@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from fairrec.registry.ledger import Entry
-from fairrec.registry.models import StoredModel
+from fairrec.registry.models import open_model
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
 
@@ -17,8 +17,7 @@ def place_of(warehouse: Warehouse, model_id: str | None) -> dict[str, str | None
     if model_id is None:
         return {"uri": None, "digest": None}
     with suppress(InputError):  # an old entry's model may be past its retention, and must still be announced
-        stored = StoredModel(warehouse, model_id)
-        return {"uri": stored.uri, "digest": stored.manifest.artifact.digest if stored.manifest.artifact else None}
+        return open_model(warehouse, model_id).location._asdict()
     return {"uri": str(warehouse.model_folder(model_id)), "digest": None}
 
 

@@ -9,6 +9,7 @@ from fairrec.airflow.alerts import Blocked, bad_input_is_final
 from fairrec.airflow.days import day_before_run, named_day
 from fairrec.airflow.submit import Submit
 from fairrec.config import Config
+from fairrec.pipeline.outputs import GateOutput
 from fairrec_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +28,8 @@ class Plan(BaseOperator):
         from fairrec.warehouse import Warehouse
 
         with bad_input_is_final():
-            warehouse, day = Warehouse(self.config.warehouse), named_day(self.config, context)
+            warehouse = Warehouse(self.config.warehouse)
+            day = named_day(self.config, context)
             if day is None:
                 finished = day_before_run(self.config, context)
                 day = max((one for one in warehouse.event_days() if one <= finished), default=finished)
@@ -60,12 +62,13 @@ class SparkSteps(Submit):
 
     def __init__(self, *, steps: list[str], plan_id: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.steps, self.plan_id = steps, plan_id
+        self.steps = steps
+        self.plan_id = plan_id
 
     def execute(self, context: Context) -> None:
         with bad_input_is_final():
             night = _planned_night(self, self.plan_id, context)
-            left = [step for step in self.steps if not (result := night.result(step)) or result.status != "done"]
+            left = [step for step in self.steps if not night.is_done(step)]
             if not left or night.is_decided:
                 self.log.info("Run %s has done this already.", night.run.run_id)
                 return
@@ -78,7 +81,8 @@ class WorkerStep(BaseOperator):
 
     def __init__(self, *, step: str, plan_id: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.step, self.plan_id = step, plan_id
+        self.step = step
+        self.plan_id = plan_id
 
     def execute(self, context: Context) -> Any:
         from fairrec.pipeline.runner import run_step
@@ -94,8 +98,9 @@ class WorkerStep(BaseOperator):
         from fairrec.decision import REPORT
 
         if result.status == "blocked":
-            run, report = night.run, str(night.decision_folder / REPORT)
-            raise Blocked(run.name, str(run.day), result.facts["verdict"], result.notes, run.run_id, report)
+            verdict = str(GateOutput.of(result.facts).verdict)
+            report = str(night.decision_folder / REPORT)
+            raise Blocked(night.run.name, str(night.run.day), verdict, result.notes, night.run.run_id, report)
         return None
 
 

@@ -1,11 +1,11 @@
-"""An outside model's place among the stored ones."""
+"""An external model's place among the stored ones."""
 
 from os import PathLike
 
 from fairrec.external.statements import ArtifactStatement
 from fairrec.registry.artifacts import Artifact, is_readable
 from fairrec.registry.ledger import Ledger
-from fairrec.registry.models import Manifest, Origin, StoredModel, save_files
+from fairrec.registry.models import ExternalModel, Manifest, Origin, StoredModel, open_model, save_files
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.errors import InputError
@@ -31,8 +31,8 @@ def champion_artifact(warehouse: str | PathLike[str], name: str) -> Artifact:
     store = Warehouse(warehouse)
     if (model_id := Ledger(store, name).champion_id()) is None:
         raise InputError(f"{name} has no champion in {store}. `fairrec adopt` enrols the model that is live.")
-    stored = StoredModel(store, model_id)
-    if stored.manifest.artifact is None:
+    stored = open_model(store, model_id)
+    if not isinstance(stored, ExternalModel):
         raise InputError(f"the champion of {name}, {model_id}, is stored by fairrec. Use `load_champion`.")
     stored.verify()
-    return stored.manifest.artifact
+    return stored.artifact

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from fairrec.config import Config
 from fairrec.registry.forgotten import fit_to_serve
-from fairrec.registry.ledger import TURN, Entry, Ledger
-from fairrec.registry.models import StoredModel, save_model
+from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger
+from fairrec.registry.models import ScorableModel, save_model
 from fairrec.registry.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
 from fairrec_core.data import Catalogue
@@ -23,20 +23,21 @@ def extend(config: Config) -> list[str]:
     def propose(entries: Sequence[Entry]) -> Entry | None:
         if not entries or (model_id := entries[-1].model_id) is None:
             raise InputError(f"{config.name} has no champion to extend. A night that passes its gate promotes one.")
-        parent = fit_to_serve(warehouse, model_id)
-        if parent.manifest.artifact or parent.model.encoder is None:
+        champion = fit_to_serve(warehouse, model_id)
+        if not champion.takes_new_items:
             raise InputError(
                 f"the champion {model_id} has no item encoder, so only a night can give it new items. Train a "
                 "cold-start model such as heater, or set `new_items: content` on a ranker or bpr."
             )
+        parent = champion.scorable()
         new = _new_items(warehouse, parent.catalogue, config.sources.today())
         if not len(new):
             return None
         child = _with_items(parent, new)
-        reason = f"Took in {len(new):,} new item{'s' * (len(new) != 1)}."
+        reason = "Took in 1 new item." if len(new) == 1 else f"Took in {len(new):,} new items."
         return Entry(config.name, entries[-1].day, "extend", child.model_id, entries[-1].run_id, reason=reason)
 
-    with warehouse.lock(TURN):
+    with warehouse.lock(CHAMPIONS_LOCK):
         entry = Ledger(warehouse, config.name).append(propose)
     said = "The champion has all that is in the table `items`. `fairrec job ingest` reads a changed catalogue."
     if entry:
@@ -54,7 +55,7 @@ def _new_items(warehouse: Warehouse, known: Catalogue, today: date) -> pa.Table:
     return items.filter(known.ids.encode(items["item_id"]) < 0).select(columns).sort_by("item_id")
 
 
-def _with_items(parent: StoredModel, new: pa.Table) -> StoredModel:
+def _with_items(parent: ScorableModel, new: pa.Table) -> ScorableModel:
     """They go last in the catalogue, with no role and no popularity, so the history only gains empty columns."""
     catalogue = Catalogue(pa.concat_tables([parent.catalogue.table, new], promote_options="permissive"))
     old = parent.history

@@ -2,17 +2,17 @@
 
 from datetime import date
 from functools import partial
-from typing import Any
 
 from fairrec.config import Config
 from fairrec.decision import REPORT, Decision
+from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
-from fairrec.pipeline.graph import STEPS
-from fairrec.pipeline.references import knows_cold_items, overlap, save_baseline
+from fairrec.pipeline.outputs import MonitorOutput, TrainOutput
+from fairrec.pipeline.reference_models import knows_cold_items, overlap, save_baseline
 from fairrec.pipeline.runner import RunListener, recorded, result_path, run_ingest, run_step, watch
 from fairrec.pipeline.steps.plan import last_finished_day, plan
 from fairrec.registry.ledger import Ledger
-from fairrec.registry.models import StoredModel
+from fairrec.registry.models import ExternalModel, StoredModel, open_model
 from fairrec.registry.successors import usable
 from fairrec.warehouse import Warehouse
 from fairrec_core.evidence import BASELINE, CANDIDATE
@@ -25,17 +25,18 @@ NOTE = (
 )
 
 
-def monitor(config: Config, day: date | None = None, listener: RunListener | None = None) -> StepResult:
-    """An alert has the status `blocked`. `facts` hold verdict, too_old, exit_code, day, run_id and report."""
+def monitor(config: Config, day: date | None = None, listener: RunListener | None = None) -> StepResult[MonitorOutput]:
+    """An alert has the status `blocked`. The result is stored too, as Airflow reads it."""
     return recorded(result_path("monitor", config, day), partial(_monitor, config, day, listener or RunListener()))
 
 
-def _monitor(config: Config, day: date | None, listener: RunListener) -> StepResult:
+def _monitor(config: Config, day: date | None, listener: RunListener) -> StepResult[MonitorOutput]:
     warehouse = Warehouse(config.warehouse)
     watch(listener, "ingest", partial(run_ingest, config, day))
     if (model_id := Ledger(warehouse, config.name).champion_id(day or date.max)) is None:
         return _no_champion(config)
-    if (champion := usable(warehouse, model_id)).manifest.artifact:
+    champion = usable(warehouse, model_id)
+    if isinstance(champion, ExternalModel):
         day = day or last_finished_day(config, warehouse.event_days())
         result = _conclude(config, champion, day, Verdict(None))
         result.notes.append("Only its files and its age were checked, as its scores come from outside fairrec.")
@@ -51,48 +52,49 @@ def _monitor(config: Config, day: date | None, listener: RunListener) -> StepRes
     run = plan(observing, warehouse, day, champion_of=config.name)
     if run.champion_id is None:
         return _no_champion(config)
-    night, champion = (
-        RunContext(warehouse, run, listener.progress, config.spark),
-        StoredModel(warehouse, run.champion_id),
-    )
-    for step in STEPS:
-        if step.name == "train":
+    night = RunContext(warehouse, run, listener.progress, config.spark)
+    champion = open_model(warehouse, run.champion_id)
+    for step in graph.STEPS:
+        if step is graph.TRAIN:
             with warehouse.lock(f"run-{run.run_id}"):
                 if not run.decided_in(warehouse):
-                    recorded(night.result_path("train"), partial(_enter_champion, night, champion, config.name))
-        elif step.name not in ("ingest", "plan", "promote"):
+                    recorded(night.result_path(step.name), partial(_enter_champion, night, champion, config.name))
+        elif step not in (graph.INGEST, graph.PLAN, graph.PROMOTE):
             watch(listener, step.name, partial(run_step, night, step.name))
     result = _conclude(config, champion, run.day, Decision.read(night.decision_folder).verdict)
-    result.facts |= {"run_id": run.run_id, "report": str(night.decision_folder / REPORT)}
+    result.facts = result.facts.model_copy(update={"run_id": run.run_id, "report": str(night.decision_folder / REPORT)})
     return result
 
 
-def _no_champion(config: Config) -> StepResult:
-    facts = {"verdict": None, "too_old": False, "exit_code": 0}
+def _no_champion(config: Config) -> StepResult[MonitorOutput]:
+    facts = MonitorOutput(verdict=None, too_old=False, exit_code=0)
     return StepResult(notes=[f"{config.name} has no champion to measure."], facts=facts)
 
 
-def _enter_champion(night: RunContext, champion: StoredModel, name: str) -> StepResult:
-    """What `train` would leave behind, had it trained this very model."""
-    origin, day = champion.manifest.origin, night.run.day
-    why = overlap(night, origin.seen)
-    facts: dict[str, Any] = {
-        "models": {CANDIDATE: champion.model_id, BASELINE: save_baseline(night, night.dataset.training()).model_id},
-        "refused": {CANDIDATE: f"the champion {why}"} if why else {},
-        "without_cold_lists": [CANDIDATE] if knows_cold_items(night, origin.seen) else [],
-        "trials": [],
-        "lineage": {
+def _enter_champion(night: RunContext, champion: StoredModel, name: str) -> StepResult[TrainOutput]:
+    """Takes the place of `train`: the champion is the candidate that the later steps measure."""
+    seen = champion.manifest.origin.seen
+    day = night.run.day
+    why = overlap(night, seen)
+    facts = TrainOutput(
+        models={CANDIDATE: champion.model_id, BASELINE: save_baseline(night, night.dataset.training()).model_id},
+        refused={CANDIDATE: f"the champion {why}"} if why else {},
+        without_cold_lists=[CANDIDATE] if knows_cold_items(night, seen) else [],
+        trials=[],
+        lineage={
             "Model": f"{champion.model_id}, the champion of {name}",
-            "Trained on": f"events up to {origin.seen.through}, tuning included",
-            "Age of the model's data": f"{(day - origin.seen.through).days} days at the end of {day}",
+            "Trained on": f"events up to {seen.through}, tuning included",
+            "Age of the model's data": f"{(day - seen.through).days} days at the end of {day}",
         },
-    }
+    )
     return StepResult(notes=[NOTE.format(name=name)], facts=facts)
 
 
-def _conclude(config: Config, champion: StoredModel, day: date, verdict: Verdict) -> StepResult:
-    through, limit = champion.manifest.origin.seen.through, config.monitor.max_age_days
-    alerts, age = verdict.reasons, (day - through).days
+def _conclude(config: Config, champion: StoredModel, day: date, verdict: Verdict) -> StepResult[MonitorOutput]:
+    through = champion.manifest.origin.seen.through
+    age = (day - through).days
+    limit = config.monitor.max_age_days
+    alerts = verdict.reasons
     if too_old := limit is not None and age > limit:
         alerts.append(
             f"The champion has seen no event after {through}, which is {age} days before {day}, and "
@@ -102,5 +104,5 @@ def _conclude(config: Config, champion: StoredModel, day: date, verdict: Verdict
     return StepResult(
         status="blocked" if exit_code else "done",
         notes=alerts or [*verdict.findings, f"The champion {champion.model_id} raises no alert on {day}."],
-        facts={"verdict": verdict.outcome, "too_old": too_old, "exit_code": exit_code, "day": str(day)},
+        facts=MonitorOutput(verdict=verdict.outcome, too_old=too_old, exit_code=exit_code, day=str(day)),
     )

@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_serializer
 from upath import UPath
 
 from fairrec.config import Config
 from fairrec.config.spark import Spark
 from fairrec.io.files import exists
-from fairrec.registry.models import StoredModel
+from fairrec.pipeline import graph
+from fairrec.pipeline.graph import OutputT, Step
+from fairrec.pipeline.outputs import Output
+from fairrec.registry.models import StoredModel, open_model
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec.warehouse.datasets import Dataset
@@ -23,16 +26,20 @@ if TYPE_CHECKING:
 Progress = Callable[[str], None]
 
 
-class StepResult(BaseModel):
+class StepResult(BaseModel, Generic[OutputT]):
     """Stored in the warehouse, because spark-submit hides exit codes from Airflow."""
 
     status: Literal["done", "blocked", "bad_input"] = "done"
     notes: list[str] = []  # sentences for the user
-    facts: dict[str, Any] = {}  # for later steps
+    facts: OutputT = cast(OutputT, Output())  # a step that met bad input has none
 
-    @classmethod
-    def at(cls, path: UPath) -> "StepResult | None":
-        return cls.model_validate_json(path.read_bytes()) if exists(path) else None
+    @field_serializer("facts")
+    def _as_stated(self, facts: Output) -> dict[str, object]:
+        return facts.model_dump(exclude_unset=True)
+
+    @staticmethod
+    def at(path: UPath) -> "StepResult[Output] | None":
+        return StepResult.model_validate_json(path.read_bytes()) if exists(path) else None
 
 
 def spark_for(config: Config) -> "SparkSession":
@@ -79,32 +86,44 @@ class RunContext:
 
     @cached_property
     def champion(self) -> StoredModel | None:
-        return StoredModel(self.warehouse, self.run.champion_id) if self.run.champion_id else None
+        return open_model(self.warehouse, self.run.champion_id) if self.run.champion_id else None
 
     @property
     def models(self) -> dict[str, str]:
         """The ids of the models that are scored, by role."""
-        return self.facts("train")["models"]
+        return self.output(graph.TRAIN).models
 
     @property
     def seen(self) -> TrainingCoverage:
         """What tonight's training and tuning may see."""
-        boundaries, config = self.run.boundaries, self.config
+        boundaries = self.run.boundaries
         return TrainingCoverage(
             by=boundaries.by,
             through=boundaries.tune_until,
-            gate_share=config.split.gate_share if boundaries.by == "hash" else 0.0,
-            gate_side=config.pairs.sides.gate,
-            cold_share=self.facts("split")["cold_share"],
+            gate_share=self.config.split.gate_share if boundaries.by == "hash" else 0.0,
+            gate_side=self.config.pairs.sides.gate,
+            cold_share=self.output(graph.SPLIT).cold_share,
         )
 
     def result_path(self, step: str) -> UPath:
         return self.folder / f"{step}.json"
 
-    def result(self, step: str) -> StepResult | None:
+    def result(self, step: str) -> StepResult[Output] | None:
         return StepResult.at(self.result_path(step))
 
-    def facts(self, step: str) -> dict[str, Any]:
+    def is_done(self, step: str) -> bool:
         result = self.result(step)
-        assert result is not None, "the runner checks that earlier steps are done"
-        return result.facts
+        return result is not None and result.status == "done"
+
+    def find_output(self, step: Step[OutputT]) -> OutputT | None:
+        """None if the step has not run to its end."""
+        result = self.result(step.name)
+        return step.output.of(result.facts) if result and result.status != "bad_input" else None
+
+    def output(self, step: Step[OutputT]) -> OutputT:
+        output = self.find_output(step)
+        assert output is not None, "the runner checks that earlier steps are done"
+        return output
+
+    def facts(self, step: str) -> dict[str, Any]:
+        return dict(self.output(graph.step_named(step)))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from fairrec.config import Config
 from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.outputs import TrainOutput
 from fairrec.spark.devices import resolve_device
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
@@ -20,7 +21,7 @@ from fairrec_core.scoring import Model
 from fairrec_core.training import Context, TrainingData
 
 PATIENCE = timedelta(hours=12)  # the others wait while the leader measures a trial. Spark notices a death sooner
-Step = Callable[[RunContext], StepResult]
+Train = Callable[[RunContext], StepResult[TrainOutput]]
 
 
 class Order(NamedTuple):
@@ -28,11 +29,13 @@ class Order(NamedTuple):
     start_from: Model | None
 
 
-def train_distributed(night: RunContext, step: Step) -> StepResult:
+def train_distributed(night: RunContext, step: Train) -> StepResult[TrainOutput]:
     from pyspark.ml.torch.distributor import TorchDistributor
 
-    processes, spark = night.config.training.processes, night.spark
-    master, cores = str(spark.sparkContext.master), spark.sparkContext.defaultParallelism
+    processes = night.config.training.processes
+    spark = night.spark
+    master = str(spark.sparkContext.master)
+    cores = spark.sparkContext.defaultParallelism
     if master.startswith("local") and cores < processes:  # Spark would wait ten minutes for more
         raise InputError(
             f"training.processes is {processes}, but spark.master ({master}) runs {cores} at a time. "
@@ -42,13 +45,13 @@ def train_distributed(night: RunContext, step: Step) -> StepResult:
     night.progress(f"training in {processes} processes")
     distributor = TorchDistributor(processes, local_mode=False, use_gpu=use_gpu)
     result = distributor.run(_member, step, str(night.warehouse), night.run.run_id)
+    if isinstance(result, InputError):
+        raise result
     assert isinstance(result, StepResult)
-    if result.status == "bad_input":
-        raise InputError(*result.notes)
     return result
 
 
-def _member(step: Step, location: str, run_id: str) -> StepResult | None:
+def _member(step: Train, location: str, run_id: str) -> StepResult[TrainOutput] | InputError | None:
     from torch import distributed
 
     warehouse = Warehouse(location)
@@ -56,25 +59,25 @@ def _member(step: Step, location: str, run_id: str) -> StepResult | None:
     distributed.init_process_group("gloo", timeout=PATIENCE)
     result = None
     if distributed.get_rank() == 0:
-        result = _lead(night, step)
-        result.facts["processes"] = distributed.get_world_size()
+        result = _lead(night, step, distributed.get_world_size())
+        _broadcast(None)
     else:
         _follow(RunContext(warehouse, night.run))
     distributed.destroy_process_group()
     return result
 
 
-def _lead(night: RunContext, step: Step) -> StepResult:
+def _lead(night: RunContext, step: Train, processes: int) -> StepResult[TrainOutput] | InputError:
     try:
         result = step(night)
     except InputError as error:  # raised here, it would reach the user inside Spark's stack trace
-        result = StepResult(status="bad_input", notes=[str(error)])
-    _broadcast(None)
-    return result
+        return InputError(str(error))
+    return StepResult(notes=result.notes, facts=result.facts.model_copy(update={"processes": processes}))
 
 
 def _follow(night: RunContext) -> None:
-    config, data = night.config, night.dataset.training()
+    config = night.config
+    data = night.dataset.training()
     while order := _broadcast(None):
         context = Context(config.seed, device=resolve_device(config.training.device), start_from=order.start_from)
         with suppress(InputError):  # the leader meets the same one, and reports it
@@ -82,7 +85,7 @@ def _follow(night: RunContext) -> None:
 
 
 def _broadcast(order: Order | None) -> Order | None:
-    """The leader's order, in every process. None dismisses the team."""
+    """The leader's order, in every process. None ends the others."""
     from torch import distributed
 
     box = [order]

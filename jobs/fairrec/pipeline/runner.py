@@ -1,4 +1,4 @@
-"""Runs one step and records how it ended, or walks a whole night."""
+"""Runs one step and records how it ended, or runs a whole night."""
 
 import time
 from collections.abc import Callable
@@ -12,14 +12,15 @@ from fairrec.config import Config
 from fairrec.decision import Decision
 from fairrec.ingest.binding import require_own_sources
 from fairrec.io.files import remove, write_json
-from fairrec.pipeline.changes import require_same_input
+from fairrec.pipeline import graph
 from fairrec.pipeline.context import Progress, RunContext, StepResult, spark_for
-from fairrec.pipeline.graph import STEPS, Step, step_named
+from fairrec.pipeline.external.changed_files import require_same_input
+from fairrec.pipeline.graph import STEPS, OutputT, Step, step_named
 from fairrec.pipeline.steps.plan import plan
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
 
-ON_THE_DECISION = ("gate", "promote", "report")  # these need only the decision's folder once it exists
+ON_THE_DECISION = (graph.GATE, graph.PROMOTE, graph.REPORT)  # these need only the decision's folder once it exists
 
 
 class RunListener:
@@ -41,7 +42,7 @@ def result_path(job: str, config: Config, day: date | None = None) -> UPath:
 
 def run_ingest(config: Config, day: date | None, *, reread: bool = False) -> StepResult:
     warehouse = Warehouse(config.warehouse)
-    ingest = resolve_name(step_named("ingest").target)
+    ingest = resolve_name(graph.INGEST.target)
     with warehouse.lock("ingest"):
         return recorded(
             result_path("ingest", config, day),
@@ -53,28 +54,23 @@ def run_step(night: RunContext, name: str) -> StepResult:
     """A step after `plan`. One that has finished is not run again, as it would give the same result."""
     step = step_named(name)
     with night.warehouse.lock(f"run-{night.run.run_id}"):
-        if name == "train":
+        if step is graph.TRAIN:
             require_same_input(night)
-        if name not in ON_THE_DECISION:
-            if _is_done(night, name):
+        if step not in ON_THE_DECISION:
+            if night.is_done(name):
                 return night.result(name) or StepResult()
             if night.is_decided:
                 return StepResult()
 
         def attempt() -> StepResult:
-            if step.after != "plan" and not (night.is_decided or _is_done(night, str(step.after))):
+            if step.after != "plan" and not (night.is_decided or night.is_done(str(step.after))):
                 raise InputError(f"{name} needs {step.after}, which run {night.run.run_id} has not finished. Run it.")
             return resolve_name(step.target)(night)
 
         return recorded(night.result_path(name), attempt)
 
 
-def _is_done(night: RunContext, step: str) -> bool:
-    result = night.result(step)
-    return result is not None and result.status == "done"
-
-
-def recorded(path: UPath, attempt: Callable[[], StepResult]) -> StepResult:
+def recorded(path: UPath, attempt: Callable[[], StepResult[OutputT]]) -> StepResult[OutputT]:
     """Store at `path` how `attempt` ends."""
     remove(path)  # or a crash would look like the last attempt's end
     try:
@@ -87,12 +83,24 @@ def recorded(path: UPath, attempt: Callable[[], StepResult]) -> StepResult:
 
 
 def run_night(config: Config, day: date | None = None, listener: RunListener | None = None) -> Decision:
-    """Run a whole night in this process. `day` is the last day of events used, by default the last finished one."""
+    """Run a whole night in this process, and promote its model if that passes.
+
+    Args:
+        config: What `load_config` returns.
+        day: The last day of events that is used. By default it is the last finished one.
+        listener: Is told when each step starts and ends.
+
+    Returns:
+        The gate's decision. A model that fails raises no error, so look at `verdict`.
+
+    Example:
+        decision = run_night(load_config("fairrec.yaml"), date(2025, 3, 4))
+    """
     listener = listener or RunListener()
     night = begin_night(config, day, listener)
     run_until("gate", night, listener)
     watch(listener, "report", partial(run_step, night, "report"))
-    if _is_done(night, "gate"):
+    if night.is_done("gate"):
         watch(listener, "promote", partial(run_step, night, "promote"))
     return Decision.read(night.decision_folder)
 
@@ -109,7 +117,8 @@ def run_until(last: str, night: RunContext, listener: RunListener) -> None:
 
 
 def watch(listener: RunListener, name: str, attempt: Callable[[], StepResult]) -> None:
-    step, start = step_named(name), time.monotonic()
+    step = step_named(name)
+    start = time.monotonic()
     listener.started(step)
     result = attempt()
     listener.finished(step, result, time.monotonic() - start)

@@ -54,8 +54,9 @@ def without_users(stored: StoredModel, hashes: Collection[str]) -> StoredModel:
 
     A private model gets one whenever more users were forgotten, or its line would show whether they took part.
     """
-    if not hashes or stored.manifest.artifact:
+    if not hashes or not stored.holds_users:
         return stored
+    stored = stored.scorable()
     kept = remembered(stored.user_ids, hashes)
     is_behind = stored.personal is not None and stored.personal.forgotten < len(hashes)
     if len(kept) == len(stored.user_ids) and not is_behind:

@@ -19,7 +19,8 @@ from fairrec_core.errors import BusyError, StoreError
 
 TABLE = "ledger"
 ATTEMPTS = 20
-TURN = "champions"  # the lock of whoever must know that a stored model stays, and stays fit to be served
+CHAMPIONS_LOCK = "champions"  # held by whoever must know that a stored model stays, and stays fit to be served
+TURN = CHAMPIONS_LOCK
 DERIVED = ("extend", "forget")  # these enter a child of the champion, and so choose no other model
 OVERRULING = ("rollback", "override", "retire")
 SCHEMA = pa.schema(

@@ -7,10 +7,11 @@ neither the manifest nor the id says anything.
 import hashlib
 import json
 import re
+from abc import ABCMeta, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -31,11 +32,16 @@ from fairrec_core.scoring.parts import pack, unpack
 FORMAT = 2  # of a private model. The others have the layout of format 1, and say so
 ID_LENGTH = 20
 MANIFEST = "manifest.json"
-ARRAYS, USERS, ITEMS = "arrays.safetensors", "users.parquet", "items.parquet"
-CATALOGUE, HISTORY = "catalogue.parquet", "history.safetensors"
+ARRAYS = "arrays.safetensors"
+USERS = "users.parquet"
+ITEMS = "items.parquet"
+CATALOGUE = "catalogue.parquet"
+HISTORY = "history.safetensors"
 PARTS = ("scorer", "encoder", "reranker")
+STATED = ("predicts_ratings", "facts", "disclosures")  # the fields of a model that its manifest holds as they are
 PERSONAL = "personal"
-USER_ARRAYS, INDEX = "users.safetensors", "index.json"
+USER_ARRAYS = "users.safetensors"
+INDEX = "index.json"
 
 
 class Origin(BaseModel, frozen=True):
@@ -70,6 +76,11 @@ class PersonalIndex(BaseModel, frozen=True):
     sha256: dict[str, str]
 
 
+class Location(NamedTuple):
+    uri: str
+    digest: str | None = None  # a scorable model needs none, as its id is its checksum
+
+
 def model_ids_in(folder: UPath) -> set[str]:
     """Whatever else lies there is not ours."""
     folders = (name for name, details in listing(folder).items() if details["type"] == "directory")
@@ -80,19 +91,76 @@ def personal_folder(warehouse: Warehouse, model_id: str) -> UPath:
     return warehouse.path / PERSONAL / model_id
 
 
+class _Opening(ABCMeta):
+    def __call__(cls, *given: Any) -> Any:
+        return open_model(*given) if cls is StoredModel else super().__call__(*given)
+
+
 @dataclass(frozen=True)
-class StoredModel:
-    """Each file is read when it is first needed, and checked against the id."""
+class StoredModel(metaclass=_Opening):
+    """A model in the warehouse, which is either scorable or external. `open_model` gives the right kind."""
 
     warehouse: Warehouse
     model_id: str
+    manifest: Manifest = field(compare=False, repr=False)
 
-    @cached_property
-    def manifest(self) -> Manifest:
-        path = self.warehouse.model_folder(self.model_id) / MANIFEST
-        content = json.loads(self._read(path, self.model_id))
-        require_format(content["format"], FORMAT, path)
-        return Manifest.model_validate(content)
+    holds_users: ClassVar[bool]  # whether `forget` has anything to remove from it
+
+    @property
+    @abstractmethod
+    def location(self) -> Location: ...
+
+    @property
+    @abstractmethod
+    def takes_new_items(self) -> bool: ...
+
+    @abstractmethod
+    def verify(self) -> None:
+        """Raise InputError if its files are missing or changed."""
+
+    @abstractmethod
+    def scorable(self) -> "ScorableModel":
+        """Itself, or an InputError that says why fairrec cannot score with it."""
+
+
+@dataclass(frozen=True)
+class ExternalModel(StoredModel):
+    """Its team keeps it and works out its scores. The warehouse holds only a manifest."""
+
+    artifact: Artifact
+
+    holds_users = False
+    takes_new_items = False
+
+    @property
+    def location(self) -> Location:
+        return Location(self.artifact.uri, self.artifact.digest)
+
+    def verify(self) -> None:
+        self.artifact.verify()
+
+    def scorable(self) -> NoReturn:
+        raise InputError(
+            f"the model {self.model_id} is kept by its team at {self.artifact.uri}, so fairrec cannot score with it. "
+            "`fairrec.champion_artifact` gives serving code the champion's URI and digest."
+        )
+
+
+class ScorableModel(StoredModel):
+    """Each file is read when it is first needed, and checked against the id."""
+
+    holds_users = True
+
+    @property
+    def location(self) -> Location:
+        return Location(str(self.warehouse.model_folder(self.model_id)))
+
+    @property
+    def takes_new_items(self) -> bool:
+        return self.model.encoder is not None
+
+    def scorable(self) -> Self:
+        return self
 
     @cached_property
     def personal(self) -> PersonalIndex | None:
@@ -103,24 +171,18 @@ class StoredModel:
             index = PersonalIndex.model_validate_json(path.read_bytes() if exists(path) else b"")
             if index.model_id == self.model_id and index.sha256.keys() == {USERS, USER_ARRAYS, CATALOGUE, HISTORY}:
                 return index
-        raise self._damaged(path)
-
-    @property
-    def uri(self) -> str:
-        """The team's own address for a model that it keeps, and otherwise the model's folder."""
-        artifact = self.manifest.artifact
-        return artifact.uri if artifact else str(self.warehouse.model_folder(self.model_id))
+        raise _damaged(self.model_id, path)
 
     @cached_property
     def model(self) -> Model:
-        arrays, manifest = safetensors.numpy.load(self._file(ARRAYS)), self.manifest
+        arrays = safetensors.numpy.load(self._file(ARRAYS))
         if self.personal:
             arrays |= safetensors.numpy.load(self._file(USER_ARRAYS))
         return Model(
             users=Vocabulary(self.user_ids),
             items=Vocabulary(self._table(ITEMS)["id"]),
-            **{name: unpack(description, arrays) for name, description in manifest.parts.items()},
-            **{one.name: getattr(manifest, one.name) for one in fields(Model) if one.name in Manifest.model_fields},
+            **{name: unpack(description, arrays) for name, description in self.manifest.parts.items()},
+            **{name: getattr(self.manifest, name) for name in STATED},
         )
 
     @cached_property
@@ -141,33 +203,43 @@ class StoredModel:
     def verify(self) -> None:
         for name in [*self.manifest.sha256, *(self.personal.sha256 if self.personal else ())]:
             self._file(name)
-        if self.manifest.artifact:
-            self.manifest.artifact.verify()
 
     def _table(self, name: str) -> pa.Table:
         return from_parquet_bytes(self._file(name))
 
     def _file(self, name: str) -> bytes:
-        if artifact := self.manifest.artifact:
-            raise InputError(
-                f"the model {self.model_id} is kept by its team at {artifact.uri}, so fairrec cannot score with it. "
-                "`fairrec.champion_artifact` gives serving code the champion's URI and digest."
-            )
         if name not in self.manifest.sha256 and self.personal:
-            return self._read(personal_folder(self.warehouse, self.model_id) / name, self.personal.sha256[name])
-        return self._read(self.warehouse.model_folder(self.model_id) / name, self.manifest.sha256[name])
+            path = personal_folder(self.warehouse, self.model_id) / name
+            return _read(self.model_id, path, self.personal.sha256[name])
+        return _read(self.model_id, self.warehouse.model_folder(self.model_id) / name, self.manifest.sha256[name])
 
-    def _read(self, path: UPath, checksum: str) -> bytes:
-        content = path.read_bytes() if exists(path) else b""
-        if not _sha256(content).startswith(checksum):
-            raise self._damaged(path)
-        return content
 
-    def _damaged(self, path: UPath) -> InputError:
-        return InputError(
-            f"{path} is missing, cut short or changed, so the model {self.model_id} cannot be used. Restore the "
-            "file from a backup. If this is the champion, `fairrec rollback` or `fairrec retire` replaces it."
-        )
+def open_model(warehouse: Warehouse, model_id: str) -> StoredModel:
+    """Reads only its manifest."""
+    path = warehouse.model_folder(model_id) / MANIFEST
+    content = json.loads(_read(model_id, path, checksum=model_id))
+    require_format(content["format"], FORMAT, path)
+    return _of_its_kind(warehouse, model_id, Manifest.model_validate(content))
+
+
+def _of_its_kind(warehouse: Warehouse, model_id: str, manifest: Manifest) -> StoredModel:
+    if manifest.artifact:
+        return ExternalModel(warehouse, model_id, manifest, manifest.artifact)
+    return ScorableModel(warehouse, model_id, manifest)
+
+
+def _read(model_id: str, path: UPath, checksum: str) -> bytes:
+    content = path.read_bytes() if exists(path) else b""
+    if not _sha256(content).startswith(checksum):
+        raise _damaged(model_id, path)
+    return content
+
+
+def _damaged(model_id: str, path: UPath) -> InputError:
+    return InputError(
+        f"{path} is missing, cut short or changed, so the model {model_id} cannot be used. Restore the "
+        "file from a backup. If this is the champion, `fairrec rollback` or `fairrec retire` replaces it."
+    )
 
 
 def save_model(
@@ -176,18 +248,18 @@ def save_model(
     origin: Origin,
     catalogue: Catalogue | None = None,
     history: sparse.csr_array | None = None,
-) -> StoredModel:
+) -> ScorableModel:
     """Only a model that will be served needs `catalogue` and `history`."""
     manifest, arrays = _packed(model, origin)
     files = {ARRAYS: safetensors.numpy.save(arrays), USERS: _id_file(model.users), ITEMS: _id_file(model.items)}
     if catalogue is not None and history is not None:
         files |= _serving_files(catalogue, history)
-    return save_files(warehouse, manifest, files)
+    return save_files(warehouse, manifest, files).scorable()
 
 
 def save_private_model(
     warehouse: Warehouse, model: Model, origin: Origin, catalogue: Catalogue, history: sparse.csr_array, forgotten: int
-) -> StoredModel:
+) -> ScorableModel:
     """`model` must know only public items. `catalogue` holds popularity and roles, so it goes with the users."""
     assert isinstance(model.scorer, VectorScorer), "only its users' rows are known to be all that is personal"
     manifest, shared = _packed(replace(model, scorer=model.scorer.keep_users(np.zeros(0, int))), origin)
@@ -200,19 +272,19 @@ def save_private_model(
     index = PersonalIndex(model_id=model_id, forgotten=forgotten, sha256=_checksums(personal))
     _write(personal_folder(warehouse, model_id), personal | {INDEX: index.model_dump_json(indent=1).encode()})
     _write(warehouse.model_folder(model_id), files)
-    return StoredModel(warehouse, model_id)
+    return ScorableModel(warehouse, model_id, Manifest.model_validate_json(files[MANIFEST]))
 
 
 def save_files(warehouse: Warehouse, manifest: Manifest, files: dict[str, bytes]) -> StoredModel:
     model_id, files = _with_manifest(manifest, files)
     _write(warehouse.model_folder(model_id), files)
-    return StoredModel(warehouse, model_id)
+    return _of_its_kind(warehouse, model_id, Manifest.model_validate_json(files[MANIFEST]))
 
 
 def _packed(model: Model, origin: Origin) -> tuple[Manifest, dict[str, np.ndarray]]:
     arrays: dict[str, np.ndarray] = {}
     parts = {name: pack(getattr(model, name), name, arrays) for name in PARTS}
-    stated = {name: getattr(model, name) for name in ("predicts_ratings", "facts", "disclosures")}
+    stated = {name: getattr(model, name) for name in STATED}
     return Manifest(origin=origin, parts=parts, **stated), arrays
 
 

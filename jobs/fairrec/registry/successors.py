@@ -4,9 +4,10 @@ Its folder names the successor, and after maintenance holds nothing else but its
 """
 
 from contextlib import suppress
+from itertools import pairwise
 
 from fairrec.io.files import children, exists, remove, write_whole
-from fairrec.registry.models import MANIFEST, StoredModel, personal_folder
+from fairrec.registry.models import MANIFEST, StoredModel, open_model, personal_folder
 from fairrec.warehouse.store import Warehouse
 from fairrec_core.errors import InputError
 
@@ -14,7 +15,7 @@ SUCCESSOR = "successor.txt"
 
 
 def line_of(warehouse: Warehouse, model_id: str) -> list[str]:
-    """The model, and each successor in turn."""
+    """The model, and its successors, oldest first."""
     line = [model_id]
     with suppress(FileNotFoundError):
         while (successor := (warehouse.model_folder(line[-1]) / SUCCESSOR).read_text()) not in line:
@@ -34,12 +35,12 @@ def usable(warehouse: Warehouse, model_id: str) -> StoredModel:
             "Restore its folder from a backup. If this is the champion, `fairrec rollback` or `fairrec retire` "
             "replaces it; a backfill whose champion is gone can run under another name."
         )
-    stored = StoredModel(warehouse, model_id)
-    for successor in line_of(warehouse, model_id)[1:]:
-        parent, stored = stored.model_id, StoredModel(warehouse, successor)
-        if stored.manifest.origin.parent != parent:
+    line = line_of(warehouse, model_id)
+    for parent, successor in pairwise(line):
+        if open_model(warehouse, successor).manifest.origin.parent != parent:
             path = warehouse.model_folder(parent) / SUCCESSOR
             raise InputError(f"{path} names {successor}, which is not its child. Restore the file from a backup.")
+    stored = open_model(warehouse, line[-1])
     stored.verify()
     return stored
 

@@ -9,7 +9,7 @@ from fairrec.config.operations import Mlflow
 from fairrec.config.stored import NOT_STORED, bare_address
 from fairrec.io.environment import variables
 from fairrec.registry.ledger import Ledger
-from fairrec.registry.models import StoredModel
+from fairrec.registry.models import open_model
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.evidence import CANDIDATE
@@ -27,7 +27,8 @@ HOLDERS = {  # as in runs:/RUN/model, mlflow-artifacts:/1/RUN/artifacts/model, m
 }
 REFUSALS = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST")
 UNKNOWN_MODEL = "Unable to fetch model from model URI"  # which has the code of an internal error
-RUN_ID, MODEL_ID = "fairrec.run_id", "fairrec.model_id"
+RUN_ID = "fairrec.run_id"
+MODEL_ID = "fairrec.model_id"
 NIGHTS_TO_CATCH_UP = 100
 DEFAULTS = {  # MLflow's own would report usage, and hold up a rollback for minutes while its server is down
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -87,7 +88,7 @@ def _update_alias(client: "MlflowClient", warehouse: Warehouse, name: str, setti
         return
     versions = client.search_model_versions(f"tags.`{MODEL_ID}` = '{entry.model_id}'")
     if (version := next((one for one in versions if one.name == model), None)) is None:
-        uri = StoredModel(warehouse, entry.model_id).uri
+        uri = open_model(warehouse, entry.model_id).location.uri
         tags = {MODEL_ID: entry.model_id, "fairrec.uri": uri} | ({RUN_ID: entry.run_id} if entry.run_id else {})
         version = _register(client, model, uri, tags)
     client.set_registered_model_alias(model, ALIAS, version.version)

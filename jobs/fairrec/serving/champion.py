@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fairrec.registry.ledger import Ledger
-from fairrec.registry.models import StoredModel
+from fairrec.registry.models import ScorableModel, open_model
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
 
@@ -15,9 +15,10 @@ from fairrec_core.errors import InputError
 class Champion:
     """A model in memory. An unknown user or item gets the model's default score."""
 
-    def __init__(self, stored: StoredModel) -> None:
+    def __init__(self, stored: ScorableModel) -> None:
         self.model_id = stored.model_id
-        self._model, self._catalogue = stored.model, stored.catalogue
+        self._model = stored.model
+        self._catalogue = stored.catalogue
         # The last row is empty, and code -1 picks it.
         self._history = sparse.vstack([stored.history, sparse.csr_array((1, len(self._catalogue)), dtype=bool)], "csr")
 
@@ -60,4 +61,4 @@ def load_champion(warehouse: str | PathLike[str], name: str) -> Champion:
     store = Warehouse(warehouse)
     if (model_id := Ledger(store, name).champion_id()) is None:
         raise InputError(f"{name} has no champion in {store}. A night that passes its gate promotes one.")
-    return Champion(StoredModel(store, model_id))
+    return Champion(open_model(store, model_id).scorable())

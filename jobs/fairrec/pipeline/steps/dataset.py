@@ -9,9 +9,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.io.files import parquet_bytes, write_whole
+from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
-from fairrec.pipeline.external_tables import export
+from fairrec.pipeline.external.tables import export
 from fairrec.pipeline.frames import dataset_events, events_with_roles, read_run
+from fairrec.pipeline.outputs import DatasetOutput
 from fairrec.spark import datasets
 from fairrec.warehouse.datasets import SHARD_ROWS, Part
 from fairrec_core.data import Catalogue, Role, Users, Vocabulary
@@ -22,11 +24,13 @@ from fairrec_core.errors import InputError
 MAX_FIT_PAIRS = 2_000_000
 
 
-def dataset(night: RunContext) -> StepResult:
-    events, folder = events_with_roles(night), night.dataset.folder
+def dataset(night: RunContext) -> StepResult[DatasetOutput]:
+    events = events_with_roles(night)
+    folder = night.dataset.folder
     logged = datasets.user_counts(events).toArrow()
-    users, items = _users(night, logged), _catalogue(night)
-    shards = math.ceil(night.facts("split")["train_events"] / SHARD_ROWS)
+    users = _users(night, logged)
+    items = _catalogue(night)
+    shards = math.ceil(night.output(graph.SPLIT).train_events / SHARD_ROWS)
     training = datasets.training_shards(events, _codes(night, users), _codes(night, items), shards)
     training.write.parquet(str(folder / "train"), "overwrite")
     tuning_hashes = np.sort(Vocabulary(logged.filter(logged["tunes"])["user_id"]).hashes)[: night.config.tuning.users]
@@ -41,12 +45,13 @@ def dataset(night: RunContext) -> StepResult:
     users, items = _with_profiles(dataset_events(night), users, items)
     # Refuses a useless attribute before training.
     for slicing in {measure.by for measure in night.config.measures_of(items)}:
-        items.segments(*slicing.item), users.segments(*slicing.user)
+        items.segments(*slicing.item)
+        users.segments(*slicing.user)
     tables = {"users": users.table, "items": items.table, "served": logged.select(["user_id"])} | _pairs(night)
     for name, table in tables.items():
         write_whole(folder / f"{name}.parquet", parquet_bytes(table))
     export(night)
-    return StepResult(facts={"users": len(logged), "items": len(items)})
+    return StepResult(facts=DatasetOutput(users=len(logged), items=len(items)))
 
 
 def _source(night: RunContext, table: str, version: int | None, ids: pa.ChunkedArray) -> pa.Table:
@@ -92,23 +97,23 @@ def _with_profiles(events: DataFrame, users: Users, items: Catalogue) -> tuple[U
     history = events.filter(F.col("part") == Part.HISTORY.value).select("user_id", "item_id").distinct()
     of_items = datasets.popularity(history).toArrow()
     of_users = datasets.habits(history, events.sparkSession.createDataFrame(of_items)).toArrow()
-    popularity, sizes, totals = np.zeros(len(items)), np.zeros(len(users), int), np.zeros(len(users))
+    popularity = np.zeros(len(items))
     popularity[items.ids.encode(of_items["item_id"])] = of_items["users"].to_numpy() / len(of_users)
     codes = users.ids.encode(of_users["user_id"])
-    sizes[codes], totals[codes] = of_users["size"].to_numpy(), of_users["users"].to_numpy() / len(of_users)
+    sizes = np.zeros(len(users), int)
+    sizes[codes] = of_users["size"].to_numpy()
+    totals = np.zeros(len(users))
+    totals[codes] = of_users["users"].to_numpy() / len(of_users)
     return with_habits(users, sizes, totals / np.maximum(sizes, 1)), items.with_columns(popularity=popularity)
 
 
 def _pairs(night: RunContext) -> dict[str, pa.Table]:
     none = pa.schema([(name, pa.int32() if name == "level" else pa.string()) for name in datasets.PAIR]).empty_table()
-    counts = night.facts("pairs")
-    if not counts["fit"] + counts["tune"]:
+    counts = night.output(graph.PAIRS)
+    if not counts.fit + counts.tune:
         return {"fit_pairs": none, "tune_pairs": none}
     pairs = read_run(night, "pairs").filter("warm")
     fit, tune = (pairs.filter(F.col("side") == side) for side in ("fit", "tune"))
-    return {
-        "fit_pairs": (
-            datasets.some_pairs(fit, MAX_FIT_PAIRS) if counts["fit"] > MAX_FIT_PAIRS else fit.select(*datasets.PAIR)
-        ).toArrow(),
-        "tune_pairs": datasets.pairs_of_users(tune, night.config.tuning.users).toArrow(),
-    }
+    fit = datasets.some_pairs(fit, MAX_FIT_PAIRS) if counts.fit > MAX_FIT_PAIRS else fit.select(*datasets.PAIR)
+    tune = datasets.pairs_of_users(tune, night.config.tuning.users)
+    return {"fit_pairs": fit.toArrow(), "tune_pairs": tune.toArrow()}

@@ -3,19 +3,18 @@
 from typing import Any
 
 import pyarrow as pa
-from pydantic import TypeAdapter
 
 from fairrec.decision import Decision
 from fairrec.decision.format1 import without_labels, without_observed_value
 from fairrec.io.files import remove
+from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
-from fairrec.pipeline.graph import STEPS
-from fairrec.registry.models import StoredModel
+from fairrec.pipeline.outputs import GateOutput
+from fairrec.registry.models import open_model
 from fairrec.warehouse.runs import INPUTS, Run
 from fairrec.warehouse.store import RUN_KEY
 from fairrec_core.evidence import CANDIDATE
 from fairrec_core.evidence.arrow import from_table
-from fairrec_core.tuning.search import Trial
 
 TREND_NIGHTS = 60
 VERDICTS = pa.schema(
@@ -29,28 +28,31 @@ VERDICTS = pa.schema(
 )
 
 
-def gate(night: RunContext) -> StepResult:
+def gate(night: RunContext) -> StepResult[GateOutput]:
     if not night.is_decided:
         remove(night.decision_folder)  # what a killed attempt left, in whatever format
         _decide(night).write(night.decision_folder)
     decision = Decision.read(night.decision_folder)
-    verdict, rules = decision.verdict, decision.gate
+    verdict = decision.verdict
+    rules = decision.gate
     outcome = verdict.outcome and verdict.outcome.value
     shared = {"model_id": decision.models[CANDIDATE], "rules": rules.digest, "verdict": outcome, "mode": rules.mode}
     rows = [night.run.key | shared | row for row in decision.rule_rows]
     night.warehouse.replace_run("verdicts", VERDICTS, night.run.run_id, rows)
-    facts = {"verdict": outcome, "exit_code": verdict.exit_code}
+    facts = GateOutput(verdict=verdict.outcome, exit_code=verdict.exit_code)
     if verdict.exit_code:
         return StepResult(status="blocked", notes=verdict.reasons, facts=facts)
     return StepResult(notes=verdict.findings, facts=facts)
 
 
 def _decide(night: RunContext) -> Decision:
-    run, config, trained = night.run, night.config, night.facts("train")
+    run = night.run
+    config = night.config
+    trained = night.output(graph.TRAIN)
     sums = night.warehouse.read("evidence", run_id=run.run_id)
     assert sums is not None
     earlier = _earlier_runs(night)
-    results = [night.result(step.name) for step in STEPS if step.name not in ("gate", "promote", "report")]
+    results = [night.result(step.name) for step in graph.STEPS[: graph.STEPS.index(graph.GATE)]]
     # An earlier release may have run those steps.
     notes = [without_labels(note) for result in results if result for note in result.notes]
     return Decision.judge(
@@ -60,15 +62,15 @@ def _decide(night: RunContext) -> Decision:
         name=run.name,
         day=run.day,
         run_id=run.run_id,
-        models=night.models,
-        refused=trained["refused"],
+        models=trained.models,
+        refused=trained.refused,
         observational=config.pairs.observational,
         notes=[*_changed_rules(run, earlier), *notes],
-        disclosures=StoredModel(night.warehouse, night.models[CANDIDATE]).manifest.disclosures,
+        disclosures=open_model(night.warehouse, trained.models[CANDIDATE]).manifest.disclosures,
         lineage=_lineage(night),
         quality=_quality(night),
         remedies=config.remedy_labels,
-        trials=TypeAdapter(list[Trial]).validate_python(trained["trials"]),
+        trials=trained.trials,
         trend=_trend(night, earlier),
     )
 
@@ -110,16 +112,15 @@ def _quality(night: RunContext) -> list[dict[str, Any]]:
 
 
 def _lineage(night: RunContext) -> dict[str, str]:
-    run, boundaries = night.run, night.run.boundaries
+    run = night.run
     versions = {table: getattr(run, f"{table}_version") for table in INPUTS}
     lineage = {
         "Model": night.config.model.kind,
-        "Trained on": f"{night.facts('split')['train_events']:,} events up to {boundaries.train_until}",
-        "Split": f"by {boundaries.by}",
+        "Trained on": f"{night.output(graph.SPLIT).train_events:,} events up to {run.train_until}",
+        "Split": f"by {run.split}",
     }
-    if boundaries.by == "time":
-        lineage["Age of the model's data"] = f"{(run.day - boundaries.train_until).days} days at the end of {run.day}"
-        lineage["Judged on"] = f"the events after {boundaries.tune_until}, up to {run.day}"
+    if run.split == "time":
+        lineage["Age of the model's data"] = f"{(run.day - run.train_until).days} days at the end of {run.day}"
+        lineage["Judged on"] = f"the events after {run.tune_until}, up to {run.day}"
     tables = ", ".join(f"{table} version {version}" for table, version in versions.items() if version is not None)
-    lineage |= night.facts("train").get("lineage", {})  # of a model that this run did not train
-    return lineage | {"Input tables": tables}
+    return lineage | night.output(graph.TRAIN).lineage | {"Input tables": tables}

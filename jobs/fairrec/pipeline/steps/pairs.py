@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.frames import events_with_roles, replace_run
+from fairrec.pipeline.outputs import PairsOutput
 from fairrec.spark.datasets import is_training
 from fairrec.spark.pairing import build_pairs, engagement_sample
 from fairrec_core.data.profiles import level_edges
@@ -17,11 +18,12 @@ NO_TRAFFIC = (
 NO_PAIRS = "No pairs can be built: no request that could be paired has both a clicked and an unclicked item."
 
 
-def pairs(night: RunContext) -> StepResult:
-    pairing, events = night.config.pairs, events_with_roles(night)
-    facts = {"fit": 0, "tune": 0, "gate": 0, "edges": []}
+def pairs(night: RunContext) -> StepResult[PairsOutput]:
+    pairing = night.config.pairs
+    events = events_with_roles(night)
     if events.filter(F.col("pair_side").isNotNull()).isEmpty():
-        return StepResult(notes=[NO_TRAFFIC.format(days=pairing.window_days)], facts=facts)
+        note = NO_TRAFFIC.format(days=pairing.window_days)
+        return StepResult(notes=[note], facts=PairsOutput(fit=0, tune=0, gate=0, edges=[]))
     engagement = engagement_sample(events.filter(is_training())).toArrow()["engagement"].to_numpy()
     edges = level_edges(engagement, pairing.engagement_levels)
     replace_run(night, "pairs", build_pairs(events, pairing, edges))
@@ -30,11 +32,10 @@ def pairs(night: RunContext) -> StepResult:
     for batch in night.warehouse.batches("pairs", ["side", "warm"], run_id=night.run.run_id):
         for row in batch.group_by(["side", "warm"]).aggregate([([], "count_all")]).to_pylist():
             counts[row["side"], row["warm"]] += row["count_all"]
-    usable = {side: counts[side, True] for side in ("fit", "tune", "gate")}
+    fit, tune, gate = (counts[side, True] for side in ("fit", "tune", "gate"))
     origin = "observational pairs, biased by what users were shown" if pairing.observational else "randomized pairs"
-    note = "{total:,} {origin}: {fit:,} to fit on, {tune:,} for tuning and {gate:,} for the gate.".format(
-        total=counts.total(), origin=origin, **usable
-    )
-    if cold := counts.total() - sum(usable.values()):
+    note = f"{counts.total():,} {origin}: {fit:,} to fit on, {tune:,} for tuning and {gate:,} for the gate."
+    if cold := counts.total() - fit - tune - gate:
         note += f" The other {cold:,} hold an item that is not trained on."
-    return StepResult(notes=[note if counts else NO_PAIRS], facts=usable | {"edges": edges})
+    output = PairsOutput(fit=fit, tune=tune, gate=gate, edges=edges)
+    return StepResult(notes=[note if counts else NO_PAIRS], facts=output)

@@ -1,4 +1,4 @@
-"""Fixes what a night works on: the config, the input versions, the cuts and the champion."""
+"""Fixes what a night works on: the config, the input versions, the split's boundaries and the champion."""
 
 import hashlib
 import json
@@ -9,8 +9,8 @@ import pyarrow.dataset as ds
 
 from fairrec.config import Config
 from fairrec.config.stored import without_secrets
-from fairrec.pipeline.changes import changed_input, has_taken_in
 from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.external.changed_files import changed_input, has_taken_in
 from fairrec.registry.ledger import Ledger, promoted_runs
 from fairrec.registry.models import StoredModel
 from fairrec.registry.successors import usable
@@ -25,7 +25,7 @@ def plan(
 ) -> Run:
     """The run for these inputs. It is the same one as before until the data, the config or the champion changes.
 
-    A run under a name that promotes nothing can take its champion from another name. A changed outside model gives a
+    A run under a name that promotes nothing can take its champion from another name. A changed external model gives a
     new run too, and `anew` says that one is about to be trained again.
     """
     with warehouse.lock("ingest"):  # the three versions belong to one finished ingest
@@ -39,18 +39,18 @@ def plan(
 
     with warehouse.lock(f"plan-{config.name}"):
         ledger = Ledger(warehouse, champion_of or config.name)
-        entry, promoted = ledger.champion(day), promoted_runs(ledger.entries())
-        number, champion_id = (entry.entry, entry.model_id) if entry else (0, None)
+        entry = ledger.champion(day)
+        promoted = promoted_runs(ledger.entries())
+        number = entry.entry if entry else 0
         inputs_id, earlier = _same_inputs(config, warehouse, day, versions)
         for run in sorted(earlier, key=lambda run: (run.run_id in promoted, run.planned_at), reverse=True):
             night = RunContext(warehouse, run)
             is_open = run.champion_entry == number and not (anew and has_taken_in(night))
             if (run.run_id in promoted or is_open) and _can_go_on(night) and not changed_input(night):
                 return run
-        champion = usable(warehouse, champion_id) if champion_id else None
-        boundaries = SplitBoundaries.of(
-            config.split, _way_to_split(config, warehouse, events_version, days, day, champion), day
-        )
+        champion = usable(warehouse, entry.model_id) if entry and entry.model_id else None
+        way = _way_to_split(config, warehouse, events_version, days, day, champion)
+        boundaries = SplitBoundaries.of(config.split, way, day)
         _require_days(warehouse, boundaries, days)
         run = Run(
             name=config.name,
@@ -115,7 +115,8 @@ def _way_to_split(
         return champion.manifest.origin.seen.by
     if config.model.is_private:  # one user must not decide what the others train on
         return "hash"
-    boundaries, events = SplitBoundaries.of(config.split, "time", day), warehouse.table("events", version)
+    boundaries = SplitBoundaries.of(config.split, "time", day)
+    events = warehouse.table("events", version)
     if events is None or not days or days[0] > boundaries.train_until:
         return "hash"
     if day not in days:  # missing logs are refused, and not hidden by another split
@@ -136,7 +137,7 @@ def _require_days(warehouse: Warehouse, boundaries: SplitBoundaries, days: list[
         raise InputError(f"the events in {warehouse} have no times. Map columns.time, or set split.by to hash.")
     if boundaries.day not in days or days[0] > boundaries.train_until:
         raise InputError(
-            f"the night of {boundaries.day} needs events of that day for the gate, and of {boundaries.train_until} or before to "
-            f"train on, but {warehouse} holds {len(days)} days from {days[0]} to {days[-1]}. "
+            f"the night of {boundaries.day} needs events of that day for the gate, and of {boundaries.train_until} "
+            f"or before to train on, but {warehouse} holds {len(days)} days from {days[0]} to {days[-1]}. "
             "Look for late logs, or choose another day."
         )

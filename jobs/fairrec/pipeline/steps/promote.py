@@ -6,10 +6,11 @@ from pathlib import Path
 
 from fairrec.config import Config, load_config
 from fairrec.decision import Decision
-from fairrec.pipeline.changes import has_taken_in
 from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.external.changed_files import has_taken_in
+from fairrec.pipeline.outputs import PromoteOutput
 from fairrec.registry.forgotten import fit_to_serve
-from fairrec.registry.ledger import OVERRULING, TURN, Entry, Ledger, choice_since, promoted_runs
+from fairrec.registry.ledger import CHAMPIONS_LOCK, OVERRULING, Entry, Ledger, choice_since, promoted_runs
 from fairrec.registry.successors import usable
 from fairrec.registry.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
@@ -18,10 +19,13 @@ from fairrec_core.errors import InputError
 from fairrec_core.evidence import CANDIDATE
 
 
-def promote(night: RunContext, *, approved_by: str | None = None, reason: str | None = None) -> StepResult:
-    """`facts` tell whether the champion changed, and whether the run waits for an approval."""
-    run, warehouse, decision = night.run, night.warehouse, Decision.verify(night.decision_folder)
-    verdict, judged, rules = decision.verdict, decision.models[CANDIDATE], decision.gate.digest
+def promote(
+    night: RunContext, *, approved_by: str | None = None, reason: str | None = None
+) -> StepResult[PromoteOutput]:
+    run = night.run
+    warehouse = night.warehouse
+    decision = Decision.verify(night.decision_folder)
+    verdict = decision.verdict
     if not verdict.enforced:
         return _unchanged("The gate is in observe mode, so nothing is promoted.")
     if not verdict.promotes:
@@ -29,7 +33,10 @@ def promote(night: RunContext, *, approved_by: str | None = None, reason: str | 
             f"run {run.run_id} is not promoted, because its verdict is {verdict.outcome}: {' '.join(verdict.reasons)} "
             "Mend the model, or use `fairrec override` with a reason."
         )
-    config, result = current_config(night), _unchanged("")
+    judged = decision.models[CANDIDATE]
+    rules = decision.gate.digest
+    config = current_config(night)
+    result = _unchanged("")
 
     def propose(entries: Sequence[Entry]) -> Entry | None:
         nonlocal result
@@ -58,11 +65,11 @@ def promote(night: RunContext, *, approved_by: str | None = None, reason: str | 
         entry = Entry(run.name, run.day, "promote", model_id, run.run_id, rules, "pass")
         return replace(entry, who=approved_by or entry.who, reason=" ".join(filter(None, remarks)) or None)
 
-    with warehouse.lock(TURN):
+    with warehouse.lock(CHAMPIONS_LOCK):
         entry = Ledger(warehouse, run.name).append(propose)
     if entry:
-        result = StepResult(notes=[f"Model {entry.model_id} is now the champion of {run.name}."])
-        result.facts["promoted"] = True
+        note = f"Model {entry.model_id} is now the champion of {run.name}."
+        result = StepResult(notes=[note], facts=PromoteOutput(promoted=True))
     result.notes += tell_mlflow(warehouse, run.name, config.mlflow)
     return result
 
@@ -74,26 +81,24 @@ def is_still_open(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> b
 
 def _needless(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> str | None:
     """Why a pass rightly changes nothing, if it does."""
-    promoted, choice = promoted_runs(entries), choice_since(entries, 0)
+    promoted = promoted_runs(entries)
     if run.run_id in promoted:
         return f"Run {run.run_id} was promoted before, so nothing changes."
     if entries and entries[-1].day > run.day:
         return f"The model passed, but the champion of {entries[-1].day} is newer, and stays."
-    # Later logs give a backfill of the very same night a new run id. An outside model can differ under one config.
-    if (
-        choice
-        and choice.action in OVERRULING
-        and choice.day == run.day
-        and not has_taken_in(RunContext(warehouse, run))
-    ):
+    choice = choice_since(entries, 0)
+    if not choice or choice.action not in OVERRULING or choice.day != run.day:
+        return None
+    # Later logs give a backfill of the very same night a new run id. An external model can differ under one config.
+    if not has_taken_in(RunContext(warehouse, run)):
         same_day = Run.find(warehouse, name=run.name, day=run.day)
         if any(one.run_id in promoted and run.repeats(one) for one in same_day):
             return f"The model passed, but it only repeats the night that the {choice.action} by {choice.who} settled."
     return None
 
 
-def _unchanged(note: str, *, waiting: bool = False) -> StepResult:
-    return StepResult(notes=[note], facts={"promoted": False, "waiting": waiting})
+def _unchanged(note: str, *, waiting: bool = False) -> StepResult[PromoteOutput]:
+    return StepResult(notes=[note], facts=PromoteOutput(promoted=False, waiting=waiting))
 
 
 def current_config(night: RunContext) -> Config:

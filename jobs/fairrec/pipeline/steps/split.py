@@ -6,14 +6,16 @@ import pyarrow.compute as pc
 
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.frames import labelled_events, replace_run
-from fairrec.pipeline.privacy import require_catalogue
+from fairrec.pipeline.outputs import SplitOutput
+from fairrec.pipeline.private_training import require_catalogue
 from fairrec.spark.splitting import item_counts, item_roles
 from fairrec_core.data import Role
 from fairrec_core.errors import InputError
 
 
-def split(night: RunContext) -> StepResult:
-    boundaries, config = night.run.boundaries, night.config
+def split(night: RunContext) -> StepResult[SplitOutput]:
+    boundaries = night.run.boundaries
+    config = night.config
     if config.model.is_private:
         require_catalogue(night)
     counts = night.spark.createDataFrame(item_counts(labelled_events(night)).toArrow())  # one row an item
@@ -33,9 +35,8 @@ def split(night: RunContext) -> StepResult:
     replace_run(night, "splits", roles.coalesce(1))
 
     if boundaries.by == "time":
-        notes = [
-            f"Training ends on {boundaries.train_until} and tuning on {boundaries.tune_until}; the gate judges what follows."
-        ]
+        ends = f"Training ends on {boundaries.train_until} and tuning on {boundaries.tune_until}"
+        notes = [f"{ends}; the gate judges what follows."]
     else:
         shares = f"{config.split.tune_share:.0%} for tuning and {config.split.gate_share:.0%} for the gate"
         notes = [f"The events are split by a hash of user and item, not by time: {shares}."]
@@ -46,4 +47,4 @@ def split(night: RunContext) -> StepResult:
         notes.append(f"Too few items are really new, so {cold_share:.0%} of all stand in for them: {cold}.")
     elif found[Role.COLD_TUNE] + found[Role.COLD_TEST]:
         notes.append(f"Items first shown after the training days count as new: {cold}.")
-    return StepResult(notes=notes, facts={"cold_share": cold_share, "train_events": train_events})
+    return StepResult(notes=notes, facts=SplitOutput(cold_share=cold_share, train_events=train_events))

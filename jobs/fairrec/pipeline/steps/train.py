@@ -10,10 +10,11 @@ from fairrec.external.storing import save_artifact
 from fairrec.io.files import remove
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.distributed import train_distributed
-from fairrec.pipeline.imported import ImportedModel, take_in
-from fairrec.pipeline.privacy import save_private_candidate, unlisted_notes, with_unlisted_items
-from fairrec.pipeline.references import comparable_champion, knows_cold_items, save_baseline
-from fairrec.registry.models import Origin, StoredModel, save_model
+from fairrec.pipeline.external.candidate import ImportedModel, take_in
+from fairrec.pipeline.outputs import TrainOutput
+from fairrec.pipeline.private_training import save_private_candidate, unlisted_notes, with_unlisted_items
+from fairrec.pipeline.reference_models import comparable_champion, knows_cold_items, save_baseline
+from fairrec.registry.models import Origin, ScorableModel, StoredModel, save_model
 from fairrec.spark.devices import resolve_device
 from fairrec.warehouse.checkpoints import FolderCheckpoints
 from fairrec.warehouse.runs import Run
@@ -40,15 +41,15 @@ TRIALS = pa.schema(
 )
 
 
-def train(night: RunContext) -> StepResult:
+def train(night: RunContext) -> StepResult[TrainOutput]:
     return train_distributed(night, _train) if night.config.training.processes > 1 else _train(night)
 
 
-def _train(night: RunContext) -> StepResult:
+def _train(night: RunContext) -> StepResult[TrainOutput]:
     imported = take_in(night)
-    (champion, why), refused, notes = comparable_champion(night), {}, []
+    champion, why = comparable_champion(night)
+    notes = []
     if why:
-        refused = {CHAMPION: f"the champion {why}"}
         notes.append(f"The champion is not compared with, because it {why}. `fairrec override` can replace it.")
     knows_cold = champion is not None and knows_cold_items(night, champion.manifest.origin.seen)
     if knows_cold:
@@ -66,21 +67,22 @@ def _train(night: RunContext) -> StepResult:
         candidate = save_artifact(night.warehouse, imported.statement, imported.seen)
     else:
         references = {BASELINE: baseline.model}
-        if champion and not champion.manifest.artifact:  # the baseline stands in for one that only its team can score
+        if isinstance(champion, ScorableModel):  # the baseline stands in for one that only its team can score
             references[CHAMPION] = champion.model
         start = references.get(CHAMPION) if night.config.training.from_champion and not knows_cold else None
         found = _search(night, data, imported, references, start)
-        candidate, trials = _save(night, data, imported, found), found.trials
+        candidate = _save(night, data, imported, found)
+        trials = found.trials
         notes += found.notes
     models = {CANDIDATE: candidate, BASELINE: baseline} | ({CHAMPION: champion} if champion else {})
-    facts = {
-        "models": {role: stored.model_id for role, stored in models.items()},
-        "refused": refused,
-        "without_cold_lists": [CHAMPION] if knows_cold else [],
-        "trials": [asdict(trial) for trial in trials],
-    }
+    facts = TrainOutput(
+        models={role: stored.model_id for role, stored in models.items()},
+        refused={CHAMPION: f"the champion {why}"} if why else {},
+        without_cold_lists=[CHAMPION] if knows_cold else [],
+        trials=list(trials),
+    )
     if imported:
-        facts |= {"digests": imported.digests, "lineage": imported.lineage}
+        facts = facts.model_copy(update={"digests": imported.digests, "lineage": imported.lineage})
         notes += imported.notes
     remove(night.folder / CHECKPOINTS)
     return StepResult(notes=notes, facts=facts)
@@ -117,7 +119,8 @@ def _search(
 
 
 def _save(night: RunContext, data: TrainingData, imported: ImportedModel | None, found: Search) -> StoredModel:
-    model, seen = found.model, night.seen
+    model = found.model
+    seen = night.seen
     if imported:
         model = replace(model, disclosures=(imported.statement.disclosure, *model.disclosures))
         # Remedies are fitted on tonight's data, so with them the model has seen that too.

@@ -2,26 +2,27 @@
 
 from fairrec.external.kinds import External
 from fairrec.io.files import digest_of
+from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext
 from fairrec_core.errors import InputError
 from fairrec_core.models import MODELS
 
 
 def has_taken_in(night: RunContext) -> bool:
-    result = night.result("train")
-    return result is not None and bool(result.facts.get("digests"))
+    trained = night.find_output(graph.TRAIN)
+    return bool(trained and trained.digests)
 
 
 def changed_input(night: RunContext) -> str | None:
     """A file of the team's that differs from what the run took in. One that was cleared away has not changed."""
-    results = [result for step in ("train", "score") if (result := night.result(step))]
-    if not results and night.is_decided and _is_outside(night.run.section("model")["kind"]):
+    outputs = [output for output in (night.find_output(graph.TRAIN), night.find_output(graph.SCORE)) if output]
+    if not outputs and night.is_decided and _is_external(night.run.section("model")["kind"]):
         return f"the record in {night.folder}"  # retention took it, so nothing shows that the model is the same
-    digests = {path: digest for result in results for path, digest in result.facts.get("digests", {}).items()}
+    digests = {path: digest for output in outputs for path, digest in output.digests.items()}
     return next((path for path, digest in digests.items() if digest_of(path) not in (digest, None)), None)
 
 
-def _is_outside(kind: str) -> bool:
+def _is_external(kind: str) -> bool:
     return kind in MODELS.targets and issubclass(MODELS[kind], External)
 
 

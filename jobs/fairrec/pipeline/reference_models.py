@@ -2,14 +2,15 @@
 
 import pyarrow.compute as pc
 
+from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext
-from fairrec.registry.models import Origin, StoredModel, save_model
+from fairrec.registry.models import Origin, ScorableModel, StoredModel, save_model
 from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.models.popular import Popular
 from fairrec_core.training import Context, TrainingData
 
 
-def save_baseline(night: RunContext, data: TrainingData) -> StoredModel:
+def save_baseline(night: RunContext, data: TrainingData) -> ScorableModel:
     origin = Origin(recipe={"model": Popular().model_dump()}, seen=night.seen)
     return save_model(night.warehouse, Popular().fit(data, Context()), origin)
 
@@ -20,9 +21,9 @@ def knows_cold_items(night: RunContext, seen: TrainingCoverage) -> bool:
 
 
 def overlap(night: RunContext, seen: TrainingCoverage) -> str | None:
-    """Why not, if not. A model that is older than all of the gate's pairs cannot have seen one."""
+    """Why a model cannot be judged tonight, if so. One older than all of the gate's pairs has seen none."""
     tonight = night.seen
-    at_risk = seen.gate_side < tonight.gate_side and night.facts("pairs")["gate"] > 0
+    at_risk = seen.gate_side < tonight.gate_side and night.output(graph.PAIRS).gate > 0
     if at_risk:
         pairs = night.warehouse.read("pairs", columns=["request_day"], run_id=night.run.run_id, side="gate", warm=True)
         assert pairs is not None

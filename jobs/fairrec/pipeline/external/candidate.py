@@ -11,7 +11,7 @@ from fairrec.external.statements import STATEMENT, ArtifactStatement, Statement
 from fairrec.external.vectors import FILES, GivenVectors, read_vectors
 from fairrec.io.files import digest_of
 from fairrec.pipeline.context import RunContext
-from fairrec.pipeline.references import knows_cold_items, overlap
+from fairrec.pipeline.reference_models import knows_cold_items, overlap
 from fairrec.registry.artifacts import is_readable
 from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.errors import InputError

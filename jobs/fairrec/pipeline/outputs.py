@@ -1,0 +1,81 @@
+"""What each step hands on to later ones. A field's name is its key in the warehouse, so it must not change."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from fairrec_core.gate.outcomes import Outcome
+from fairrec_core.tuning.search import Trial
+
+
+class Output(BaseModel, frozen=True, extra="allow"):
+    """Of a step that hands nothing on. It keeps unknown keys, so any stored output can be read as this one."""
+
+    @classmethod
+    def of(cls, stored: "Output") -> Self:
+        return cls.model_validate(stored.model_dump())
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, key)
+
+    def get(self, key: str, default: Any) -> Any:
+        return getattr(self, key, default)
+
+
+class SplitOutput(Output, frozen=True):
+    cold_share: float  # of the items, held out to stand in for new ones
+    train_events: int
+
+
+class PairsOutput(Output, frozen=True):
+    """The number of usable pairs on each side."""
+
+    fit: int
+    tune: int
+    gate: int
+    edges: list[float]  # between the levels of engagement
+
+
+class DatasetOutput(Output, frozen=True):
+    users: int  # with an event
+    items: int
+
+
+class TrainOutput(Output, frozen=True):
+    models: dict[str, str]  # the id of each role's model
+    refused: dict[str, str]  # by role, why no rule may use its model
+    without_cold_lists: list[str]  # the roles whose model was trained on the cold items
+    trials: list[Trial]
+    digests: dict[str, str | None] = {}  # of the files of an external candidate, by address
+    lineage: dict[str, str] = {}  # of a candidate that this run did not train
+    processes: int = 1
+
+
+class ScoreOutput(Output, frozen=True):
+    tables: list[str]  # that it wrote
+    kinds: dict[str, list[str]]  # what each role was scored on
+    digests: dict[str, str | None]  # of the tables of external scores, by address
+
+
+class GateOutput(Output, frozen=True):
+    verdict: Outcome | None
+    exit_code: int
+
+
+class PromoteOutput(Output, frozen=True):
+    promoted: bool
+    waiting: bool = False  # for an approval
+
+
+class MonitorOutput(Output, frozen=True):
+    verdict: Outcome | None
+    too_old: bool
+    exit_code: int
+    day: str | None = None  # None without a champion
+    run_id: str | None = None  # None, as is the report, if the champion could not be scored
+    report: str | None = None
+
+
+class MaintainOutput(Output, frozen=True):
+    runs_removed: int
+    models_removed: int
