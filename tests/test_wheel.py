@@ -27,6 +27,7 @@ def test_the_wheel_alone_runs_the_demo(tmp_path):
     run(UV, "pip", "install", "--native-tls", "-p", "clean", "-c", pins, wheel)
     fairrec = tmp_path / "clean" / "bin" / "fairrec"
 
+    run(tmp_path / "clean" / "bin" / "python", "-c", "from fairrec import load_config")  # needs the stub
     shown = run(fairrec, "demo")
     assert 0 <= shown.index("FAIL: demo") < shown.index("PASS: demo")
     assert "Champion: " in run(fairrec, "status", "-c", "fairrec-demo/fairrec.yaml")
