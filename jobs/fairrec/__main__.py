@@ -1,4 +1,4 @@
-"""`python -m fairrec`, and the file that spark-submit is given."""
+"""`python -m fairrec`."""
 
 from fairrec.cli import main
 

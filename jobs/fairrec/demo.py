@@ -20,10 +20,18 @@ class Demo(NamedTuple):
 
 
 def write_logs(folder: UPath, simulation: Simulation) -> dict[str, Any]:
-    """Returns the `sources` that read them. Files that exist stay, so that ingest sees nothing new."""
+    """Write a simulation's items, users and daily impressions as Parquet files.
+
+    Args:
+        folder: Where they go. Files that exist stay, so that ingest sees nothing new.
+        simulation: The world to simulate.
+
+    Returns:
+        The `sources` section that reads them, for a config that lies beside `folder`.
+    """
     world = simulation.world()
-    items, users = world.items(), world.users()
-    for name, table in (("items", items), ("users", users)):
+    users = world.users()
+    for name, table in (("items", world.items()), ("users", users)):
         if not exists(path := folder / f"{name}.parquet"):
             write_whole(path, parquet_bytes(table))
     for number, day in enumerate(world.dates):

@@ -24,7 +24,7 @@ COMMON = {
     "spark.driver.maxResultSize": "0",  # `dataset` collects a row a user, and 25M of them pass the default of 1 GB
     "spark.log.level": "WARN",  # under spark-submit it is INFO, which buries our own lines
     "spark.ui.showConsoleProgress": "false",
-    "spark.python.sql.dataFrameDebugging.enabled": "false",  # or each column expression costs a walk of the stack
+    "spark.python.sql.dataFrameDebugging.enabled": "false",  # or each column expression inspects the stack
     "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
     "spark.executorEnv.OMP_NUM_THREADS": "1",  # a task has one core
     "spark.executorEnv.OPENBLAS_NUM_THREADS": "1",

@@ -16,7 +16,8 @@ from fairrec_core.errors import InputError
 
 DELTA = ("io.delta:delta-spark_4.1_2.13:4.4.1", "io.delta:delta-storage:4.4.1")
 S3 = ("org.apache.hadoop:hadoop-aws:3.4.2", "software.amazon.awssdk:bundle:2.29.52")
-# Ivy's default looks in the user's Maven folder first, and fails on a POM there that has no JAR.
+# Ivy's default looks in the user's Maven folder first, and fails on a POM there that has no JAR. So would
+# `spark.jars.packages`, which also resolves at every start, and only inside a session, where `doctor` cannot look.
 IVY_SETTINGS = """<ivysettings><settings defaultResolver="central"/>
 <resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>"""
 

@@ -17,7 +17,7 @@ from fairrec_core.errors import StoreError
 _HIDDEN = ("_", ".")
 _OURS = re.compile(r"part-\d+-[0-9a-f-]{36}.*\.parquet|.*_\$folder\$")
 FOR_VACUUM = {
-    "spark.databricks.delta.retentionDurationCheck.enabled": "false",  # it guards writers, and ours take turns
+    "spark.databricks.delta.retentionDurationCheck.enabled": "false",  # it guards writers, and ours hold a lock
     "spark.databricks.delta.vacuum.logging.enabled": "false",  # its commits would look like new input to `plan`
     "spark.databricks.delta.vacuum.retentionWindowIgnore.enabled": "false",  # or any age but 0 means the table's own
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "8",  # of listing the files; 10,000 by default

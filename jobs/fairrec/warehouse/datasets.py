@@ -60,7 +60,8 @@ class Dataset:
         return self._held_out(events, pairs, Part.COLD_TRUTH, Role.COLD_TEST)
 
     def _held_out(self, events: Events, pairs: pa.Table | None, cold_part: Part, role: Role) -> HeldOut:
-        cold, coded = self.items.has_role(role), Pairs.none() if pairs is None else self._pairs(pairs)
+        cold = self.items.has_role(role)
+        coded = Pairs.none() if pairs is None else self._pairs(pairs)
         return HeldOut(events, coded, self._events(cold_part), cold) if cold.any() else HeldOut(events, coded)
 
     def _path(self, part: Part) -> UPath:

@@ -1,13 +1,12 @@
-"""Makes the writers of a warehouse take turns."""
+"""Locks that let one writer at a time change a part of a warehouse."""
 
-import random
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
+from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_random_exponential
 from upath import UPath
 
 from fairrec.io.files import is_on_s3
@@ -48,11 +47,12 @@ def _lease(path: UPath) -> Iterator[None]:
     if any(lease.path.path == path.path for lease in held):
         yield
         return
-    lease, start = Lease(path), time.monotonic()
-    while not lease.try_to_take():
-        if (waited := time.monotonic() - start) > WAIT_SECONDS:
-            raise _waited_in_vain(path, lease.holding().holder or "another writer")
-        time.sleep(random.uniform(0.5, 1) * min(0.1 + waited / 4, 5))
+    lease = Lease(path)
+    backoff = wait_random_exponential(multiplier=0.1, exp_base=1.25, min=0.05, max=5)
+    try:
+        Retrying(retry=retry_if_not_result(bool), wait=backoff, stop=stop_after_delay(WAIT_SECONDS))(lease.try_to_take)
+    except RetryError:
+        raise _waited_in_vain(path, lease.holding().holder or "another writer") from None
     _held.set((*held, lease))
     try:
         yield
