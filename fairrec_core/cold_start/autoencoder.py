@@ -44,9 +44,9 @@ class Autoencoder:
         spectrum, axes = np.linalg.eigh(moments / np.outer(units, units))
         kept = spectrum > ROUNDING * spectrum.max()
         whitening = axes[:, kept] / np.sqrt(spectrum[kept]) / units[:, None]
-        warm_variances, turn = np.linalg.eigh(whitening.T @ z.covariance @ whitening)
+        warm_variances, rotation = np.linalg.eigh(whitening.T @ z.covariance @ whitening)
         warm_variances = warm_variances.clip(ROUNDING)
-        basis, shrinkage = whitening @ turn, np.append(warm_variances / (warm_variances + DAMPING), 1)
+        basis, shrinkage = whitening @ rotation, np.append(warm_variances / (warm_variances + DAMPING), 1)
         return cls(z, warm, data.history[:, warm], basis.astype(np.float32), shrinkage.astype(np.float32))
 
     @property

@@ -40,32 +40,34 @@ class FactorSettings(ModelSettings, ABC):
     ) -> Model:
         from fairrec_core.cold_start.encoder import with_content_encoder
         from fairrec_core.training.adagrad import Adagrad
-        from fairrec_core.training.distributed import Team
+        from fairrec_core.training.distributed import ProcessGroup
         from fairrec_core.training.loop import seeded, train
-        from fairrec_core.training.objective import Objective, RetentionPlan
+        from fairrec_core.training.objective import EventSummary, Objective
         from fairrec_core.training.towers import Tower, TwoTowers
 
-        team = Team.current()
-        order, *streams = seeded(context).spawn(1 + team.size)
-        draws = streams[team.rank]
-        plan_retention = RetentionPlan.of(data, clicks_only)
-        self._require_clicks(plan_retention.clicks)
+        processes = ProcessGroup.current()
+        order, *streams = seeded(context).spawn(1 + processes.size)
+        draws = streams[processes.rank]
+        summary = EventSummary.of(data, clicks_only)
+        self._require_clicks(summary.clicks)
         network = TwoTowers(
-            Tower(data.users, features.user, plan_retention.user_counts, self.factors),
-            Tower(data.items, features.item, plan_retention.item_counts, self.factors),
-            engagement_weight if plan_retention.engagement.size else 0,
-            plan_retention.clicks / (plan_retention.events - plan_retention.clicks or plan_retention.clicks),
+            Tower(data.users, features.user, summary.user_counts, self.factors),
+            Tower(data.items, features.item, summary.item_counts, self.factors),
+            engagement_weight if summary.engagement.size else 0,
+            summary.clicks / (summary.events - summary.clicks or summary.clicks),
         )
         network.start_from(context.start_from)
         network.to(context.device)
-        objective = Objective(network, plan_retention, self.regularization, draws)
-        size = int(np.clip(plan_retention.events // STEPS_PER_EPOCH, *BATCH_SIZES))
-        steps = self.epochs * int(np.ceil(plan_retention.shard_sizes / size).sum())
+        objective = Objective(network, summary, self.regularization, draws)
+        size = int(np.clip(summary.events // STEPS_PER_EPOCH, *BATCH_SIZES))
+        steps = self.epochs * int(np.ceil(summary.shard_sizes / size).sum())
         train(
             network,
-            lambda: team.share(data.batches(size, order, (lambda events: events.clicked) if clicks_only else None)),
-            lambda batch: objective(batch) * (team.size / size),
-            Adagrad(network.parameters(), self.learning_rate, steps, size, team),
+            lambda: processes.share(
+                data.batches(size, order, (lambda events: events.clicked) if clicks_only else None)
+            ),
+            lambda batch: objective(batch) * (processes.size / size),
+            Adagrad(network.parameters(), self.learning_rate, steps, size, processes),
             epochs=self.epochs,
             context=context,
             rng=draws,

@@ -17,14 +17,14 @@ ENGAGEMENT_LEVELS = 4
 
 
 @dataclass(frozen=True)
-class RunContext:
+class SimulatedNight:
     data: TrainingData
     tuning: HeldOut
     gate: HeldOut
     level_edges: list[float]
 
 
-def cut(logs: Sequence[Log], sides: Sequence[np.ndarray], users: Users, items: Catalogue, seed: int) -> RunContext:
+def cut(logs: Sequence[Log], sides: Sequence[np.ndarray], users: Users, items: Catalogue, seed: int) -> SimulatedNight:
     """The last day is the gate's, and the one before it is for tuning. `sides` has a side for each row of each log."""
     period = np.repeat([FIT] * (len(logs) - 2) + [TUNE, GATE], [len(log) for log in logs])
     log, side = Log.concat(logs), np.concatenate(sides)
@@ -48,7 +48,7 @@ def cut(logs: Sequence[Log], sides: Sequence[np.ndarray], users: Users, items: C
 
     shuffled = training[np.random.default_rng(seed).permutation(len(training))]
     data = TrainingData.in_memory(users, items, shuffled, pairs_among((side == FIT) & (period == FIT)))
-    return RunContext(data, held_out(tuning, TUNE, Role.COLD_TUNE), held_out(gate, GATE, Role.COLD_TEST), edges)
+    return SimulatedNight(data, held_out(tuning, TUNE, Role.COLD_TUNE), held_out(gate, GATE, Role.COLD_TEST), edges)
 
 
 def to_pairs(events: Events, edges: list[float]) -> Pairs:

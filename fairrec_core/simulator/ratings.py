@@ -45,7 +45,7 @@ def simulate_ratings(
 
     each = ratings_per_user + 2 * HELD_OUT_PER_USER
     item = rng.random((users, items)).argsort(axis=1)[:, :each].ravel().astype(np.int32)
-    user, turn = np.divmod(np.arange(users * each, dtype=np.int32), each)
+    user, place = np.divmod(np.arange(users * each, dtype=np.int32), each)
     expected = np.mean(SCALE) + quality[group[user], item] + generosity[user] + (tastes[user] * traits[item]).sum(1)
     ratings = np.clip(np.round(expected + rng.normal(0, NOISE, len(user))), *SCALE)
     events = Events.of_clicks(user, item, ratings.astype(np.float32))
@@ -53,7 +53,7 @@ def simulate_ratings(
     names = np.array(["majority", "minority"])[group]
     people = Users(pa.table({"user_id": [f"u{n}" for n in range(users)], "group": names}))
     catalogue = Catalogue(pa.table({"item_id": [f"i{n}" for n in range(items)]}))
-    trains, tests = turn < ratings_per_user, turn >= ratings_per_user + HELD_OUT_PER_USER
+    trains, tests = place < ratings_per_user, place >= ratings_per_user + HELD_OUT_PER_USER
     data = TrainingData.in_memory(people, catalogue, events[trains])
     return RatingWorld(
         data, HeldOut(events[~trains & ~tests]), HeldOut(events[tests]), np.clip(expected[tests], *SCALE)

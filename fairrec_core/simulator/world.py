@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from fairrec_core.data import Catalogue, Events, Users
 from fairrec_core.errors import InputError
-from fairrec_core.simulator.night import FIT, SIDE_SHARES, RunContext, cut, to_pairs
+from fairrec_core.simulator.night import FIT, SIDE_SHARES, SimulatedNight, cut, to_pairs
 from fairrec_core.simulator.population import CATEGORIES, Population, respond
 from fairrec_core.simulator.settings import Simulation
 from fairrec_core.simulator.traffic import RANDOMIZED_POSITIONS, Log, serve
@@ -84,7 +84,7 @@ class World:
             }
         )
 
-    def night(self, day: int | None = None) -> RunContext:
+    def night(self, day: int | None = None) -> SimulatedNight:
         """The night whose gate is on `day`, by default the last. It holds all of its events in memory."""
         day = self.settings.days - 1 if day is None else day
         if day < 2:
@@ -94,7 +94,7 @@ class World:
         items = Catalogue(self.items().slice(0, self.population.live(day)))
         return cut(logs, sides, Users(self.users()), items, self.settings.seed)
 
-    def truth(self, night: RunContext, *, looks: int = 300, requests: int = 500_000) -> HeldOut:
+    def truth(self, night: SimulatedNight, *, looks: int = 300, requests: int = 500_000) -> HeldOut:
         """Fresh data with none of the logging's faults, to judge a model of `night` by.
 
         Every user looks at `looks` random items of the catalogue, and at as many of the gate's new items.

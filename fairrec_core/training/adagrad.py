@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from fairrec_core.training.distributed import Team
+from fairrec_core.training.distributed import ProcessGroup
 
 DAMPING = 0.1  # the squared gradient that each weight starts with, so that its first event cannot throw it far
 
@@ -17,10 +17,12 @@ class Adagrad:
     `torch.optim` optimizer imports the compiler; the two cost more than a whole small fit.
     """
 
-    def __init__(self, parameters: Iterable[Tensor], rate: float, steps: int, batch_size: int, team: Team) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], rate: float, steps: int, batch_size: int, processes: ProcessGroup
+    ) -> None:
         self.parameters = list(parameters)
         self.squares = [torch.full_like(weights, DAMPING / batch_size**2) for weights in self.parameters]
-        self.rate, self.steps, self.team, self.taken = rate, steps, team, 0
+        self.rate, self.steps, self.processes, self.taken = rate, steps, processes, 0
 
     def zero_grad(self) -> None:
         for weights in self.parameters:
@@ -33,7 +35,7 @@ class Adagrad:
         for weights, squares in zip(self.parameters, self.squares, strict=True):
             if weights.grad is None:
                 continue
-            gradient = self.team.average(weights.grad)
+            gradient = self.processes.average(weights.grad)
             if gradient.is_sparse:
                 rows, values = gradient._indices()[0], gradient._values()
                 squares.index_add_(0, rows, values.square())

@@ -9,14 +9,14 @@ from fairrec_core.data import Events
 
 
 @dataclass(frozen=True)
-class Team:
-    """Every process walks the same batches and takes its share of each, so all make the same steps."""
+class ProcessGroup:
+    """Every process reads the same batches and takes its share of each, so all make the same steps."""
 
     rank: int = 0
     size: int = 1
 
     @classmethod
-    def current(cls) -> "Team":
+    def current(cls) -> "ProcessGroup":
         if distributed.is_available() and distributed.is_initialized():
             return cls(distributed.get_rank(), distributed.get_world_size())
         return cls()

@@ -19,7 +19,7 @@ QUANTILES = 256
 
 
 @dataclass(frozen=True)
-class RetentionPlan:
+class EventSummary:
     """What one pass over the training events finds."""
 
     user_counts: np.ndarray
@@ -29,7 +29,7 @@ class RetentionPlan:
     engagement: np.ndarray  # quantiles of the clicks' engagement; empty if it is missing or never varies
 
     @classmethod
-    def of(cls, data: TrainingData, clicks_only: bool) -> "RetentionPlan":
+    def of(cls, data: TrainingData, clicks_only: bool) -> "EventSummary":
         users, items = np.zeros(len(data.users), np.int64), np.zeros(len(data.items), np.int64)
         sizes, clicks, samples = [], 0, [np.zeros(0)]
         for load in data.shards:
@@ -65,11 +65,11 @@ class Objective:
     """
 
     def __init__(
-        self, network: TwoTowers, plan_retention: RetentionPlan, regularization: float, rng: np.random.Generator
+        self, network: TwoTowers, summary: EventSummary, regularization: float, rng: np.random.Generator
     ) -> None:
-        self.network, self.plan_retention, self.rng = network, plan_retention, rng
-        self.candidates = np.flatnonzero(plan_retention.item_counts)
-        self.has_skips = plan_retention.clicks < plan_retention.events
+        self.network, self.summary, self.rng = network, summary, rng
+        self.candidates = np.flatnonzero(summary.item_counts)
+        self.has_skips = summary.clicks < summary.events
         self.regularization = regularization * (1 if self.has_skips else SAMPLED_DECAY)
 
     def __call__(self, batch: Events) -> Tensor:
@@ -79,7 +79,7 @@ class Objective:
         items = self.network.items.look_up(self._tensor(np.append(batch.item, negatives)), events)
         shown = items.rows.index_select(0, items.row_of[:events])
         loss = self.regularization * (users.penalty + items.penalty)
-        if self.has_skips or self.plan_retention.engagement.size:
+        if self.has_skips or self.summary.engagement.size:
             loss = loss + self._pointwise(self.network.heads(users.each, shown), batch)
         if not self.has_skips:
             loss = loss + self._sampled(users, shown, items.rows.index_select(0, items.row_of[events:]))
@@ -88,9 +88,9 @@ class Objective:
     def _pointwise(self, logits: Tensor, batch: Events) -> Tensor:
         targets, mask = np.zeros((2, *logits.shape), np.float32)
         targets[:, 0], mask[:, 0] = batch.clicked, self.has_skips
-        if self.plan_retention.engagement.size:
+        if self.summary.engagement.size:
             engaged = np.flatnonzero(batch.clicked & np.isfinite(batch.engagement))
-            targets[engaged, 1], mask[engaged, 1] = self.plan_retention.engagement_rank(batch.engagement[engaged]), 1
+            targets[engaged, 1], mask[engaged, 1] = self.summary.engagement_rank(batch.engagement[engaged]), 1
         return functional.binary_cross_entropy_with_logits(
             logits, self._tensor(targets), self._tensor(mask), reduction="sum"
         )

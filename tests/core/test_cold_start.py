@@ -47,8 +47,8 @@ CATALOGUE = Catalogue(
 PEOPLE = Users(pa.table({"user_id": [f"u{n}" for n in range(USERS)]}))
 DATA = TrainingData.in_memory(PEOPLE, CATALOGUE, CLICKS[CLICKS.item < WARM])
 HELD_OUT = HeldOut(CLICKS[CLICKS.item >= WARM], cold_events=CLICKS[CLICKS.item >= WARM], cold_items=~CATALOGUE.warm)
-OUTSIDE = Model(VectorScorer.of(TASTES, TRAITS), PEOPLE.ids, CATALOGUE.ids)
-ENCODED = with_content_encoder(OUTSIDE, DATA, Context())
+EXTERNAL = Model(VectorScorer.of(TASTES, TRAITS), PEOPLE.ids, CATALOGUE.ids)
+ENCODED = with_content_encoder(EXTERNAL, DATA, Context())
 # The same content as the new items, under other ids.
 TWINS = Catalogue(pa.table({"item_id": [f"t{n}" for n in range(WARM, ITEMS)], "embedding": TRAITS[WARM:].tolist()}))
 NETWORK = {"factors": 8, "epochs": 3, "steps": 50, "learning_rate": 0.02}
@@ -108,22 +108,22 @@ def test_content_knn_sums_cosines():
 
 
 def test_the_content_encoder_recovers_vectors_that_follow_from_content():
-    np.testing.assert_array_equal(scores(ENCODED)[:, :WARM], scores(OUTSIDE)[:, :WARM])
-    np.testing.assert_allclose(scores(ENCODED)[:, WARM:], scores(OUTSIDE)[:, WARM:], atol=0.02)
+    np.testing.assert_array_equal(scores(ENCODED)[:, :WARM], scores(EXTERNAL)[:, :WARM])
+    np.testing.assert_allclose(scores(ENCODED)[:, WARM:], scores(EXTERNAL)[:, WARM:], atol=0.02)
 
 
 def test_a_catalogue_without_content():
     bare = replace(DATA, items=Catalogue(CATALOGUE.table.drop_columns("embedding")))
-    assert with_content_encoder(OUTSIDE, bare, Context()) is OUTSIDE
+    assert with_content_encoder(EXTERNAL, bare, Context()) is EXTERNAL
     with pytest.raises(InputError, match="heater scores items from their content"):
         MODELS["heater"]().fit(bare, Context())
 
 
 @pytest.mark.parametrize("kind", STRENGTHS)
 def test_a_remedy_lifts_the_tail_of_an_outside_model_and_keeps_warm_scores(kind):
-    model = repair(kind, OUTSIDE)
-    assert value(model, "mdg_min20") > value(OUTSIDE, "mdg_min20") + 0.005
-    np.testing.assert_allclose(scores(model)[:, :WARM], scores(OUTSIDE)[:, :WARM], atol=1e-5)
+    model = repair(kind, EXTERNAL)
+    assert value(model, "mdg_min20") > value(EXTERNAL, "mdg_min20") + 0.005
+    np.testing.assert_allclose(scores(model)[:, :WARM], scores(EXTERNAL)[:, :WARM], atol=1e-5)
     assert model.encoder is None
 
 
@@ -131,7 +131,7 @@ def test_a_remedy_lifts_the_tail_of_an_outside_model_and_keeps_warm_scores(kind)
 def test_a_remedy_ignores_the_scale_sign_and_level_of_scores(kind):
     scales = np.geomspace(1e-3, 1e3, USERS)[:, None]
     users, items = np.column_stack([-TASTES * scales, -50 * scales]), np.column_stack([-TRAITS, np.ones(ITEMS)])
-    other = replace(OUTSIDE, scorer=VectorScorer.of(users, items))
+    other = replace(EXTERNAL, scorer=VectorScorer.of(users, items))
     assert value(repair(kind, other), "mdg_all") == pytest.approx(value(repaired(kind), "mdg_all"), rel=0.03)
 
 
@@ -176,7 +176,7 @@ def test_stacked_remedies_add_items_without_torch(tmp_path):
 
 
 def test_new_items_get_their_share_of_the_slots_in_the_same_order():
-    shunned = replace(OUTSIDE, scorer=OUTSIDE.scorer.with_item_offsets(-20.0 * ~CATALOGUE.warm))
+    shunned = replace(EXTERNAL, scorer=EXTERNAL.scorer.with_item_offsets(-20.0 * ~CATALOGUE.warm))
     without, lifted = (repair("floor", shunned, min_share=share) for share in (0, 0.1))
     assert value(without, "cold_share@10") == 0
     assert value(lifted, "cold_share@10") == pytest.approx(0.1, abs=0.002)

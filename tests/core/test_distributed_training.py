@@ -41,11 +41,13 @@ def test_two_processes_end_with_one_model_as_accurate_as_that_of_one_process(tmp
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
         "OMP_NUM_THREADS": "1",
     }
-    team = [subprocess.Popen([sys.executable, __file__, str(rank), tmp_path], env=environment) for rank in range(2)]
+    processes = [
+        subprocess.Popen([sys.executable, __file__, str(rank), tmp_path], env=environment) for rank in range(2)
+    ]
     try:
-        assert [process.wait(timeout=300) for process in team] == [0, 0]
+        assert [process.wait(timeout=300) for process in processes] == [0, 0]
     finally:
-        for process in team:
+        for process in processes:
             process.kill()
     first, second, alone = np.load(tmp_path / "0.npy"), np.load(tmp_path / "1.npy"), leads()
     assert np.array_equal(first, second)
