@@ -75,7 +75,7 @@ def test_sources_survive_being_stored_with_a_run():
     sources = Sources(impressions=LOG | {"columns": {"time": None}}, clicks=LOG | {"within": "2h"})
     assert Sources.model_validate_json(sources.model_dump_json()) == sources
     assert sources.clicks.within == timedelta(hours=2)
-    assert "time" not in sources.impressions[0].mapping
+    assert "time" not in sources.impressions[0].mapping.columns
 
 
 def test_dated_paths_are_read_up_to_the_day_however_late_a_file_is(tmp_path):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.audit.inputs import IDS, Input
-from fairrec.io.readers.values import PADDING
+from fairrec.io.readers.values import clean_text
 from fairrec_core.data import Vocabulary
 from fairrec_core.data.vocabulary import Strings
 from fairrec_core.errors import InputError
@@ -35,15 +35,16 @@ def code_ids(groups: Sequence[dict[str, Input]], side: str) -> SharedIds:
     ]
     columns = [group[kind].table[name] for group, kind, name in places]
     ids, codes = _dense(columns) or _hashed(columns)
-    blank = pc.index(ids, "").as_py()
-    for (group, kind, name), column, indices in zip(places, columns, codes, strict=True):
-        if column.null_count or (blank >= 0 and blank in indices):
-            rows = np.flatnonzero(column.is_null().to_numpy() | (indices == blank))
+    blank = pc.index(ids.is_null(), True).as_py()
+    for (group, kind, name), indices in zip(places, codes, strict=True):
+        if blank >= 0 and blank in indices:
+            rows = np.flatnonzero(indices == blank)
             raise InputError(
-                f"{group[kind].source}, row {rows[0] + 1}: {name} is empty ({len(rows):,} such rows in all). "
+                f"{group[kind].source}, row {rows[0] + 1}: {name} is empty or NULL ({len(rows):,} such rows in all). "
                 "Fill in the id, or drop the row."
             )
-        table, coded = group[kind].table, pa.DictionaryArray.from_arrays(indices, ids, safe=False)
+        table = group[kind].table
+        coded = pa.DictionaryArray.from_arrays(indices, ids, safe=False)
         group[kind] = replace(group[kind], table=table.set_column(table.column_names.index(name), name, coded))
     return SharedIds(ids)
 
@@ -69,7 +70,8 @@ def _hashed(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, list[np.ndarr
     coded = pc.dictionary_encode(together, null_encoding="encode")
     ids = coded.chunk(coded.num_chunks - 1).dictionary.cast(pa.string())
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in coded.chunks])
-    if not (trimmed := pc.utf8_trim(ids, PADDING)).equals(ids):
-        merged = trimmed.dictionary_encode(null_encoding="encode")
-        ids, codes = merged.dictionary, merged.indices.to_numpy()[codes]
+    if not (cleaned := clean_text(ids)).equals(ids):
+        merged = cleaned.dictionary_encode(null_encoding="encode")
+        ids = merged.dictionary
+        codes = merged.indices.to_numpy()[codes]
     return ids, np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=int))

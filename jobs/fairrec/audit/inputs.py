@@ -1,18 +1,18 @@
 """The tables of an audit, from files or frames, with their columns checked and typed."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
 import pyarrow as pa
+from narwhals.dependencies import is_pandas_dataframe
 from upath import UPath
 
+from fairrec.io.columns import ColumnMapping, find_columns
 from fairrec.io.files import digest_of, is_file
 from fairrec.io.paths import refuse_secrets
 from fairrec.io.readers import ReadOptions, as_numbers, read_table
-from fairrec.io.readers.headers import find_columns
 from fairrec_core.errors import InputError, suggest
 
 COLUMNS = {  # required, optional
@@ -48,22 +48,22 @@ class Loader:
         known = {name for groups in COLUMNS.values() for group in groups for name in group}
         for name in set(self.columns) - known:
             raise InputError(f"an audit has no column {name!r} to map. {suggest(name, known)}")
+        if unnamed := [name for name, theirs in self.columns.items() if not theirs]:
+            raise InputError(f"the column {unnamed[0]!r} is mapped to no name. Give its name in your tables.")
 
     def load(self, given: Any, kind: str, label: str, attributes: Sequence[str] = ()) -> Input:
         """`given` is a path or a frame. `attributes` are required too, unless they are optional for this `kind`."""
-        required, optional = COLUMNS[kind]
-        required = tuple(dict.fromkeys([*required, *(name for name in attributes if name not in optional)]))
-        theirs = {name: self.columns.get(name, name) for name in (*required, *optional)}
-        # A column that the user took the trouble to map must not be dropped for a typo.
-        needed = [theirs[name] for name in theirs if name in required or name in self.columns]
-        wanted = [name for name in theirs.values() if name not in needed]
+        needed, offered = COLUMNS[kind]
+        mapping = ColumnMapping([*needed, *(name for name in attributes if name not in offered)], offered, self.columns)
         if isinstance(given, str | PathLike | UPath):
-            source, table = _path(given, label), read_table(given, self.options, required=needed, optional=wanted)
+            source = _path(given, label)
+            table = read_table(given, self.options, required=mapping.required, optional=mapping.optional)
             checksum = digest_of(given) if is_file(UPath(given)) else None
         else:
-            source, checksum = f"the {label} frame", None
-            table = _from_frame(given, source, needed, wanted)
-        table = pa.table({name: table[own] for name, own in theirs.items() if own in table.column_names})
+            source = f"the {label} frame"
+            table = _from_frame(given, source, mapping)
+            checksum = None
+        table = pa.table({name: table[theirs] for name, (theirs,) in mapping.among(table.column_names).items()})
         if kind == "recommendations" and not {"rank", "score"} & set(table.column_names):
             raise InputError(f"{source} has neither a `rank` nor a `score` column. Add one, to put each list in order.")
         typed = {name: self._typed(table, name, source, name in attributes) for name in table.column_names}
@@ -87,16 +87,15 @@ def _path(given: str | PathLike[str] | UPath, label: str) -> str:
     return str(given)
 
 
-def _from_frame(frame: Any, source: Any, required: Sequence[str], optional: Sequence[str]) -> pa.Table:
-    pandas = sys.modules.get("pandas")  # whoever holds one of its frames has imported it
-    if pandas and isinstance(frame, pandas.DataFrame):
+def _from_frame(frame: Any, source: str, mapping: ColumnMapping) -> pa.Table:
+    if is_pandas_dataframe(frame):  # read column by column, as Arrow may not be able to hold the others
         if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
             frame = frame.reset_index(named)
-        places = find_columns(source, [str(name) for name in frame.columns], required, optional)
+        places = find_columns(source, [str(name) for name in frame.columns], mapping.required, mapping.optional)
         table = pa.table({name: _from_series(frame.iloc[:, place]) for name, place in places.items()})
     elif hasattr(frame, "__arrow_c_stream__"):
         table = pa.table(frame)
-        places = find_columns(source, table.column_names, required, optional)
+        places = find_columns(source, table.column_names, mapping.required, mapping.optional)
         table = pa.table({name: table[place] for name, place in places.items()})
     else:
         raise InputError(f"{source} is a {type(frame).__name__}. Pass a path, or a pandas, Polars or Arrow frame.")

@@ -1,21 +1,21 @@
 """Who and what an audit is about: every id in any of its tables, with the attributes that are known."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from fairrec.audit.ids import SharedIds
 from fairrec.audit.inputs import Input
-from fairrec.io.readers import as_booleans, as_text
+from fairrec.io.readers import as_booleans, as_label_lists, as_labels
 from fairrec_core.data import Catalogue, Role, Slicing, Users
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES, with_profiles
 from fairrec_core.errors import InputError
 from fairrec_core.metrics import tables
+
+_READERS = {"cold": as_booleans, "categories": as_label_lists}  # any other attribute is a label
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,21 @@ class Population:
 
 def gather(shared: Mapping[str, Input], ids: Mapping[str, SharedIds], slicings: Sequence[Slicing]) -> Population:
     """`shared` holds the items, users, truth and history that were given. `ids` are those of all tables, by side."""
-    notes, sides = [], {}
+    notes = []
+    sides = {}
     for side in ids:
         listing = shared.get(f"{side}s")
         sides[side], unlisted = _entities(f"{side}_id", listing, ids[side])
         if listing and unlisted:
             notes.append(f"{side.capitalize()}s missing from {listing.source}, with unknown attributes: {unlisted:,}.")
-    users, items = Users(sides["user"]), Catalogue(sides["item"])
+    users = Users(sides["user"])
+    items = Catalogue(sides["item"])
     cold = None
     if (marks := items.column("cold")) is not None:
         cold = marks.fill_null(False).to_numpy(zero_copy_only=False)
         items = items.with_columns(role=np.where(cold, Role.COLD_TEST.value, Role.WARM.value))
-    users.ids, items.ids = ids["user"], ids["item"]  # the same ids, but coded columns need no second look-up
+    users.ids = ids["user"]  # the same ids, but coded columns need no second look-up
+    items.ids = ids["item"]
     truth, history = (
         tables.item_sets(shared[kind].table, users, items) if kind in shared else None for kind in ("truth", "history")
     )
@@ -49,7 +52,8 @@ def gather(shared: Mapping[str, Input], ids: Mapping[str, SharedIds], slicings: 
         own = {name: users.column(name) for name in BUILT_IN_ATTRIBUTES if name in users.attributes}
         users, items = with_profiles(users, items, history)
         users = users.with_columns(**own)
-        users.ids, items.ids = ids["user"], ids["item"]
+        users.ids = ids["user"]
+        items.ids = ids["item"]
         notes += [f"user.{name} comes from {shared['users'].source}, not from the history." for name in own]
     _require_attributes(slicings, users, items)
     return Population(users, items, truth, history, cold, notes)
@@ -71,37 +75,15 @@ def _entities(key: str, listing: Input | None, ids: SharedIds) -> tuple[pa.Table
     """A row for each id, and how many of them `listing` lacks."""
     if listing is None:
         return pa.table({key: ids.ids}), len(ids)
-    codes, rows = ids.encode(listing.table[key]), np.full(len(ids), -1)
+    codes = ids.encode(listing.table[key])
+    rows = np.full(len(ids), -1)
     rows[codes] = np.arange(len(codes))
     attributes = {}
     for name in sorted(set(listing.table.column_names) - {key, *Catalogue.reserved}):
-        values = _attribute(listing, name)
+        values = _READERS.get(name, as_labels)(listing.table, name, listing.source)
         _refuse_conflicts(listing, name, values, rows[codes])
         attributes[name] = values.take(pa.array(rows, mask=rows < 0))
     return pa.table({key: ids.ids, **attributes}), int(np.count_nonzero(rows < 0))
-
-
-def _attribute(listing: Input, name: str) -> pa.Array:
-    table, source = listing.table, listing.source
-    if name == "cold":
-        return as_booleans(table, name, source)
-    if name != "categories":
-        return _labels(as_text(table, name, source))
-    if pa.types.is_nested(table[name].type):
-        lists = table[name].cast(pa.list_(pa.string())).combine_chunks()
-    else:
-        lists = pc.split_pattern(as_text(table, name, source), "|")
-    labels = _labels(lists.flatten())
-    kept = np.flatnonzero(labels.is_valid().to_numpy(zero_copy_only=False))
-    bounds = np.searchsorted(pc.list_parent_indices(lists).to_numpy()[kept], np.arange(len(lists) + 1))
-    return pa.ListArray.from_arrays(bounds.astype(np.int32), labels.take(kept))
-
-
-def _labels(values: pa.Array) -> pa.Array:
-    """Labels that look alike are one segment, whatever spaces and form of accents they were typed with."""
-    coded = values.dictionary_encode()
-    tidy = [" ".join(unicodedata.normalize("NFC", label).split()) or None for label in coded.dictionary.to_pylist()]
-    return pa.array(tidy, pa.string()).take(coded.indices)
 
 
 def _refuse_conflicts(listing: Input, name: str, values: pa.Array, last: np.ndarray) -> None:

@@ -101,8 +101,9 @@ class Config(Recipe):
 
     @property
     def attributes(self) -> list[str]:
-        items, users = self.sources.items, self.sources.users
-        of_items = [*items.attributes, *({"categories"} & set(items.mapping))] if items else []
+        items = self.sources.items
+        users = self.sources.users
+        of_items = [*items.attributes, *({"categories"} & set(items.mapping.columns))] if items else []
         of_users = [*(users.attributes if users else ()), *BUILT_IN_ATTRIBUTES]
         return [f"item.{name}" for name in of_items] + [f"user.{name}" for name in of_users]
 
@@ -136,8 +137,7 @@ class Config(Recipe):
 
     @property
     def uses_s3(self) -> bool:
-        sources = [*self.sources.impressions, self.sources.clicks, self.sources.items, self.sources.users]
-        paths = [self.warehouse, *(source.path for source in sources if source)]
+        paths = [self.warehouse, *(source.path for _, source in self.sources.by_kind)]
         return any(path.startswith(("s3://", "s3a://")) for path in paths)
 
     @property

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 from pydantic_core import to_jsonable_python
 
+from fairrec.io.columns import ColumnMapping
 from fairrec.io.paths import Location
 from fairrec.io.read_options import ReadOptions
 from fairrec_core.errors import suggest
@@ -37,10 +38,8 @@ class Source(ReadOptions):
         return tuple(dict.fromkeys([*self.needed, *(name for name, theirs in self.columns.items() if theirs)]))
 
     @property
-    def mapping(self) -> dict[str, tuple[str, ...]]:
-        """For each of our names, the file's columns."""
-        named = {name: self.columns.get(name, name) for name in (*self.required, *self.offered)}
-        return {name: (theirs,) if isinstance(theirs, str) else theirs for name, theirs in named.items() if theirs}
+    def mapping(self) -> ColumnMapping:
+        return ColumnMapping(self.required, self.offered, self.columns)
 
     def _names(self) -> tuple[str, ...]:
         return (*self.needed, *self.offered)
@@ -74,7 +73,7 @@ class Impressions(Source):
     def _one_origin_each(self) -> Self:
         if self.clicked_from_rating is not None and self.columns.get("clicked"):
             raise ValueError("both clicked_from_rating and columns.clicked say what a click is. Keep one.")
-        if self.clicked_from_rating is not None and "rating" not in self.mapping:
+        if self.clicked_from_rating is not None and "rating" not in self.mapping.columns:
             raise ValueError("clicked_from_rating needs ratings, but columns.rating is empty.")
         if self.randomized and self.columns.get("randomized"):
             raise ValueError("both randomized and columns.randomized say which rows are randomized. Keep one.")

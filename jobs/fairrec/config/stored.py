@@ -16,7 +16,9 @@ Section = TypeVar("Section", bound=BaseModel)
 
 def without_secrets(config: dict[str, Any]) -> dict[str, Any]:
     """Of a config as plain data. All free text that decides nothing goes, so no secret has to be recognised."""
-    spark, mlflow, airflow = config["spark"], config["mlflow"], config["airflow"]
+    spark = config["spark"]
+    mlflow = config["mlflow"]
+    airflow = config["airflow"]
     return config | {
         "spark": spark | {"master": bare_address(spark["master"]), "conf": dict.fromkeys(spark["conf"], NOT_STORED)},
         "mlflow": mlflow and mlflow | {key: bare_address(uri) for key, uri in mlflow.items() if uri and "_uri" in key},

@@ -10,10 +10,10 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from fairrec.io.readers.values import FALSE, NO_TEXT, PADDING, TRUE, number_pattern
+from fairrec.io.readers.values import FALSE, NO_TEXT, NO_VALUE, PADDING, TRUE, number_pattern
 
-_NO_VALUE = ("", "null", "none", "nan", "na", "n/a", "\\n")  # as databases, pandas and R export it
 _SECONDS_TO_1980 = 315_532_800
+_SPACES = r"(?U)[\s\x1c-\x1f]+"  # those of Python's str.split
 _ISO_DATE = r"^\d{4}-\d\d?-\d"
 _BEFORE_ZONE_OF_MINUTES = r"(?<=[T ]\d\d:\d\d)(?= ?[Z+-])"
 _ROUNDED = r"^\d([.,]\d{0,5})?E\+"  # a spreadsheet saves 1772362800000 as 1.77236E+12, which is 47 minutes off
@@ -31,21 +31,36 @@ class Cell:
 
     def text(self) -> Column:
         """Trimmed, and null where blank. A stored 7.0 reads 7, because pandas turns ids with gaps into floats."""
+        text = self._string()
+        return text if isinstance(self.type, T.FloatType | T.DoubleType) else F.when(~text.isin(*NO_TEXT), text)
+
+    def label(self) -> Column:
+        """Like `text`, and labels that differ only in their spaces or in the Unicode form of accents become one."""
+        spaced = F.trim(F.regexp_replace(self._string(), _SPACES, " "))
+        # Spark has no function for NFC, but it ships ICU. A Python UDF would start workers for every ingest.
+        composed = F.reflect(F.lit("com.ibm.icu.text.Normalizer"), F.lit("compose"), spaced, F.lit(False))
+        return F.when(~spaced.isin(*NO_TEXT), composed)
+
+    def labels(self, separator: str) -> Column:
+        """The distinct labels of a list, in any form that `elements` takes."""
+        values, kind = self.elements(separator)
+        labels = F.transform(values, lambda value: Cell(self.name, value, kind).label())
+        return F.array_distinct(F.filter(labels, lambda label: label.isNotNull()))
+
+    def _string(self) -> Column:
         if isinstance(self.type, T.FloatType | T.DoubleType):
             whole = self.column.try_cast("long")
             text = F.when(whole == self.column, whole.cast("string"))
             return text.when(~F.isnan(self.column), self.column.cast("string"))
         if isinstance(self.type, T.ArrayType):
-            text = F.array_join(self.column.cast("array<string>"), "|")
-        elif isinstance(self.type, T.BinaryType):  # a cast keeps bytes that are no text, and Arrow cannot read them
-            text = _trimmed(F.try_validate_utf8(self.column.cast("string")))
-        else:
-            text = _trimmed(self.column.cast("string"))
-        return F.when(~text.isin(*NO_TEXT), text)
+            return F.array_join(self.column.cast("array<string>"), "|")
+        if isinstance(self.type, T.BinaryType):  # a cast keeps bytes that are no text, and Arrow cannot read them
+            return _trimmed(F.try_validate_utf8(self.column.cast("string")))
+        return _trimmed(self.column.cast("string"))
 
     def has_value(self) -> Column:
         if isinstance(self.type, T.StringType):
-            return self.column.isNotNull() & ~F.lower(_trimmed(self.column)).isin(*_NO_VALUE)
+            return self.column.isNotNull() & ~F.lower(_trimmed(self.column)).isin(*NO_VALUE)
         if isinstance(self.type, T.FloatType | T.DoubleType):
             return self.column.isNotNull() & ~F.isnan(self.column)
         return self.column.isNotNull()
@@ -91,10 +106,9 @@ class Cell:
         # Spark alone would read 12:30 as today, and 2024 as New Year's Day.
         return F.when(text.rlike(_ISO_DATE), iso).when(~text.rlike(_ROUNDED), counted)
 
-    def elements(self, separator: str) -> Column:
-        """A list of strings, from a list, from JSON, or from text with `separator` between the values."""
+    def elements(self, separator: str) -> tuple[Column, T.DataType]:
+        """A list and the type of its values, from a list, from JSON, or from text with `separator` between them."""
         if isinstance(self.type, T.ArrayType):
-            values = self.column.cast("array<string>")
-            return F.transform(values, _trimmed) if isinstance(self.type.elementType, T.StringType) else values
+            return self.column, self.type.elementType
         from_json = F.when(self.text().startswith("["), F.from_json(self.text(), "array<string>"))
-        return F.transform(F.coalesce(from_json, F.split(self.text(), re.escape(separator))), _trimmed)
+        return F.coalesce(from_json, F.split(self.text(), re.escape(separator))), T.StringType()

@@ -67,7 +67,8 @@ def count_rows(parsed: dict[str, DataFrame]) -> DataFrame:
 
 def check_source(parts: list[Part], counts: list[Count], known: list[File], limits: Quality) -> Iterator[Result]:
     """Results for one source's new files together, and for each file that fails by itself."""
-    kind, source = parts[0].feed.kind, parts[0].feed.source
+    kind = parts[0].feed.kind
+    source = parts[0].feed.source
     of_file: dict[str, list[Count]] = {file.path: [] for part in parts for file in part.files}
     for count in counts:
         if count.kind == kind and count.file in of_file:
@@ -95,7 +96,7 @@ def _same_columns(parts: list[Part], earlier: list[File]) -> Result:
     source = parts[0].feed.source
     seen = {name for file in (*earlier[-1:], *(part.files[0] for part in parts)) for name in file.columns}
     for part in parts:
-        if lost := sorted((seen & set(source.mapping)) - {*part.cells, *_OF_CLICKS}):
+        if lost := sorted((seen & set(source.mapping.columns)) - {*part.cells, *_OF_CLICKS}):
             detail = (
                 f"{part.files[0].path} has no column {lost[0]!r}, which other files of its source have. "
                 f"Mend the file, or stop reading the column with `columns: {{{lost[0]}: null}}`."

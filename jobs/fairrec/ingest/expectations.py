@@ -103,7 +103,8 @@ def volume_checks(day: date, events_on: dict[date | None, int], limits: Volume) 
     if len(history) < _MIN_HISTORY:
         return []
     usual = median(history)
-    low, high = round(usual * limits.min_ratio), round(usual * limits.max_ratio)
+    low = round(usual * limits.min_ratio)
+    high = round(usual * limits.max_ratio)
     meaning = (
         f"{day} should have {low:,} to {high:,} events, as the days before it had about {usual:,.0f}. "
         "Look for late or repeated logs. If the traffic is real, widen `quality.volume` or set it to null."

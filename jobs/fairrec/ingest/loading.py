@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,12 +11,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from upath import UPath
 
+from fairrec.config.sources import Source
 from fairrec.ingest.cells import Cell
 from fairrec.ingest.discovery import Feed
 from fairrec.ingest.listing import scheme_of
 from fairrec.ingest.records import File
+from fairrec.io.columns import find_columns
 from fairrec.io.read_options import Format
-from fairrec.io.readers.headers import find_columns
 from fairrec.io.readers.tables import format_of, reading
 from fairrec.io.readers.text import MALFORMED, open_text
 from fairrec_core.errors import InputError
@@ -35,10 +35,7 @@ class Part:
 
 
 def load(spark: SparkSession, feed: Feed, staging: UPath) -> list[Part]:
-    wanted = feed.source.mapping
-    required = list(dict.fromkeys(chain(*(wanted[name] for name in feed.source.required))))
-    optional = [theirs for theirs in dict.fromkeys(chain(*wanted.values())) if theirs not in required]
-
+    mapping = feed.source.mapping
     alike: dict[tuple, list[File]] = defaultdict(list)
     for file in feed.files:
         format: Format = "delta" if file.table else format_of(UPath(file.path), feed.source)
@@ -50,7 +47,7 @@ def load(spark: SparkSession, feed: Feed, staging: UPath) -> list[Part]:
             with reading(UPath(file.path), format), UPath(file.path).open("rb") as stream:
                 alike[format, pq.read_schema(stream).remove_metadata()].append(file)
         else:
-            alike["text", _stage(file, format, feed, required, optional, staging)].append(file)
+            alike["text", _stage(file, format, feed.source, staging)].append(file)
 
     parts = []
     for (origin, layout), files in alike.items():
@@ -65,20 +62,18 @@ def load(spark: SparkSession, feed: Feed, staging: UPath) -> list[Part]:
         if origin == "text":  # staging has found the columns already
             places = {name: place for place, name in enumerate(names)}
         else:
-            places = find_columns(path, names, required, optional)
+            places = find_columns(path, names, mapping.required, mapping.optional)
         columns = {theirs: _cell(theirs, frame.schema[place], layout, place) for theirs, place in places.items()}
-        cells = {ours: [columns[name] for name in theirs] for ours, theirs in wanted.items() if theirs[0] in columns}
+        cells = {ours: [columns[name] for name in theirs] for ours, theirs in mapping.among(columns).items()}
         read = [replace(file, columns=tuple(cells)) for file in files]
         parts.append(Part(feed, read, frame, cells, is_text=origin == "text"))
     return parts
 
 
-def _stage(
-    file: File, format: Format, feed: Feed, required: list[str], optional: list[str], staging: UPath
-) -> tuple[str, ...]:
+def _stage(file: File, format: Format, source: Source, staging: UPath) -> tuple[str, ...]:
     """Streams one file to Parquet, and returns the names of the columns that it holds."""
     staging.mkdir(parents=True, exist_ok=True)
-    with open_text(UPath(file.path), format, feed.source, required, optional) as batches:
+    with open_text(UPath(file.path), format, source, source.mapping.required, source.mapping.optional) as batches:
         names = tuple(batches.schema.names[:-1])
         schema = pa.schema((name, pa.string()) for name in _numbered(len(names), MALFORMED, "file"))
         with (staging / f"{file.id}.parquet").open("wb") as stream, pq.ParquetWriter(stream, schema) as writer:

@@ -39,7 +39,7 @@ def parse_log(part: Part, keys: list[str]) -> DataFrame:
     if "time" in absent and part.files[0].day:
         days = F.create_map(*(F.lit(value) for file in part.files for value in (file.path, file.day)))
         absent["time"] = days[F.col("_file")].cast("timestamp")
-    rows = _judge(part, fields, needed).withColumns(absent)
+    rows = _with_reasons(part, fields, needed).withColumns(absent)
     day = F.when(F.col("_reason").isNull(), F.to_date("time"))  # Python could not hold every year that a bad row has
     rows = rows.withColumns({"day": day, "position": F.col("position").try_cast("int")})
     if isinstance(source, Impressions) and source.randomized:
@@ -54,13 +54,13 @@ def parse_entities(part: Part, key: str) -> DataFrame:
     fields = {
         name: _item_field(name, cells, source)
         if isinstance(source, ItemSource) and name in source.offered
-        else _text_field(cells[0])
+        else _text_field(cells[0], Cell.text if name == key else Cell.label)
         for name, cells in part.cells.items()
     }
-    return _judge(part, fields, [key])
+    return _with_reasons(part, fields, [key])
 
 
-def _judge(part: Part, fields: dict[str, Field], needed: list[str]) -> DataFrame:
+def _with_reasons(part: Part, fields: dict[str, Field], needed: list[str]) -> DataFrame:
     """The fields, and `_file`, `_reason`, `_row` (an unusable row as it came), which no attribute can be named."""
     # Parsed in a step of their own, so that Spark parses each cell once.
     frame = part.frame.withColumns({f"v_{name}": field.value for name, field in fields.items()})
@@ -81,10 +81,10 @@ def _judge(part: Part, fields: dict[str, Field], needed: list[str]) -> DataFrame
     )
 
 
-def _text_field(cell: Cell) -> Field:
+def _text_field(cell: Cell, read: Callable[[Cell], Column] = Cell.text) -> Field:
     if isinstance(cell.type, T.BinaryType):
-        return Field(cell.text(), ~F.is_valid_utf8(cell.column.cast("string")), "holds bytes that are not UTF-8 text")
-    return Field(cell.text())
+        return Field(read(cell), ~F.is_valid_utf8(cell.column.cast("string")), "holds bytes that are not UTF-8 text")
+    return Field(read(cell))
 
 
 def _time_field(cell: Cell, source: Source, first_year: int) -> Field:
@@ -116,7 +116,8 @@ def _log_field(name: str, cell: Cell, part: Part) -> Field:
 
 def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
     """A list in `columns` names a column for each value; a single name is a column of lists."""
-    cell, spread = cells[0], isinstance(source.columns.get(name), tuple)
+    cell = cells[0]
+    spread = isinstance(source.columns.get(name), tuple)
     if name == "first_day":
         time = _time_field(cell, source, 1)
         return time._replace(value=F.to_date(time.value))
@@ -126,7 +127,7 @@ def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
         names = F.array_distinct(F.array_compact(F.array(*(F.when(each.boolean(), each.name) for each in cells))))
         return _list_field(names, F.array(*(each.has_value() & each.boolean().isNull() for each in cells)), _BOOLEAN)
     if name == "categories":
-        return Field(F.array_distinct(F.filter(cell.elements(source.separator), lambda x: x != "")))
+        return Field(cell.labels(source.separator))
 
     def number(each: Cell) -> Column:
         return each.number(source.decimal, below=_FLOAT_LIMIT).cast("float")
@@ -135,11 +136,10 @@ def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
         return each.has_value() & number(each).isNull()
 
     if spread:
-        numbers, faults = F.array(*map(number, cells)), F.array(*map(unreadable, cells))
+        numbers = F.array(*map(number, cells))
+        faults = F.array(*map(unreadable, cells))
     else:
-        stored = isinstance(cell.type, T.ArrayType)
-        values = cell.column if stored else cell.elements(source.separator)
-        kind = cell.type.elementType if isinstance(cell.type, T.ArrayType) else T.StringType()
+        values, kind = cell.elements(source.separator)
         numbers = F.transform(values, lambda value: number(Cell(name, value, kind)))
         faults = F.transform(values, lambda value: unreadable(Cell(name, value, kind)))
     return _list_field(numbers, faults, _NUMBER)

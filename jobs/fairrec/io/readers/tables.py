@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
+from fairrec.io.columns import find_columns
 from fairrec.io.files import delta_dataset, exists, fetched, is_dir, parquet_dataset, reaching
 from fairrec.io.read_options import Format, ReadOptions
-from fairrec.io.readers.headers import find_columns
 from fairrec.io.readers.text import MALFORMED, open_text
 from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError

@@ -17,9 +17,9 @@ import fsspec
 import pyarrow as pa
 from upath import UPath
 
+from fairrec.io.columns import find_columns, fold
 from fairrec.io.read_options import Format, ReadOptions
 from fairrec.io.readers.dense import read_matrix, read_one_hot
-from fairrec.io.readers.headers import find_columns, fold
 from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError, StoreError
 

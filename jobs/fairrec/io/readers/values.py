@@ -1,7 +1,15 @@
-"""A column of a file as text, numbers or booleans. Nulls stay null; any other misfit is an error."""
+"""A column of a file as text, labels, numbers or booleans. What has no value is null, and any misfit is an error.
 
+`fairrec.ingest.cells` does the same in Spark, with the markers that are defined here.
+"""
+
+import json
+import re
+import unicodedata
+from contextlib import suppress
 from typing import NoReturn
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,7 +18,9 @@ from fairrec_core.errors import InputError
 TRUE = ("true", "t", "yes", "y", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "0", "0.0")
 NO_TEXT = ("", "NULL", "null", "\\N")  # as databases export a null. NA and None can be real labels
+NO_VALUE = ("", "null", "\\n", "none", "nan", "na", "n/a")  # for numbers, times and booleans, in any case
 PADDING = " \t\r\n\u00a0"  # what pasting leaves around a value. Each further character slows Spark's trim
+_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'([^']*)'""")
 
 
 def number_pattern(decimal: str) -> str:
@@ -19,27 +29,65 @@ def number_pattern(decimal: str) -> str:
 
 
 def as_text(table: pa.Table, column: str, path: object) -> pa.Array:
-    """Whole numbers become their digits. `path` is only for messages."""
-    values = table[column]
+    """A column as trimmed text, null where it is blank or a database's null. Whole numbers become their digits.
+
+    Args:
+        table: As `read_table` returns it.
+        column: The column's name.
+        path: What an error calls the table.
+
+    >>> as_text(pa.table({"id": [" 007", "NULL", "NA"]}), "id", "users.csv").to_pylist()
+    ['007', None, 'NA']
+    """
+    return clean_text(_strings(table[column], column, path).combine_chunks())
+
+
+def clean_text(text: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim(text, PADDING)
+    return pc.if_else(pc.is_in(trimmed, pa.array(NO_TEXT)), None, trimmed)
+
+
+def as_labels(table: pa.Table, column: str, path: object) -> pa.Array:
+    """Like `as_text`, and labels that differ only in their spaces or in the Unicode form of accents become one."""
+    return _labels(as_text(table, column, path))
+
+
+def as_label_lists(table: pa.Table, column: str, path: object) -> pa.Array:
+    """Each row's distinct labels, from a list, from JSON, or from text with | between them.
+
+    The arguments are those of `as_text`.
+
+    >>> as_label_lists(pa.table({"tags": ["a| b|a", '["c"]', None]}), "tags", "items.csv").to_pylist()
+    [['a', 'b'], ['c'], []]
+    """
+    lists = table[column].combine_chunks()
+    if not pa.types.is_nested(lists.type):
+        cells = as_text(table, column, path).fill_null("").dictionary_encode()
+        split = [_split(cell) for cell in cells.dictionary.to_pylist()]
+        lists = pa.array(split, pa.list_(pa.string())).take(cells.indices)
     try:
-        text = pc.utf8_trim(values.cast(pa.string()), PADDING).combine_chunks()
+        labels = _labels(_strings(pc.list_flatten(lists), column, path))
     except pa.ArrowException as error:
-        raise InputError(f"{path}: column {column!r} holds {values.type}. Store it as text.") from error
-    return pc.if_else(pc.is_in(text, pa.array(NO_TEXT)), None, text)
+        raise InputError(f"{path}: column {column!r} holds {lists.type}. Store it as lists of text.") from error
+    pairs = pa.table({"row": pc.list_parent_indices(lists), "label": labels, "place": np.arange(len(labels))})
+    distinct = pairs.drop_null().group_by(["row", "label"]).aggregate([("place", "min")]).sort_by("place_min")
+    bounds = np.searchsorted(distinct["row"].to_numpy(), np.arange(len(lists) + 1))
+    return pa.ListArray.from_arrays(bounds.astype(np.int32), distinct["label"].combine_chunks())
 
 
 def as_numbers(table: pa.Table, column: str, path: object, *, decimal: str = ".") -> pa.Array:
-    """Finite float64s: NaN and infinity are refused.
+    """Finite float64s. `decimal` is the decimal mark of numbers in text, and the rest is as for `as_text`.
 
     >>> as_numbers(pa.table({"score": ["1,5", None]}), "score", "scores.csv", decimal=",").to_pylist()
     [1.5, None]
     """
     values = table[column].combine_chunks()
-    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
+    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):
         numbers = values.cast(pa.float64(), safe=False)
+        numbers = pc.if_else(pc.is_nan(numbers), None, numbers)
     else:
         decimal = "." if pa.types.is_decimal(values.type) else decimal
-        values = as_text(table, column, path)
+        values = _given(as_text(table, column, path))
         if not pc.all(fits := pc.match_substring_regex(values, number_pattern(decimal)), min_count=0).as_py():
             remedy = "Write plain finite numbers, and set `decimal` if their decimal mark is not " + repr(decimal)
             _refuse(values, fits, column, path, "finite numbers", remedy)
@@ -50,15 +98,48 @@ def as_numbers(table: pa.Table, column: str, path: object, *, decimal: str = "."
 
 
 def as_booleans(table: pa.Table, column: str, path: object) -> pa.Array:
-    """
+    """True or false, in the usual spellings. The arguments are those of `as_text`.
+
     >>> as_booleans(pa.table({"cold": ["Yes", "0", None]}), "cold", "items.csv").to_pylist()
     [True, False, None]
     """
-    values = as_text(table, column, path)
+    values = _given(as_text(table, column, path))
     places = pc.index_in(pc.utf8_lower(values), pa.array(TRUE + FALSE))
     if not pc.all(fits := pc.or_(places.is_valid(), values.is_null()), min_count=0).as_py():
         _refuse(values, fits, column, path, "true or false", "Write true/false, yes/no or 1/0")
     return pc.less(places, len(TRUE))
+
+
+def _strings(values: pa.Array | pa.ChunkedArray, column: str, path: object) -> pa.Array | pa.ChunkedArray:
+    try:
+        text = values.cast(pa.string())
+    except pa.ArrowException as error:
+        raise InputError(f"{path}: column {column!r} holds {values.type}. Store it as text.") from error
+    if not pa.types.is_floating(values.type):
+        return text
+    whole = values.cast(pa.int64(), safe=False)  # Arrow would write a large one with an exponent
+    text = pc.if_else(pc.equal(whole.cast(values.type, safe=False), values), whole.cast(pa.string()), text)
+    return pc.if_else(pc.is_nan(values), None, text)
+
+
+def _given(text: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(NO_VALUE)), None, text)
+
+
+def _labels(text: pa.Array) -> pa.Array:
+    coded = text.dictionary_encode()
+    tidy = [" ".join(unicodedata.normalize("NFC", label).split()) for label in coded.dictionary.to_pylist()]
+    return clean_text(pa.array(tidy, pa.string())).take(coded.indices)
+
+
+def _split(cell: str) -> list[str]:
+    """Spark's JSON allows single quotes, in which pandas saves a list."""
+    if cell.startswith("["):
+        as_json = _QUOTED.sub(lambda quoted: quoted[1] or json.dumps(quoted[2]), cell)
+        with suppress(ValueError, RecursionError):
+            values = json.loads(as_json, parse_int=str, parse_float=str)
+            return [value if isinstance(value, str) else json.dumps(value, separators=(",", ":")) for value in values]
+    return cell.split("|")
 
 
 def _refuse(values: pa.Array, fits: pa.Array, column: str, path: object, kind: str, remedy: str) -> NoReturn:
