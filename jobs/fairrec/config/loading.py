@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from fairrec.config.night import Evaluation
 from fairrec.config.schema import Config
 from fairrec.config.validation import validated
 from fairrec.io.paths import PASSWORD
@@ -59,6 +60,11 @@ def load_gate(path: str | PathLike[str]) -> Gate:
     if "gate" not in content:
         raise InputError(f"{path} has no `gate:` section. Put the rules under `gate:` and `rules:`.")
     return validated(Gate, content["gate"], Path(path), "gate")
+
+
+def load_evaluation(path: str | PathLike[str]) -> Evaluation:
+    """Only the `evaluation:` section of a file, or the defaults if it has none."""
+    return validated(Evaluation, _read(Path(path)).get("evaluation") or {}, Path(path), "evaluation")
 
 
 def load_recipes(path: str | PathLike[str]) -> dict[str, Recipe]:
