@@ -18,14 +18,8 @@ from fairrec.ingest.records import File, digest, stored_rows_by_day
 from fairrec.spark import tables
 from fairrec.spark.erasing import without_forgotten_lines
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.tables import TABLES
 
-_QUALITY = pa.schema(
-    [
-        *[("day", pa.date32()), ("batch", pa.string()), ("check", pa.string()), ("column", pa.string())],
-        *[("success", pa.bool_()), ("observed", pa.string()), ("detail", pa.string()), ("blocking", pa.bool_())],
-    ]
-)
-_QUARANTINE = "kind string, file string, file_id string, reason string, user_id string, row string"
 _ITEM_ORDER = ("categories", "text", "numbers", "embedding", "first_day")
 
 
@@ -35,8 +29,8 @@ def write_quality(
     if not results:
         return
     name = digest(*((file.content, file.tag) for file in batch.files))[:16]
-    rows = pa.Table.from_pylist([{"day": day, "batch": name, **asdict(result)} for result in results], _QUALITY)
-    frame = spark.createDataFrame(rows).coalesce(1)
+    rows = [{"day": day, "batch": name, **asdict(result)} for result in results]
+    frame = spark.createDataFrame(pa.Table.from_pylist(rows, TABLES["quality"].schema)).coalesce(1)
     tables.write(frame, warehouse, "quality", "overwrite", replaceWhere=f"batch = '{name}'", mergeSchema="true")
 
 
@@ -59,7 +53,7 @@ def write_quarantine(spark: SparkSession, warehouse: Warehouse, batch: Batch, st
             F.col("_row").alias("row"),
         )
 
-    rows = spark.createDataFrame([], _QUARANTINE).limit(0)
+    rows = spark.createDataFrame([], tables.spark_schema("quarantine")).limit(0)
     if has_rejects:
         rows = reduce(DataFrame.union, (rejected(*each) for each in batch.rows.items()))
         rows = without_forgotten_lines(rows, stored(spark, warehouse, "forgotten")).hint("rebalance")

@@ -14,14 +14,11 @@ from fairrec.ingest.merging import as_events
 from fairrec.ingest.records import LOGS, STAND_IN, File, State
 from fairrec.ingest.removals import Overlap
 from fairrec.ingest.revision import Revision
+from fairrec.spark.tables import spark_schema
 from fairrec.warehouse import Warehouse
 
 TABLE = "log_rows"
 COLUMNS = ("kind", "file_id", *EVENT_COLUMNS)
-_EMPTY = (
-    "kind string, file_id string, day date, request_id string, user_id string, item_id string, time timestamp, "
-    "position int, clicked boolean, engagement double, rating double, randomized boolean"
-)
 
 
 def on_days(days: Collection[date | None]) -> str:
@@ -55,7 +52,7 @@ def revised(spark: SparkSession, warehouse: Warehouse, batch: Batch, revision: R
     elif old is not None:
         old = old.where(~_of_files(revision.superseded))
     frames = [rows.select(*COLUMNS) for rows in (old, new) if rows is not None]
-    rows = reduce(DataFrame.unionByName, frames) if frames else spark.createDataFrame([], _EMPTY)
+    rows = reduce(DataFrame.unionByName, frames) if frames else spark.createDataFrame([], spark_schema(TABLE))
     is_new = _of_files([file for file in revision.read if not file.is_same_as(revision.before.get(file.id))])
     return rows.withColumn("is_new", is_new)
 

@@ -9,22 +9,11 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Self
 
-import pyarrow as pa
-
 from fairrec.warehouse import Warehouse
 
 LOGS = ("impressions", "clicks")
 TABLE = "files"
 STAND_IN = "format 1"  # the source of what stands for the unknown files of one day of such a warehouse
-SCHEMA = pa.schema(
-    [
-        *((name, pa.string()) for name in ("kind", "source", "path")),
-        *[("size", pa.int64()), ("mtime", pa.float64()), ("day", pa.date32()), ("settings", pa.string())],
-        *[("table", pa.string()), ("version", pa.int64()), ("columns", pa.list_(pa.string()))],
-        *[("tag", pa.string()), ("state", pa.string())],
-        *[("days", pa.list_(pa.date32())), ("rows", pa.list_(pa.int64()))],
-    ]
-)
 
 
 class State(StrEnum):
@@ -103,8 +92,7 @@ def known_files(warehouse: Warehouse) -> list[File]:
 
 
 def write_files(warehouse: Warehouse, files: Iterable[File]) -> None:
-    rows = pa.Table.from_pylist([asdict(file) for file in files], SCHEMA)
-    warehouse.overwrite(TABLE, rows, schema_mode="overwrite")
+    warehouse.overwrite(TABLE, [asdict(file) for file in files], schema_mode="overwrite")
 
 
 def stored_rows_by_day(warehouse: Warehouse, table: str) -> Counter[date | None]:
