@@ -43,13 +43,15 @@ def to_table(evidence: Evidence) -> pa.Table:
 def from_table(table: pa.Table) -> Evidence:
     """The inverse of `to_table`, in any row order. Each combination of `KEYS` must have one row."""
     table = table.select(SCHEMA.names).cast(SCHEMA).sort_by([("item", "ascending"), ("bucket", "ascending")])
-    bucket, item = table["bucket"].fill_null(-1).to_numpy(), table["item"].combine_chunks()
+    bucket = table["bucket"].fill_null(-1).to_numpy()
+    item = table["item"].combine_chunks()
     values = np.stack([table[name].to_numpy() for name in Cell._fields])
     indexed = table.append_column("row", pa.array(np.arange(len(table)))).append_column("of_item", item.is_valid())
     groups = indexed.group_by([*Key._fields, "level", "of_item"], use_threads=False).aggregate([("row", "list")])
     evidence = Evidence()
     for group, listed in zip(groups.drop_columns("row_list").to_pylist(), groups["row_list"], strict=True):
-        key, rows = Key(*(group[name] for name in Key._fields)), listed.values.to_numpy()
+        key = Key(*(group[name] for name in Key._fields))
+        rows = listed.values.to_numpy()
         if group["of_item"]:
             evidence.items[key] = ItemSums(item.take(rows), bucket[rows], values[0, rows], values[1, rows])
         elif bucket[rows[0]] < 0:

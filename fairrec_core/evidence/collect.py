@@ -17,8 +17,11 @@ from fairrec_core.metrics.privacy import Fact
 SLOT_COUNTS = "randomized_slots"  # the statistic behind the sample-ratio check; its level is the position
 LAST_SLOT = 50  # later positions count as this one, so that one huge request cannot make thousands of cells
 MAX_CROSSED = 5_000  # item segments times user segments
-SHARE, COLD_SHARE, ITEMS, COLD_ITEMS = "share", "cold_share", "items", "cold_items"  # the census
-USERS = "users"  # of the census too: the users in a segment's user part
+SHARE = "share"  # this and the next four are the census
+COLD_SHARE = "cold_share"
+ITEMS = "items"
+COLD_ITEMS = "cold_items"
+USERS = "users"  # the users in a segment's user part
 STANDARD_TAILS = {"mdg_min": (10, 20), "mdg_max": (10,)}
 DIAGNOSTICS = ("pair_tie_rate", "list_tie_rate")
 
@@ -34,9 +37,10 @@ def can_slice(metric: Metric, by: Slicing) -> bool:
     return metric.by_item != ("never" if by.item else "must")
 
 
-def standard_measures(slicings: Iterable[Slicing], cut_offs: Iterable[int]) -> list[Measure]:
+def standard_measures(slicings: Iterable[Slicing], cut_offs: Sequence[int]) -> list[Measure]:
     """Every registered metric, overall and by each of `slicings` that suits it."""
-    measures, slicings, cut_offs = [], list(dict.fromkeys([Slicing(), *slicings])), list(cut_offs)
+    measures = []
+    slicings = list(dict.fromkeys([Slicing(), *slicings]))
     for family in METRICS.targets:
         suffix = METRICS[family].suffix
         numbers = cut_offs if suffix == "@" else STANDARD_TAILS.get(family, (10,))
@@ -55,9 +59,9 @@ def _is_standard(metric: Metric, by: Slicing) -> bool:
     return "categories" not in by.item or metric.is_share
 
 
-def collect(seen: Observations, measures: Iterable[Measure], model: str) -> Evidence:
+def collect(seen: Observations, measures: Sequence[Measure], model: str) -> Evidence:
     """The sums of every measure that the observations allow."""
-    evidence, measures = Evidence(), list(measures)
+    evidence = Evidence()
     computed: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Slicing]] = {}
     metrics = {}
     for name, by in measures:
@@ -71,9 +75,9 @@ def collect(seen: Observations, measures: Iterable[Measure], model: str) -> Evid
         for (statistic, rows), by in product(zip(statistics, all_rows, strict=True), dict.fromkeys(slicings)):
             _add(evidence, Key(model, statistic, by.name), rows, seen, by, metric.bounds)
     if seen.slots is not None:
-        for attributes in dict.fromkeys(by.item for _, by in measures if by.item):
-            index, segment = seen.items.segments(*attributes).explode(seen.slots.item)
-            shown, by = seen.slots[index], Slicing(attributes)
+        for by in dict.fromkeys(Slicing(by.item) for _, by in measures if by.item):
+            index, segment = seen.items.segments(*by.item).explode(seen.slots.item)
+            shown = seen.slots[index]
             rows = Rows(shown.user, np.ones(len(shown)), segment, np.clip(shown.position, 1, LAST_SLOT))
             _add(evidence, Key(model, SLOT_COUNTS, by.name), rows, seen, by, (0.0, 1.0))
     return evidence
@@ -137,7 +141,8 @@ def census(items: Catalogue, users: Users, cold: np.ndarray | None, measures: Se
 
 
 def _groups(items: Catalogue, users: Users, by: Slicing) -> tuple[Segments, Segments]:
-    item_groups, user_groups = items.segments(*by.item), users.segments(*by.user)
+    item_groups = items.segments(*by.item)
+    user_groups = users.segments(*by.user)
     if (crossed := len(item_groups) * len(user_groups)) > MAX_CROSSED:
         raise InputError(
             f"{by.name} has {crossed:,} segments, and the limit is {MAX_CROSSED:,}. "

@@ -96,7 +96,8 @@ class Estimate:
 
     def growth_to_settle(self, bound: float, confidence: float) -> float:
         """About how many times today's users would put the whole interval on one side of `bound`."""
-        side, distance = self.upper if bound > self.value else self.lower, abs(bound - self.value)
+        side = self.upper if bound > self.value else self.lower
+        distance = abs(bound - self.value)
         if not distance:
             return np.inf
         spread = (stdtrit(self.df, confidence) + POWER_Z) * side.error
@@ -125,16 +126,19 @@ def of_means(cells: Sequence[Sequence[Cell]], finish: Callable[[Sequence[np.ndar
     """The mean over levels of `finish`. `cells` holds, for each statistic, a cell for each level."""
     sums = Cell(*np.moveaxis(np.array(cells), 2, 0))  # each: statistics × levels × buckets
     with np.errstate(divide="ignore", invalid="ignore"):
-        total, count = sums.total.sum(axis=-1), sums.count.sum(axis=-1)
+        total = sums.total.sum(axis=-1)
+        count = sums.count.sum(axis=-1)
         means = total / count
         value = float(finish(list(means)).mean())
         others = count[..., None] - sums.count
         left = np.where(others > 0, (total[..., None] - sums.total) / others, np.nan)
-        lowest, highest = sums.lowest.min(axis=-1), sums.highest.max(axis=-1)
+        lowest = sums.lowest.min(axis=-1)
+        highest = sums.highest.max(axis=-1)
         without_bucket = finish(list(np.clip(left, lowest[..., None], highest[..., None]))).mean(axis=0)
 
         step = 1 / (count**2 / sums.count_squares.sum(axis=-1) + 1)
-        up, down = means + step * (highest - means), means + step * (lowest - means)
+        up = means + step * (highest - means)
+        down = means + step * (lowest - means)
         alone = np.eye(len(means), dtype=bool)[..., None]
         rising = np.array(
             [finish(list(np.where(a, up, means))) >= finish(list(np.where(a, down, means))) for a in alone]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from fairrec_core.evidence.store import Evidence, Key
 from fairrec_core.evidence.tails import of_items
 from fairrec_core.metrics import ItemMetric, Metric, metric_named
 from fairrec_core.metrics.privacy import Fact
+
+UNDEFINED = Estimate.exact(math.nan)
 
 
 @dataclass(frozen=True)
@@ -70,40 +73,35 @@ def read(
     keys = [Key(model, statistic, attribute, segment) for statistic in metric.statistics]
     cells = [evidence.cells.get(key, {}) for key in keys]
     if level not in cells[0]:
-        return Reading(Estimate.exact(math.nan))
+        return Reading(UNDEFINED)
     pooled = cells[0][level]
     n, users, left_out = (int(sums.sum()) for sums in (pooled.raw_count, pooled.users, pooled.left_out))
     levels: list[int | None] = [level] if level else [*levels_of(evidence, model, metric, attribute)] or [None]
 
     if not n or any(one not in cell for cell in cells for one in levels):
-        estimate, raw = Estimate.exact(math.nan), math.nan
-    elif isinstance(metric, ItemMetric):
+        return Reading(UNDEFINED, math.nan, n, users, left_out)
+    if isinstance(metric, ItemMetric):
         size = evidence.facts.get(Key(None, COLD_ITEMS if metric.of_cold_items else ITEMS, attribute, segment))
-        estimate = (
-            Estimate.exact(math.nan) if size is None else of_items(metric, evidence.items[keys[0]], pooled, int(size))
-        )
-        raw = estimate.value
-    else:
-        chosen = [[cell[one] for one in levels] for cell in cells]
-        estimate = of_means(chosen, metric.finish)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            raw_means = [np.array([c.raw_total.sum() / c.raw_count.sum() for c in row]) for row in chosen]
-            raw = float(metric.finish(raw_means).mean())
-    return Reading(estimate, raw, n, users, left_out)
+        estimate = UNDEFINED if size is None else of_items(metric, evidence.items[keys[0]], pooled, int(size))
+        return Reading(estimate, estimate.value, n, users, left_out)
+    chosen = [[cell[one] for one in levels] for cell in cells]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        raw_means = [np.array([sums.raw_total.sum() / sums.raw_count.sum() for sums in row]) for row in chosen]
+        raw = float(metric.finish(raw_means).mean())
+    return Reading(of_means(chosen, metric.finish), raw, n, users, left_out)
 
 
 def metric_rows(evidence: Evidence, measures: Iterable[Measure], confidence: float = 0.95) -> list[MetricRow]:
     """A row for each model, measure and segment with evidence, and for each level where there are several."""
-    rows, measures = [], list(dict.fromkeys(measures))
-    for model in evidence.models:
-        for name, by in measures:
-            metric = metric_named(name)
-            levels = levels_of(evidence, model, metric, by.name)
-            for segment in segments_of(evidence, model, metric, by.name):
-                for level in [None, *levels] if len(levels) > 1 else [None]:
-                    reading = read(evidence, model, metric, by.name, segment, level)
-                    limits = (math.nan, math.nan) if metric.is_exact else reading.estimate.interval(confidence)
-                    value, raw, low, high = map(defined, (reading.estimate.value, reading.raw, *limits))
-                    where = (model, name, by.name, segment, level)
-                    rows.append(MetricRow(*where, value, raw, low, high, reading.n, reading.users))
+    rows = []
+    for model, (name, by) in product(evidence.models, dict.fromkeys(measures)):
+        metric = metric_named(name)
+        levels = levels_of(evidence, model, metric, by.name)
+        for segment in segments_of(evidence, model, metric, by.name):
+            for level in [None, *levels] if len(levels) > 1 else [None]:
+                reading = read(evidence, model, metric, by.name, segment, level)
+                limits = (math.nan, math.nan) if metric.is_exact else reading.estimate.interval(confidence)
+                value, raw, low, high = map(defined, (reading.estimate.value, reading.raw, *limits))
+                where = (model, name, by.name, segment, level)
+                rows.append(MetricRow(*where, value, raw, low, high, reading.n, reading.users))
     return rows

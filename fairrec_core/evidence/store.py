@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 BUCKETS = 256
-CANDIDATE, CHAMPION, BASELINE = "candidate", "champion", "baseline"
+CANDIDATE = "candidate"
+CHAMPION = "champion"
+BASELINE = "baseline"
 
 
 class Key(NamedTuple):

@@ -27,12 +27,13 @@ def cell_sums(
 ) -> dict[int, Cell]:
     """The sums of each cell that has rows. `buckets` holds every user's bucket."""
     cells = int(cell.max(initial=-1)) + 1
-    cell, size = cell.astype(np.int64, copy=False), cells * BUCKETS
+    cell = cell.astype(np.int64, copy=False)
+    size = cells * BUCKETS
     missing = np.isnan(value)
     missing_slot = cell[missing] * BUCKETS + buckets[user[missing]]
     left_out = np.bincount(missing_slot, None if count is None else count[missing], size)
     if missing.any():
-        cell, user, value = cell[~missing], user[~missing], value[~missing]
+        cell, user, value = (column[~missing] for column in (cell, user, value))
         count = None if count is None else count[~missing]
 
     found, (total, rows) = group_sums(cell * len(buckets) + user, cells * len(buckets), value, count)
@@ -40,9 +41,11 @@ def cell_sums(
     capped = np.minimum(rows, USER_CAP)
     sums = [np.bincount(slot, w, size) for w in (total * capped / rows, capped, capped**2, None, total, rows)]
 
-    lowest, highest = np.full(size, np.inf), np.full(size, -np.inf)
+    lowest = np.full(size, np.inf)
+    highest = np.full(size, -np.inf)
     if bounds is None:
-        row_slot, per_row = cell * BUCKETS + buckets[user], value if count is None else value / count
+        row_slot = cell * BUCKETS + buckets[user]
+        per_row = value if count is None else value / count
         np.minimum.at(lowest, row_slot, per_row)
         np.maximum.at(highest, row_slot, per_row)
     else:

@@ -30,13 +30,13 @@ def _coded(sums: ItemSums) -> tuple[Vocabulary, np.ndarray]:
 
 def of_items(metric: ItemMetric, sums: ItemSums, pooled: Cell, catalogue_size: int) -> Estimate:
     """For a metric whose items have values from 0 to 1."""
-    _, item = _coded(sums)
-    item_totals, item_counts = np.bincount(item, sums.total), np.bincount(item, sums.count)
-    value = metric.over_items(item_totals, item_counts, catalogue_size)
+    ids, item = _coded(sums)
+    value = metric.over_items(np.bincount(item, sums.total), np.bincount(item, sums.count), catalogue_size)
     if metric.is_exact:
         return Estimate.exact(value)
-    totals, counts = np.zeros((2, len(item_totals), BUCKETS))
-    totals[item, sums.bucket], counts[item, sums.bucket] = sums.total, sums.count
+    totals, counts = np.zeros((2, len(ids), BUCKETS))
+    totals[item, sums.bucket] = sums.total
+    counts[item, sums.bucket] = sums.count
 
     if not isinstance(metric, MdgTail):
         low = high = _mean_over_items(totals, counts)
@@ -44,9 +44,11 @@ def of_items(metric: ItemMetric, sums: ItemSums, pooled: Cell, catalogue_size: i
         low, high = _lowest_tail(metric, totals, counts, catalogue_size)
     else:
         high, low = (1 - side for side in _lowest_tail(metric, counts - totals, counts, catalogue_size))
-    low, high = low - max(low[0] - value, 0), high + max(value - high[0], 0)
+    low = low - max(low[0] - value, 0)
+    high = high + max(value - high[0], 0)
     step = 1 / (pooled.count.sum() ** 2 / pooled.count_squares.sum() + 1)
-    lower, upper = Side(low[0], low[1:], low[0] * (1 - step)), Side(high[0], high[1:], high[0] + step * (1 - high[0]))
+    lower = Side(low[0], low[1:], low[0] * (1 - step))
+    upper = Side(high[0], high[1:], high[0] + step * (1 - high[0]))
     return Estimate(value, lower, upper, degrees_of_freedom(pooled.count), metric.bounds)
 
 
@@ -71,7 +73,8 @@ def _lowest_tail(metric: MdgTail, totals: np.ndarray, counts: np.ndarray, size: 
 
     halves = []
     for picking in (_EVEN, ~_EVEN):
-        picked_total, picked_count = totals[:, picking].sum(axis=1), counts[:, picking].sum(axis=1)
+        picked_total = totals[:, picking].sum(axis=1)
+        picked_count = counts[:, picking].sum(axis=1)
         # Among equal means, the item with the most rows is the surest to belong to the tail.
         order = np.lexsort((-picked_count, (picked_total / np.maximum(picked_count, 1)).round(12)))
         tail = order[: metric.tail_size(len(totals))]

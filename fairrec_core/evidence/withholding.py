@@ -56,9 +56,9 @@ def publish(rows: Sequence[MetricRow]) -> Published:
         complements |= _Equations(families[family], given_up).complements()
     kept = []
     for row in rows:
-        if Place.of(row) not in complements:
-            kept += [] if is_small(row) else [row]
-        elif _can_be_rounded(row):
+        if Place.of(row) not in complements and not is_small(row):
+            kept.append(row)
+        elif Place.of(row) in complements and _can_be_rounded(row):
             kept.append(_rounded(row))
     return Published(kept, small, complements)
 
@@ -234,11 +234,8 @@ def _labels(rows: Sequence[MetricRow]) -> list[dict[str, str]]:
             return {}
         pieces = str(row.segment).split(CROSS)
         readings = (
-            {
-                name: CROSS.join(pieces[a:b])
-                for name, a, b in zip(names, (0, *boundaries), (*boundaries, None), strict=True)
-            }
-            for boundaries in combinations(range(1, len(pieces)), len(names) - 1)
+            {name: CROSS.join(pieces[a:b]) for name, a, b in zip(names, (0, *cuts), (*cuts, None), strict=True)}
+            for cuts in combinations(range(1, len(pieces)), len(names) - 1)
         )
         return max(readings, key=lambda labels: len(known.intersection(labels.items())))
 

@@ -103,7 +103,8 @@ class ListTieRate(Metric):
         if seen.lists.scores is None:
             return [Rows(np.zeros(0, int), np.zeros(0))]
         served = seen.lists.served
-        scores, filled = seen.lists.scores[served, : seen.k], seen.lists.items[served, : seen.k] >= 0
+        scores = seen.lists.scores[served, : seen.k]
+        filled = seen.lists.items[served, : seen.k] >= 0
         equal = (scores[:, 1:] == scores[:, :-1]) & filled[:, 1:] & filled[:, :-1]
         tied = np.pad(equal, ((0, 0), (1, 0))) | np.pad(equal, ((0, 0), (0, 1)))
         return [Rows(served, tied.sum(axis=1) / np.maximum(filled.sum(axis=1), 1))]

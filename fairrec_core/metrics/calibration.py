@@ -39,9 +39,9 @@ class Miscalibration(Metric):
     meaning = "how far a list's mix of categories is from the user's own"
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
-        users = seen.owed_a_list
-        wanted, given = category_mix(seen.history, seen.categories), category_mix(seen.top(seen.k), seen.categories)
-        return [Rows(users, hellinger(wanted, given)[users])]
+        wanted = category_mix(seen.history, seen.categories)
+        given = category_mix(seen.top(seen.k), seen.categories)
+        return [Rows(seen.owed_a_list, hellinger(wanted, given)[seen.owed_a_list])]
 
 
 class PopularityLift(Metric):

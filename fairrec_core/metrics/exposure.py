@@ -11,7 +11,8 @@ from fairrec_core.metrics.observations import Observations
 
 def _shares(users: np.ndarray, slots: np.ndarray, lengths: np.ndarray, k: int) -> Rows:
     """From the slots that each user gives each segment. A user with no list leaves out all k slots."""
-    segments, empty = slots.shape[1], lengths[users] == 0
+    segments = slots.shape[1]
+    empty = lengths[users] == 0
     count = np.where(empty, k, lengths[users]).repeat(segments)
     value = np.where(empty[:, None], np.nan, slots[users]).ravel()
     return Rows(users.repeat(segments), value, np.tile(np.arange(segments), len(users)), count=count)

@@ -27,11 +27,13 @@ class Lists:
     def hits(self, truth: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
         """The user and the 0-based rank of each listed item that is in `truth`."""
         # A block of users marks its truth in one flat table. Each row has a spare cell, which an empty rank reads.
-        users, stride = len(self.items), truth.shape[1] + 1
+        users = len(self.items)
+        stride = truth.shape[1] + 1
         step = max(1, MARKS_AT_ONCE // stride)
         row_starts = np.arange(users) % step * stride + 1
         cells = truth.indices + row_starts.repeat(np.diff(truth.indptr))
-        marks, found = np.zeros(step * stride, bool), np.empty(self.items.shape, bool)
+        marks = np.zeros(step * stride, bool)
+        found = np.empty(self.items.shape, bool)
         for start in range(0, users, step):
             block = slice(start, min(start + step, users))
             own = cells[truth.indptr[block.start] : truth.indptr[block.stop]]

@@ -35,10 +35,11 @@ class PairwiseAccuracy(PairMetric):
         assert seen.pairs is not None
         index, segment = groups.explode(seen.pairs.clicked)
         pairs = seen.pairs[index]
-        user, value, level = pairs.user, _wins(pairs.clicked_score, pairs.other_score, seen.tie_credit), pairs.level
+        columns = [pairs.user, _wins(pairs.clicked_score, pairs.other_score, seen.tie_credit), segment, pairs.level]
         if self.other_in_segment is not None:
             keep = np.flatnonzero(groups.contains(pairs.other, segment) == self.other_in_segment)
-            user, value, segment, level = user[keep], value[keep], segment[keep], level[keep]
+            columns = [column[keep] for column in columns]
+        user, value, segment, level = columns
         return [Rows(user, value, segment, level)]
 
 
@@ -78,8 +79,9 @@ class Exposure(PairMetric):
 
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         assert seen.pairs is not None
-        clicked, other, credit = seen.pairs.clicked_score, seen.pairs.other_score, seen.tie_credit
-        return [_mixed_rows(seen.pairs, groups, _wins(clicked, other, credit), _wins(other, clicked, credit))]
+        if_clicked = _wins(seen.pairs.clicked_score, seen.pairs.other_score, seen.tie_credit)
+        if_other = _wins(seen.pairs.other_score, seen.pairs.clicked_score, seen.tie_credit)
+        return [_mixed_rows(seen.pairs, groups, if_clicked, if_other)]
 
 
 class MixedClickShare(PairMetric):

@@ -1,4 +1,4 @@
-"""Builds `Observations` from Arrow tables with string ids. Spark's executors and `audit` both come through here.
+"""Codes Arrow tables with string ids for `observe`. Spark's executors and `audit` both come through here.
 
 Every id in a table must be in `users` and `items`. `source` names the file or model in an error.
 """
@@ -90,7 +90,8 @@ def lists(
     in_order = (user[1:] != user[:-1]) | (key[1:] > key[:-1])
     if not in_order.all() or np.bincount(user[starts]).max(initial=0) > 1:
         order = np.lexsort((np.argsort(items.tie_order)[item], key, user))
-        user, item, key, score = user[order], item[order], key[order], None if score is None else score[order]
+        user, item, key = (column[order] for column in (user, item, key))
+        score = None if score is None else score[order]
         starts = np.flatnonzero(np.diff(user, prepend=-1))
     first = np.repeat(starts, np.diff(starts, append=len(user)))
     place = np.arange(len(user)) - first

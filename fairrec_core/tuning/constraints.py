@@ -53,7 +53,8 @@ class ConstraintStatus:
 
     def overshoots(self, before: "ConstraintStatus") -> bool:
         """Whether more strength did harm: a gap changed sign, or the worst check grew worse by more than noise."""
-        now, then = self.worst, before.worst
+        now = self.worst
+        then = before.worst
         if now is None or then is None:
             return False
         if _place(now) == _place(then):
@@ -88,12 +89,12 @@ class TrialResult:
     """A setting, with all that is known of it."""
 
     setting: Setting
-    standings: tuple[ConstraintStatus, ...]  # one for each of the gate's rules
+    statuses: tuple[ConstraintStatus, ...]  # one for each of the gate's rules
     merits: Mapping[str, float]  # accuracy metrics by name, negated where lower is better. NaN without evidence
     unfairness: Mapping[int, float]  # by the index of a remedy, the distance to its goal. NaN without evidence
 
     def shortfall(self, rules: Iterable[int]) -> float:
-        return sum(self.standings[index].shortfall for index in rules)
+        return sum(self.statuses[index].shortfall for index in rules)
 
 
 def best_of(candidates: Sequence[TrialResult], priorities: Sequence[Sequence[int]], objective: str) -> TrialResult:

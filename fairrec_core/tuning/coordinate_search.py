@@ -11,7 +11,7 @@ REFINEMENTS = 2  # how often the step between two rungs may be halved
 
 
 class OutOfTrials(Exception):
-    """The walk wanted a trial that the budget does not allow."""
+    """The search wanted a trial that the budget does not allow."""
 
 
 @dataclass
@@ -23,14 +23,14 @@ class SearchDimension:
     rules: Sequence[int]  # those that it acts on
     retrains: bool
 
-    def turned(self, setting: Setting, strength: float) -> Setting:
+    def moved(self, setting: Setting, strength: float) -> Setting:
         return (*setting[: self.index], strength, *setting[self.index + 1 :])
 
     def beside(self, setting: Setting) -> tuple[float | None, float | None]:
         """The next milder and the next stronger rung."""
         now = setting[self.index]
-        below, above = [r for r in self.rungs if r < now], [r for r in self.rungs if r > now]
-        return max(below, default=None), min(above, default=None)
+        milder = max((rung for rung in self.rungs if rung < now), default=None)
+        return milder, min((rung for rung in self.rungs if rung > now), default=None)
 
 
 @dataclass
@@ -61,9 +61,9 @@ class CoordinateSearch:
         for _ in range(REFINEMENTS):
             # The rungs may straddle a narrow range in which a gap is closed and accuracy still holds.
             best = self.best
-            short = (rule for rules in self.priorities for rule in rules if best.standings[rule].shortfall)
-            failing = {rule for rule in short if not best.standings[rule].passes}
-            costly = any(best.standings[rule].rule.guards_accuracy for rule in failing)
+            short = (rule for rules in self.priorities for rule in rules if best.statuses[rule].shortfall)
+            failing = {rule for rule in short if not best.statuses[rule].passes}
+            costly = any(best.statuses[rule].rule.guards_accuracy for rule in failing)
             for dimension in dimensions:
                 if costly or failing.intersection(dimension.rules):
                     now = best.setting[dimension.index]
@@ -72,15 +72,15 @@ class CoordinateSearch:
             self._climb(dimensions)
 
     def _mend(self, start: TrialResult, dimensions: Sequence[SearchDimension]) -> None:
-        """Turn up each dial whose rules are not clear, bisecting for the mildest rung that is enough."""
+        """Raise each remedy whose rules are not clear, bisecting for the mildest rung that is enough."""
         for dimension in dimensions:
             line = [start]
             rungs = [rung for rung in dimension.rungs if rung > start.setting[dimension.index]]
             while rungs and start.shortfall(dimension.rules):
                 middle = (len(rungs) - 1) // 2
-                line.append(now := self.visit(dimension.turned(start.setting, rungs[middle])))
-                short = [rule for rule in dimension.rules if now.standings[rule].shortfall]
-                too_weak = any(not now.standings[rule].overshoots(start.standings[rule]) for rule in short)
+                line.append(now := self.visit(dimension.moved(start.setting, rungs[middle])))
+                short = [rule for rule in dimension.rules if now.statuses[rule].shortfall]
+                too_weak = any(not now.statuses[rule].overshoots(start.statuses[rule]) for rule in short)
                 rungs = rungs[middle + 1 :] if too_weak else rungs[:middle]
             start = best_of(line, self.priorities, self.objective)
 
@@ -91,24 +91,17 @@ class CoordinateSearch:
             made.add(move)
             position, setting = move
             # A later remedy may make up, without retraining, for what this one no longer does.
-            self._mend(
-                self.visit(setting), [dimension for dimension in dimensions[position + 1 :] if not dimension.retrains]
-            )
+            self._mend(self.visit(setting), _repairs_after(position, dimensions))
 
     def _moves(self, best: TrialResult, dimensions: Sequence[SearchDimension]) -> Iterator[tuple[int, Setting]]:
-        """A step down, and a step up where the rules or accuracy may gain by it. The cheap dials come first."""
+        """A step down, and a step up where the rules or accuracy may gain by it. The cheap remedies come first."""
         for position, dimension in reversed(list(enumerate(dimensions))):
-            milder, stronger = (
-                None if r is None else dimension.turned(best.setting, r) for r in dimension.beside(best.setting)
-            )
+            rungs = dimension.beside(best.setting)
+            milder, stronger = (None if rung is None else dimension.moved(best.setting, rung) for rung in rungs)
             if milder is not None:
                 yield position, milder
-                if any(
-                    set(later.rules) & set(dimension.rules)
-                    for later in dimensions[position + 1 :]
-                    if not later.retrains
-                ):
-                    yield position, dimension.turned(best.setting, 0.0)  # a later remedy may do the whole job
+                if any(set(later.rules) & set(dimension.rules) for later in _repairs_after(position, dimensions)):
+                    yield position, dimension.moved(best.setting, 0.0)  # a later remedy may do the whole job
             gaining = milder is not None and best.merits[self.objective] > self.visit(milder).merits[self.objective]
             if stronger is not None and (gaining or best.shortfall(dimension.rules)):
                 yield position, stronger
@@ -116,7 +109,7 @@ class CoordinateSearch:
     def fairest(
         self, start: TrialResult, dimension: SearchDimension, first: float, accuracy: str, max_loss: float
     ) -> TrialResult:
-        """For a dial that is off in `start`: its fairest rung that costs the rules nothing, and little accuracy.
+        """For a remedy that is off in `start`: its fairest rung that costs the rules nothing, and little accuracy.
 
         `first` is the rung to begin with, or 0. It returns what it has when the trials run out.
         """
@@ -129,23 +122,29 @@ class CoordinateSearch:
         def unfairness(one: TrialResult) -> float:
             return one.unfairness[dimension.index] if affordable(one) else math.inf
 
-        best, rungs = start, dimension.rungs[1:]
-        guesses = [first, *dimension.beside(dimension.turned(start.setting, first))] if first else []
+        best = start
+        rungs = dimension.rungs[1:]
+        guesses = [first, *dimension.beside(dimension.moved(start.setting, first))] if first else []
         with suppress(OutOfTrials):
             while rungs:
                 rung = next((guess for guess in guesses if guess in rungs), rungs[(len(rungs) - 1) // 2])
-                now = self.visit(dimension.turned(start.setting, rung))
+                now = self.visit(dimension.moved(start.setting, rung))
                 # Equal unfairness is a plateau, such as a tail still at 0, and a stronger rung may leave it.
                 upwards = unfairness(now) <= unfairness(best)
                 best = min(best, now, key=unfairness)
                 rungs = [other for other in rungs if other != rung and (other > rung) == upwards]
             # A rung can improve on the start and still be past the fairest one.
             while milder := dimension.beside(best.setting)[0]:
-                now = self.visit(dimension.turned(start.setting, milder))
+                now = self.visit(dimension.moved(start.setting, milder))
                 if not unfairness(now) < unfairness(best):
                     break
                 best = now
         return best
+
+
+def _repairs_after(position: int, dimensions: Sequence[SearchDimension]) -> list[SearchDimension]:
+    """The later remedies that need no retraining."""
+    return [dimension for dimension in dimensions[position + 1 :] if not dimension.retrains]
 
 
 def _between(first: float, second: float) -> float:

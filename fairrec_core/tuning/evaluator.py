@@ -39,15 +39,13 @@ class TrialEvaluator:
         measures = [*self.gate.measures, *ideals.measures, *map(Measure, metrics)]
         own = measure(model, self.data, self.held_out, measures, spec=self.spec)
         results = zip(self.gate.rules, decide(self.gate, own | self._of_references).results, strict=True)
-        standings = tuple(
-            ConstraintStatus.of(rule, result, self.gate.confidence, self.margin) for rule, result in results
-        )
+        statuses = [ConstraintStatus.of(rule, result, self.gate.confidence, self.margin) for rule, result in results]
         merits = {name: sign(name) * read(own, CANDIDATE, metric_named(name)).estimate.value for name in metrics}
         unfairness = {
             index: max((-check.slack for check in result.checks if check.value is not None), default=math.nan)
             for index, result in zip(goals, decide(ideals, own).results, strict=True)
         }
-        return TrialResult(setting, standings, merits, unfairness)
+        return TrialResult(setting, tuple(statuses), merits, unfairness)
 
     @cached_property
     def _of_references(self) -> Evidence:

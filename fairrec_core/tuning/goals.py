@@ -22,8 +22,7 @@ def objective(gate: Gate, held_out: HeldOut, predicts_ratings: bool, k: int) -> 
 
 def acts_on(remedy: Remedy, rule: Rule) -> bool:
     """A remedy for the groups of one attribute answers only to rules on that attribute."""
-    own, ruled = remedy.slicing, rule.slicing
-    same_groups = set(own.item) <= set(ruled.item) and set(own.user) <= set(ruled.user)
+    same_groups = set(remedy.slicing.attributes) <= set(rule.slicing.attributes)
     return rule.metric.startswith(remedy.repairs) and same_groups
 
 
@@ -34,7 +33,8 @@ class Goal:
 
     @classmethod
     def of(cls, remedy: Remedy, k: int) -> "Goal":
-        name, by = _whole_name(remedy.repairs[0], k), remedy.slicing.attributes
+        name = _whole_name(remedy.repairs[0], k)
+        by = remedy.slicing.attributes
         metric = metric_named(name)
         bounds = {"max_gap": 0} if by else {"min": 1} if metric.better == "higher" else {"min": 0, "max": 0}
         ideal = Rule.model_validate({"metric": name, "by": by, "evidence": "point", **bounds})
@@ -45,6 +45,4 @@ class Goal:
 def _whole_name(start: str, k: int) -> str:
     """The metric that stands for all whose names begin with `start`."""
     family = start.removesuffix("@")
-    if takes_cut_off(family):
-        return f"{family}@{k}"
-    return FAMILY_HEADS.get(start, start)
+    return f"{family}@{k}" if takes_cut_off(family) else FAMILY_HEADS.get(start, start)

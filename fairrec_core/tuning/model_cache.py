@@ -31,15 +31,17 @@ class Labelled:
 
 class ModelCache:
     def __init__(self, recipe: Recipe, data: TrainingData, held_out: HeldOut, context: Context) -> None:
-        self.recipe, self.data, self.held_out, self.context = recipe, data, held_out, context
+        self.recipe = recipe
+        self.data = data
+        self.held_out = held_out
+        self.context = context
         self.order = sorted(range(len(recipe.remedies)), key=lambda index: recipe.remedies[index].stage)
         self.trained: dict[Setting, Model] = {}
         self._repaired = lru_cache(REPAIRS_KEPT)(self._repair)
 
     def model(self, setting: Setting) -> Model:
         retraining = [index for index in self.order if self.recipe.remedies[index].stage == Stage.LOSS]
-        base = _only(setting, retraining)
-        return self._repaired(base, setting)
+        return self._repaired(_only(setting, retraining), setting)
 
     def _repair(self, base: Setting, setting: Setting) -> Model:
         """The model trained with `base`, after the remedies of `setting`: all but the last, and then that."""

@@ -16,26 +16,26 @@ def in_the_way(
     rule: int, chosen: TrialResult, tried: Sequence[TrialResult], remedies: Sequence[Remedy], has_remedy: bool
 ) -> str:
     """For a rule that the chosen setting does not pass on tuning data."""
-    own = chosen.standings[rule]
+    own = chosen.statuses[rule]
     head = f"On the tuning data, the rule `{own.rule.label}` is in the way"
-    passing = [one for one in tried if one.standings[rule].passes]
-    inside = [one for one in tried if one.standings[rule].inside and not own.inside]
+    passing = [one for one in tried if one.statuses[rule].passes]
+    inside = [one for one in tried if one.statuses[rule].inside and not own.inside]
     if passing or inside:
-        other = min(passing or inside, key=lambda one: one.shortfall(range(len(one.standings))))
-        references = [
+        other = min(passing or inside, key=lambda one: one.shortfall(range(len(one.statuses))))
+        worse = [
             f"`{theirs.rule.label}`"
-            for theirs, ours in zip(other.standings, chosen.standings, strict=True)
+            for theirs, ours in zip(other.statuses, chosen.statuses, strict=True)
             if theirs.shortfall > ours.shortfall
         ]
-        cost = " and ".join(references) or "accuracy"
+        cost = " and ".join(worse) or "accuracy"
         return f"{head}. It is within its bound with {describe(remedies, other.setting)}, but at the cost of {cost}."
     if own.worst is not None and own.inside:
         return (
             f"The rule `{own.rule.label}` may be in the way. On the tuning data its value, {number(own.worst.value)}, "
             "is inside the bound, but that data is too thin to confirm it."
         )
-    closest = min(tried, key=lambda one: one.standings[rule].shortfall)
-    check = closest.standings[rule].worst
+    closest = min(tried, key=lambda one: one.statuses[rule].shortfall)
+    check = closest.statuses[rule].worst
     if check is None:
         return f"{head}: {own.result.reason}"
     reached = f"{number(check.value)}, with {describe(remedies, closest.setting)}"

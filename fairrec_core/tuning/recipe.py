@@ -56,7 +56,8 @@ class Recipe(Settings):
 
     def train(self, data: TrainingData, strengths: Sequence[float], context: Context) -> Model:
         """The model with its loss remedies. `strengths` has an entry for each of `remedies`."""
-        settings, penalties = self.model, context.penalties
+        settings = self.model
+        penalties = context.penalties
         for remedy, strength in self._active(strengths):
             if remedy.stage == Stage.LOSS:
                 settings = remedy.adjust(settings, strength)

@@ -72,14 +72,25 @@ def search(
     k: int = 10,
     mdg_k: int = 100,
 ) -> Search:
-    """`references` are the baseline and the champion, by those names. `previous` is last night's choice."""
+    """The best model that `recipe` gives, with all the trials that led to it.
+
+    Args:
+        recipe: The model and its remedies. Those with `strength: auto` are searched.
+        data: What each trial trains on.
+        held_out: What each trial is measured on.
+        gate: The rules to meet.
+        tuning: The budget of trials, and the margin to aim for.
+        context: The seed, the device and where progress goes.
+        references: The baseline and the champion, by those names.
+        previous: Last night's strengths, to start from.
+        spec: How trials are evaluated. None takes the defaults, with the gate's `tie_credit`.
+    """
     spec = spec or EvalSpec(k, mdg_k, gate.tie_credit)
     remedies = recipe.remedies
     model_cache = ModelCache(recipe, data, held_out, replace(context, mdg_k=spec.mdg_k))
     evaluate = TrialEvaluator(data, held_out, gate, references, tuning.margin, spec)
-    dimensions = [
-        _dial(recipe, index, gate, previous) for index in model_cache.order if remedies[index].strength == "auto"
-    ]
+    searched = [index for index in model_cache.order if remedies[index].strength == "auto"]
+    dimensions = [_dimension(recipe, index, gate, previous) for index in searched]
     goals = {
         dimension.index: Goal.of(remedies[dimension.index], spec.k) for dimension in dimensions if not dimension.rules
     }
@@ -95,24 +106,24 @@ def search(
 
     first = measure(start)
     metrics.append(min(first.merits, key=lambda name: math.isnan(first.merits[name])))
-    judged = [index for index, standing in enumerate(first.standings) if standing.worst is not None]
+    judged = [index for index, status in enumerate(first.statuses) if status.worst is not None]
     priorities = [[rule for rule in judged if gate.rules[rule].severity == kind] for kind in ("block", "warn")]
     for dimension in dimensions:
         dimension.rules = [rule for rule in dimension.rules if rule in judged]
 
     budget = max(tuning.trials - TRIALS_A_GOAL * len(goals), (tuning.trials + 1) // 2)
-    walk = CoordinateSearch(measure, priorities, metrics[0], budget, {start: first})
+    searcher = CoordinateSearch(measure, priorities, metrics[0], budget, {start: first})
     with suppress(OutOfTrials):
-        walk.meet_rules(start, [dimension for dimension in dimensions if dimension.rules])
-    chosen, walk.budget = walk.best, tuning.trials
+        searcher.meet_rules(start, [dimension for dimension in dimensions if dimension.rules])
+    chosen = searcher.best
+    searcher.budget = tuning.trials
     for dimension in dimensions:
         if (goal := goals.get(dimension.index)) and not math.isnan(chosen.unfairness[dimension.index]):
-            chosen = walk.fairest(
-                chosen, dimension, last[dimension.index], goal.accuracy, remedies[dimension.index].max_loss
-            )
+            max_loss = remedies[dimension.index].max_loss
+            chosen = searcher.fairest(chosen, dimension, last[dimension.index], goal.accuracy, max_loss)
 
-    trials = (_trial(n, one, walk.objective, one is chosen) for n, one in enumerate(walk.tried.values(), 1))
-    notes = _notes(recipe, walk, chosen, dimensions, goals) if dimensions else []
+    trials = (_trial(n, one, searcher.objective, one is chosen) for n, one in enumerate(searcher.tried.values(), 1))
+    notes = _notes(recipe, searcher, chosen, dimensions, goals) if dimensions else []
     return Search(model_cache.model(chosen.setting), tuple(trials), tuple(notes))
 
 
@@ -126,7 +137,7 @@ def _last_strength(recipe: Recipe, index: int, previous: Sequence[float] | None)
     return float(previous[index]) if 0 <= previous[index] <= max(remedy.ladder) else 0.0
 
 
-def _dial(recipe: Recipe, index: int, gate: Gate, previous: Sequence[float] | None) -> SearchDimension:
+def _dimension(recipe: Recipe, index: int, gate: Gate, previous: Sequence[float] | None) -> SearchDimension:
     remedy = recipe.remedies[index]
     rungs = sorted({0.0, *remedy.ladder, _last_strength(recipe, index, previous)})
     rules = [number for number, rule in enumerate(gate.rules) if acts_on(remedy, rule)]
@@ -134,31 +145,30 @@ def _dial(recipe: Recipe, index: int, gate: Gate, previous: Sequence[float] | No
 
 
 def _trial(number: int, one: TrialResult, metric: str, chosen: bool) -> Trial:
-    rules = {s.rule.label: None if s.worst is None else s.worst.value for s in one.standings}
-    meets_rules = all(standing.passes for standing in one.standings if standing.result.blocking)
+    rules = {s.rule.label: None if s.worst is None else s.worst.value for s in one.statuses}
+    meets_rules = all(status.passes for status in one.statuses if status.result.blocking)
     return Trial(number, one.setting, metric, defined(sign(metric) * one.merits[metric]), rules, meets_rules, chosen)
 
 
 def _notes(
     recipe: Recipe,
-    walk: CoordinateSearch,
+    searcher: CoordinateSearch,
     chosen: TrialResult,
     dimensions: Sequence[SearchDimension],
     goals: Mapping[int, Goal],
 ) -> list[str]:
-    notes, tried = [], list(walk.tried.values())
-    for rule, standing in enumerate(chosen.standings):
-        if not any(rule in rules for rules in walk.priorities):
-            reason = standing.result.reason
-            notes.append(f"The rule `{standing.rule.label}` played no part in the search. On tuning data, {reason}")
-        elif not standing.passes:
-            notes.append(
-                in_the_way(
-                    rule, chosen, tried, recipe.remedies, any(rule in dimension.rules for dimension in dimensions)
-                )
-            )
+    notes = []
+    tried = list(searcher.tried.values())
+    for rule, status in enumerate(chosen.statuses):
+        if not any(rule in rules for rules in searcher.priorities):
+            reason = status.result.reason
+            notes.append(f"The rule `{status.rule.label}` played no part in the search. On tuning data, {reason}")
+        elif not status.passes:
+            has_remedy = any(rule in dimension.rules for dimension in dimensions)
+            notes.append(in_the_way(rule, chosen, tried, recipe.remedies, has_remedy))
     for index, goal in goals.items():
-        remedy, metric = recipe.remedies[index], goal.ideal.metric
+        remedy = recipe.remedies[index]
+        metric = goal.ideal.metric
         if math.isnan(chosen.unfairness[index]):
             notes.append(f"The {remedy.kind} remedy is off, because the tuning data gives no {metric} to tune it on.")
         else:
@@ -166,6 +176,6 @@ def _notes(
                 f"No rule speaks for the {remedy.kind} remedy, so its strength, {chosen.setting[index]:g}, is the "
                 f"fairest by {metric} that costs at most {100 * remedy.max_loss:g}% of {goal.accuracy}."
             )
-    if walk.cut_short:
+    if searcher.cut_short:
         notes.append(f"The search ran out of trials after {len(tried)}. Raise tuning.trials to let it finish.")
     return notes

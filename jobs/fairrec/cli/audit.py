@@ -11,19 +11,27 @@ from fairrec.cli.options import AsJson
 from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError
 
-MODEL, DATA, RIVALS, READING = "The model's output", "The data", "Rivals, for max_drop", "Reading the files"
+MODEL = "The model's output"
+DATA = "The data"
+REFERENCES = "Reference models, for max_drop"
+READING = "Reading the files"
+CONFIG_HELP = "A file with `gate:`. Its `evaluation.repeats` is read too."
 
 
 def _file(panel: str, help: str) -> Any:
     return typer.Option(metavar="FILE", help=help, rich_help_panel=panel)
 
 
-def _setting(help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar="NAME=VALUE", help=help, rich_help_panel=READING)
+def _many(metavar: str, help: str, *names: str, panel: str | None = None) -> Any:
+    return typer.Option(*names, metavar=metavar, help=f"{help} It repeats.", rich_help_panel=panel)
 
 
-Champion = Annotated[str | None, _file(RIVALS, "The same for the model in use.")]
-Baseline = Annotated[str | None, _file(RIVALS, "The same for a most-popular model.")]
+def _setting(help: str) -> Any:
+    return _many("NAME=VALUE", help, panel=READING)
+
+
+Champion = Annotated[str | None, _file(REFERENCES, "The same for the model in use.")]
+Baseline = Annotated[str | None, _file(REFERENCES, "The same for a most-popular model.")]
 
 
 def audit(
@@ -42,22 +50,15 @@ def audit(
     baseline_recommendations: Baseline = None,
     baseline_pairs: Baseline = None,
     baseline_predictions: Baseline = None,
-    config: Annotated[str | None, typer.Option("--config", "-c", metavar="FILE", help="A file with `gate:`.")] = None,
-    by: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ATTRIBUTE", help="Such as item.gender. It repeats; a comma crosses two."),
-    ] = None,
-    k: Annotated[
-        list[int] | None, typer.Option("--k", metavar="K", help="A cut-off, by default 10. It repeats.")
-    ] = None,
-    metric: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Compute only this, and what the rules need. It repeats.")
-    ] = None,
+    config: Annotated[str | None, typer.Option("--config", "-c", metavar="FILE", help=CONFIG_HELP)] = None,
+    by: Annotated[list[str] | None, _many("ATTRIBUTE", "Such as item.gender; a comma crosses two.")] = None,
+    k: Annotated[list[int] | None, _many("K", "A cut-off, by default 10.", "--k")] = None,
+    metric: Annotated[list[str] | None, _many("NAME", "Compute only this, and what the rules need.")] = None,
     mdg_k: Annotated[int, typer.Option(help="The last rank that counts for MDG.")] = 100,
     engagement_levels: Annotated[int, typer.Option(help="How many quantiles the pairs' engagement is cut into.")] = 4,
     observational: Annotated[bool, typer.Option("--observational", help="The pairs were not randomized.")] = False,
-    column: Annotated[list[str] | None, _setting("Your name for a column, such as item_id=sku. It repeats.")] = None,
-    read: Annotated[list[str] | None, _setting("Such as encoding=cp1252 or decimal=,. It repeats.")] = None,
+    column: Annotated[list[str] | None, _setting("Your name for a column, such as item_id=sku.")] = None,
+    read: Annotated[list[str] | None, _setting("Such as encoding=cp1252 or decimal=,.")] = None,
     name: Annotated[str, typer.Option(help="What the report calls the model.")] = "audit",
     out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep the report and the decision here.")] = None,
     as_json: AsJson = False,
@@ -80,16 +81,8 @@ def audit(
             history=history,
             items=items,
             users=users,
-            champion={
-                "pairs": champion_pairs,
-                "recommendations": champion_recommendations,
-                "predictions": champion_predictions,
-            },
-            baseline={
-                "pairs": baseline_pairs,
-                "recommendations": baseline_recommendations,
-                "predictions": baseline_predictions,
-            },
+            champion=_output(champion_pairs, champion_recommendations, champion_predictions),
+            baseline=_output(baseline_pairs, baseline_recommendations, baseline_predictions),
             by=by or (),
             k=k or 10,
             gate=config,
@@ -119,6 +112,10 @@ def verify(folder: Annotated[str, typer.Argument(help="A decision's folder.")], 
     show(decision, as_json=as_json)
     print(f"Verified. {decision.verification}", file=sys.stderr)
     raise typer.Exit(decision.verdict.exit_code)
+
+
+def _output(pairs: str | None, recommendations: str | None, predictions: str | None) -> dict[str, str | None]:
+    return {"pairs": pairs, "recommendations": recommendations, "predictions": predictions}
 
 
 def _require_usable(out: str) -> None:

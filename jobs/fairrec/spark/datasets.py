@@ -15,7 +15,8 @@ def is_training() -> Column:
 
 
 def _tunes() -> dict[Part, Column]:
-    side, role = F.col("side"), F.col("role")
+    side = F.col("side")
+    role = F.col("role")
     useful = F.col("clicked") | F.col("rating").isNotNull()
     return {
         Part.TUNE: useful & (side == "tune") & ~role.eqNullSafe(Role.COLD_TEST.value),
@@ -42,7 +43,8 @@ def training_shards(events: DataFrame, users: DataFrame, items: DataFrame, shard
 
 def event_parts(events: DataFrame, last_tuning_hash: int) -> DataFrame:
     """A row for each `Part` that an event is in. Tuning gets the users whose hash is at most `last_tuning_hash`."""
-    side, clicked = F.col("side"), F.col("clicked")
+    side = F.col("side")
+    clicked = F.col("clicked")
     sampled = F.crc32("user_id") <= last_tuning_hash
     conditions = {part: condition & sampled for part, condition in _tunes().items()} | {
         Part.HISTORY: clicked & is_training(),

@@ -4,6 +4,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.spark.executors import BatchScorer
+from fairrec.spark.tables import spark_schema
 from fairrec.warehouse.datasets import Part
 
 SCORED_PAIR = ["user_id", "request_id", "clicked_item", "other_item", "level"]
@@ -24,18 +25,12 @@ def users_to_serve(served: DataFrame, events: DataFrame) -> DataFrame:
 
 
 def recommendations(users: DataFrame, scorer: BatchScorer) -> DataFrame:
-    schema = "model string, list string, user_id string, rank int, item_id string, score double"
-    return users.mapInArrow(scorer.lists, schema)
+    return users.mapInArrow(scorer.lists, spark_schema("recommendations"))
 
 
 def pair_scores(pairs: DataFrame, scorer: BatchScorer) -> DataFrame:
-    schema = (
-        "model string, user_id string, request_id string, clicked_item string, other_item string, level int, "
-        "clicked_score double, other_score double"
-    )
-    return pairs.select(*SCORED_PAIR).mapInArrow(scorer.pair_scores, schema)
+    return pairs.select(*SCORED_PAIR).mapInArrow(scorer.pair_scores, spark_schema("pair_scores"))
 
 
 def predictions(ratings: DataFrame, scorer: BatchScorer) -> DataFrame:
-    schema = "model string, user_id string, item_id string, rating double, prediction double"
-    return ratings.select("user_id", "item_id", "rating").mapInArrow(scorer.predictions, schema)
+    return ratings.select("user_id", "item_id", "rating").mapInArrow(scorer.predictions, spark_schema("predictions"))

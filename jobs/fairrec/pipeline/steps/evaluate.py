@@ -15,20 +15,13 @@ from fairrec.registry.models import StoredModel
 from fairrec.spark import measuring
 from fairrec.spark.executors import EvidenceAggregator
 from fairrec.warehouse.datasets import Part
+from fairrec.warehouse.tables import TABLES
 from fairrec_core.data import Role
 from fairrec_core.evidence import BUCKETS, Evidence, metric_rows
 from fairrec_core.evidence.arrow import to_table
 from fairrec_core.evidence.withholding import publish
 
 USERS_A_SHARD = 20_000
-METRICS = pa.schema(
-    [
-        *((name, pa.string()) for name in ("model", "model_id", "metric", "attribute", "segment")),
-        ("level", pa.int32()),
-        *((name, pa.float64()) for name in ("value", "raw", "low", "high")),
-        *((name, pa.int64()) for name in ("n", "users")),
-    ]
-)
 
 
 def evaluate(night: RunContext) -> StepResult:
@@ -48,7 +41,8 @@ def evaluate(night: RunContext) -> StepResult:
 
     published = publish(metric_rows(evidence, measures, config.gate.confidence))
     rows = [asdict(row) | {"model_id": models[row.model]} for row in published.rows]
-    replace_run(night, "metrics", night.spark.createDataFrame(pa.Table.from_pylist(rows, METRICS)).coalesce(1))
+    metrics = pa.Table.from_pylist(rows, TABLES["metrics"].own_schema)
+    replace_run(night, "metrics", night.spark.createDataFrame(metrics).coalesce(1))
     return StepResult(notes=list(_notes(night, events)))
 
 

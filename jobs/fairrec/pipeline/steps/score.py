@@ -35,7 +35,9 @@ def batch_scorer_of(night: RunContext) -> BatchScorer:
 
 
 def score(night: RunContext) -> StepResult:
-    scorer, dataset, has_pairs = batch_scorer_of(night), night.dataset, night.facts("pairs")["gate"] > 0
+    scorer = batch_scorer_of(night)
+    dataset = night.dataset
+    has_pairs = night.facts("pairs")["gate"] > 0
     stored = {role: StoredModel(night.warehouse, model_id) for role, model_id in night.models.items()}
     _verify(night, stored)
     kinds = {role: [SERVED] for role in stored}
@@ -45,7 +47,8 @@ def score(night: RunContext) -> StepResult:
 
     artifacts = {role: model.manifest.artifact for role, model in stored.items() if model.manifest.artifact}
     answers = Answers(night, artifacts, kinds)
-    their_lists, their_pairs = answers.recommendations(), answers.pair_scores()
+    their_lists = answers.recommendations()
+    their_pairs = answers.pair_scores()
     stored = {role: model for role, model in stored.items() if role not in artifacts}
     scorer = replace(scorer, models={role: model.model_id for role, model in stored.items()})
 
@@ -83,7 +86,8 @@ def _verify(night: RunContext, stored: dict[str, StoredModel]) -> None:
 
 
 def _unknowns(night: RunContext, stored: dict[str, StoredModel]) -> list[str]:
-    served, items = read_parquet(night.dataset.folder / "served.parquet")["user_id"], night.dataset.items
+    served = read_parquet(night.dataset.folder / "served.parquet")["user_id"]
+    items = night.dataset.items
     taste = night.dataset.users.table["taste"].take(night.dataset.users.ids.encode(served))
     notes = [f"{taste.null_count:,} of {len(served):,} users have no click to train on."] if taste.null_count else []
     for role in (CANDIDATE, CHAMPION):
