@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.registry.models import StoredModel
+from fairrec.registry.models import open_model
 from fairrec.spark.devices import best_device
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.datasets import Dataset, Part
@@ -36,7 +36,8 @@ def _dataset(warehouse: str, run_id: str) -> Dataset:
 
 @lru_cache(maxsize=3)
 def _model(warehouse: str, run_id: str, model_id: str) -> Model:
-    return StoredModel(Warehouse(warehouse), model_id).model.with_new_items(_dataset(warehouse, run_id).items)
+    model = open_model(Warehouse(warehouse), model_id).scorable().model
+    return model.with_new_items(_dataset(warehouse, run_id).items)
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from fairrec.io.readers.tables import reading
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.external.candidate import WAITING
-from fairrec.pipeline.frames import events_with_roles, gate_pairs, list_lengths, served_users
 from fairrec.pipeline.reference_models import comparable_champion
+from fairrec.pipeline.run_tables import events_with_roles, gate_pairs, list_lengths, served_users
 from fairrec.registry.artifacts import Artifact
 from fairrec.registry.models import ExternalModel
 from fairrec.spark import handover as frames

@@ -12,8 +12,8 @@ from fairrec.io.files import parquet_bytes, write_whole
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.external.tables import export
-from fairrec.pipeline.frames import dataset_events, events_with_roles, read_run
 from fairrec.pipeline.outputs import DatasetOutput
+from fairrec.pipeline.run_tables import dataset_events, events_with_roles, read_run
 from fairrec.spark import datasets
 from fairrec.warehouse.datasets import SHARD_ROWS, Part
 from fairrec_core.data import Catalogue, Role, Users, Vocabulary

@@ -8,10 +8,11 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
-from fairrec.pipeline.frames import dataset_events, read_run, replace_run
+from fairrec.pipeline.run_tables import dataset_events, read_run, replace_run
 from fairrec.pipeline.steps.score import batch_scorer_of
-from fairrec.registry.models import StoredModel
+from fairrec.registry.models import open_model
 from fairrec.spark import measuring
 from fairrec.spark.executors import EvidenceAggregator
 from fairrec.warehouse.datasets import Part
@@ -25,21 +26,20 @@ USERS_A_SHARD = 20_000
 
 
 def evaluate(night: RunContext) -> StepResult:
-    config = night.config
-    scored = night.facts("score")
+    scored = night.output(graph.SCORE)
     models = night.models
-    measures = config.measures_of(night.dataset.items)
+    measures = night.config.measures_of(night.dataset.items)
     events = dataset_events(night)
-    shards = min(BUCKETS, math.ceil(night.facts("dataset")["users"] / USERS_A_SHARD))
-    aggregator = EvidenceAggregator(batch_scorer_of(night), measures, shards, scored["kinds"])
-    parts = [measuring.scored_rows(table, read_run(night, table)) for table in scored["tables"]]
+    shards = min(BUCKETS, math.ceil(night.output(graph.DATASET).users / USERS_A_SHARD))
+    aggregator = EvidenceAggregator(batch_scorer_of(night), measures, shards, scored.kinds)
+    parts = [measuring.scored_rows(table, read_run(night, table)) for table in scored.tables]
     # The sums grow with the segments and the cold items, and not with the events.
     evidence = aggregator.completed(measuring.evidence([measuring.event_rows(events), *parts], aggregator).toArrow())
     for role, model_id in models.items():
-        evidence |= Evidence.of_facts(role, StoredModel(night.warehouse, model_id).manifest.facts)
+        evidence |= Evidence.of_facts(role, open_model(night.warehouse, model_id).manifest.facts)
     replace_run(night, "evidence", night.spark.createDataFrame(to_table(evidence)).coalesce(1))
 
-    published = publish(metric_rows(evidence, measures, config.gate.confidence))
+    published = publish(metric_rows(evidence, measures, night.config.gate.confidence))
     rows = [asdict(row) | {"model_id": models[row.model]} for row in published.rows]
     metrics = pa.Table.from_pylist(rows, TABLES["metrics"].own_schema)
     replace_run(night, "metrics", night.spark.createDataFrame(metrics).coalesce(1))

@@ -5,8 +5,8 @@ from collections import Counter
 from pyspark.sql import functions as F
 
 from fairrec.pipeline.context import RunContext, StepResult
-from fairrec.pipeline.frames import events_with_roles, replace_run
 from fairrec.pipeline.outputs import PairsOutput
+from fairrec.pipeline.run_tables import events_with_roles, replace_run
 from fairrec.spark.datasets import is_training
 from fairrec.spark.pairing import build_pairs, engagement_sample
 from fairrec_core.data.profiles import level_edges

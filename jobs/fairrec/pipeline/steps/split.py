@@ -5,9 +5,9 @@ from collections import Counter
 import pyarrow.compute as pc
 
 from fairrec.pipeline.context import RunContext, StepResult
-from fairrec.pipeline.frames import labelled_events, replace_run
 from fairrec.pipeline.outputs import SplitOutput
 from fairrec.pipeline.private_training import require_catalogue
+from fairrec.pipeline.run_tables import labelled_events, replace_run
 from fairrec.spark.splitting import item_counts, item_roles
 from fairrec_core.data import Role
 from fairrec_core.errors import InputError
