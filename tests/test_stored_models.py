@@ -1,14 +1,15 @@
+import hashlib
 from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from pydantic import create_model
 from scipy import sparse
 
 from fairrec import InputError, load_champion
+from fairrec.io.files import write_whole
 from fairrec.registry.ledger import Entry, Ledger
-from fairrec.registry.models import Origin, save_files, save_model
+from fairrec.registry.models import Origin, save_model
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.data import Catalogue, Vocabulary
@@ -17,18 +18,19 @@ from fairrec_core.scoring import Model, VectorScorer
 ORIGIN = Origin(recipe={}, seen=TrainingCoverage(through=date(2025, 1, 1)))
 
 
-def crown(warehouse):
+def crown(warehouse, origin=ORIGIN):
     warehouse.create()
     items = Catalogue(pa.table({"item_id": ["007", "7", "7.0"]}))
     scorer = VectorScorer.of(np.array([[1.0], [-3.0]]), np.array([[1.0], [2.0], [3.0]]))
     model = Model(scorer, Vocabulary(["up", "7"]), items.ids, facts={"epsilon": 2.0})
     history = sparse.csr_array(np.array([[0, 0, 1], [0, 0, 0]], bool))
-    return enter(warehouse, save_model(warehouse, model, ORIGIN, items, history))
-
-
-def enter(warehouse, stored):
-    Ledger(warehouse, "feed").append(lambda _: Entry("feed", date(2025, 1, 2), "promote", stored.model_id))
+    stored = save_model(warehouse, model, origin, items, history)
+    enter(warehouse, stored.model_id)
     return stored
+
+
+def enter(warehouse, model_id):
+    Ledger(warehouse, "feed").append(lambda _: Entry("feed", date(2025, 1, 2), "promote", model_id))
 
 
 def test_the_champion_serves_what_was_stored(tmp_path):
@@ -56,8 +58,10 @@ def test_a_champion_cut_short_is_an_error_and_not_no_champion(tmp_path, name):
 def test_a_champion_of_a_newer_format_is_refused_whatever_else_its_manifest_holds(tmp_path):
     warehouse = Warehouse(tmp_path)
     warehouse.create()
-    newer = create_model("Newer", format=(int, 3), sha256=(dict, {}))
-    enter(warehouse, save_files(warehouse, newer(), {}))
+    manifest = b'{"format": 3}'
+    model_id = hashlib.sha256(manifest).hexdigest()[:20]
+    write_whole(warehouse.model_folder(model_id) / "manifest.json", manifest)
+    enter(warehouse, model_id)
     with pytest.raises(InputError, match=r"manifest\.json has format 3.*Upgrade"):
         load_champion(tmp_path, "feed")
 

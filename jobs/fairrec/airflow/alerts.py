@@ -10,13 +10,26 @@ from fairrec_core.errors import InputError
 
 
 class Blocked(AirflowFailException):
-    """Fails a gate or an audit, and is what `on_block` and `on_alert` are given."""
+    """Fails a gate or an audit, and is what `on_block` and `on_alert` are given.
+
+    Args:
+        name: The config's name.
+        day: The last day of events used, as YYYY-MM-DD.
+        verdict: "fail" or "inconclusive".
+        reasons: A sentence for each rule that is in the way.
+        run_id: The run that was judged. An audit of an external model has none.
+        report: The address of that run's HTML report.
+    """
 
     def __init__(
         self, name: str, day: str, verdict: str, reasons: list[str], run_id: str | None, report: str | None
     ) -> None:
-        self.name, self.day, self.verdict = name, day, verdict
-        self.reasons, self.run_id, self.report = reasons, run_id, report
+        self.name = name
+        self.day = day
+        self.verdict = verdict
+        self.reasons = reasons
+        self.run_id = run_id
+        self.report = report
         lines = [f"The verdict for {name} on {day} is {verdict}.", *(f"- {reason}" for reason in reasons)]
         super().__init__("\n".join([*lines, f"Report: {report}"] if report else lines))
 

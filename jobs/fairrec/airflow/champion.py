@@ -12,7 +12,14 @@ MAX_ENTRIES = 100  # in one event
 
 
 def champion_asset(name: str) -> Asset:
-    """Has an event after any change of the champion of the config `name`, with the ledger's entry as its extra."""
+    """The Asset that has an event after any change of a champion, with the ledger's entry as its extra.
+
+    Args:
+        name: The config's `name`.
+
+    Example:
+        DAG("deploy", schedule=champion_asset("home_feed"))
+    """
     return Asset(f"fairrec.{name}.champion", group="model")
 
 
@@ -25,7 +32,8 @@ class Announce(BaseOperator):
     """
 
     def __init__(self, *, config: Config, **kwargs: Any) -> None:
-        self.config, self.asset = config, champion_asset(config.name)
+        self.config = config
+        self.asset = champion_asset(config.name)
         self.alias = AssetAlias(f"fairrec.{config.name}.ledger")
         super().__init__(inlets=[self.asset], outlets=[self.alias], **kwargs)
 

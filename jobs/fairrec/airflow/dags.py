@@ -1,4 +1,4 @@
-"""The four DAGs of a config. Their keyword arguments go to Airflow's DAG, and replace our defaults."""
+"""The four DAGs of a config."""
 
 from datetime import timedelta
 from os import PathLike
@@ -39,12 +39,7 @@ def load_for_airflow(config_path: ConfigPath) -> Config:
 
 
 def _arguments(config: Config, kind: str, given: dict[str, Any], **own: Any) -> dict[str, Any]:
-    defaults = {
-        "dag_id": f"{config.name}_{kind}",
-        "doc_md": ON_CALL[kind],
-        "catchup": False,
-        "max_active_runs": 1,
-    }
+    defaults = {"dag_id": f"{config.name}_{kind}", "doc_md": ON_CALL[kind], "catchup": False, "max_active_runs": 1}
     merged = {
         "default_args": RETRIES | (given.get("default_args") or {}),
         "params": own.pop("params", {}) | dict(given.get("params") or {}),
@@ -54,7 +49,17 @@ def _arguments(config: Config, kind: str, given: dict[str, Any], **own: Any) -> 
 
 
 def nightly_dag(config_path: ConfigPath, *, on_block: OnBlock | None = None, **dag_kwargs: Any) -> NightlyDag:
-    """The night, as NAME_nightly. `on_block` is called with the `Blocked` of a model that the gate stops."""
+    """The night, as NAME_nightly.
+
+    Args:
+        config_path: The config's file.
+        on_block: Is called with the `Blocked` of a model that the gate stops.
+        dag_kwargs: Go to Airflow's DAG, and replace our defaults.
+
+    Example:
+        with nightly_dag("configs/home_feed.yaml") as dag:
+            dag.after("promote", warm_the_cache())
+    """
     config = load_for_airflow(config_path)
     own = {"schedule": nightly_schedule(config), "params": {"day": day_param()}}
     with NightlyDag(**_arguments(config, "nightly", dag_kwargs, **own)) as dag:
@@ -63,7 +68,13 @@ def nightly_dag(config_path: ConfigPath, *, on_block: OnBlock | None = None, **d
 
 
 def audit_dag(config_path: ConfigPath, *, on_alert: OnBlock | None = None, **dag_kwargs: Any) -> DAG:
-    """`fairrec monitor`, as NAME_audit. `on_alert` is called when the champion breaks a rule or is too old."""
+    """`fairrec monitor`, as NAME_audit.
+
+    Args:
+        config_path: The config's file.
+        on_alert: Is called with a `Blocked` when the champion breaks a rule or is too old.
+        dag_kwargs: Go to Airflow's DAG, and replace our defaults.
+    """
     config = load_for_airflow(config_path)
     own = {"schedule": timetable(config, config.airflow.audit_schedule), "params": {"day": day_param()}}
     with DAG(**_arguments(config, "audit", dag_kwargs, **own)) as dag:
@@ -74,7 +85,12 @@ def audit_dag(config_path: ConfigPath, *, on_alert: OnBlock | None = None, **dag
 
 
 def maintenance_dag(config_path: ConfigPath, **dag_kwargs: Any) -> DAG:
-    """`fairrec maintain`, as NAME_maintenance."""
+    """`fairrec maintain`, as NAME_maintenance.
+
+    Args:
+        config_path: The config's file.
+        dag_kwargs: Go to Airflow's DAG, and replace our defaults.
+    """
     config = load_for_airflow(config_path)
     schedule = timetable(config, config.airflow.maintenance_schedule)
     with DAG(**_arguments(config, "maintenance", dag_kwargs, schedule=schedule)) as dag:
@@ -83,7 +99,12 @@ def maintenance_dag(config_path: ConfigPath, **dag_kwargs: Any) -> DAG:
 
 
 def champion_dag(config_path: ConfigPath, **dag_kwargs: Any) -> DAG:
-    """NAME_champion, which feeds `champion_asset(NAME)`. It starts unpaused, so that no rollback goes unheard."""
+    """NAME_champion, which feeds `champion_asset(NAME)`. It starts unpaused, so that no rollback goes unheard.
+
+    Args:
+        config_path: The config's file.
+        dag_kwargs: Go to Airflow's DAG, and replace our defaults.
+    """
     config = load_for_airflow(config_path)
     own = {"schedule": timetable(config, config.airflow.champion_schedule), "is_paused_upon_creation": False}
     with DAG(**_arguments(config, "champion", dag_kwargs, **own)) as dag:

@@ -30,7 +30,8 @@ def timetable(config: Config, cron: str | None) -> CronDataIntervalTimetable | N
 
 
 def nightly_schedule(config: Config) -> CronDataIntervalTimetable | AssetOrTimeSchedule | AssetAll | None:
-    table, assets = timetable(config, config.schedule), _all_assets(config)
+    table = timetable(config, config.schedule)
+    assets = _all_assets(config)
     return AssetOrTimeSchedule(timetable=table, assets=assets) if table and assets else table or assets
 
 
@@ -58,7 +59,8 @@ def named_day(config: Config, context: Context) -> date | None:
             return date.fromisoformat(str(given))
         except ValueError:
             raise InputError(f"the parameter day is {given!r}. Write it as YYYY-MM-DD.") from None
-    run, finished = context["dag_run"], day_before_run(config, context)
+    run = context["dag_run"]
+    finished = day_before_run(config, context)
     # A backfill that reprocesses a manual run changes its type, and keeps the time at which it was triggered.
     if run.run_type == "scheduled" or (run.run_type == "backfill" and run.logical_date == run.data_interval_start):
         return finished

@@ -19,8 +19,19 @@ PATTERNS = ("*.yaml", "*.yml", "*/fairrec.yaml")  # the last is what `fairrec in
 def config_dags(
     *folders: str | PathLike[str], on_block: OnBlock | None = None, on_alert: OnBlock | None = None, **dag_kwargs: Any
 ) -> list[DAG]:
-    """Registers the nightly, audit, maintenance and champion DAG of each config, or one that says what is wrong."""
-    dags, files = list[DAG](), dict[str, Path]()
+    """Registers the nightly, audit, maintenance and champion DAG of each config, or one that says what is wrong.
+
+    Args:
+        folders: Each holds configs as *.yaml, *.yml or */fairrec.yaml.
+        on_block: As for `nightly_dag`.
+        on_alert: As for `audit_dag`.
+        dag_kwargs: Go to every DAG, and replace our defaults.
+
+    Example:
+        config_dags(Path(__file__).parent / "configs", default_args={"owner": "ranking"})
+    """
+    dags: list[DAG] = []
+    files: dict[str, Path] = {}
     for folder in map(Path, folders):
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Name the one that holds the configs.")

@@ -20,7 +20,8 @@ class WaitForLogs(BaseSensorOperator):
     def __init__(self, *, config: Config, wait: Wait, **kwargs: Any) -> None:
         timeout = timedelta(hours=wait.hours).total_seconds()
         super().__init__(mode="reschedule", timeout=timeout, poke_interval=min(POKE_SECONDS, timeout / 4), **kwargs)
-        self.config, self.marker = config, wait.marker
+        self.config = config
+        self.marker = wait.marker
 
     def poke(self, context: Context) -> bool:
         from upath import UPath
@@ -31,7 +32,8 @@ class WaitForLogs(BaseSensorOperator):
         from fairrec.warehouse import Warehouse
 
         with bad_input_is_final():
-            day, warehouse = named_day(self.config, context), Warehouse(self.config.warehouse)
+            day = named_day(self.config, context)
+            warehouse = Warehouse(self.config.warehouse)
         if day is None:  # the run takes the last day that is there
             return True
         if self.marker and not exists(marker := UPath(self.marker.replace("{day}", str(day)))):
@@ -46,9 +48,10 @@ class WaitForLogs(BaseSensorOperator):
 
 
 def require_something_to_wait_for(config: Config) -> None:
-    wait, logs = config.airflow.wait, [*config.sources.impressions, config.sources.clicks]
-    paths = [wait.marker, *(log.path for log in logs if log and not log.optional)] if wait else []
-    if wait and not any(path and "{day}" in path for path in paths):
+    if not (wait := config.airflow.wait):
+        return
+    logs = [log for log in (*config.sources.impressions, config.sources.clicks) if log and not log.optional]
+    if not any(path and "{day}" in path for path in (wait.marker, *(log.path for log in logs))):
         raise InputError(
             f"{config.path}, airflow.wait: no log's path has {{day}}, so nothing tells when a day has come. "
             "Set airflow.wait.marker to a path with {day}, or start on an Asset with airflow.assets."

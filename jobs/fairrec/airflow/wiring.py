@@ -12,7 +12,7 @@ from fairrec.airflow.light import LIGHT
 from fairrec.airflow.tasks import Plan, Promote, Report, SparkSteps, WorkerStep
 from fairrec.airflow.waiting import WaitForLogs, require_something_to_wait_for
 from fairrec.config import Config, load_config
-from fairrec.pipeline.graph import STEPS, step_named
+from fairrec.pipeline.graph import STEPS, Step, step_named
 from fairrec_core.errors import InputError
 
 WORKER_TASKS = {"promote": Promote, "report": Report}
@@ -34,24 +34,23 @@ class NightTasks:
         by_stage = config.airflow.tasks == "per_stage"
         for task_id, members in groupby(STEPS, lambda step: (by_stage and step.stage) or step.name):
             steps = list(members)
-            first, names = steps[0], [step.name for step in steps]
-            task = self._new_task(config, task_id, names)
+            task = self._new_task(config, task_id, steps)
             task.doc_md = " ".join(f"{step.doing}." for step in steps)
-            self._task_of |= dict.fromkeys(names, task)
-            if first.after:
-                self._task_of[first.after] >> task
+            self._task_of |= {step.name: task for step in steps}
+            if earlier := steps[0].after:
+                self._task_of[earlier] >> task
         after_waiting(config, self.step("ingest"))
         call_when_blocked(self.step("gate"), on_block)
 
-    def _new_task(self, config: Config, task_id: str, steps: list[str]) -> BaseOperator:
-        step = step_named(steps[0])
+    def _new_task(self, config: Config, task_id: str, steps: list[Step]) -> BaseOperator:
+        step = steps[0]
         if step.name == "ingest":
             return Ingest(task_id=task_id, config=config)
         if step.name == "plan":
             return Plan(task_id=task_id, config=config)
         plan_id = self.step("plan").task_id
         if step.stage or (step.name == "train" and config.training.processes > 1):
-            return SparkSteps(task_id=task_id, config=config, steps=steps, plan_id=plan_id)
+            return SparkSteps(task_id=task_id, config=config, steps=[one.name for one in steps], plan_id=plan_id)
         return WORKER_TASKS.get(step.name, WorkerStep)(task_id=task_id, step=step.name, plan_id=plan_id)
 
     def step(self, name: str) -> BaseOperator:
@@ -69,11 +68,11 @@ class NightTasks:
         return self.step("promote").output
 
     def before(self, step: str, *tasks: Any) -> None:
-        """Run `tasks` in turn, when the step before this one is done. The step waits for them."""
+        """Run `tasks` in order, when the step before this one is done. The step waits for them."""
         self._between(step_named(step).after, step, tasks)
 
     def after(self, step: str, *tasks: Any) -> None:
-        """Run `tasks` in turn, when this step is done. The next step waits for them."""
+        """Run `tasks` in order, when this step is done. The next step waits for them."""
         name = step_named(step).name
         self._between(name, next((one.name for one in STEPS if one.after == name), None), tasks)
 
@@ -92,7 +91,19 @@ class NightlyDag(NightTasks, DAG):
 
 
 class FairnessGate(NightTasks, TaskGroup):
-    """A whole night as a group of tasks. Those downstream of it run only if this run's model became champion."""
+    """A whole night as a group of tasks. Those downstream of it run only if this run's model became champion.
+
+    Args:
+        config_path: The config's file.
+        on_block: Is called with the `Blocked` of a model that the gate stops.
+        group_id: The group's id, which starts the ids of its tasks.
+        group_kwargs: Go to Airflow's TaskGroup.
+
+    Example:
+        with FairnessGate("configs/home_feed.yaml") as gate:
+            gate.before("train", fit(gate.plan))
+        gate >> deploy(gate.champion)
+    """
 
     def __init__(
         self,

@@ -28,9 +28,18 @@ class FitPairs:
 
 
 def load_pairs(warehouse: str | PathLike[str], name: str, *, by: str, run_id: str | None = None) -> FitPairs:
-    """The fit side of a run's pairs, by default the latest run's, with the groups of an item attribute.
+    """The fit side of a run's randomized pairs, with the groups of an item attribute.
 
-    No call gives the tuning or the gate's side. An item whose attribute is missing is in no group.
+    No call gives the tuning or the gate's side.
+
+    Args:
+        warehouse: Its folder or s3:// address.
+        name: The config's `name`.
+        by: Such as "item.creator_size". An item whose attribute is missing is in no group.
+        run_id: By default, the latest run that has a data set.
+
+    Example:
+        pairs = load_pairs("warehouse", "home_feed", by="item.creator_size")
     """
     if not by.startswith("item."):
         raise InputError(f"`by` is {by!r}, but pairs compare groups of items. Write item.ATTRIBUTE.")
@@ -47,7 +56,8 @@ def load_pairs(warehouse: str | PathLike[str], name: str, *, by: str, run_id: st
             f"run {ready[-1]} has no randomized pairs to fit on. `fairrec.randomize` starts collecting them; "
             "train without the regulariser until a training day holds some."
         )
-    table, items = table.sort_by([(column, "ascending") for column in COLUMNS[:4]]), datasets[ready[-1]].items
+    table = table.sort_by([(column, "ascending") for column in COLUMNS[:4]])
+    items = datasets[ready[-1]].items
     groups = Pairwise(by=by).groups(items)
     clicked, other = (groups.members[items.ids.encode(table[side])].toarray() for side in COLUMNS[2:4])
     return FitPairs(table, tuple(map(str, groups.labels)), clicked, other)

@@ -14,8 +14,10 @@ from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError, suggest
 
-FOLDER, REQUEST = "outside", "request.json"
-PAIRS, LISTS, COLD_LISTS = "pairs", "lists", "cold_lists"
+REQUEST = "request.json"
+PAIRS = "pairs"
+LISTS = "lists"
+COLD_LISTS = "cold_lists"
 
 
 class Request(BaseModel, frozen=True):
@@ -36,13 +38,23 @@ class Request(BaseModel, frozen=True):
 
 
 class Handover:
+    """A night's exchange with the team that trains its model.
+
+    Args:
+        folder: The plan's `handover`, which a night that waits also prints.
+
+    Example:
+        handover = Handover(plan["handover"])
+        model = fit(handover.read("train"))
+    """
+
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.folder = UPath(folder, use_listings_cache=False) if "://" in str(folder) else UPath(folder)
 
     @classmethod
     def of(cls, warehouse: Warehouse, run: Run) -> "Handover":
         """Runs on the same inputs share it, so that another model or champion needs no other address."""
-        return cls(str(warehouse.work_folder(run.inputs_id) / FOLDER))
+        return cls(str(warehouse.work_folder(run.inputs_id) / "outside"))
 
     @property
     def request(self) -> Request:
@@ -59,17 +71,31 @@ class Handover:
     def state(
         self, uri: str | PathLike[str], *, trained_through: date, left_out: bool = False, digest: str | None = None
     ) -> None:
-        """Name the candidate of the kind `scores`. A path or an s3:// address needs no digest."""
+        """Name the candidate of the kind `scores`.
+
+        Args:
+            uri: Where the team keeps it.
+            trained_through: The last day of events that went into its training or tuning.
+            left_out: Whether neither saw a row of the table `leave_out`.
+            digest: In hex. A path or an s3:// address needs none.
+        """
         write_json(self.folder / STATEMENT, ArtifactStatement.about(str(uri), digest, trained_through, left_out))
 
     def to_score(self) -> list[Artifact]:
         """The candidate, once it is stated, and the champion, if it has to be scored and is another model."""
-        path, request = self.folder / STATEMENT, self.request
+        path = self.folder / STATEMENT
+        request = self.request
         candidate = ArtifactStatement.read(path).artifact if request.kind == "scores" and exists(path) else None
         return list({one.digest: one for one in (request.champion, candidate) if one}.values())
 
     def answer(self, model: Artifact, name: str, table: pa.Table) -> None:
-        """Hand in one of `request.answers`."""
+        """Hand in a model's scores.
+
+        Args:
+            model: One of `to_score()`.
+            name: One of `request.answers`.
+            table: Its rows, as anything that `pyarrow.table` takes.
+        """
         if name not in (names := (PAIRS, LISTS, COLD_LISTS)):
             raise InputError(f"a night takes no table {name!r}. {suggest(name, names)}")
         write_whole(self.answer_path(model, name), parquet_bytes(pa.table(table)))

@@ -27,7 +27,15 @@ def save_artifact(warehouse: Warehouse, statement: ArtifactStatement, seen: Trai
 
 
 def champion_artifact(warehouse: str | PathLike[str], name: str) -> Artifact:
-    """The `uri` and `digest` of a champion of the kind `scores`, checked against its files if we can read them."""
+    """The `uri` and `digest` of a champion of the kind `scores`, checked against its files if we can read them.
+
+    Args:
+        warehouse: Its folder or s3:// address.
+        name: The config's `name`.
+
+    Example:
+        ranker = Ranker.load(champion_artifact("warehouse", "home_feed").uri)
+    """
     store = Warehouse(warehouse)
     if (model_id := Ledger(store, name).champion_id()) is None:
         raise InputError(f"{name} has no champion in {store}. `fairrec adopt` enrols the model that is live.")

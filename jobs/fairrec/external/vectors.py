@@ -1,6 +1,7 @@
 """Reads a team's user and item vectors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +21,7 @@ from fairrec_core.training import Context, TrainingData
 FILES = ("users.parquet", "items.parquet")
 
 
-@dataclass(frozen=True)
-class _Side:
+class _Side(NamedTuple):
     ids: Vocabulary
     vectors: np.ndarray
     offsets: np.ndarray
@@ -29,7 +29,8 @@ class _Side:
 
 def read_vectors(folder: UPath) -> Model:
     """In the files' own order. Whoever is not in them gets the mean of those who are."""
-    users, items = _read_side(folder / FILES[0], "user_id"), _read_side(folder / FILES[1], "item_id")
+    users = _read_side(folder / FILES[0], "user_id")
+    items = _read_side(folder / FILES[1], "item_id")
     if users.vectors.shape[1] != items.vectors.shape[1]:
         raise InputError(
             f"{folder}: a user's vector has {users.vectors.shape[1]} numbers, and an item's {items.vectors.shape[1]}. "
@@ -79,12 +80,9 @@ class GivenVectors(Vectors):
         return loaded
 
     def fit(self, data: TrainingData, context: Context) -> Model:
-        given = self._given
-        users, items = (
-            np.append(own.encode(wanted.ids.ids), -1)
-            for own, wanted in ((given.users, data.users), (given.items, data.items))
-        )
-        kept = vectors_of(given).keep_users(users[:-1])
+        users = self._given.users.encode(data.users.ids.ids)
+        items = np.append(self._given.items.encode(data.items.ids.ids), -1)  # the last row is the default
+        kept = vectors_of(self._given).keep_users(users)
         model = _with_item_rows(Model(kept, data.users.ids, data.items.ids), item_rows(kept)[items])
         if not self.encodes_items:
             return model

@@ -74,7 +74,6 @@ def _no_champion(config: Config) -> StepResult[MonitorOutput]:
 def _enter_champion(night: RunContext, champion: StoredModel, name: str) -> StepResult[TrainOutput]:
     """Takes the place of `train`: the champion is the candidate that the later steps measure."""
     seen = champion.manifest.origin.seen
-    day = night.run.day
     why = overlap(night, seen)
     facts = TrainOutput(
         models={CANDIDATE: champion.model_id, BASELINE: save_baseline(night, night.dataset.training()).model_id},
@@ -84,7 +83,7 @@ def _enter_champion(night: RunContext, champion: StoredModel, name: str) -> Step
         lineage={
             "Model": f"{champion.model_id}, the champion of {name}",
             "Trained on": f"events up to {seen.through}, tuning included",
-            "Age of the model's data": f"{(day - seen.through).days} days at the end of {day}",
+            **night.age_of_data(seen.through),
         },
     )
     return StepResult(notes=[NOTE.format(name=name)], facts=facts)

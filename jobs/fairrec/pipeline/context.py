@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
@@ -104,6 +105,10 @@ class RunContext:
             gate_side=self.config.pairs.sides.gate,
             cold_share=self.output(graph.SPLIT).cold_share,
         )
+
+    def age_of_data(self, through: date) -> dict[str, str]:
+        """The line of a decision's lineage for a model that saw events up to that day."""
+        return {"Age of the model's data": f"{(self.run.day - through).days} days at the end of {self.run.day}"}
 
     def result_path(self, step: str) -> UPath:
         return self.folder / f"{step}.json"

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
-from deltalake import write_deltalake
 
 from fairrec.registry.models import HISTORY, StoredModel, save_model, save_private_model
 from fairrec.registry.successors import supersede, usable
@@ -16,7 +15,6 @@ from fairrec_core.data import Vocabulary
 from fairrec_core.scoring import Model
 
 TABLE = "forgotten"
-SCHEMA = pa.schema([("user_hash", pa.string()), ("at", pa.timestamp("us", "UTC"))])
 
 
 def user_hash(user_id: str) -> str:
@@ -35,9 +33,7 @@ def last_forgotten(warehouse: Warehouse) -> datetime | None:
 def add_forgotten(warehouse: Warehouse, user_ids: Collection[str]) -> None:
     """A user who is forgotten again gets another row, as maintenance goes by the latest time."""
     now = datetime.now(UTC)
-    rows = pa.Table.from_pylist([{"user_hash": user_hash(one), "at": now} for one in user_ids], SCHEMA)
-    with warehouse.lock(TABLE):
-        write_deltalake(warehouse.uri(TABLE), rows, mode="append")
+    warehouse.append(TABLE, [{"user_hash": user_hash(one), "at": now} for one in user_ids])
 
 
 def remembered(user_ids: pa.Array | pa.ChunkedArray, hashes: Collection[str]) -> np.ndarray:

@@ -2,8 +2,6 @@
 
 import getpass
 import os
-import random
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, date, datetime
@@ -12,25 +10,21 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from deltalake import CommitProperties, DeltaTable, write_deltalake
 from deltalake.exceptions import CommitFailedError
+from tenacity import RetryError, retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from fairrec.io.store_errors import accessing, one_line, store_failure
-from fairrec.warehouse.store import RUN_KEY, Warehouse
+from fairrec.warehouse.store import Warehouse
+from fairrec.warehouse.tables import TABLES
 from fairrec_core.errors import BusyError, StoreError
 
 TABLE = "ledger"
 ATTEMPTS = 20
+ON_CONFLICT = retry_if_exception_type(CommitFailedError)
 CHAMPIONS_LOCK = "champions"  # held by whoever must know that a stored model stays, and stays fit to be served
 TURN = CHAMPIONS_LOCK
 DERIVED = ("extend", "forget")  # these enter a child of the champion, and so choose no other model
 OVERRULING = ("rollback", "override", "retire")
-SCHEMA = pa.schema(
-    [
-        *RUN_KEY,
-        ("entry", pa.int64()),
-        *((name, pa.string()) for name in ("action", "model_id", "previous_id", "rules", "verdict", "who", "reason")),
-        ("at", pa.timestamp("us", "UTC")),
-    ]
-)
+SCHEMA = TABLES[TABLE].schema
 
 
 def current_user() -> str:
@@ -88,27 +82,46 @@ class Ledger:
         fail may be stored all the same, as when S3's answer is lost, so our own entries are looked for first.
         """
         sent: list[Entry] = []
-        table = self._open()
-        entries = self._entries(table)
-        for attempt in range(ATTEMPTS):
+
+        @retry(retry=ON_CONFLICT, stop=stop_after_attempt(ATTEMPTS), wait=wait_random_exponential(0.05, max=1))
+        def attempt() -> Entry | None:
+            table = self._open()
+            entries = self._entries(table)
+            if stored := next((one for one in sent if one in entries), None):
+                return stored
             if (proposed := propose(entries)) is None:
                 return None
             entry = replace(proposed, entry=len(entries) + 1, previous_id=entries[-1].model_id if entries else None)
             sent.append(entry)
-            if (failure := _commit(table, entry)) is None:
-                return entry
-            time.sleep(random.uniform(0, 0.05 * (attempt + 1)))
-            try:
-                with accessing(self.warehouse.uri(TABLE)):
-                    table = self._open()
-                    entries = self._entries(table)
-            except StoreError as error:
+            self._commit(table, entry)
+            return entry
+
+        try:
+            return attempt()
+        except RetryError:
+            message = f"other writers changed the ledger of {self.warehouse} {ATTEMPTS} times in a row. Run again."
+            raise BusyError(message) from None
+
+    def _commit(self, table: DeltaTable, entry: Entry) -> None:
+        """Raises CommitFailedError if another writer came first."""
+        row = pa.Table.from_pylist([asdict(entry)], SCHEMA)
+        try:
+            write_deltalake(table, row, mode="append", commit_properties=CommitProperties(max_commit_retries=0))
+        except Exception as error:
+            if isinstance(error, CommitFailedError):
+                if not self._holds(entry):
+                    raise
+            elif not store_failure(error):
+                raise
+            elif not self._holds(entry):
                 raise self._in_doubt(entry, error) from error
-            if stored := next((one for one in sent if one in entries), None):
-                return stored
-            if not isinstance(failure, CommitFailedError):
-                raise self._in_doubt(entry, failure) from failure
-        raise BusyError(f"other writers changed the ledger of {self.warehouse} {ATTEMPTS} times in a row. Run again.")
+
+    def _holds(self, entry: Entry) -> bool:
+        try:
+            with accessing(self.warehouse.uri(TABLE)):
+                return entry in self.entries()
+        except StoreError as error:
+            raise self._in_doubt(entry, error) from error
 
     def _in_doubt(self, entry: Entry, error: Exception) -> StoreError:
         return StoreError(
@@ -128,18 +141,6 @@ class Ledger:
     def _entries(self, table: DeltaTable) -> list[Entry]:
         rows = self.warehouse.dataset(TABLE, table).to_table(columns=SCHEMA.names, filter=ds.field("name") == self.name)
         return [Entry(**row) for row in rows.sort_by("entry").to_pylist()]
-
-
-def _commit(table: DeltaTable, entry: Entry) -> Exception | None:
-    """Returns what went wrong, if another writer came first or the store failed."""
-    row = pa.Table.from_pylist([asdict(entry)], SCHEMA)
-    try:
-        write_deltalake(table, row, mode="append", commit_properties=CommitProperties(max_commit_retries=0))
-    except Exception as error:
-        if isinstance(error, CommitFailedError) or store_failure(error):
-            return error
-        raise
-    return None
 
 
 def names(warehouse: Warehouse) -> list[str]:

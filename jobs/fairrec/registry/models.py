@@ -47,10 +47,15 @@ INDEX = "index.json"
 class Origin(BaseModel, frozen=True):
     """Where a model comes from."""
 
-    recipe: dict[str, Any]  # the config's `model` and `remedies`
+    recipe: dict[str, Any]  # the config's `model` and `remedies`, and `evaluation.repeats` only where that is true
     seen: TrainingCoverage
     strengths: tuple[float, ...] = ()
     parent: str | None = None  # the model that it was derived from without training
+
+    @property
+    def repeats(self) -> bool:
+        """Whether it was judged on lists that keep the items which a user has clicked."""
+        return bool(self.recipe.get("evaluation", {}).get("repeats"))
 
 
 class Manifest(BaseModel, frozen=True):

@@ -1,4 +1,4 @@
-"""The line of champions that rollbacks walk back along."""
+"""The line of champions that rollbacks go back along."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,8 @@ def rollback_targets(warehouse: Warehouse, entries: Sequence[Entry]) -> list[Ent
         if entry.action == "forget":  # its model is the successor of the one in the line
             continue
         if entry.action == "rollback" and (place := _place(warehouse, line, entry)) is not None:
-            line, seated = line[: place + 1], True
+            line = line[: place + 1]
+            seated = True
             continue
         # However often a model was extended, two rollbacks leave it behind.
         if seated and (entry.action in ("rollback", "retire") or entry.action == line[-1].action == "extend"):

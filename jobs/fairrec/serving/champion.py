@@ -23,6 +23,7 @@ class Champion:
         self._history = sparse.vstack([stored.history, sparse.csr_array((1, len(self._catalogue)), dtype=bool)], "csr")
 
     def knows(self, user_id: str) -> bool:
+        """Whether the model was trained on the user `user_id`."""
         return bool(self._model.users.encode([_one_id(user_id)])[0] >= 0)
 
     def recommend(self, user_id: str, k: int = 10, exclude: Iterable[str] = ()) -> list[tuple[str, float]]:
@@ -41,6 +42,7 @@ class Champion:
         return list(zip(ids, best.scores[0, filled].tolist(), strict=True))
 
     def score(self, user_id: str, item_ids: Sequence[str]) -> np.ndarray:
+        """The score of each of `item_ids` for the user `user_id`, in their order, before any re-ranking."""
         return self._model.score_pairs([_one_id(user_id)] * len(item_ids), _ids(item_ids))
 
 
@@ -57,7 +59,15 @@ def _ids(given: Iterable[str]) -> list[str]:
 
 
 def load_champion(warehouse: str | PathLike[str], name: str) -> Champion:
-    """The model that the ledger names. One that is damaged raises InputError, as does having none."""
+    """The model that the ledger names. One that is damaged raises InputError, as does having none.
+
+    Args:
+        warehouse: Its folder or s3:// address.
+        name: The config's `name`.
+
+    Example:
+        load_champion("warehouse", "home_feed").recommend("u1", k=5)
+    """
     store = Warehouse(warehouse)
     if (model_id := Ledger(store, name).champion_id()) is None:
         raise InputError(f"{name} has no champion in {store}. A night that passes its gate promotes one.")

@@ -18,9 +18,16 @@ def randomize(
 ) -> list[dict[str, Any]]:
     """The page to show, top first, as rows to log: request_id, item_id, position and randomized.
 
-    `candidates` are distinct item ids, best first, and the page holds the first `size`. On `share` of the requests
-    two of all the candidates are drawn evenly and put in `slots`, and the others keep their order. The draw follows
-    from the request's id and `salt` alone, so every server and every retry gives the same page.
+    On `share` of the requests two of all the candidates are drawn evenly and put in `slots`, and the others keep their
+    order. The draw follows from the request's id and `salt` alone, so every server and every retry gives the same page.
+
+    Args:
+        candidates: Distinct item ids, best first.
+        request_id: The request's own id.
+        share: Of the requests to randomize, from 0 to 1.
+        slots: Two positions, counted from 1.
+        size: The page's length. By default it holds all the candidates.
+        salt: Another one gives other draws.
 
     >>> [(row["item_id"], row["randomized"]) for row in randomize("abcde", "r1", share=1, size=4)]
     [('a', False), ('b', True), ('e', True), ('c', False)]

@@ -35,16 +35,17 @@ def items_of_pairs(pairs: DataFrame) -> DataFrame:
     return both.groupBy(*SHOWN).agg(F.min("time").alias("time")).sortWithinPartitions(*SHOWN)
 
 
-def users_to_list(served: DataFrame) -> DataFrame:
-    seen = F.array_sort("history").alias("seen")
-    return served.select("user_id", seen, F.col("likes_cold").alias("needs_cold_list"))
+def users_to_list(served: DataFrame, *, repeats: bool) -> DataFrame:
+    """`seen` holds the items that a list must leave out, which with `repeats` are none."""
+    seen = F.array().cast("array<string>") if repeats else F.array_sort("history")
+    return served.select("user_id", seen.alias("seen"), F.col("likes_cold").alias("needs_cold_list"))
 
 
 def typed(given: DataFrame, ids: list[str]) -> DataFrame:
     """Without a rank of the team's, all rows tie on it and the score decides."""
     rank = F.col("rank") if "rank" in given.columns else F.lit(1)
-    numbers = F.col("score").try_cast("double").alias("score"), rank.try_cast("double").alias("rank")
-    return given.select(*(F.col(name).cast("string") for name in ids), *numbers)
+    score = F.col("score").try_cast("double").alias("score")
+    return given.select(*(F.col(name).cast("string") for name in ids), score, rank.try_cast("double").alias("rank"))
 
 
 def pair_scores(given: DataFrame, pairs: DataFrame, source: object) -> DataFrame:

@@ -32,13 +32,14 @@ def label_events(events: DataFrame, boundaries: SplitBoundaries, split: Split, p
     Both are null for an event that must not be used that way. A randomized request goes to one side whole.
     """
     pairs_from = boundaries.day - timedelta(pairing.window_days - 1)
-    events = events.filter(
-        _since(boundaries.train_from and min(boundaries.train_from, pairs_from)) & _until(boundaries.day)
-    )
-    drawn, sides = draw("request", *REQUEST), pairing.sides
+    first = boundaries.train_from and min(boundaries.train_from, pairs_from)
+    events = events.filter(_since(first) & _until(boundaries.day))
+    drawn = draw("request", *REQUEST)
+    sides = pairing.sides
     by_draw = F.when(drawn < sides.gate, "gate").when(drawn < sides.gate + sides.tune, "tune").otherwise("fit")
     requests = events.filter("randomized").select(*REQUEST).distinct().withColumn("request_side", by_draw)
-    events, request_side = events.join(requests, REQUEST, "left"), F.col("request_side")
+    events = events.join(requests, REQUEST, "left")
+    request_side = F.col("request_side")
 
     if boundaries.by == "time":
         side = (
@@ -60,11 +61,10 @@ def label_events(events: DataFrame, boundaries: SplitBoundaries, split: Split, p
         )
     events = events.withColumn("side", F.when(_since(boundaries.train_from), side))
 
-    too_late = ((request_side == "fit") & ~_until(boundaries.train_until)) | (
-        (request_side == "tune") & ~_until(boundaries.tune_until)
-    )
+    late_fit = (request_side == "fit") & ~_until(boundaries.train_until)
+    late_tune = (request_side == "tune") & ~_until(boundaries.tune_until)
     in_slots = F.col("position").isin(*pairing.slots) if pairing.slots else F.lit(True)
-    pair_side = F.when(F.col("randomized") & in_slots & ~too_late, request_side)
+    pair_side = F.when(F.col("randomized") & in_slots & ~(late_fit | late_tune), request_side)
     if pairing.observational:
         pair_side = F.when(F.col("side") == "train", "fit").otherwise(F.col("side"))
     return events.withColumn("pair_side", F.when(_since(pairs_from), pair_side)).drop("request_side", "shown")
@@ -78,8 +78,9 @@ def item_counts(labelled: DataFrame) -> DataFrame:
 
 def item_roles(counts: DataFrame, boundaries: SplitBoundaries, cold_share: float) -> DataFrame:
     """With `cold_share` above 0, that share of the items is held out. Otherwise cold items are the really new ones."""
-    drawn, warm = draw("item", "item_id"), F.col("train_events") > 0
+    warm = F.col("train_events") > 0
     if cold_share:
+        drawn = draw("item", "item_id")
         role = F.when(drawn < cold_share * COLD_TEST_SHARE, Role.COLD_TEST.value)
         role = role.when(drawn < cold_share, Role.COLD_TUNE.value).when(warm, Role.WARM.value)
     else:

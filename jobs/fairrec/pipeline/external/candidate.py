@@ -1,4 +1,4 @@
-"""How `train` takes in an outside model."""
+"""How `train` takes in an external model."""
 
 from dataclasses import dataclass
 
@@ -36,13 +36,13 @@ class ImportedModel:
 
 def take_in(night: RunContext) -> ImportedModel | None:
     """None for a model that we train."""
-    settings, handover = night.config.model, Handover.of(night.warehouse, night.run).folder
+    settings = night.config.model
     if not isinstance(settings, External):
         return None
-    folder, names = handover, [STATEMENT]
-    if isinstance(settings, Vectors):
-        folder = UPath(settings.path.replace("{day}", str(night.run.day))) if settings.path else handover
-        names += FILES
+    folder = handover = Handover.of(night.warehouse, night.run).folder
+    if isinstance(settings, Vectors) and settings.path:
+        folder = UPath(settings.path.replace("{day}", str(night.run.day)))
+    names = [STATEMENT, *FILES] if isinstance(settings, Vectors) else [STATEMENT]
     digests = {str(folder / name): digest_of(folder / name) for name in names}
     if missing := [path for path, digest in digests.items() if digest is None]:
         raise InputError(WAITING.format(what=", ".join(missing), folder=handover))
@@ -50,13 +50,13 @@ def take_in(night: RunContext) -> ImportedModel | None:
     path = folder / STATEMENT
     if isinstance(settings, Vectors):
         statement = Statement.read(path)
-        seen, (vectors, notes) = _admit(night, statement, path), _vectors(night, settings, folder)
+        seen = _admit(night, statement, path)
+        vectors, notes = _vectors(night, settings, folder)
         return ImportedModel(statement, seen, digests, _lineage(night, statement, str(folder)), vectors, notes)
     named = ArtifactStatement.read(path)
     digests |= {named.uri: named.digest} if is_readable(named.uri) else {}
-    return ImportedModel(
-        named, _admit(night, named, path), digests, _lineage(night, named, f"{named.uri}, {named.digest}")
-    )
+    lineage = _lineage(night, named, f"{named.uri}, {named.digest}")
+    return ImportedModel(named, _admit(night, named, path), digests, lineage)
 
 
 def _admit(night: RunContext, statement: Statement, path: UPath) -> TrainingCoverage:
@@ -74,10 +74,10 @@ def _admit(night: RunContext, statement: Statement, path: UPath) -> TrainingCove
 
 
 def _vectors(night: RunContext, settings: Vectors, folder: UPath) -> tuple[GivenVectors, tuple[str, ...]]:
-    given, notes = read_vectors(folder), []
-    for name, own, wanted in zip(
-        FILES, (given.users, given.items), (night.dataset.users, night.dataset.items), strict=True
-    ):
+    given = read_vectors(folder)
+    sides = [(given.users, night.dataset.users), (given.items, night.dataset.items)]
+    notes = []
+    for name, (own, wanted) in zip(FILES, sides, strict=True):
         lacking = np.count_nonzero(own.encode(wanted.ids.ids) < 0)
         if lacking == len(wanted):
             raise InputError(
@@ -90,7 +90,5 @@ def _vectors(night: RunContext, settings: Vectors, folder: UPath) -> tuple[Given
 
 
 def _lineage(night: RunContext, statement: Statement, source: str) -> dict[str, str]:
-    day, through = night.run.day, statement.trained_through
-    age = {"Age of the model's data": f"{(day - through).days} days at the end of {day}"}
-    lineage = {"Taken from": source, "Trained on": f"events up to {through}, as its team states"}
-    return lineage | (age if night.run.split == "time" else {})
+    lineage = {"Taken from": source, "Trained on": f"events up to {statement.trained_through}, as its team states"}
+    return lineage | (night.age_of_data(statement.trained_through) if night.run.split == "time" else {})

@@ -43,7 +43,7 @@ def export(night: RunContext) -> None:
             "leave_out": frames.events_to_leave_out(events, run.boundaries),
         }
     if isinstance(model, Scores) or reference:
-        tables["users"] = frames.users_to_list(served_users(night))
+        tables["users"] = frames.users_to_list(served_users(night), repeats=night.config.evaluation.repeats)
         answers = [LISTS, COLD_LISTS] if night.dataset.has(Part.COLD_TRUTH) else [LISTS]
         if night.output(graph.PAIRS).gate:
             tables[PAIRS] = frames.items_of_pairs(gate_pairs(night))

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import pyarrow as pa
-
 from fairrec.decision import Decision
 from fairrec.decision.format1 import without_labels, without_observed_value
 from fairrec.io.files import remove
@@ -11,21 +9,12 @@ from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.outputs import GateOutput
 from fairrec.registry.models import open_model
-from fairrec.warehouse.runs import INPUTS, Run
-from fairrec.warehouse.store import RUN_KEY
+from fairrec.warehouse.runs import Run
+from fairrec.warehouse.tables import INPUTS
 from fairrec_core.evidence import CANDIDATE
 from fairrec_core.evidence.arrow import from_table
 
 TREND_NIGHTS = 60
-VERDICTS = pa.schema(
-    [
-        *RUN_KEY,
-        *((name, pa.string()) for name in ("model_id", "rules", "verdict", "mode", "rule", "metric", "attribute")),
-        *((name, pa.string()) for name in ("segment", "outcome", "reason")),
-        ("blocking", pa.bool_()),
-        *((name, pa.float64()) for name in ("value", "low", "high", "bound")),
-    ]
-)
 
 
 def gate(night: RunContext) -> StepResult[GateOutput]:
@@ -38,7 +27,7 @@ def gate(night: RunContext) -> StepResult[GateOutput]:
     outcome = verdict.outcome and verdict.outcome.value
     shared = {"model_id": decision.models[CANDIDATE], "rules": rules.digest, "verdict": outcome, "mode": rules.mode}
     rows = [night.run.key | shared | row for row in decision.rule_rows]
-    night.warehouse.replace_run("verdicts", VERDICTS, night.run.run_id, rows)
+    night.warehouse.replace_run_rows("verdicts", night.run.run_id, rows)
     facts = GateOutput(verdict=verdict.outcome, exit_code=verdict.exit_code)
     if verdict.exit_code:
         return StepResult(status="blocked", notes=verdict.reasons, facts=facts)
@@ -120,7 +109,7 @@ def _lineage(night: RunContext) -> dict[str, str]:
         "Split": f"by {run.split}",
     }
     if run.split == "time":
-        lineage["Age of the model's data"] = f"{(run.day - run.train_until).days} days at the end of {run.day}"
+        lineage |= night.age_of_data(run.train_until)
         lineage["Judged on"] = f"the events after {run.tune_until}, up to {run.day}"
     tables = ", ".join(f"{table} version {version}" for table, version in versions.items() if version is not None)
     return lineage | night.output(graph.TRAIN).lineage | {"Input tables": tables}

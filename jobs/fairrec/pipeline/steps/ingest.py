@@ -82,7 +82,7 @@ class _Ingest:
         self._stop_if_failed()
 
         revision = self._revise()
-        writes, orphans = self._of_logs(revision) if revision.days() else ([], 0)
+        writes, orphans = self._of_logs(revision)
         writes += [partial(commit.write_entities, self.spark, self.warehouse, self.batch, k) for k in self._entities()]
         if writes or self.batch.files:
             write_files(self.warehouse, revision.under_way())
@@ -117,6 +117,8 @@ class _Ingest:
 
     def _of_logs(self, revision: Revision) -> tuple[list[Write], int]:
         """The writes, of which `log_rows` is the first, and the number of orphan clicks."""
+        if not revision.days():
+            return [], 0
         rows = log_rows.revised(self.spark, self.warehouse, self.batch, revision)
         rebuilt = rebuild(rows, self.batch, revision, self.config.sources.clicks, self.cleanup)
         self._judge(rebuilt)

@@ -16,7 +16,8 @@ from fairrec.registry.models import StoredModel
 from fairrec.registry.successors import usable
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import SplitBoundaries
-from fairrec.warehouse.runs import INPUTS, Run
+from fairrec.warehouse.runs import Run
+from fairrec.warehouse.tables import INPUTS
 from fairrec_core.errors import InputError
 
 

@@ -11,7 +11,8 @@ from fairrec_core.errors import InputError
 
 
 def report(night: RunContext) -> StepResult:
-    folder, day = night.warehouse.path / "reports" / night.run.name, night.run.day.isoformat()
+    folder = night.warehouse.path / "reports" / night.run.name
+    day = night.run.day.isoformat()
     days = [path.stem for path in children(folder) if path.match("[0-9]*.html")]
     is_latest = all(published <= day for published in days)  # a backfill leaves `latest` alone
     for name, suffix in ((REPORT, "html"), (SUMMARY, "md")):

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-import pyarrow as pa
-
 from fairrec.external.statements import ArtifactStatement
 from fairrec.external.storing import save_artifact
 from fairrec.io.files import remove
@@ -17,8 +15,6 @@ from fairrec.pipeline.reference_models import comparable_champion, knows_cold_it
 from fairrec.registry.models import Origin, ScorableModel, StoredModel, save_model
 from fairrec.spark.devices import resolve_device
 from fairrec.warehouse.checkpoints import FolderCheckpoints
-from fairrec.warehouse.runs import Run
-from fairrec.warehouse.store import RUN_KEY
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION
 from fairrec_core.scoring import Model
 from fairrec_core.scoring.topk import use_device
@@ -26,19 +22,7 @@ from fairrec_core.training import Context, TrainingData
 from fairrec_core.tuning.search import Search, Trial, search
 
 CHECKPOINTS = "checkpoints"
-TRIALS = pa.schema(
-    [
-        *RUN_KEY,
-        ("trial", pa.int32()),
-        ("remedies", pa.list_(pa.string())),
-        ("strengths", pa.list_(pa.float64())),
-        ("objective", pa.string()),
-        ("accuracy", pa.float64()),
-        ("rules", pa.map_(pa.string(), pa.float64())),
-        ("meets_rules", pa.bool_()),
-        ("chosen", pa.bool_()),
-    ]
-)
+KNOWS_COLD = "The champion was trained on items that now stand in for new ones, so it has no cold-start metrics."
 
 
 def train(night: RunContext) -> StepResult[TrainOutput]:
@@ -53,16 +37,14 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
         notes.append(f"The champion is not compared with, because it {why}. `fairrec override` can replace it.")
     knows_cold = champion is not None and knows_cold_items(night, champion.manifest.origin.seen)
     if knows_cold:
-        notes.append(
-            "The champion was trained on items that now stand in for new ones, so it has no cold-start metrics."
-        )
+        notes.append(KNOWS_COLD)
 
     data = night.dataset.training()
     if night.config.model.is_private:
         data = with_unlisted_items(night, data)
         notes += unlisted_notes(data)
     baseline = save_baseline(night, data)
-    trials: Sequence[Trial] = ()
+    trials: list[Trial] = []
     if imported and isinstance(imported.statement, ArtifactStatement):
         candidate = save_artifact(night.warehouse, imported.statement, imported.seen)
     else:
@@ -72,14 +54,14 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
         start = references.get(CHAMPION) if night.config.training.from_champion and not knows_cold else None
         found = _search(night, data, imported, references, start)
         candidate = _save(night, data, imported, found)
-        trials = found.trials
+        trials += found.trials
         notes += found.notes
     models = {CANDIDATE: candidate, BASELINE: baseline} | ({CHAMPION: champion} if champion else {})
     facts = TrainOutput(
         models={role: stored.model_id for role, stored in models.items()},
         refused={CHAMPION: f"the champion {why}"} if why else {},
         without_cold_lists=[CHAMPION] if knows_cold else [],
-        trials=list(trials),
+        trials=trials,
     )
     if imported:
         facts = facts.model_copy(update={"digests": imported.digests, "lineage": imported.lineage})
@@ -113,8 +95,7 @@ def _search(
         context,
         references=references,
         previous=_last_choice(night),
-        k=config.evaluation.k,
-        mdg_k=config.evaluation.mdg_k,
+        spec=config.evaluation.spec(config.gate),
     )
 
 
@@ -126,12 +107,16 @@ def _save(night: RunContext, data: TrainingData, imported: ImportedModel | None,
         # Remedies are fitted on tonight's data, so with them the model has seen that too.
         seen = imported.seen.model_copy(update={"through": seen.through}) if night.config.remedies else imported.seen
     recipe = night.config.model_dump(mode="json", include={"model", "remedies"})
+    if night.config.evaluation.repeats:
+        recipe["evaluation"] = {"repeats": True}
     origin = Origin(recipe=recipe, seen=seen, strengths=found.chosen.strengths)
     if night.config.model.is_private:
         stored = save_private_candidate(night, model, origin, data)
     else:
         stored = save_model(night.warehouse, model, origin, data.items, data.history)
-    night.warehouse.replace_run("trials", TRIALS, night.run.run_id, _trial_rows(night.run, found.trials))
+    shared = night.run.key | {"remedies": night.config.remedy_labels}
+    rows = [shared | asdict(one) | {"trial": one.number, "rules": list(one.rules.items())} for one in found.trials]
+    night.warehouse.replace_run_rows("trials", night.run.run_id, rows)
     return stored
 
 
@@ -140,8 +125,3 @@ def _last_choice(night: RunContext) -> Sequence[float] | None:
     chosen = night.warehouse.rows("trials", name=night.run.name, chosen=True)
     earlier = [row for row in chosen if row["day"] < night.run.day and row["remedies"] == night.config.remedy_labels]
     return max(earlier, key=lambda row: (row["day"], row["run_id"]))["strengths"] if earlier else None
-
-
-def _trial_rows(run: Run, trials: Sequence[Trial]) -> list[dict[str, object]]:
-    shared = run.key | {"remedies": run.config.remedy_labels}
-    return [shared | asdict(trial) | {"trial": trial.number, "rules": list(trial.rules.items())} for trial in trials]
