@@ -17,8 +17,9 @@ from fairrec.cli import app, main
 from fairrec.config import stored
 from fairrec.decision import FILES, MANIFEST, Decision, folders, record
 from fairrec.io.files import listing
-from fairrec.warehouse import manifest as sealing
+from fairrec.warehouse import manifest as manifests
 from fairrec_core.errors import InputError
+from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import estimate
 from fairrec_core.gate import Gate, Rule
 from fairrec_core.tuning.search import Trial
@@ -48,11 +49,11 @@ def contents(folder):
     return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
 
 
-def reseal(folder, **changes):
+def rewrite_manifest(folder, **changes):
     """Changes the manifest, and makes every checksum right again."""
-    manifest = sealing.read_manifest(UPath(folder)) | changes
-    pinned = sealing.checksums({name: (folder / name).read_bytes() for name in manifest.pop("sha256")})
-    (folder / MANIFEST).write_bytes(sealing.manifest_bytes(manifest, pinned))
+    manifest = manifests.read_manifest(UPath(folder)) | changes
+    pinned = manifests.checksums({name: (folder / name).read_bytes() for name in manifest.pop("sha256")})
+    (folder / MANIFEST).write_bytes(manifests.manifest_bytes(manifest, pinned))
 
 
 def test_a_decision_comes_back_whole_from_any_file_system(decision):
@@ -62,6 +63,20 @@ def test_a_decision_comes_back_whole_from_any_file_system(decision):
         decision, lineage=dict(decision.lineage), disclosures=[], quality=[], remedies=[]
     )
     assert {path.name for path in folder.iterdir()} == set(FILES)
+
+
+def test_a_decision_records_how_it_was_evaluated_and_an_older_one_has_none(folder, tmp_path):
+    evaluation = EvalSpec(k=5, repeats=True)
+    assert Decision.judge(Gate(mode="observe"), evaluation.as_evidence(), []).evaluation == evaluation
+    replace(Decision.read(folder), evaluation=evaluation).write(tmp_path / "new")
+    assert Decision.verify(tmp_path / "new").evaluation == evaluation
+    assert "A repeated click counts as a positive." in (tmp_path / "new" / "report.html").read_text()
+
+    manifest = manifests.read_manifest(UPath(folder))
+    del manifest["evaluation"]
+    (folder / MANIFEST).write_bytes(manifests.manifest_bytes(manifest, manifest["sha256"]))
+    Decision.verify(folder).write(tmp_path / "copy")
+    assert Decision.verify(tmp_path / "copy").evaluation is None
 
 
 def test_an_exact_and_an_undefined_check_come_back(tmp_path):
@@ -111,7 +126,7 @@ def test_an_edited_or_newer_manifest_is_refused(folder, edit, message):
 
 
 def test_a_verdict_that_the_checks_do_not_give_is_noticed_despite_right_checksums(folder):
-    reseal(folder, verdict="pass")
+    rewrite_manifest(folder, verdict="pass")
     with pytest.raises(InputError, match="the verdict is stored as pass but comes out as fail"):
         Decision.verify(folder)
 
@@ -120,7 +135,7 @@ def test_an_interval_that_its_error_does_not_give_is_noticed_despite_right_check
     figures = json.loads((folder / "figures.json").read_text())
     figures["rules"][0]["checks"][0]["basis"]["lower"]["error"] = 0.5
     (folder / "figures.json").write_text(json.dumps(figures))
-    reseal(folder)
+    rewrite_manifest(folder)
     with pytest.raises(InputError, match="' is stored as pass but comes out as inconclusive"):
         Decision.verify(folder)
 

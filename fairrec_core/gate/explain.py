@@ -8,33 +8,6 @@ from fairrec_core.gate.rules import Rule
 
 MODEL_NAMES = {"champion": "the champion", "baseline": "the most-popular baseline"}
 NO_PROMISE = "; it was judged on the value alone, which carries no promise"
-PLAIN_NAMES = {
-    "pairwise_accuracy": "how often a clicked item is ranked above an unclicked one",
-    "intra_group_accuracy": "how often a clicked item is ranked above an unclicked one of its own group",
-    "inter_group_accuracy": "how often a clicked item is ranked above an unclicked one of another group",
-    "exposure": "how often a group's item is ranked above another group's",
-    "ndcg@": "how high the lists put what users went on to click",
-    "cold_ndcg@": "how high the new items that users went on to click are ranked",
-    "precision@": "the share of a list that the user went on to click",
-    "recall@": "the share of a user's clicks that the list held",
-    "mdg_all": "how well new items reach the users who like them",
-    "mdg_min": "how well the worst-served new items reach the users who like them",
-    "mdg_max": "how well the best-served new items reach the users who like them",
-    "miscalibration": "how far a list's mix of categories is from the user's own",
-    "popularity_lift": "how much more popular a list is than the user's history, as a ratio",
-    "popularity_gap": "how much more popular a list is than the user's history",
-    "exposure_share@": "a group's share of the slots",
-    "cold_share@": "the new items' share of the slots",
-    "coverage": "the share of the catalogue that anyone is shown",
-    "gini": "how unevenly the slots are spread over the items",
-    "rmse": "the typical error of a predicted rating",
-    "epsilon": "the privacy loss of training",
-}
-
-
-def plain_name(metric: str) -> str | None:
-    """What a metric means, for a reader who does not know it."""
-    return PLAIN_NAMES.get(metric.rstrip("0123456789"))
 
 
 def number(value: float | None) -> str:

@@ -7,7 +7,7 @@ import yaml
 
 from fairrec_core.gate import Gate, Rule
 from fairrec_core.metrics import METRICS, metric_named
-from tests.core.nights import RunContext, plain_items
+from tests.core.nights import Night, plain_items
 
 RULES_PAGE, METRICS_PAGE, EXTENDING_PAGE = (
     (Path(__file__).parents[2] / "docs" / f"{name}.md").read_text("utf-8") for name in ("rules", "metrics", "extending")
@@ -35,6 +35,6 @@ def test_the_example_metric_can_be_gated(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(METRICS.targets, "hit_rate", "own_metrics:HitRate")
     truth = {f"u{n}": ["ab"[n % 2]] for n in range(100)}
-    night = RunContext(plain_items("ab"), lists={user: ["a", "b"] for user in truth}, truth=truth)
+    night = Night(plain_items("ab"), lists={user: ["a", "b"] for user in truth}, truth=truth)
     result = night.result(metric="hit_rate@1", min=0.3)
     assert (result.outcome, result.decisive.value) == ("pass", 0.5)

@@ -6,7 +6,7 @@ from pytest import approx
 
 from fairrec_core.evidence import CANDIDATE, CHAMPION, Evidence
 from fairrec_core.gate import Gate, decide
-from tests.core.nights import RunContext, grouped_items, pair, pairs_of, plain_items
+from tests.core.nights import Night, grouped_items, pair, pairs_of, plain_items
 
 GAP = {"metric": "inter_group_accuracy", "by": "item.group", "max_gap": 0.1}
 ACCURACY = {"metric": "pairwise_accuracy", "min": 0.6}
@@ -19,12 +19,12 @@ def hits(rate, users=600):
 
 def pair_night(users=600, **accuracy):
     pairs = [p for g, rate in accuracy.items() for p in pairs_of(hits(rate, users), 1, g, "B" if g == "A" else "A")]
-    return RunContext(grouped_items(accuracy), pairs=pairs)
+    return Night(grouped_items(accuracy), pairs=pairs)
 
 
 def list_night(rate, users=600):
     lists = {f"u{n}": ["a" if hit else "b"] for n, hit in enumerate(hits(rate, users))}
-    return RunContext(plain_items("ab"), lists=lists, truth={user: ["a"] for user in lists})
+    return Night(plain_items("ab"), lists=lists, truth={user: ["a"] for user in lists})
 
 
 FAIR, UNFAIR = pair_night(A=0.8, B=0.8), pair_night(A=0.8, B=0.5)
@@ -106,7 +106,7 @@ def test_max_drop(rate, margin, outcome):
 def test_a_drop_is_a_rise_where_lower_is_better():
     def rated(error):
         rows = [{"user_id": f"u{n}", "item_id": "a", "rating": 0, "prediction": error + n % 2 / 10} for n in range(50)]
-        return RunContext(plain_items("a"), predictions=rows)
+        return Night(plain_items("a"), predictions=rows)
 
     rule = {"metric": "rmse", "against": "champion", "max_drop": 0.1}
     assert [rated(error).result({"champion": rated(1)}, **rule).outcome for error in (0.5, 2)] == ["pass", "fail"]
@@ -182,7 +182,7 @@ def test_crossed_segments_show_what_each_attribute_hides():
     pairs, users = [], {f"{age}{n}": {"age": age} for age in ("old", "young") for n in range(600)}
     for age, a, b in (("old", 0.8, 0.5), ("young", 0.5, 0.8)):
         pairs += pairs_of(hits(a), 1, "A", "B", prefix=age) + pairs_of(hits(b), 1, "B", "A", prefix=age)
-    night, rule = RunContext(grouped_items("AB"), users, pairs=pairs), GAP | {"metric": "pairwise_accuracy"}
+    night, rule = Night(grouped_items("AB"), users, pairs=pairs), GAP | {"metric": "pairwise_accuracy"}
     assert night.verdict(rule, rule | {"by": "user.age"}).promotes
     result = night.result(**rule | {"by": ["user.age", "item.group"]})
     assert (result.outcome, result.attribute) == ("fail", "item.group × user.age")
@@ -208,7 +208,7 @@ def test_a_segment_needs_ten_users(evidence):
 
 def test_one_item_in_a_new_category_is_listed_and_blocks_nothing():
     items = grouped_items(["A", "B", "C", *(f"{group}{n}" for group in "AB" for n in range(60))])
-    night = RunContext(items, pairs=[*FAIR.pairs, pair("u0", "C", "A", 0)])
+    night = Night(items, pairs=[*FAIR.pairs, pair("u0", "C", "A", 0)])
     result = night.result(**GAP)
     assert (result.outcome, result.not_covered) == ("pass", ("C",)) and "covered: C." in result.reason
     assert night.result(**GAP, segments=["C"]).outcome == "inconclusive"
@@ -216,7 +216,7 @@ def test_one_item_in_a_new_category_is_listed_and_blocks_nothing():
 
 
 def test_a_gap_needs_two_segments():
-    night = RunContext(grouped_items(["A", "A2"]), pairs=pairs_of(hits(0.8), 1, "A", "A2"))
+    night = Night(grouped_items(["A", "A2"]), pairs=pairs_of(hits(0.8), 1, "A", "A2"))
     result = night.result(**GAP | {"metric": "pairwise_accuracy"})
     assert result.outcome == "inconclusive" and "covers only A" in result.reason
 

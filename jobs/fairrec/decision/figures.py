@@ -6,13 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from fairrec.report.record import NUMBERS, OF_RESULT, rule_row
 from fairrec_core.evidence import MetricRow
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.gate import Check, Gate, Outcome, RuleResult, Verdict
-
-OF_RESULT = ("rule", "metric", "attribute", "blocking", "reason", "against")
-NUMBERS = ("value", "low", "high", "bound")
-OF_CHECK = ("segment", "other_segment", "level", *NUMBERS, "more_users")
 
 
 class RuleChecks(BaseModel):
@@ -35,13 +32,7 @@ class Figures(BaseModel):
 
 
 def outcomes(verdict: Verdict) -> dict[str, Any]:
-    return {"verdict": verdict.outcome and verdict.outcome.value, "rules": list(map(_rule_row, verdict.results))}
-
-
-def _rule_row(result: RuleResult) -> dict[str, Any]:
-    own = {name: getattr(result, name) for name in OF_RESULT}
-    decisive = {name: getattr(result.decisive, name, None) for name in OF_CHECK}
-    return own | {"outcome": result.outcome.value} | decisive | {"not_covered": list(result.not_covered)}
+    return {"verdict": verdict.outcome and verdict.outcome.value, "rules": list(map(rule_row, verdict.results))}
 
 
 def stored_verdict(manifest: Mapping[str, Any], gate: Gate, rules: Sequence[RuleChecks]) -> Verdict:

@@ -10,9 +10,10 @@ from typing import Any
 from pydantic import TypeAdapter
 from upath import UPath
 
-from fairrec.decision.figures import OF_CHECK, Figures, RuleChecks, outcomes, stored_verdict
+from fairrec.decision.figures import Figures, RuleChecks, outcomes, stored_verdict
 from fairrec.decision.folders import METRICS, SUMS
 from fairrec.io.files import from_parquet_bytes
+from fairrec.report.record import OF_CHECK
 from fairrec.report.spreadsheet import as_typed
 from fairrec.report.wording import withholding_notes
 from fairrec.warehouse.manifest import read_intact

@@ -1,7 +1,7 @@
-"""A verdict with all that it rests on. It is judged once, and from then on only read."""
+"""A record that is judged once, stored in a folder, and from then on only read."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import date
 from os import PathLike
@@ -14,10 +14,12 @@ from fairrec.config.stored import stored_gate
 from fairrec.decision import format1
 from fairrec.decision.figures import Figures, RuleChecks, check_differences, differences, outcomes, stored_verdict
 from fairrec.decision.folders import FIGURES, METRICS, REPORT, RULES, SUMMARY, write_once
+from fairrec.report.record import Record
 from fairrec.report.wording import withholding_notes
 from fairrec.warehouse.manifest import MANIFEST, checksums, has_manifest, manifest_bytes, read_intact, read_manifest
 from fairrec_core.errors import InputError
-from fairrec_core.evidence import CANDIDATE, Evidence, Measure, MetricRow, estimate, metric_rows
+from fairrec_core.evaluation import EvalSpec
+from fairrec_core.evidence import CANDIDATE, Evidence, Measure, estimate, metric_rows
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.evidence.withholding import publish
 from fairrec_core.gate import Gate, Verdict, decide
@@ -29,43 +31,34 @@ Folder = UPath | PathLike[str] | str
 
 
 @dataclass(frozen=True)
-class Decision:
-    """It holds nothing of a single user or of a small user segment."""
+class Decision(Record):
+    """What `audit` and `run_night` return: the `verdict`, the `metrics` of every model, and all that a report shows.
 
-    gate: Gate
-    verdict: Verdict = field(repr=False)
-    metrics: list[MetricRow] = field(repr=False)  # of every model
-    new_items: NewItems = field(repr=False)
-    estimator: int  # the version that gave its figures
-    name: str = "audit"
-    day: date | None = None
-    run_id: str | None = None
-    models: Mapping[str, str] = field(default_factory=dict)  # the model's id, by role
-    refused: Mapping[str, str] = field(default_factory=dict)  # why a role must not be compared with
-    observational: bool = False
-    notes: Sequence[str] = ()  # what was not measured, and what was counted on the way
-    disclosures: Sequence[str] = ()
-    lineage: Mapping[str, str] = field(default_factory=dict)
-    quality: Sequence[Mapping[str, Any]] = ()  # check, column, success, observed, and blocking where it is known
-    remedies: Sequence[str] = ()  # a label for each of a trial's strengths
-    trials: Sequence[Trial] = ()
-    trend: Sequence[Mapping[str, Any]] = ()  # of earlier nights: day, rule, outcome, value, low, high, bound
+    Example::
+
+        decision = Decision.read("audits/ranker-v7")
+        print(decision.verdict.outcome, decision.verdict.reasons)
+    """
+
     verification: str | None = field(default=None, compare=False)  # what `verify` did, if it returned this decision
 
     @classmethod
     def judge(cls, gate: Gate, evidence: Evidence, measures: Iterable[Measure], **description: Any) -> Self:
-        """`description` sets the fields from `name` on. Of these, `refused` and `observational` bear on the verdict."""
+        """Judge the candidate, and withhold what would give away a small user segment.
+
+        Args:
+            gate: The rules.
+            evidence: The sums of every model.
+            measures: What to report beside the rules' own metrics.
+            description: The fields of `Record` from `name` on. `refused` and `observational` bear on the verdict.
+        """
         refused = description.get("refused")
         verdict = decide(gate, evidence, refused=refused, observational=description.get("observational", False))
         metrics = publish(metric_rows(evidence, [*measures, *gate.measures], gate.confidence))
         description["notes"] = [*description.get("notes", ()), *withholding_notes(metrics)]
+        description["evaluation"] = EvalSpec.stored_in(evidence)
         verdict = publish_verdict(verdict, gate, metrics)
         return cls(gate, verdict, metrics.rows, NewItems.of(evidence), estimate.ESTIMATOR, **description)
-
-    @property
-    def rule_rows(self) -> list[dict[str, Any]]:
-        """Each rule's outcome, with the figures of the check that decided it."""
-        return outcomes(self.verdict)["rules"]
 
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints: the verdict, each rule's outcome and the candidate's metrics."""
@@ -73,7 +66,14 @@ class Decision:
         return outcomes(self.verdict) | {"metrics": [row for row in rows if row.pop("model") == CANDIDATE]}
 
     def write(self, folder: Folder) -> None:
-        """Store it with its report. A finished folder is never rewritten: a retry of the same run leaves it alone."""
+        """Store it with its report.
+
+        Args:
+            folder: A local path or a URL such as `s3://…`. It is made if it is missing.
+
+        Raises:
+            InputError: If the folder holds another decision. A retry of the same run leaves it as it is.
+        """
         folder = UPath(folder)
         if not has_manifest(folder):
             contents = {
@@ -93,7 +93,14 @@ class Decision:
 
     @classmethod
     def read(cls, folder: Folder) -> Self:
-        """The decision in a finished folder, as it was stored."""
+        """The decision as it was stored, by this release or an earlier one. It is not judged again.
+
+        Args:
+            folder: The one that holds `decision.json`.
+
+        Raises:
+            InputError: If the folder is unfinished, damaged or of a newer format.
+        """
         folder = UPath(folder)
         return cls._from_manifest(folder, read_manifest(folder))
 
@@ -106,13 +113,24 @@ class Decision:
             figures = Figures.model_validate_json(read_intact(folder, FIGURES, manifest))
         described = {name: manifest[name] for name in _DESCRIPTION if name in manifest}
         described["day"] = manifest["day"] and date.fromisoformat(manifest["day"])
+        described["evaluation"] = TypeAdapter(EvalSpec | None).validate_python(manifest.get("evaluation"))
         described["trials"] = TypeAdapter(tuple[Trial, ...]).validate_python(manifest["trials"])
         described["trend"] = [row | {"day": date.fromisoformat(row["day"])} for row in manifest["trend"]]
         return cls(gate, stored_verdict(manifest, gate, figures.rules), figures.metrics, figures.new_items, **described)
 
     @classmethod
     def verify(cls, folder: Folder) -> Self:
-        """Like `read`, but every file must be intact, and the same estimator must give the stored verdict again."""
+        """Like `read`, but every file must be intact, and the same estimator must give the stored verdict again.
+
+        Args:
+            folder: The one that holds `decision.json`.
+
+        Returns:
+            The decision, whose `verification` says whether the verdict was recomputed.
+
+        Raises:
+            InputError: If a file was changed, or the figures do not give the stored verdict.
+        """
         folder = UPath(folder)
         manifest = read_manifest(folder)
         decision = cls._from_manifest(folder, manifest)
@@ -138,8 +156,7 @@ class Decision:
         return replace(decision, verification=f"Every file is intact. {done}")
 
 
-_NOT_DESCRIBING = ("gate", "verdict", "metrics", "new_items", "verification")
-_DESCRIPTION = [one.name for one in fields(Decision) if one.name not in _NOT_DESCRIBING]
+_DESCRIPTION = [one.name for one in fields(Record) if one.name not in ("gate", "verdict", "metrics", "new_items")]
 
 
 def _rechecked(verdict: Verdict) -> str:

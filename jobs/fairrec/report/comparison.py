@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import cycle
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from upath import UPath
@@ -11,15 +11,13 @@ from upath import UPath
 from fairrec.io.files import write_whole
 from fairrec.report.charts import PALETTE, Chart, chart, label_point, numbers, shade_allowed
 from fairrec.report.page import templates
+from fairrec.report.record import Record
 from fairrec.report.shown import Shown
 from fairrec.report.wording import allowed_range, headline, quantity, subject
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import MetricRow
 from fairrec_core.gate import Check, Rule
 from fairrec_core.metrics import metric_named
-
-if TYPE_CHECKING:
-    from fairrec.decision import Decision
 
 COMPARISON = "comparison.html"
 ACCURACY = ("ndcg@", "rmse", "pairwise_accuracy", "")  # the first of these that was measured is the y axis
@@ -31,16 +29,16 @@ class Axis(NamedTuple):
     figures: Figures
 
 
-def write_comparison(folder: UPath, decisions: Mapping[str, "Decision"]) -> UPath:
-    """Write the table and the plots, and return the file's path. The decisions must share their rules."""
-    if len({decision.gate.digest for decision in decisions.values()}) != 1:
+def write_comparison(folder: UPath, records: Mapping[str, Record]) -> UPath:
+    """Write the table and the plots, and return the file's path. The records must share their rules."""
+    if len({record.gate.digest for record in records.values()}) != 1:
         raise InputError("a comparison needs at least one recipe, and the same rules for all of them.")
-    first, shown = next(iter(decisions.values())), [Shown(decision.metrics) for decision in decisions.values()]
+    first, shown = next(iter(records.values())), [Shown(record.metrics) for record in records.values()]
     names = dict.fromkeys(metric for own in shown for metric in own.metrics())
     metrics = {metric: [own.overall(metric) for own in shown] for metric in names}
-    results = list(zip(*(decision.verdict.results for decision in decisions.values()), strict=True))
+    results = list(zip(*(record.verdict.results for record in records.values()), strict=True))
     rules = list(zip(first.gate.rules, results, strict=True))
-    legend = list(zip([f"{n}. {name}" for n, name in enumerate(decisions, 1)], cycle(PALETTE), strict=False))
+    legend = list(zip([f"{n}. {name}" for n, name in enumerate(records, 1)], cycle(PALETTE), strict=False))
 
     planes: list[tuple[str, Axis, Axis, Rule | None]] = []
     accurate = [m for start in ACCURACY for m in metrics if m.startswith(start) and metric_named(m).is_accuracy]
@@ -61,9 +59,9 @@ def write_comparison(folder: UPath, decisions: Mapping[str, "Decision"]) -> UPat
         if any(x.figures)
     ]
 
-    tops = [headline(decision.verdict) for decision in decisions.values()]
+    tops = [headline(record.verdict) for record in records.values()]
     page = templates().get_template(COMPARISON)
-    html = page.render(decisions=decisions, first=first, tops=tops, rules=rules, metrics=metrics, charts=charts)
+    html = page.render(records=records, first=first, tops=tops, rules=rules, metrics=metrics, charts=charts)
     write_whole(folder / COMPARISON, html.encode())
     return folder / COMPARISON
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,39 +18,36 @@ from fairrec.report.charts import (
     numbers,
     shade_allowed,
 )
+from fairrec.report.record import Record, RuleFigures
 from fairrec.report.wording import allowed_range, quantity, subject
 from fairrec_core.evidence import CANDIDATE, CHAMPION
 from fairrec_core.gate import Rule
 from fairrec_core.metrics import metric_named
 from fairrec_core.tuning.search import Trial
 
-if TYPE_CHECKING:
-    from fairrec.decision import Decision
 
-Night = Mapping[str, Any]
-
-
-def trend_charts(decision: "Decision") -> list[Chart]:
+def trend_charts(record: Record) -> list[Chart]:
     """For each rule with a value on an earlier night. A rule whose bound changed starts a new line."""
     charts = []
-    for rule, tonight in zip(decision.gate.rules, decision.rule_rows, strict=True):
-        earlier = [night for night in decision.trend if night["rule"] == rule.label]
-        by_day = {night["day"]: night for night in [*earlier, tonight | {"day": decision.day}] if night["day"]}
-        nights = [by_day[day] for day in sorted(by_day)]
-        if len(nights) > 1 and any(night["value"] is not None for night in nights):
-            outcomes = [night["outcome"] for night in nights]
-            caption = f"Passed on {outcomes.count('pass')} of {len(nights)} nights."
-            if blank := sum(night["value"] is None for night in nights):
+    for rule, tonight in zip(record.gate.rules, record.rule_rows, strict=True):
+        by_day: dict[date, RuleFigures] = {night["day"]: night for night in record.trend if night["rule"] == rule.label}
+        if record.day:
+            by_day[record.day] = tonight
+        blank = sum(night["value"] is None for night in by_day.values())
+        if len(by_day) > 1 and blank < len(by_day):
+            outcomes = [night["outcome"] for night in by_day.values()]
+            caption = f"Passed on {outcomes.count('pass')} of {len(by_day)} nights."
+            if blank:
                 caption += f" No value on {blank}."
             legend = [(outcome, colour) for outcome, colour in OUTCOME_COLOURS.items() if outcome in outcomes]
-            draw = partial(_draw_trend, rule, nights)
-            charts.append(chart(subject(rule), caption, "", quantity(rule), draw, legend))
+            charts.append(chart(subject(rule), caption, "", quantity(rule), partial(_draw_trend, rule, by_day), legend))
     return charts
 
 
-def _draw_trend(rule: Rule, nights: Sequence[Night], axes: Axes) -> None:
-    days = [night["day"].toordinal() for night in nights]
-    value, low, high = (numbers([night[name] for night in nights]) for name in ("value", "low", "high"))
+def _draw_trend(rule: Rule, by_day: Mapping[date, RuleFigures], axes: Axes) -> None:
+    days = [day.toordinal() for day in sorted(by_day)]
+    nights = [by_day[day] for day in sorted(by_day)]
+    value, low, high = np.array([(night["value"], night["low"], night["high"]) for night in nights], float).T
     colours = [OUTCOME_COLOURS[night["outcome"]] for night in nights]
     axes.plot(days, value, color=MUTED, linewidth=1)
     axes.vlines(days, low, high, color=colours, alpha=0.45, linewidth=2.5)

@@ -1,14 +1,11 @@
 """The Markdown summary, short enough for a pull request or a chat message."""
 
 import re
-from typing import TYPE_CHECKING
 
+from fairrec.report.record import Record
 from fairrec.report.shown import Shown
 from fairrec.report.wording import headline, printable, rule_texts
 from fairrec_core.gate.explain import number
-
-if TYPE_CHECKING:
-    from fairrec.decision import Decision
 
 
 def escape(text: object) -> str:
@@ -22,22 +19,22 @@ def escape(text: object) -> str:
     return re.sub(r"(?<!\w)@", "@&#8203;", safe)  # or a segment's name could notify a whole team
 
 
-def render_summary(decision: "Decision") -> str:
-    top, shown = headline(decision.verdict), Shown(decision.metrics)
-    subject = escape(decision.name) + (f", {decision.day}" if decision.day else "")
+def render_summary(record: Record) -> str:
+    top, shown = headline(record.verdict), Shown(record.metrics)
+    subject = escape(record.name) + (f", {record.day}" if record.day else "")
     blocks = [f"## {top.title}: {subject}", top.sentence]
     rules = [
         f"- **{text.status}.** {escape(text.question)} {escape(text.result.reason)}"
-        for text in rule_texts(decision.gate.rules, decision.verdict)
+        for text in rule_texts(record.gate.rules, record.verdict)
     ]
     blocks.append("\n".join(rules))
-    blocks += [f"> {escape(caution)}" for caution in (*decision.verdict.warnings, *decision.disclosures)]
-    if metrics := shown.headline_metrics([rule.metric for rule in decision.gate.rules]):
+    blocks += [f"> {escape(caution)}" for caution in (*record.verdict.warnings, *record.disclosures)]
+    if metrics := shown.headline_metrics([rule.metric for rule in record.gate.rules]):
         table = [["Metric", *map(str.capitalize, shown.models)], ["---", *["---:"] * len(shown.models)]]
         for metric in metrics:
             rows = [shown.overall(metric, model) for model in shown.models]
             table.append([escape(metric), *(number(row.value) if row else "–" for row in rows)])
         blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in table))
-    identity = {"run": decision.run_id, **decision.models, "rules": decision.gate.digest}
+    identity = {"run": record.run_id, **record.models, "rules": record.gate.digest}
     blocks.append(" · ".join(f"{label} {escape(value)}" for label, value in identity.items() if value))
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -5,29 +5,8 @@ from typing import NamedTuple
 from fairrec_core.evidence import MetricRow
 from fairrec_core.evidence.withholding import MIN_USERS, Published
 from fairrec_core.gate import Check, Outcome, Rule, RuleResult, Verdict
-from fairrec_core.gate.explain import MODEL_NAMES, number, plain_name
-
-TOPICS = {  # what a rule's question calls its metric
-    "pairwise_accuracy": "ranking accuracy",
-    "intra_group_accuracy": "ranking accuracy within a group",
-    "inter_group_accuracy": "ranking accuracy against other groups",
-    "ndcg@": "the quality of the lists",
-    "cold_ndcg@": "the ranking of new items",
-    "precision@": "the precision of the lists",
-    "recall@": "the recall of the lists",
-    "mdg_all": "the reach of new items",
-    "mdg_min": "the reach of the worst-served new items",
-    "mdg_max": "the reach of the best-served new items",
-    "miscalibration": "the mismatch with users' tastes",
-    "popularity_lift": "the pull towards popular items",
-    "popularity_gap": "the pull towards popular items",
-    "exposure_share@": "the share of the slots",
-    "cold_share@": "the new items' share of the slots",
-    "coverage": "the coverage of the catalogue",
-    "gini": "the concentration on a few items",
-    "rmse": "the error in predicted ratings",
-    "epsilon": "the privacy loss",
-}
+from fairrec_core.gate.explain import MODEL_NAMES, number
+from fairrec_core.metrics import wording_of
 
 
 class Headline(NamedTuple):
@@ -66,7 +45,7 @@ class RuleText(NamedTuple):
 def rule_texts(rules: tuple[Rule, ...], verdict: Verdict) -> list[RuleText]:
     """Those in the way come first."""
     texts = [
-        RuleText(rule, result, _status(result), _question(rule, result), plain_name(rule.metric))
+        RuleText(rule, result, _status(result), _question(rule, result), wording_of(rule.metric).meaning)
         for rule, result in zip(rules, verdict.results, strict=True)
     ]
     return sorted(texts, key=lambda text: (not text.result.blocking, -list(Outcome).index(text.result.outcome)))
@@ -77,7 +56,7 @@ def _status(result: RuleResult) -> str:
 
 
 def _question(rule: Rule, result: RuleResult) -> str:
-    topic = TOPICS.get(rule.metric.rstrip("0123456789"), rule.metric)
+    topic = wording_of(rule.metric).topic
     sides = (("item", rule.slicing.item), ("user", rule.slicing.user))
     groups = " and ".join(f"{side}s by {' and '.join(names)}".replace("_", " ") for side, names in sides if names)
     if rule.max_gap is not None or rule.min_ratio is not None:

@@ -1,0 +1,94 @@
+"""What a report draws: a verdict with all that it rests on, as plain data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import NotRequired, TypedDict, cast
+
+from fairrec_core.evaluation import EvalSpec
+from fairrec_core.evidence import MetricRow
+from fairrec_core.evidence.new_items import NewItems
+from fairrec_core.gate import Gate, RuleResult, Verdict
+from fairrec_core.tuning.search import Trial
+
+OF_RESULT = ("rule", "metric", "attribute", "blocking", "reason", "against")
+NUMBERS = ("value", "low", "high", "bound")
+OF_CHECK = ("segment", "other_segment", "level", *NUMBERS, "more_users")
+
+
+class RuleFigures(TypedDict):
+    """A rule's outcome, and the figures of the check that decided it. They are None if missing or withheld."""
+
+    rule: str  # its label
+    outcome: str
+    value: float | None
+    low: float | None
+    high: float | None
+    bound: float | None
+
+
+class RuleRow(RuleFigures):
+    """A rule in `decision.json` and in `--json`. Its keys are fields of `RuleResult` and of `Check`."""
+
+    metric: str
+    attribute: str | None
+    blocking: bool
+    reason: str
+    against: str | None
+    segment: str | None
+    other_segment: str | None
+    level: int | None
+    more_users: int | None
+    not_covered: list[str]
+
+
+def rule_row(result: RuleResult) -> RuleRow:
+    own = {name: getattr(result, name) for name in OF_RESULT}
+    decisive = {name: getattr(result.decisive, name, None) for name in OF_CHECK}
+    return cast(RuleRow, own | {"outcome": result.outcome.value} | decisive | {"not_covered": list(result.not_covered)})
+
+
+class TrendRow(RuleFigures):
+    """One rule on one night."""
+
+    day: date
+
+
+class QualityRow(TypedDict):
+    """One check of the data."""
+
+    check: str
+    column: str | None
+    success: bool
+    observed: str | None
+    blocking: NotRequired[bool | None]  # unknown in format 1
+
+
+@dataclass(frozen=True)
+class Record:
+    """It holds nothing of a single user or of a small user segment."""
+
+    gate: Gate
+    verdict: Verdict = field(repr=False)
+    metrics: list[MetricRow] = field(repr=False)  # of every model
+    new_items: NewItems = field(repr=False)
+    estimator: int  # the version that gave its figures
+    evaluation: EvalSpec | None = None  # None if an earlier release summed the evidence
+    name: str = "audit"
+    day: date | None = None
+    run_id: str | None = None
+    models: Mapping[str, str] = field(default_factory=dict)  # the model's id, by role
+    refused: Mapping[str, str] = field(default_factory=dict)  # why a role must not be compared with
+    observational: bool = False
+    notes: Sequence[str] = ()  # what was not measured, and what was counted on the way
+    disclosures: Sequence[str] = ()
+    lineage: Mapping[str, str] = field(default_factory=dict)
+    quality: Sequence[QualityRow] = ()
+    remedies: Sequence[str] = ()  # a label for each of a trial's strengths
+    trials: Sequence[Trial] = ()
+    trend: Sequence[TrendRow] = ()  # of earlier nights
+
+    @property
+    def rule_rows(self) -> list[RuleRow]:
+        """Each rule's outcome, with the figures of the check that decided it."""
+        return list(map(rule_row, self.verdict.results))
