@@ -102,6 +102,16 @@ def test_a_repeated_click_is_no_positive_unless_repeats_count():
     assert "Positives that are also in the history, and count all the same: 1." in decision.notes
 
 
+def test_repeats_come_from_the_config_file_unless_the_argument_is_given(tmp_path):
+    config = tmp_path / "rules.yaml"
+    config.write_text("gate: {mode: observe}\nevaluation: {repeats: true}")
+    assert value(audit(**REPEATED, gate=config), "recall@10") == 2 / 3
+    assert value(audit(**REPEATED, gate=config, repeats=False), "recall@10") == 1 / 2
+    config.write_text("gate: {mode: observe}\nevaluation: {repeat: true}")
+    with pytest.raises(InputError, match="Did you mean 'repeats'"):
+        audit(**REPEATED, gate=config)
+
+
 def test_ids_that_look_like_one_number_stay_apart_up_to_the_report(tmp_path):
     (tmp_path / "lists.csv").write_text("user_id,item_id,rank\n007,007,1\n7,7,1\n7.0,7,1\n")
     (tmp_path / "truth.csv").write_text("user_id,item_id\n007,007\n7,7\n7.0,7.0\n")

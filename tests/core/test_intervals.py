@@ -1,6 +1,7 @@
 import numpy as np
-from pytest import approx
+from pytest import approx, raises
 
+from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import BUCKETS, Evidence, Measure, metric_rows
 from fairrec_core.evidence.arrow import from_table, to_table
 from tests.core.nights import Night, grouped_items, pairs_of, plain_items
@@ -79,3 +80,18 @@ def test_an_mdg_interval_stops_at_zero_and_its_reach_and_a_drop_do_not():
 def test_facts_and_empty_evidence_survive_the_table():
     for evidence in (Evidence(), Evidence.of_facts("candidate", {"epsilon": 3.5})):
         assert from_table(to_table(evidence)) == evidence
+
+
+def test_evidence_refuses_to_merge_equal_keys():
+    night = Night(plain_items("a"), lists={"u": ["a"]}, truth={"u": ["a"]})
+    whole = night.evidence([Measure("mdg_all")])
+    for part in (Evidence(cells=whole.cells), Evidence(items=whole.items), Evidence(facts=whole.facts)):
+        with raises(ValueError, match="both sides hold evidence"):
+            whole | part
+    assert (whole | night.evidence([Measure("mdg_all")], "champion")).models == ["candidate", "champion"]
+
+
+def test_the_spec_survives_the_table_and_older_sums_have_none():
+    spec = EvalSpec(k=3, mdg_k=7, tie_credit=0, repeats=True)
+    assert EvalSpec.stored_in(from_table(to_table(spec.as_evidence()))) == spec
+    assert EvalSpec.stored_in(Evidence.of_facts("candidate", {"epsilon": 3.5})) is None

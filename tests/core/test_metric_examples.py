@@ -6,6 +6,8 @@ from scipy import sparse
 
 from fairrec_core.data import Slicing
 from fairrec_core.evidence import Measure, metric_rows
+from fairrec_core.metrics import METRICS, wording_of
+from fairrec_core.metrics.accuracy import Ndcg
 from fairrec_core.metrics.calibration import hellinger
 from tests.core.nights import Night, grouped_items, pair, plain_items
 
@@ -118,3 +120,13 @@ def test_one_block_of_users_leaves_no_hits_for_the_next(monkeypatch):
     lists = {"u": ["b"], "v": [], "w": ["b", "a"], "x": ["a"], "y": ["a"]}
     night = Night(plain_items("ab"), lists=lists, truth=dict(zip(lists, "baaba", strict=True)))
     assert [part.tolist() for part in night.observations().hits] == [[0, 2, 4], [0, 1, 0]]
+
+
+class Unworded(Ndcg):
+    pass
+
+
+def test_a_metric_has_only_the_wording_of_its_own_class(monkeypatch):
+    monkeypatch.setitem(METRICS.targets, "unworded", f"{__name__}:Unworded")
+    assert wording_of("ndcg@5") == ("the quality of the lists", "how high the lists put what users went on to click")
+    assert wording_of("unworded@5") == ("unworded@5", None)

@@ -7,6 +7,7 @@ from typing import Any
 from upath import UPath
 
 from fairrec.config import load_gate
+from fairrec.config.loading import load_evaluation
 from fairrec.config.night import Evaluation
 from fairrec.config.validation import validated
 from fairrec_core.data import Slicing
@@ -30,6 +31,8 @@ def gate_of(given: Rules) -> Gate:
 
 def repeats_of(given: bool | None, gate: Rules) -> bool:
     """The argument, or else what the config file says, or else the default of a night."""
+    if given is None and isinstance(gate, str | PathLike | UPath):
+        return load_evaluation(gate).repeats
     return validated(Evaluation, {} if given is None else {"repeats": given}, "`audit`").repeats
 
 
