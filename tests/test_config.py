@@ -51,6 +51,8 @@ def test_a_file_as_an_editor_saves_it_is_the_same_config(tmp_path, saved):
         (CONFIG.replace("bpr", "brp"), "Did you mean 'bpr'"),
         (CONFIG.replace("feed", "../feed"), "name: '../feed' cannot name"),
         (CONFIG + "gate: {mode: observe}", "line 10: the key 'gate' stands twice"),
+        (CONFIG + "spark: {<<: {memory: 1g}, master: a, master: b}", "the key 'master' stands twice"),
+        (CONFIG + "a: &a [*a]", "100,000 values"),
         (CONFIG.replace("  items", "\titems"), "line 5.*indent with spaces"),
         (CONFIG.replace("model: bpr", ""), "model: this key is missing"),
         (
@@ -98,6 +100,13 @@ def test_a_credential_is_refused_and_not_repeated(tmp_path, line):
 )
 def test_a_port_or_an_account_in_a_url_is_no_password(tmp_path, url):
     assert load(tmp_path, CONFIG + f"spark: {{jars: '{url}'}}").spark.jars == url
+
+
+def test_plain_words_and_numbers_keep_their_meaning(tmp_path):
+    text = CONFIG.replace("*.csv}", "*.csv, optional: yes, columns: {user_id: n, item_id: 1e3, time:, rating: Y}}")
+    config = load(tmp_path, text + "seed: 010\nspark: {conf: {spark.ui.enabled: off}}")
+    assert config.sources.impressions[0].columns == {"user_id": "n", "item_id": "1e3", "time": None, "rating": "Y"}
+    assert (config.seed, config.spark.conf) == (8, {"spark.ui.enabled": False})
 
 
 def test_the_gate_can_be_read_alone(tmp_path):

@@ -1,12 +1,16 @@
 """Reads a config file, and words what is wrong with it."""
 
 import re
-from collections.abc import Hashable
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.resolver import VersionedResolver
 
 from fairrec.config.night import Evaluation
 from fairrec.config.schema import Config
@@ -24,20 +28,31 @@ PASSING_FOLDER = re.compile(r"/((rev-)?[0-9a-f]{40}|[0-9a-f]{64}|dag_bundles)(?=
 WHERE_FROM = "It must be a file on this machine, and `fairrec init DIR` writes one."
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        # YAML lets the last of two equal keys win, which could drop a rule unnoticed.
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(None, None, f"the key {key.value!r} stands twice", key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+class _Resolver(VersionedResolver):
+    """YAML 1.1 as PyYAML writes it: `no` is false, but `n` and `1e3` are text, and may name a segment."""
+
+    processing_version = (1, 1)
+    only_text = re.compile(r"[yYnN]|[-+]?[\d_]+(\.[\d_]*[eE]|[eE][-+]?)\d+|[-+.]_.*")
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        if kind is ScalarNode and self.only_text.fullmatch(value):
+            return self.DEFAULT_SCALAR_TAG
+        return super().resolve(kind, value, implicit)
 
 
 def load_config(path: str | PathLike[str]) -> Config:
-    """The config in a YAML file. Its paths are relative to that file."""
+    """The config in a YAML file.
+
+    Args:
+        path: A file on this machine. The paths in it are relative to its folder.
+
+    Raises:
+        InputError: With the place of each mistake in the file.
+
+    Example::
+
+        decision = run_night(load_config("fairrec.yaml"))
+    """
     content = _read(Path(path))
     config = validated(Config, content, Path(path))
     _require_lasting_warehouse(config.warehouse, str(content.get("warehouse", "")), path)
@@ -55,7 +70,7 @@ def _require_lasting_warehouse(warehouse: str, given: str, path: str | PathLike[
 
 
 def load_gate(path: str | PathLike[str]) -> Gate:
-    """Only the `gate:` section of a file."""
+    """Only the `gate:` section of the YAML file at `path`, which may be a whole config."""
     content = _read(Path(path))
     if "gate" not in content:
         raise InputError(f"{path} has no `gate:` section. Put the rules under `gate:` and `rules:`.")
@@ -73,20 +88,25 @@ def load_recipes(path: str | PathLike[str]) -> dict[str, Recipe]:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver = _Resolver
+    yaml.max_depth = MAX_DEPTH
+    yaml.composer.warn_double_anchors = False  # the warning would quote the line
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(
                 f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a config. Is it the right file?"
             )
-        raw = path.read_bytes()
-        _screen(raw, path)
-        content = yaml.load(raw, _Loader)
+        root = yaml.compose(path.read_bytes())
+        content = root and yaml.constructor.construct_document(_screened(root, path))
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}. {WHERE_FROM}") from None
-    except yaml.MarkedYAMLError as error:
+    except MaxDepthExceededError:
+        raise InputError(f"{path} is past the limit of {MAX_DEPTH} levels. Simplify it.") from None
+    except MarkedYAMLError as error:
         place = _place(path, error.problem_mark)
         raise InputError(f"{place}: {error.problem}. Mend the YAML there; indent with spaces.") from None
-    except yaml.YAMLError:
+    except YAMLError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except InputError:
         raise
@@ -101,20 +121,31 @@ def _place(path: Path, mark: Any) -> str:
     return f"{path}, line {mark.line + 1}" if mark else str(path)
 
 
-def _screen(raw: bytes, path: Path) -> None:
-    """Refuses what must not be loaded: a file past the limits, and a password, which a later error could repeat."""
-    values, open_at, sizes = 0, [], dict[str | None, int]()
-    for event in yaml.parse(raw, yaml.SafeLoader):
-        if isinstance(event, yaml.ScalarEvent) and PASSWORD.search(event.value):
+def _screened(root: Node, path: Path) -> Node:
+    """Refuses too many values, a repeated key, and a password, which a later error could repeat."""
+    nodes = [root]
+    for node in nodes:
+        if isinstance(node, MappingNode):
+            _check_keys(node, path)
+            nodes += chain(*node.value)
+        elif not isinstance(node, ScalarNode):
+            nodes += node.value
+        elif PASSWORD.search(node.value):
             raise InputError(
-                f"{_place(path, event.start_mark)}: a URL holds a password, and the config is stored with every run. "
+                f"{_place(path, node.start_mark)}: a URL holds a password, and the config is stored with every run. "
                 "Give credentials through the environment."
             )
-        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_at.append((event.anchor, values))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = open_at.pop()
-            sizes[anchor] = values - start
-        if len(open_at) > MAX_DEPTH or values > MAX_VALUES:
-            raise InputError(f"{path} is past the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values. Simplify it.")
+        if len(nodes) > MAX_VALUES:
+            raise InputError(f"{path} is past the limit of {MAX_VALUES:,} values. Simplify it.")
+    return root
+
+
+def _check_keys(mapping: MappingNode, path: Path) -> None:
+    """ruamel.yaml overlooks a repeated key beside a `<<`, and its error quotes the values, which may be secrets."""
+    seen = set()
+    for key, value in (pair for pair in mapping.value if isinstance(pair[0], ScalarNode)):
+        if mapping.flow_style and not key.style and value.value == "":
+            key.value = key.value.removesuffix(":")  # ruamel.yaml takes the colon of {position:} for part of the key
+        if key.value in seen:
+            raise InputError(f"{_place(path, key.start_mark)}: the key {key.value!r} stands twice. Keep one.")
+        seen.add(key.value)
