@@ -8,6 +8,7 @@ import pytest
 from upath import UPath
 
 from fairrec.io.readers import ReadOptions, as_booleans, as_numbers, as_text, read_table
+from fairrec.io.readers.id_lists import read_ids
 from fairrec.io.readers.text import MALFORMED, open_text
 from fairrec_core.errors import InputError
 
@@ -145,6 +146,15 @@ def test_what_is_no_finite_number_is_named_and_counted(bad):
 def test_padding_is_no_part_of_a_value():
     table = pa.table({"score": ["1\t", "\u00a01 ", "1\r\n", "\t"]})
     assert as_numbers(table, "score", "f").to_pylist() == [1, 1, 1, None]
+
+
+def test_a_list_of_ids_may_be_packed_and_no_error_quotes_it(tmp_path):
+    packed = gzip.compress(b"zq1\nzq2\n")
+    assert read_ids(saved(tmp_path, "ids.txt.gz", packed)) == ["zq1", "zq2"]
+    for name, content in {"cut.gz": packed[:-9], "plain.gz": "zq1", "quote": '"zq1"x', "cp1252": b"zq\xe9"}.items():
+        with pytest.raises(InputError, match="cannot read") as refusal:
+            read_ids(saved(tmp_path, name, content))
+        assert "zq" not in str(refusal.value).replace(str(tmp_path), "")
 
 
 def test_booleans():

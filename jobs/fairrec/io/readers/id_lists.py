@@ -3,6 +3,9 @@
 import csv
 from pathlib import Path
 
+from upath import UPath
+
+from fairrec.io.readers.decoding import UNREADABLE, open_decoded
 from fairrec.io.readers.values import PADDING
 from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError
@@ -13,11 +16,12 @@ REMEDY = "Give UTF-8 text with one id a line, and put an id that holds a comma i
 def read_ids(path: Path) -> list[str]:
     """Quotes and empty cells are a spreadsheet's. An error names no id, as the ids may be ones to forget."""
     try:
-        with accessing(path):
-            lines = [line.rstrip(";") for line in path.read_text("utf-8-sig").splitlines()]
+        with accessing(path), open_decoded(UPath(path), "utf-8") as text:
+            lines = [line.rstrip(";") for line in text.read().splitlines()]
         rows = [[cell.strip(PADDING) for cell in row if cell.strip(PADDING)] for row in csv.reader(lines, strict=True)]
-    except (OSError, UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"cannot read {path}: {error}. {REMEDY}") from None
+    except (*UNREADABLE, UnicodeError, csv.Error) as error:
+        cause = error if isinstance(error, csv.Error) else getattr(error, "strerror", None)  # the others quote bytes
+        raise InputError(f"cannot read {path}: {cause or 'it is damaged, or not UTF-8'}. {REMEDY}") from None
     for number, cells in enumerate(rows, 1):
         if len(cells) > 1:
             raise InputError(f"{path}, line {number}: it has {len(cells)} cells. {REMEDY}")

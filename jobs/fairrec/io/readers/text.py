@@ -1,27 +1,22 @@
 """Text formats as streams of all-string batches. DuckDB finds the dialect; no value is given a type here."""
 
 import re
-import sys
-import tempfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
-from lzma import LZMAError
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import duckdb
-import fsspec
 import pyarrow as pa
 from upath import UPath
 
 from fairrec.io.columns import find_columns, fold
 from fairrec.io.read_options import Format, ReadOptions
+from fairrec.io.readers.decoding import decoded, plain_copy
 from fairrec.io.readers.dense import read_matrix, read_one_hot
 from fairrec.io.store_errors import accessing
-from fairrec_core.errors import InputError, StoreError
+from fairrec_core.errors import InputError
 
 MALFORMED = "_malformed"  # the text of a line that is no row of its file; the other columns are then null
 _DIALECT = (
@@ -41,8 +36,7 @@ def open_text(
     path: UPath, format: Format, options: ReadOptions, required: Sequence[str], optional: Sequence[str] | None
 ) -> Iterator[pa.RecordBatchReader]:
     """The columns asked for and `MALFORMED`. Cells are trimmed, blank ones are null, and blank rows are left out."""
-    with _scratch_file() as plain:
-        _decode(path, options.encoding, plain)
+    with plain_copy(path, options.encoding) as plain:
         try:
             with accessing(path), duckdb.connect(config=_SETTINGS) as db:
                 if format == "csv" and options.skip is None and not (options.header or options.header_file):
@@ -58,53 +52,6 @@ def open_text(
                 raise
             cause = str(error).replace(str(plain), str(path)).split("\n")[0]
             raise InputError(f"{path} cannot be read as {format}: {cause} {_DIALECT}") from error
-
-
-@contextmanager
-def _scratch_file() -> Iterator[Path]:
-    """On Linux it is in no folder, so the copy of a user's data ends with the process, however that ends."""
-    is_linux = sys.platform == "linux"
-    with _using_temporary_folder():
-        file = tempfile.TemporaryFile() if is_linux else tempfile.NamedTemporaryFile(prefix="fairrec-")  # noqa: SIM115
-    with file:
-        yield Path(f"/proc/self/fd/{file.fileno()}" if is_linux else file.name)
-
-
-@contextmanager
-def _using_temporary_folder() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StoreError(
-            f"the temporary folder {tempfile.tempdir or ''} cannot take an unpacked copy of the input: {error}. "
-            "Make room in it, or set TMPDIR to another, and run again."
-        ) from error
-
-
-def _decode(path: UPath, encoding: str, target: Path) -> None:
-    with _using_temporary_folder(), target.open("w", encoding="utf-8", newline="\n") as copy:
-        copy.writelines(_chunks(path, encoding))
-    if not target.stat().st_size:
-        raise InputError(f"{path} is empty. Replace it with a whole copy, or remove it.")
-
-
-def _chunks(path: UPath, encoding: str) -> Iterator[str]:
-    """Python unpacks and decodes, as it knows every encoding and notices an archive that is cut short."""
-    packing = fsspec.utils.infer_compression(path.name)
-    try:
-        with accessing(path), path.fs.open(path.path, "rt", compression=packing, encoding=_codec(encoding)) as text:
-            while chunk := text.read(1 << 20):
-                yield chunk
-    except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding} text ({error}). Save it as UTF-8, or set `encoding`, such as cp1252 or utf-16."
-        ) from error
-    except (EOFError, OSError, zlib.error, LZMAError, BadZipFile) as error:
-        raise InputError(f"{path} is damaged or cannot be read: {error}. Replace it with a whole copy.") from error
-
-
-def _codec(encoding: str) -> str:
-    return "utf-8-sig" if encoding == "utf-8" else encoding
 
 
 def _lines_above(plain: Path, required: Sequence[str]) -> int | None:
@@ -158,11 +105,7 @@ _VIEWS = {"csv": _csv, "jsonl": _jsonl, "matrix": _dense, "one_hot": _dense}
 def _given_header(options: ReadOptions) -> list[str]:
     if options.header_file is None:
         return list(options.header or ())
-    try:
-        with accessing(options.header_file):
-            return UPath(options.header_file).read_text(encoding=_codec(options.encoding)).strip().splitlines()
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"`header_file` {options.header_file} cannot be read: {error}.") from error
+    return "".join(decoded(UPath(options.header_file), options.encoding)).strip().splitlines()
 
 
 def _number_columns(db: duckdb.DuckDBPyConnection, rows: duckdb.DuckDBPyRelation) -> None:
