@@ -16,7 +16,7 @@ from fairrec.operations.pruning import prune_models
 from fairrec.operations.retention import plan_retention
 from fairrec.registry.artifacts import Artifact
 from fairrec.registry.forgotten import add_forgotten
-from fairrec.registry.models import Manifest, StoredModel, save_files, save_model
+from fairrec.registry.models import Manifest, open_model, save_files, save_model
 from fairrec_core.cold_start.encoder import ContentEncoder
 from fairrec_core.cold_start.features import ContentFeatures
 from fairrec_core.cold_start.layers import Dense
@@ -139,7 +139,7 @@ def test_extend_mixes_new_items_in_and_keeps_the_history(slot):
     add_item(slot, "0 sorts first", "x")
     add_item(slot, "not out yet", "x", date(2099, 1, 1))
     assert "Took in 1 new item." in slot("extend")
-    assert StoredModel(slot.warehouse, slot.champion.model_id).manifest.origin.parent == parent
+    assert open_model(slot.warehouse, slot.champion.model_id).manifest.origin.parent == parent
     assert "has all" in slot("extend")
     add_item(slot, "z", "y")
     slot("extend")

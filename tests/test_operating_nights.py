@@ -27,7 +27,7 @@ def waiting(copied):
     """The repaired night has passed, and needs an approval."""
     shutil.rmtree(copied.warehouse.uri("ledger"))
     copied.edit(approval="required")
-    assert run_step(copied.promoted, "promote").facts["waiting"]
+    assert run_step(copied.promoted, "promote").facts.waiting
     return copied
 
 
@@ -92,14 +92,14 @@ def test_an_override_keeps_the_verdict_and_brings_no_forgotten_user_back(copied)
 )
 def test_what_may_replace_a_persons_choice(copied, days_later, sections, promoted):
     override(copied)
-    assert run_step(passed_again(copied, days_later, **sections), "promote").facts["promoted"] == promoted
+    assert run_step(passed_again(copied, days_later, **sections), "promote").facts.promoted == promoted
 
 
 def test_a_child_model_does_not_put_a_night_under_way_out_of_date(copied):
     night = passed_again(copied, days_later=1)
     add_forgotten(copied.warehouse, ["u1"])
     stop_serving(copied.config)
-    assert run_step(night, "promote").facts["promoted"]
+    assert run_step(night, "promote").facts.promoted
     assert actions(copied.warehouse) == ["promote", "forget", "promote"]
     assert not champion(copied).knows("u1")
 

@@ -8,7 +8,7 @@ import pytest
 
 from fairrec import Decision
 from fairrec.registry.ledger import Ledger
-from fairrec.registry.models import StoredModel
+from fairrec.registry.models import open_model
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from tests.operations_support import fairrec
@@ -36,6 +36,6 @@ def test_its_run_decision_and_ledger_are_understood(folder):
     (run,), (entry,) = Run.find(warehouse), Ledger(warehouse, "demo").entries()
     decision = Decision.verify(warehouse.decision_folder(run.name, run.day, run.run_id))
     assert (decision.gate, decision.models["candidate"]) == (run.config.gate, entry.model_id)
-    StoredModel(warehouse, entry.model_id).verify()
+    open_model(warehouse, entry.model_id).verify()
     assert entry.model_id in fairrec(folder / "fairrec.yaml", "status", exit_code=decision.verdict.exit_code)
     assert "overridden" in fairrec(folder / "fairrec.yaml", "history")

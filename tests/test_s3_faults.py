@@ -24,7 +24,7 @@ from fairrec.operations.retention import plan_retention
 from fairrec.pipeline.runner import result_path, run_ingest
 from fairrec.registry.forgotten import add_forgotten
 from fairrec.registry.ledger import Ledger
-from fairrec.registry.models import StoredModel, save_model
+from fairrec.registry.models import open_model, save_model
 from fairrec.spark import upkeep
 from fairrec.warehouse import Warehouse, leases
 from fairrec_core.errors import BusyError, StoreError
@@ -104,11 +104,10 @@ def test_the_first_entry_and_the_other_tables_take_each_row_once(proxy, slot):
 
 
 def test_a_run_replaces_its_rows(proxy, warehouse):
-    schema = pa.schema([("run_id", pa.string()), ("attempt", pa.int64())])
     for attempt in range(2):
         with proxy.injecting(COMMIT, 500, times=1, stored=True):
-            warehouse.replace_run("trials", schema, "run", [{"run_id": "run", "attempt": attempt}])
-        assert warehouse.rows("trials") == [{"run_id": "run", "attempt": attempt}]
+            warehouse.replace_run_rows("trials", "run", [{"run_id": "run", "trial": attempt}])
+        assert warehouse.rows("trials", columns=["run_id", "trial"]) == [{"run_id": "run", "trial": attempt}]
 
 
 def test_a_lease_is_taken_and_freed(proxy, warehouse):
@@ -162,7 +161,7 @@ def test_an_earlier_listing_hides_no_file_of_another_writer(folder):
 
 @pytest.mark.parametrize("kind", [403, 503, "drop"])
 def test_maintenance_removes_no_retained_model_while_its_decision_cannot_be_read(proxy, slot, kind):
-    champion = StoredModel(slot.warehouse, slot.crown(1))
+    champion = open_model(slot.warehouse, slot.crown(1))
     candidate = save_model(slot.warehouse, replace(champion.model, facts={"judged": 1.0}), ORIGIN)
     night = passed_night(slot.warehouse, candidate.model_id, 0)
     with proxy.injecting(r"decision\.json", kind), pytest.raises(StoreError, match=r"decision\.json"):

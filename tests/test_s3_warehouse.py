@@ -121,7 +121,7 @@ def test_of_two_promotions_that_race_exactly_one_wins(warehouse):
     def promote(number):
         start.wait()
         try:
-            return run_step(nights[number], "promote").facts["promoted"]
+            return run_step(nights[number], "promote").facts.promoted
         except InputError as refusal:
             assert "the verdict is out of date" in str(refusal)
             return False

@@ -19,11 +19,11 @@ from fairrec.config import Config
 from fairrec.config.night import Split
 from fairrec.demo import write_logs
 from fairrec.operations.forget import forget
-from fairrec.operations.maintain import maintain
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.evidence import estimate
+from tests.operations_support import fairrec
 from tests.warehouses.write import EXPECTED, SIMULATION
 
 pytestmark = pytest.mark.spark
@@ -117,7 +117,7 @@ def life(spark, tmp_path_factory):
         (warehouse.path / "splits" / "theirs.csv").write_text("from before it was a warehouse")
         forget(config, [MARKED, "u3"])
         with pytest.raises(InputError) as maintained:
-            maintain(config)
+            fairrec(path, "maintain")
         yield SimpleNamespace(**locals())
 
 

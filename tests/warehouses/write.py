@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from fairrec import load_champion
-from fairrec.registry.models import StoredModel
+from fairrec.registry.models import open_model
 from fairrec.warehouse import Warehouse
 from fairrec_core.simulator import Simulation
 
@@ -32,7 +32,7 @@ RECIPES = (  # between them and the nights, every kind of part
 def contents(warehouse):
     """All that a later release must still find: each table's columns and rows, and what each model serves."""
     tables = {log.parent.name: warehouse.read(log.parent.name) for log in warehouse.path.glob("*/_delta_log")}
-    models = {path.name: StoredModel(warehouse, path.name) for path in (warehouse.path / "models").iterdir()}
+    models = {path.name: open_model(warehouse, path.name) for path in (warehouse.path / "models").iterdir()}
     items = warehouse.read("items").sort_by("item_id")["item_id"].to_pylist()[::5]
     return {
         "columns": {name: table.column_names for name, table in tables.items()},

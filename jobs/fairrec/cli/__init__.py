@@ -1,14 +1,22 @@
 """The command line. Commands import what they need late, so that `--help` answers at once."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
-from fairrec.cli import adopt, audit, nights, operations
+from fairrec.cli import audit, changes, nights, operations, upkeep
 from fairrec.io.store_errors import describe, store_failure
 from fairrec_core.errors import BusyError, InputError
 
 BAD_INPUT = 2
+COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Start here": [nights.demo, audit.audit, nights.init, nights.run, upkeep.doctor],
+    "See what happened": [operations.status, operations.history, operations.report, audit.verify, operations.recommend],
+    "Try recipes and single steps": [nights.compare, nights.job],
+    "Change the champion": [changes.approve, changes.rollback, changes.override, changes.retire, changes.adopt],
+    "Keep it running": [upkeep.monitor, changes.extend, upkeep.maintain, upkeep.forget],
+}
 
 app = typer.Typer(
     help="Measures, repairs and gates the fairness of a recommender, every night.",
@@ -17,13 +25,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for panel, commands in {
-    "Nights": nights.COMMANDS,
-    "Any model's files": (audit.audit, audit.verify),
-    "The champion": (*operations.COMMANDS, adopt.adopt),
-}.items():
+for task, commands in COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=task)(command)
 
 
 def main() -> None:

@@ -3,15 +3,13 @@
 import sys
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import fairrec
 from fairrec.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Day, day_option
 from fairrec_core.errors import InputError
-
-if TYPE_CHECKING:
-    from fairrec.decision import Decision
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)]
 
@@ -25,7 +23,8 @@ def demo(folder: Folder = Path("fairrec-demo")) -> None:
     from fairrec.spark.jars import find_java
 
     find_java()
-    console, configs = Console(markup=False, highlight=False), write_demo(folder)
+    configs = write_demo(folder)
+    console = Console(markup=False, highlight=False)
     console.print(
         "In these simulated logs, small creators' items are as good as the others', but they were shown lower on "
         "the page, where few people look. A model that learns from the clicks takes them for worse."
@@ -49,9 +48,8 @@ def init(
     from fairrec.config.presets import write_config
 
     path = write_config(folder, preset, data)
-    print(
-        f"Wrote {path}. {'Run it' if preset else 'Fill in your paths and columns, then run it'}: fairrec run -c {path}"
-    )
+    advice = "Run it" if preset else "Fill in your paths and columns, then run it"
+    print(f"Wrote {path}. {advice}: fairrec run -c {path}")
 
 
 def run(
@@ -89,22 +87,24 @@ def job(
     ] = False,
 ) -> None:
     """Run single steps: ingest, plan, split, pairs, dataset, train, score, evaluate, gate, promote, report."""
-    from fairrec.config import load_config
     from fairrec.pipeline import runner
     from fairrec.pipeline.context import RunContext
     from fairrec.pipeline.graph import step_named
+    from fairrec.pipeline.outputs import GateOutput
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.runs import Run
 
     def say(message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
-    names, last_day = [step_named(name).name for name in steps], day and day.date()
+    names = [step_named(name).name for name in steps]
+    last_day = day and day.date()
     if config is None and not (warehouse and run_id and not {"ingest", "plan"} & set(names)):
         raise InputError("give -c FILE. A step after plan takes --warehouse and --run-id instead, if you like.")
     if reread and "ingest" not in names:
         raise InputError("--reread belongs to the step ingest. Run `fairrec job ingest --reread`.")
-    settings, night = config and load_config(config), None
+    settings = config and fairrec.load_config(config)
+    night = None
     if run_id:
         store = Warehouse(settings.warehouse if settings and not warehouse else str(warehouse))
         night = RunContext(store, Run.load(store, run_id), say, settings.spark if settings else None)
@@ -112,7 +112,7 @@ def job(
         if settings and name == "ingest":
             result = runner.run_ingest(settings, last_day, reread=reread)
         else:
-            night = night or runner.open_night(load_config(str(config)), last_day, say)
+            night = night or runner.open_night(fairrec.load_config(str(config)), last_day, say)
             if name == "plan":
                 print(night.run.run_id)
                 continue
@@ -120,7 +120,7 @@ def job(
         for note in result.notes:
             say(note)
         if result.status == "blocked":
-            raise typer.Exit(result.facts["exit_code"])
+            raise typer.Exit(GateOutput.of(result.facts).exit_code)
 
 
 def compare(
@@ -133,12 +133,12 @@ def compare(
     """Judge several recipes on one split, and promote none. By default: the config's, with and without remedies."""
     from fairrec.cli.output import show_comparison
     from fairrec.cli.progress import Terminal
-    from fairrec.config.loading import load_config, load_recipes
+    from fairrec.config.loading import load_recipes
     from fairrec.operations.compare import NOTE
     from fairrec.operations.compare import compare as compare_recipes
     from fairrec_core.tuning.recipe import Recipe
 
-    settings = load_config(config)
+    settings = fairrec.load_config(config)
     named = load_recipes(recipes) if recipes else {settings.model.kind: Recipe(model=settings.model)}
     if not recipes and settings.remedies:
         named[f"{settings.model.kind}, repaired"] = Recipe(model=settings.model, remedies=settings.remedies)
@@ -148,14 +148,9 @@ def compare(
     print(NOTE, f"Table and plots: {page}", sep="\n")
 
 
-def _night(path: Path, day: date | None) -> "Decision":
+def _night(path: Path, day: date | None) -> "fairrec.Decision":
     from fairrec.cli.progress import Terminal
-    from fairrec.config import load_config
-    from fairrec.pipeline.runner import run_night
 
-    config = load_config(path)
+    config = fairrec.load_config(path)
     with Terminal() as terminal:
-        return run_night(config, day, terminal)
-
-
-COMMANDS = (demo, init, run, job, compare)
+        return fairrec.run_night(config, day, terminal)

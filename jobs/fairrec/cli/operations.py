@@ -3,13 +3,16 @@
 import json
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairrec.cli import changes, upkeep
+import fairrec
 from fairrec.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from fairrec_core.errors import InputError
+
+if TYPE_CHECKING:
+    from fairrec.operations.status import EntrySummary, RunSummary
 
 HISTORY_SHOWN = 20
 
@@ -17,19 +20,12 @@ HISTORY_SHOWN = 20
 def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """Show the champion and the latest verdict, and exit with that verdict's code."""
     from fairrec.cli.output import show
-    from fairrec.config import load_config
-    from fairrec.operations.status import latest_decision, latest_waiting
-    from fairrec.registry.ledger import Ledger
-    from fairrec.registry.models import StoredModel
+    from fairrec.operations import status
     from fairrec.report.wording import printable
-    from fairrec.warehouse import Warehouse
 
-    settings = load_config(config)
-    warehouse, out = Warehouse(settings.warehouse), sys.stderr if as_json else sys.stdout
-    warehouse.require_existing()
-    entry, decision = Ledger(warehouse, settings.name).champion(), latest_decision(warehouse, settings.name)
-    if entry and entry.model_id:
-        StoredModel(warehouse, entry.model_id).verify()
+    settings = fairrec.load_config(config)
+    entry, decision, waiting = status.status(settings)
+    out = sys.stderr if as_json else sys.stdout
     if decision:
         show(decision, as_json=as_json)
     elif as_json:
@@ -41,7 +37,7 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
         print(printable(said).rstrip(), file=out)
     else:
         print(f"{settings.name} has no champion.", file=out)
-    if waiting := latest_waiting(warehouse, settings.name):
+    if waiting:
         print(f"The model of {waiting.day} waits for `fairrec approve {waiting.run_id}`.", file=out)
     raise typer.Exit(decision.verdict.exit_code if decision else 0)
 
@@ -50,42 +46,45 @@ def history(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> Non
     """List the runs with their verdicts, and every change of champion."""
     from pydantic_core import to_json
 
-    from fairrec.config import load_config
-    from fairrec.operations.status import ledger_rows, run_rows
-    from fairrec.report.wording import printable
-    from fairrec.warehouse import Warehouse
+    from fairrec.operations import status
 
-    settings = load_config(config)
-    warehouse = Warehouse(settings.warehouse)
-    warehouse.require_existing()
-    runs, ledger = run_rows(warehouse, settings.name), ledger_rows(warehouse, settings.name)
+    settings = fairrec.load_config(config)
+    found = status.history(settings)
     if as_json:
-        print(to_json({"runs": runs, "ledger": ledger}, indent=1).decode())
-        return
-    for title, rows, lines in (("Runs", runs, _run_lines), ("Ledger", ledger, _entry_lines)):
-        some = f", the last {HISTORY_SHOWN} of {len(rows):,} (--json has all)" if len(rows) > HISTORY_SHOWN else ""
-        print(f"{title} of {settings.name}{some}:{'' if rows else ' none'}")
-        for row in rows[-HISTORY_SHOWN:]:
-            head, *details = map(printable, lines(row))
-            print(f"  {head}", *(f"      {detail}" for detail in details), sep="\n")
+        print(to_json(found, indent=1).decode())
+    else:
+        _list_latest(f"Runs of {settings.name}", [_run_lines(run) for run in found.runs])
+        _list_latest(f"Ledger of {settings.name}", [_entry_lines(entry) for entry in found.ledger])
 
 
-def _run_lines(run: dict[str, Any]) -> Iterator[str]:
-    model = f"model {run['model_id']}" if run["model_id"] else ""
-    yield f"{run['day']}  run {run['run_id']}  {run['verdict'] or '-':<12}  {run['state']:<10}  {model}".rstrip()
-    if run["rules_changed"]:
-        what = [f"{how} `{label}`" for how in ("dropped", "added") for label in run[f"rules_{how}"]]
+def _list_latest(title: str, items: list[Iterator[str]]) -> None:
+    from fairrec.report.wording import printable
+
+    if len(items) > HISTORY_SHOWN:
+        title += f", the last {HISTORY_SHOWN} of {len(items):,} (--json has all)"
+    print(f"{title}:" if items else f"{title}: none")
+    for lines in items[-HISTORY_SHOWN:]:
+        head, *details = map(printable, lines)
+        print(f"  {head}", *(f"      {detail}" for detail in details), sep="\n")
+
+
+def _run_lines(run: "RunSummary") -> Iterator[str]:
+    model = f"model {run.model_id}" if run.model_id else ""
+    yield f"{run.day}  run {run.run_id}  {run.verdict or '-':<12}  {run.state:<10}  {model}".rstrip()
+    if run.rules_changed:
+        what = [f"dropped `{label}`" for label in run.rules_dropped] + [f"added `{label}`" for label in run.rules_added]
         yield f"The rules changed: {'; '.join(what) or 'a severity, the mode or another setting'}."
-    yield from run["reasons"]
+    yield from run.reasons
 
 
-def _entry_lines(entry: dict[str, Any]) -> Iterator[str]:
-    model = f"model {entry['model_id']}" if entry["model_id"] else "no champion"
-    run = f"  run {entry['run_id']}" if entry["run_id"] else ""
-    yield f"{entry['at']:%Y-%m-%d %H:%M} UTC  {entry['action']:<8}  {model}{run}  by {entry['who']}"
-    if entry["action"] == "override":
-        yield f"Its verdict was {entry['verdict'] or 'none'}{', under changed rules' * entry['rules_changed']}."
-    yield from filter(None, [entry["reason"]])
+def _entry_lines(entry: "EntrySummary") -> Iterator[str]:
+    model = f"model {entry.model_id}" if entry.model_id else "no champion"
+    run = f"  run {entry.run_id}" if entry.run_id else ""
+    yield f"{entry.at:%Y-%m-%d %H:%M} UTC  {entry.action:<8}  {model}{run}  by {entry.who}"
+    if entry.action == "override":
+        yield f"Its verdict was {entry.verdict or 'none'}{', under changed rules' if entry.rules_changed else ''}."
+    if entry.reason:
+        yield entry.reason
 
 
 def report(
@@ -94,13 +93,12 @@ def report(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print its summary instead.")] = False,
 ) -> None:
     """Print where a run's HTML report is."""
-    from fairrec.config import load_config
     from fairrec.decision import REPORT, SUMMARY
     from fairrec.operations.status import latest_decided
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.runs import Run
 
-    settings = load_config(config)
+    settings = fairrec.load_config(config)
     warehouse = Warehouse(settings.warehouse)
     run = Run.load(warehouse, run_id) if run_id else latest_decided(warehouse, settings.name)
     if run is None or not run.decided_in(warehouse):
@@ -117,19 +115,13 @@ def recommend(
     as_json: AsJson = False,
 ) -> None:
     """Print the champion's list for a user."""
-    from fairrec.config import load_config
     from fairrec.report.wording import printable
-    from fairrec.serving.champion import load_champion
 
-    settings = load_config(config)
-    champion = load_champion(settings.warehouse, settings.name)
+    settings = fairrec.load_config(config)
+    champion = fairrec.load_champion(settings.warehouse, settings.name)
     if not champion.knows(user):
         print(f"The champion does not know the user {user!r}, so this is its default list.", file=sys.stderr)
-    rows = [
-        {"rank": n, "item_id": item, "score": score} for n, (item, score) in enumerate(champion.recommend(user, k), 1)
-    ]
+    ranked = enumerate(champion.recommend(user, k), 1)
+    rows = [{"rank": rank, "item_id": item, "score": score} for rank, (item, score) in ranked]
     lines = (f"{row['rank']:>3}  {printable(str(row['item_id']))}  {row['score']:.4f}" for row in rows)
     print(json.dumps(rows, indent=1) if as_json else "\n".join(lines))
-
-
-COMMANDS = (status, history, report, recommend, *changes.COMMANDS, *upkeep.COMMANDS)

@@ -47,7 +47,8 @@ def show_comparison(decisions: Mapping[str, "Decision"], rules: Sequence[Rule], 
 
 
 def _verdict(decision: "Decision") -> Panel:
-    top, body = headline(decision.verdict), Table.grid()
+    top = headline(decision.verdict)
+    body = Table.grid()
     body.add_column(overflow="fold")
     body.add_row(Text(top.sentence, "bold"))
     for text in rule_texts(decision.gate.rules, decision.verdict):
@@ -63,7 +64,8 @@ def _verdict(decision: "Decision") -> Panel:
 
 def _metric_tables(decision: "Decision") -> Iterator[RenderableType]:
     """Without rules the metrics are the result, so all are shown. With rules, only the main ones."""
-    shown, rules = Shown(decision.metrics), decision.gate.rules
+    shown = Shown(decision.metrics)
+    rules = decision.gate.rules
     references = shown.models[1:]
     overall = _table("Overall", "Candidate", "Likely range", *map(str.capitalize, references))
     for metric in shown.headline_metrics(rule.metric for rule in rules) if rules else shown.metrics():

@@ -13,7 +13,8 @@ SPEAK_AT_ONCE = ("ingest", "promote", "report")  # the other steps' notes come w
 class Terminal(RunListener):
     def __init__(self) -> None:
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-        self.spinner, self.doing = self.console.status(""), ""
+        self.spinner = self.console.status("")
+        self.doing = ""
 
     def __enter__(self) -> "Terminal":
         self.spinner.start()

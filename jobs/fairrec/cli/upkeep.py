@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import fairrec
 from fairrec.cli.options import DEFAULT_CONFIG, ConfigFile, Day
 from fairrec_core.errors import InputError
 
@@ -12,24 +13,28 @@ from fairrec_core.errors import InputError
 def monitor(config: ConfigFile = DEFAULT_CONFIG, day: Day = None) -> None:
     """Measure the champion on a new day of logs. Exits 3 if it breaks a rule or is too old."""
     from fairrec.cli.progress import Terminal
-    from fairrec.config import load_config
     from fairrec.operations.monitor import monitor as measure
     from fairrec.report.wording import printable
 
-    settings = load_config(config)
+    settings = fairrec.load_config(config)
     with Terminal() as terminal:
         result = measure(settings, day and day.date(), terminal)
     for note in result.notes:
-        print(f"{'Alert: ' * (result.status == 'blocked')}{printable(note)}")
-    raise typer.Exit(result.facts["exit_code"])
+        print(f"Alert: {printable(note)}" if result.status == "blocked" else printable(note))
+    raise typer.Exit(result.facts.exit_code)
 
 
 def maintain(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Apply retention, compact and vacuum the whole warehouse."""
-    from fairrec.config import load_config
+    from fairrec.cli.wording import maintenance_result
     from fairrec.operations.maintain import maintain as tend
+    from fairrec.pipeline.runner import recorded, result_path
+    from fairrec.warehouse import Warehouse
 
-    print(*tend(load_config(config)).notes, sep="\n")
+    settings = fairrec.load_config(config)
+    Warehouse(settings.warehouse).require_existing()  # or recording the refusal would make one
+    result = recorded(result_path("maintain", settings), lambda: maintenance_result(tend(settings)))
+    print(*result.notes, sep="\n")
 
 
 def forget(
@@ -40,12 +45,13 @@ def forget(
     ] = None,
 ) -> None:
     """Remove users from every table and from what is served, for good."""
-    from fairrec.config import load_config
+    from fairrec.cli.wording import erasure_notes
     from fairrec.io.readers.id_lists import read_ids
     from fairrec.operations.forget import forget as forget_users
 
     listed = [user_id for file in files or () for user_id in read_ids(file)]
-    print(*forget_users(load_config(config), [*(users or ()), *listed]), sep="\n")
+    erasure = forget_users(fairrec.load_config(config), [*(users or ()), *listed])
+    print(*erasure_notes(erasure), sep="\n")
 
 
 def doctor(
@@ -59,9 +65,7 @@ def doctor(
     problems = []
     for finding in examine(config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)):
         print(f"{finding.state:<8} {finding.subject}: {finding.text}", flush=True)
-        problems += [finding.subject] * (finding.state == "problem")
+        if finding.state == "problem":
+            problems.append(finding.subject)
     if problems:
         raise InputError(f"mend the problems above ({', '.join(problems)}).")
-
-
-COMMANDS = (monitor, maintain, forget, doctor)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import pyarrow as pa
 from scipy import sparse
@@ -11,7 +12,7 @@ from fairrec.config import Config
 from fairrec.external.statements import ArtifactStatement, Statement
 from fairrec.external.storing import save_artifact
 from fairrec.external.vectors import read_vectors
-from fairrec.operations.changes import change
+from fairrec.operations.changes import ChampionChange, change
 from fairrec.registry.forgotten import forgotten_hashes, keep_users, remembered
 from fairrec.registry.ledger import Entry
 from fairrec.registry.models import Origin, StoredModel, save_model
@@ -22,7 +23,12 @@ from fairrec_core.data import Catalogue
 from fairrec_core.errors import InputError
 
 
-def adopt(config: Config, statement: Statement, reason: str, *, vectors: str | None = None) -> list[str]:
+class Adoption(NamedTuple):
+    change: ChampionChange
+    seen: TrainingCoverage
+
+
+def adopt(config: Config, statement: Statement, reason: str, *, vectors: str | None = None) -> Adoption:
     """`vectors` is the folder of a model that enters that way. Any other needs an `ArtifactStatement`."""
     day = statement.trained_through
     if day > config.sources.today():
@@ -43,11 +49,7 @@ def adopt(config: Config, statement: Statement, reason: str, *, vectors: str | N
             )
         return Entry(config.name, day, "adopt", stored.model_id)
 
-    said = change(config, reason, choose)
-    if not statement.left_out:
-        held_out = "events" if seen.by == "hash" else "randomized requests"
-        said.append(f"It is not compared with on a night whose gate holds {held_out} of {day} or before.")
-    return said
+    return Adoption(change(config, reason, choose), seen)
 
 
 def _held_out(config: Config, warehouse: Warehouse, statement: Statement) -> TrainingCoverage:

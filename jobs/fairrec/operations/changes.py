@@ -1,16 +1,18 @@
-"""Changes of champion that a person asks for. Each returns sentences for that person."""
+"""Changes of champion that a person asks for."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
+from typing import NamedTuple
 
 from fairrec.config import Config
 from fairrec.decision import Decision
 from fairrec.io.files import write_json
-from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.outputs import PromoteOutput
 from fairrec.pipeline.steps.promote import promote
 from fairrec.registry.forgotten import fit_to_serve
-from fairrec.registry.ledger import TURN, Entry, Ledger, current_user, promoted_runs
+from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger, current_user, promoted_runs
 from fairrec.registry.succession import rollback_targets
 from fairrec.registry.successors import current_form, line_of
 from fairrec.registry.tracking import tell_mlflow
@@ -20,7 +22,12 @@ from fairrec_core.errors import InputError
 from fairrec_core.evidence import CANDIDATE
 
 
-def rollback(config: Config, reason: str, to: str | None = None) -> list[str]:
+class ChampionChange(NamedTuple):
+    entry: Entry | None  # None if the champion stays
+    warnings: list[str]  # where MLflow did not follow
+
+
+def rollback(config: Config, reason: str, to: str | None = None) -> ChampionChange:
     """Return to the champion before, or to any model that has been champion."""
     warehouse = Warehouse(config.warehouse)
 
@@ -38,15 +45,16 @@ def rollback(config: Config, reason: str, to: str | None = None) -> list[str]:
     return change(config, reason, choose)
 
 
-def override(config: Config, run_id: str, reason: str) -> list[str]:
+def override(config: Config, run_id: str, reason: str) -> ChampionChange:
     """Make a run's model champion whatever its verdict, which the entry keeps."""
     decision = Decision.verify(_decided(config, run_id).decision_folder)
-    model_id, outcome = decision.models[CANDIDATE], decision.verdict.outcome
+    model_id = decision.models[CANDIDATE]
+    outcome = decision.verdict.outcome
     entry = Entry(config.name, date.min, "override", model_id, run_id, decision.gate.digest, outcome and outcome.value)
     return change(config, reason, lambda entries: entry)
 
 
-def retire(config: Config, reason: str) -> list[str]:
+def retire(config: Config, reason: str) -> ChampionChange:
     """Leave the name without a champion. The model's files are not read, so they may be damaged."""
 
     def choose(entries: Sequence[Entry]) -> Entry:
@@ -57,7 +65,7 @@ def retire(config: Config, reason: str) -> list[str]:
     return change(config, reason, choose)
 
 
-def approve(config: Config, run_id: str, reason: str | None = None) -> list[str]:
+def approve(config: Config, run_id: str, reason: str | None = None) -> StepResult[PromoteOutput]:
     """Promote a run that passed, as `promote` would have without the wait."""
     night = _decided(config, run_id)
     with night.warehouse.lock(f"run-{run_id}"):
@@ -65,7 +73,7 @@ def approve(config: Config, run_id: str, reason: str | None = None) -> list[str]
         if run_id not in promoted_runs(Ledger(night.warehouse, config.name).entries()):
             raise InputError(f"run {run_id} does not wait for an approval. {result.notes[0]}")
         write_json(night.result_path("promote"), result)
-    return result.notes
+    return result
 
 
 def _decided(config: Config, run_id: str) -> RunContext:
@@ -78,7 +86,7 @@ def _decided(config: Config, run_id: str) -> RunContext:
     return RunContext(warehouse, replace(run, config_path=config.path))  # the rules in force are those of this file
 
 
-def change(config: Config, reason: str, choose: Callable[[Sequence[Entry]], Entry]) -> list[str]:
+def change(config: Config, reason: str, choose: Callable[[Sequence[Entry]], Entry]) -> ChampionChange:
     if not reason.strip():
         raise InputError("the reason is empty. Say why, for whoever reads the ledger later.")
     warehouse = Warehouse(config.warehouse)
@@ -88,21 +96,12 @@ def change(config: Config, reason: str, choose: Callable[[Sequence[Entry]], Entr
         # It counts from the latest night on: no backfill of an earlier one can undo it, and the next is free to.
         days = [one.day for one in entries] + [run.day for run in Run.find(warehouse, name=config.name)]
         if entry.model_id:
-            seated = entries[-1].model_id if entries else None
-            if seated and current_form(warehouse, seated) == current_form(warehouse, entry.model_id):
-                raise InputError(f"{seated} is the champion of {config.name} already, so nothing changes.")
+            current = entries[-1].model_id if entries else None
+            if current and current_form(warehouse, current) == current_form(warehouse, entry.model_id):
+                raise InputError(f"{current} is the champion of {config.name} already, so nothing changes.")
             entry = replace(entry, model_id=fit_to_serve(warehouse, entry.model_id).model_id)
         return replace(entry, day=max([entry.day, *days]), reason=reason.strip())
 
-    with warehouse.lock(TURN):
+    with warehouse.lock(CHAMPIONS_LOCK):
         entry = Ledger(warehouse, config.name).append(propose)
-    assert entry is not None
-    if entry.model_id is None:
-        said = (
-            f"{config.name} has no champion now. The next night that passes or an override gives it one, and "
-            f"`fairrec rollback --to {entry.previous_id}` brings the last one back."
-        )
-    else:
-        before = f", in place of {entry.previous_id}" if entry.previous_id else ""
-        said = f"Model {entry.model_id} is now the champion of {config.name}{before}."
-    return [said, *tell_mlflow(warehouse, config.name, config.mlflow)]
+    return ChampionChange(entry, tell_mlflow(warehouse, config.name, config.mlflow))

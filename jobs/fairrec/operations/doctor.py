@@ -48,8 +48,10 @@ def examine(path: Path | None) -> Iterator[Finding]:
         yield Finding("ok", "config", str(config.path))
         own = {"sources": _sources, "warehouse": _warehouse, "champion": _champion}
         checks |= {subject: partial(check, config) for subject, check in own.items()}
-        checks |= {"locks": partial(_locks, config)} if is_on_s3(UPath(config.warehouse)) else {}
-        checks |= {"MLflow": _mlflow} if config.mlflow else {}
+        if is_on_s3(UPath(config.warehouse)):
+            checks["locks"] = partial(_locks, config)
+        if config.mlflow:
+            checks["MLflow"] = _mlflow
     for subject, check in checks.items():
         try:
             yield Finding("ok", subject, check())
@@ -104,7 +106,8 @@ def _versions() -> str:
 
 
 def _airflow() -> str:
-    airflow, provider = _version("apache-airflow-core"), _version("apache-airflow-providers-apache-spark")
+    airflow = _version("apache-airflow-core")
+    provider = _version("apache-airflow-providers-apache-spark")
     if provider is None:
         raise Doubt(f"Airflow {airflow} lacks its Spark provider, which the DAGs need. Install fairrec[airflow].")
     return f"{airflow}, with the Spark provider {provider}"

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fairrec.config import Config
+from fairrec.operations.changes import ChampionChange
 from fairrec.registry.forgotten import fit_to_serve
 from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger
 from fairrec.registry.models import ScorableModel, save_model
@@ -17,7 +18,7 @@ from fairrec_core.data import Catalogue
 from fairrec_core.errors import InputError
 
 
-def extend(config: Config) -> list[str]:
+def extend(config: Config) -> ChampionChange:
     warehouse = Warehouse(config.warehouse)
 
     def propose(entries: Sequence[Entry]) -> Entry | None:
@@ -39,10 +40,7 @@ def extend(config: Config) -> list[str]:
 
     with warehouse.lock(CHAMPIONS_LOCK):
         entry = Ledger(warehouse, config.name).append(propose)
-    said = "The champion has all that is in the table `items`. `fairrec job ingest` reads a changed catalogue."
-    if entry:
-        said = f"{entry.reason} Model {entry.model_id}, a child of {entry.previous_id}, is now the champion."
-    return [said, *tell_mlflow(warehouse, config.name, config.mlflow)]
+    return ChampionChange(entry, tell_mlflow(warehouse, config.name, config.mlflow))
 
 
 def _new_items(warehouse: Warehouse, known: Catalogue, today: date) -> pa.Table:

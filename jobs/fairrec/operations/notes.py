@@ -9,6 +9,7 @@ from upath import UPath
 
 from fairrec.io.files import files_below, write_json
 from fairrec.pipeline.context import StepResult
+from fairrec.pipeline.outputs import Output
 from fairrec.warehouse import Warehouse
 
 CLEARED = "A note that named a forgotten user was removed."
@@ -31,8 +32,8 @@ def clear_notes(warehouse: Warehouse, user_ids: Collection[str]) -> None:
 def _results(warehouse: Warehouse) -> Iterator[tuple[UPath, StepResult]]:
     for path in files_below(warehouse.path / "work"):
         if path.suffix == ".json":
-            with suppress(FileNotFoundError, ValidationError):  # a step has started again, or it is a team's file
-                result = StepResult.model_validate_json(path.read_bytes())
+            with suppress(FileNotFoundError, ValidationError):  # a step has started again, or the file is not ours
+                result: StepResult[Output] = StepResult.model_validate_json(path.read_bytes())
                 if result.model_fields_set == StepResult.model_fields.keys():
                     yield path, result
 

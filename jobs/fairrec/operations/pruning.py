@@ -8,14 +8,14 @@ from fairrec.external.handover import Handover
 from fairrec.io.files import children, exists, remove
 from fairrec.operations.retention import RetentionPlan, last_written
 from fairrec.registry.forgotten import forgotten_hashes, without_users
-from fairrec.registry.models import PERSONAL, StoredModel, model_ids_in, personal_folder
+from fairrec.registry.models import PERSONAL, model_ids_in, open_model, personal_folder
 from fairrec.registry.successors import clear_superseded, current_form
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
 
 
-def prune_models(warehouse: Warehouse, found: RetentionPlan) -> tuple[int, list[str]]:
+def prune_models(warehouse: Warehouse, plan: RetentionPlan) -> tuple[int, list[str]]:
     """Returns how many were removed, and a sentence for each that stays but cannot be read."""
     hashes = forgotten_hashes(warehouse)
     damaged = []
@@ -23,18 +23,18 @@ def prune_models(warehouse: Warehouse, found: RetentionPlan) -> tuple[int, list[
     stored = model_ids_in(warehouse.path / "models") | model_ids_in(warehouse.path / PERSONAL)
     # A run names its models only when `train` ends, a while after it has stored them.
     training = [
-        run.planned_at for run in found.unfinished if not exists(warehouse.work_folder(run.run_id) / "train.json")
+        run.planned_at for run in plan.unfinished if not exists(warehouse.work_folder(run.run_id) / "train.json")
     ]
-    since = min([found.at, *training])
+    since = min([plan.at, *training])
     young = {one for one in stored if max(map(last_written, _folders(warehouse, one))) >= since}
-    untouched = found.champions | found.in_use | young
+    untouched = plan.champions | plan.in_use | young
 
-    for model_id in {current_form(warehouse, one) for one in found.models & stored} if hashes else ():
+    for model_id in {current_form(warehouse, one) for one in plan.models & stored} if hashes else ():
         try:
-            without_users(StoredModel(warehouse, model_id), hashes)
+            without_users(open_model(warehouse, model_id), hashes)
         except InputError as error:
             damaged.append(f"A model that stays may still hold a forgotten user: {error}")
-    living = {current_form(warehouse, one) for one in found.models | untouched}
+    living = {current_form(warehouse, one) for one in plan.models | untouched}
     removed = 0
     for model_id in stored - living - untouched:
         if current_form(warehouse, model_id) in living:
@@ -50,11 +50,11 @@ def _folders(warehouse: Warehouse, model_id: str) -> list[UPath]:
     return [personal_folder(warehouse, model_id), warehouse.model_folder(model_id)]
 
 
-def prune_work(warehouse: Warehouse, found: RetentionPlan, stale: Iterable[Run]) -> None:
+def prune_work(warehouse: Warehouse, plan: RetentionPlan, stale: Iterable[Run]) -> None:
     """A stale run that is kept loses only its data, and not the outcomes of its steps."""
     # The runs on the same inputs share one handover, which lies in the folder of the first.
-    busy = {Handover.of(warehouse, run).folder.path for run in found.unfinished}
-    expired = set(found.expired)
+    busy = {Handover.of(warehouse, run).folder.path for run in plan.unfinished}
+    expired = set(plan.expired)
     for run in expired.union(stale):
         folder = warehouse.work_folder(run.run_id)
         own = [path for path in children(folder) if run in expired or path.suffix != ".json"]

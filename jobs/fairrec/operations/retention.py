@@ -11,6 +11,7 @@ from fairrec.config.operations import Retention
 from fairrec.config.schema import Purpose
 from fairrec.decision import stored_outcome
 from fairrec.io.files import children, exists, is_file
+from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.steps.promote import is_still_open
 from fairrec.registry.ledger import Ledger, names
@@ -32,14 +33,19 @@ class RetentionPlan:
     models: set[str] = field(default_factory=set)  # others that stay, or for which a successor does
     in_use: set[str] = field(default_factory=set)  # by unfinished runs
 
+    @property
+    def finished(self) -> list[Run]:
+        return self.kept + self.expired
+
 
 def plan_retention(config: Config) -> RetentionPlan:
-    warehouse, found = Warehouse(config.warehouse), RetentionPlan(datetime.now(UTC))
+    warehouse = Warehouse(config.warehouse)
+    plan = RetentionPlan(datetime.now(UTC))
     runs = Run.find(warehouse)
     for name in {*names(warehouse), *(run.name for run in runs)}:
         own = [run for run in runs if run.name == name]
-        _survey_name(warehouse, name, own, _retention(config, name, own), found)
-    return found
+        _plan_name(warehouse, name, own, _retention(config, name, own), plan)
+    return plan
 
 
 def _retention(config: Config, name: str, runs: list[Run]) -> Retention:
@@ -49,27 +55,30 @@ def _retention(config: Config, name: str, runs: list[Run]) -> Retention:
     return max(runs, key=lambda run: run.planned_at).retention if runs else Retention()
 
 
-def _survey_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Retention, found: RetentionPlan) -> None:
-    entries, horizon = Ledger(warehouse, name).entries(), found.at - timedelta(retention.runs_days)
+def _plan_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Retention, plan: RetentionPlan) -> None:
+    entries = Ledger(warehouse, name).entries()
+    horizon = plan.at - timedelta(retention.runs_days)
     spared = [*rollback_targets(warehouse, entries)[: retention.rollbacks], *(e for e in entries if e.at > horizon)]
-    found.models.update(entry.model_id for entry in spared if entry.model_id)
-    found.champions.update(entry.model_id for entry in entries[-1:] if entry.model_id)
+    plan.models.update(entry.model_id for entry in spared if entry.model_id)
+    plan.champions.update(entry.model_id for entry in entries[-1:] if entry.model_id)
     for run in runs:
         night = RunContext(warehouse, run)
         if night.is_decided:
             verdict, models = stored_outcome(night.decision_folder)
             waits = verdict == "pass" and run.gate.mode == "enforce" and is_still_open(warehouse, run, entries)
-            stays = waits or run.planned_at > horizon
-            (found.kept if stays else found.expired).append(run)
-            found.models.update([models[CANDIDATE]] if stays else [])
-        elif _is_under_way(night, found.at - timedelta(retention.unfinished_days)):
-            found.unfinished.append(run)
-            trained = night.result("train")
-            found.in_use.update(
-                filter(None, [run.champion_id]), trained.facts.get("models", {}).values() if trained else ()
-            )
+            if waits or run.planned_at > horizon:
+                plan.kept.append(run)
+                plan.models.add(models[CANDIDATE])
+            else:
+                plan.expired.append(run)
+        elif _is_under_way(night, plan.at - timedelta(retention.unfinished_days)):
+            plan.unfinished.append(run)
+            if run.champion_id:
+                plan.in_use.add(run.champion_id)
+            if trained := night.find_output(graph.TRAIN):
+                plan.in_use.update(trained.models.values())
         else:
-            found.expired.append(run)
+            plan.expired.append(run)
 
 
 def _is_under_way(night: RunContext, horizon: datetime) -> bool:

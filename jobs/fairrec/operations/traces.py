@@ -11,15 +11,14 @@ from fairrec.operations.retention import RetentionPlan
 from fairrec.spark import tables, upkeep
 from fairrec.warehouse import Warehouse
 
-TABLES = ("evidence", "metrics", "verdicts", "quality")
 _WITHHELD = "withheld"
 _OBSERVING = "^(expect_|range$)"  # the checks that observe single values
 
 
-def clear_traces(spark: SparkSession, warehouse: Warehouse, found: RetentionPlan, forgot: datetime) -> bool:
-    """Whether any of `TABLES` changed, whose old files must then go at once."""
+def clear_traces(spark: SparkSession, warehouse: Warehouse, plan: RetentionPlan, forgot_at: datetime) -> bool:
+    """Whether a table that `has_traces` changed, whose old files must then go at once."""
     # A bucket's sums give away a user who is alone in it. Nothing reads them once the run has its decision.
-    earlier = {run.run_id for run in (*found.kept, *found.expired) if run.planned_at <= forgot}
+    earlier = {run.run_id for run in plan.finished if run.planned_at <= forgot_at}
     if with_sums := upkeep.files_by_run(warehouse, "evidence").keys() & earlier:
         upkeep.delete_runs(spark, warehouse, "evidence", with_sums)
     return any([with_sums, redact_tables(spark, warehouse), _withhold_observations(spark, warehouse)])

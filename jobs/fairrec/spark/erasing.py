@@ -8,20 +8,18 @@ from pyspark.sql import functions as F
 
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.tables import TABLES, with_users
 
-OF_SOURCES = ("clicks", "quarantine", "users", "log_rows", "events")
-OF_RUNS = ("pairs", "recommendations", "pair_scores", "predictions")
 FORGOTTEN_REQUESTS = "forgotten_requests"  # by which ingest knows their clicks, in a log that names no user
 _DISTINCTIVE = 6  # characters. A shorter id, such as 7, stands in other users' rows as an ordinary value
 _BETWEEN_VALUES = (r"\W+", r"[\s,;|\"'{}\[\]]+", r"[\s,;|\"'{}\[\]:=]+", r"\s*[,;|\t\"]+\s*")
 
 
 def erase_everywhere(spark: SparkSession, warehouse: Warehouse, user_ids: Sequence[str]) -> dict[str, int]:
-    """Returns the rows deleted, by table."""
+    """From every table that Spark writes. Returns the rows deleted, by table."""
     users = spark.createDataFrame(pa.table({"user_id": user_ids}))
-    own = F.col("kept.user_id") == F.col("gone.user_id")
     ownerless = F.col("kept.user_id").isNull()
-    erased = dict.fromkeys((*OF_SOURCES, *OF_RUNS), 0)
+    erased = dict.fromkeys(with_users("spark"), 0)
     # First, while the events still say whose request a click was in. An ingest that was cut off can leave either alone.
     if None not in (warehouse.version("clicks"), warehouse.version("events")):
         requests = tables.read(spark, warehouse, "events").join(F.broadcast(users), "user_id", "left_semi")
@@ -34,7 +32,8 @@ def erase_everywhere(spark: SparkSession, warehouse: Warehouse, user_ids: Sequen
                 erased[table] = _delete(warehouse, table, requests, in_request)
     word = F.concat(F.lit(r"(?<!\w)"), F.regexp_replace("gone.user_id", r"\p{Punct}", r"\\$0"), F.lit(r"(?!\w)"))
     in_line = _may_hold(F.col("gone.user_id")) & F.rlike("kept.row", word)
-    for table in erased:
+    for table, column in with_users("spark").items():
+        own = F.col(f"kept.{column}") == F.col("gone.user_id")
         erased[table] += _delete(warehouse, table, users, own | in_line if table == "quarantine" else own)
     return erased
 
@@ -57,8 +56,9 @@ def _may_hold(user_id: Column) -> Column:
 def erase_from_runs(spark: SparkSession, warehouse: Warehouse) -> None:
     """All who were ever forgotten, of whom only the hashes are left."""
     hashes = tables.read(spark, warehouse, "forgotten").select("user_hash").distinct()
-    for table in OF_RUNS:
-        _delete(warehouse, table, hashes, F.sha2("kept.user_id", 256) == F.col("gone.user_hash"))
+    for table, column in with_users("spark").items():
+        if "run_id" in TABLES[table].schema.names:
+            _delete(warehouse, table, hashes, F.sha2(f"kept.{column}", 256) == F.col("gone.user_hash"))
 
 
 def _delete(warehouse: Warehouse, table: str, gone: DataFrame, matches: Column) -> int:

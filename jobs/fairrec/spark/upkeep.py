@@ -11,7 +11,7 @@ from upath import UPath
 from fairrec.io.files import files_below
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.store import of_run
+from fairrec.warehouse.store import of_runs
 from fairrec_core.errors import StoreError
 
 _HIDDEN = ("_", ".")
@@ -36,7 +36,7 @@ def files_by_run(warehouse: Warehouse, table: str) -> Counter[str | None]:
 
 def delete_runs(spark: SparkSession, warehouse: Warehouse, table: str, run_ids: Collection[str | None]) -> None:
     with tables.changing(spark, warehouse, table) as rows:
-        rows.delete(_of_runs(run_ids))
+        rows.delete(of_runs(run_ids))
 
 
 def compact(spark: SparkSession, warehouse: Warehouse, table: str, run_ids: Collection[str]) -> None:
@@ -45,7 +45,7 @@ def compact(spark: SparkSession, warehouse: Warehouse, table: str, run_ids: Coll
     if (finished := scattered.intersection(run_ids)) or None in scattered:
         with tables.changing(spark, warehouse, table) as rows:
             optimize = rows.optimize()
-            (optimize.where(_of_runs(finished)) if finished else optimize).executeCompaction()
+            (optimize.where(of_runs(finished)) if finished else optimize).executeCompaction()
 
 
 def vacuum(spark: SparkSession, warehouse: Warehouse, table: str, older_than: timedelta) -> None:
@@ -101,8 +101,3 @@ def _spare_files(warehouse: Warehouse, table: str) -> list[UPath]:
     assert found is not None
     current = {path.rpartition("/")[2] for path in found.get_add_actions().column("path").to_pylist()}
     return [path for path in _visible_files(warehouse, table) if path.suffix == ".parquet" and path.name not in current]
-
-
-def _of_runs(run_ids: Collection[str | None]) -> str:
-    quoted = (of_run(str(run_id)).removeprefix("run_id = ") for run_id in run_ids)
-    return f"run_id IN ({', '.join(sorted(quoted))})"

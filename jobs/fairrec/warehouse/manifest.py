@@ -31,9 +31,6 @@ def has_manifest(folder: UPath) -> bool:
     return is_file(folder / MANIFEST)
 
 
-is_sealed = has_manifest
-
-
 def read_manifest(folder: UPath) -> dict[str, Any]:
     if not has_manifest(folder):
         raise InputError(f"{folder} holds no finished decision: {MANIFEST} is missing. Name the folder that has it.")

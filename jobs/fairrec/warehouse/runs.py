@@ -15,7 +15,6 @@ from fairrec.config.validation import validated
 from fairrec.warehouse.boundaries import SplitBoundaries
 from fairrec.warehouse.manifest import has_manifest
 from fairrec.warehouse.store import Warehouse
-from fairrec.warehouse.tables import INPUTS as INPUTS
 from fairrec.warehouse.tables import RUN_KEY, TABLES
 from fairrec_core.errors import InputError
 from fairrec_core.gate import Gate

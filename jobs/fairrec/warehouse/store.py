@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import date
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -24,10 +24,9 @@ FORMAT = 2
 MARKER = "fairrec.json"
 _NOBODYS = re.compile(r"\..*|lost\+found|Thumbs\.db|desktop\.ini")  # what an empty folder or disk may hold
 _UNUSABLE = re.compile(r"[][{}|\\\x00-\x1f]")  # delta-rs cannot address them, or Spark takes them for a pattern
-RUN_KEY = [("name", pa.string()), ("day", pa.date32()), ("run_id", pa.string())]  # starts every derived table
 # A file's lowest and highest id would outlive `forget` in the Delta log. Queries prune by partition alone.
 NO_STATISTICS = {"delta.dataSkippingNumIndexedCols": "0"}
-Rows = pa.Table | Sequence[Mapping[str, Any]]
+Rows: TypeAlias = pa.Table | Sequence[Mapping[str, Any]]
 
 
 def _format_in(content: bytes, marker: UPath) -> int:
@@ -164,11 +163,6 @@ class Warehouse:
         """Oldest first. Logs without times have none."""
         return [day for day in self.days("events", version) if day]
 
-    def replace_run(self, table: str, schema: pa.Schema, run_id: str, rows: Sequence[Mapping[str, Any]]) -> None:
-        """For the tables that delta-rs writes: make `rows` the only rows of this run."""
-        data = pa.Table.from_pylist(list(rows), schema)
-        self.overwrite(table, data, predicate=of_run(run_id), schema_mode="merge")
-
     def replace_run_rows(self, table: str, run_id: str, rows: Sequence[Mapping[str, Any]]) -> None:
         """Make `rows`, which hold the run's key, the only rows of this run."""
         self.overwrite(table, rows, predicate=of_run(run_id), schema_mode="merge")
@@ -204,3 +198,8 @@ def of_run(run_id: str) -> str:
     if not (run_id.isascii() and run_id.isalnum()):
         raise InputError(f"{run_id!r} is not a run id. `fairrec history` lists them.")
     return f"run_id = '{run_id}'"
+
+
+def of_runs(run_ids: Iterable[str | None]) -> str:
+    quoted = (of_run(str(run_id)).removeprefix("run_id = ") for run_id in run_ids)
+    return f"run_id IN ({', '.join(sorted(quoted))})"

@@ -137,6 +137,11 @@ def tables_of(writer: Writer) -> list[TableSpec]:
     return [spec for spec in TABLES.values() if spec.writer == writer and spec.retention != "append_only"]
 
 
+def with_users(writer: Writer) -> dict[str, str]:
+    """The user column of each of this engine's tables that has one."""
+    return {spec.name: spec.user_column for spec in tables_of(writer) if spec.user_column}
+
+
 def declared(table: str, writer: Writer) -> TableSpec:
     """Whoever writes asks first, so that no table escapes `forget` and `maintain`."""
     if table not in TABLES or TABLES[table].writer != writer:
