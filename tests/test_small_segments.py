@@ -4,6 +4,7 @@ import csv
 import json
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from upath import UPath
 
@@ -74,6 +75,18 @@ def test_a_rounded_check_never_contradicts_its_outcome(hits, rule, outcome):
     assert (row["outcome"], row["value"], row["low"], row["high"]) == (outcome, None, None, None)
     assert "the gap is withheld" in row["reason"] and "merge rare labels" in row["reason"]
     assert ("carries no promise" in row["reason"]) == ("evidence" in rule)
+
+
+def test_a_rounded_drop_is_said_as_better_or_worse_and_keeps_its_coverage():
+    plans = {"free": (400, 400), "paid": (200, 140), RARE: (1, 1)}
+    users = pd.DataFrame({"user_id": [f"secret-{n}" for n in range(601)]})
+    champion = {"recommendations": users.assign(item_id="a", rank=1)}
+    rule = {"metric": "recall@10", "by": "user.plan", "against": "champion", "max_drop": 0.1}
+    assert audit_plans(plans, [rule], champion=champion).verdict.reasons == [
+        "recall@10 for user.plan = paid against the champion: about 0.3 worse (likely 0.2 worse to 0.4 worse), "
+        "and the rule allows at most 0.1 worse. The exact figures were judged, but would give away a segment of under "
+        "10 users. Too few users to be covered: 1 segment of under 10 users."
+    ]
 
 
 def test_a_check_on_too_few_users_to_be_rounded_shows_no_figure():

@@ -32,8 +32,8 @@ def _comparisons(rule: Rule, candidate: Readings, reference: Readings) -> Iterat
         if kind in ("min", "max"):
             yield from (Comparison(kind, own.estimate, (own,), *where) for where, own in candidate.items())
         elif kind == "max_drop":
+            higher = metric_named(rule.metric).better == "higher"
             for where, own in candidate.items():
-                higher = metric_named(rule.metric).better == "higher"
                 drop = reference[where].estimate - own.estimate if higher else own.estimate - reference[where].estimate
                 yield Comparison(kind, drop, (own, reference[where]), *where)
         else:
@@ -71,12 +71,14 @@ def outcome_of(rule: Rule, kind: str, basis: Basis, confidence: float, fail_conf
 
 
 def _check(rule: Rule, comparison: Comparison, confidence: float, fail_confidence: float) -> Check:
-    estimate, bound = comparison.estimate, rule.bounds[comparison.kind]
+    estimate = comparison.estimate
+    bound = rule.bounds[comparison.kind]
     at_least = comparison.kind in LOWER_BOUNDS
     low, high = estimate.interval(confidence)
     outcome = outcome_of(rule, comparison.kind, estimate.basis, confidence, fail_confidence)
 
-    users, more_users = min(reading.users for reading in comparison.readings), None
+    users = min(reading.users for reading in comparison.readings)
+    more_users = None
     if outcome == Outcome.INCONCLUSIVE:
         inside = estimate.value >= bound if at_least else estimate.value <= bound
         growth = estimate.growth_to_settle(bound, confidence if inside else fail_confidence)

@@ -12,8 +12,8 @@ from fairrec_core.evidence.readings import levels_of, segments_of
 from fairrec_core.evidence.store import Key
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.checks import Readings, run_checks
-from fairrec_core.gate.explain import MODEL_NAMES, explain, explain_coverage, place
-from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
+from fairrec_core.gate.explain import MODEL_NAMES, counted, explain, explain_coverage, place
+from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, overall_outcome
 from fairrec_core.gate.randomization import ALARM, sample_ratio_p
 from fairrec_core.gate.rules import Gate, Rule
 from fairrec_core.metrics import ItemMetric, Metric, metric_named
@@ -35,18 +35,22 @@ NEEDS = {
 def decide(
     gate: Gate, evidence: Evidence, *, refused: Mapping[str, str] | None = None, observational: bool = False
 ) -> Verdict:
-    """Judge the candidate. `refused` maps a model that must not be compared with to the reason why.
+    """Judge the candidate.
 
-    `observational` says that the pairs come from ordinary traffic, and labels every result that rests on them.
+    Args:
+        gate: The rules and their settings.
+        evidence: The sums of the candidate and of its reference models.
+        refused: For each model that must not be compared with, the reason why.
+        observational: Whether the pairs come from ordinary traffic. Every result that rests on them then says so.
+
+    >>> decide(Gate(rules=[{"metric": "ndcg@10", "min": 0.1}]), Evidence()).exit_code
+    4
     """
     results = [_judge(rule, gate, evidence, refused or {}) for rule in gate.rules]
     if observational:
         label = " The pairs are observational, so what users were shown biases them."
         results = [replace(r, reason=r.reason + label) if _uses_pairs(r.metric) else r for r in results]
-    blocking = [result.outcome for result in results if result.blocking]
-    return Verdict(
-        Outcome.worst(blocking) if blocking else None, tuple(results), gate.mode == "enforce", warnings_on(gate)
-    )
+    return Verdict(overall_outcome(results), tuple(results), gate.mode == "enforce", warnings_on(gate))
 
 
 def _uses_pairs(metric: str) -> bool:
@@ -54,7 +58,8 @@ def _uses_pairs(metric: str) -> bool:
 
 
 def warnings_on(gate: Gate) -> tuple[str, ...]:
-    blocking, warnings = [rule for rule in gate.rules if rule.severity == "block"], []
+    blocking = [rule for rule in gate.rules if rule.severity == "block"]
+    warnings = []
     if blocking and not any(rule.guards_accuracy for rule in blocking):
         warnings.append("No blocking rule guards accuracy, and a coin flip is fair by almost every metric.")
     if any(rule.evidence == "point" for rule in blocking):
@@ -63,16 +68,16 @@ def warnings_on(gate: Gate) -> tuple[str, ...]:
 
 
 def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str]) -> RuleResult:
-    metric, attribute = metric_named(rule.metric), rule.slicing.name
+    metric = metric_named(rule.metric)
+    attribute = rule.slicing.name
     covered, left_out = _coverage(rule, gate, metric, evidence)
     not_covered = tuple(segment for segment in left_out if _may_name(rule, metric, evidence, segment))
     against: str | None = rule.against
     if against == CHAMPION and CHAMPION not in evidence.models and CHAMPION not in refused:
         against = BASELINE
 
-    def result(
-        outcome: Outcome, reason: str, decisive: Check | None = None, checks: Sequence[Check] = ()
-    ) -> RuleResult:
+    def result(reason: str, checks: Sequence[Check] = (), decisive: Check | None = None) -> RuleResult:
+        outcome = decisive.outcome if decisive else Outcome.INCONCLUSIVE
         reason += explain_coverage(rule, not_covered, len(left_out) - len(not_covered))
         head = (rule.label, rule.metric, attribute, outcome, rule.severity == "block", reason)
         return RuleResult(*head, decisive, tuple(checks), against, not_covered)
@@ -80,18 +85,15 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
     models = [CANDIDATE, against] if against else [CANDIDATE]
     for model in models:
         if problem := refused.get(model) or _broken_evidence(rule, gate, metric, evidence, model):
-            return result(Outcome.INCONCLUSIVE, f"{rule.metric} cannot be judged: {problem}.")
-    if len(covered) < (2 if rule.max_gap is not None or rule.min_ratio is not None else 1):
+            return result(f"{rule.metric} cannot be judged: {problem}.")
+    if len(covered) < (2 if rule.compares_segments else 1):
         found = f"only {covered[0]}" if covered else "none"
         if covered and rule.slicing.user:
             found = f"{covered[0] if _may_name(rule, metric, evidence, covered[0]) else 'one'} alone"
-        return result(
-            Outcome.INCONCLUSIVE, f"{rule.metric} needs more segments of {attribute}; the rule covers {found}."
-        )
+        return result(f"{rule.metric} needs more segments of {attribute}; the rule covers {found}.")
 
-    found_levels = levels_of(evidence, CANDIDATE, metric, attribute) if rule.per_level else []
-    levels: list[int | None] = [*found_levels] or [None]
-    cells = [(segment, level) for segment in covered for level in levels]
+    levels: Sequence[int | None] = levels_of(evidence, CANDIDATE, metric, attribute) if rule.per_level else []
+    cells = [(segment, level) for segment in covered for level in levels or [None]]
     readings = [{cell: read(evidence, model, metric, attribute, *cell) for cell in cells} for model in models]
     thin = {cell: why for cell in cells for own in readings if (why := _too_thin(rule, metric, evidence, own, cell))}
     solid = [{cell: reading for cell, reading in own.items() if cell not in thin} for own in readings]
@@ -99,11 +101,11 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
 
     # A segment that cannot be judged does not excuse one that clearly fails.
     if thin and not any(check.outcome == Outcome.FAIL for check in checks):
-        more = f", and {len(thin) - 1} more segments lack evidence too" if len(thin) > 1 else ""
-        return result(Outcome.INCONCLUSIVE, f"{next(iter(thin.values()))}{more}.", checks=checks)
+        more = f", and evidence is lacking for {counted(len(thin) - 1, 'more segment')}" if len(thin) > 1 else ""
+        return result(f"{next(iter(thin.values()))}{more}.", checks)
     outcome = Outcome.worst(check.outcome for check in checks)
     decisive = min((check for check in checks if check.outcome == outcome), key=lambda check: check.slack)
-    return result(outcome, explain(rule, decisive, against, len(checks)), decisive, checks)
+    return result(explain(rule, decisive, against, len(checks)), checks, decisive)
 
 
 def _coverage(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence) -> tuple[list[str | None], tuple[str, ...]]:
@@ -177,9 +179,10 @@ def _same_rows(evidence: Evidence, model: str, metric: Metric, attribute: str | 
 def _too_thin(
     rule: Rule, metric: Metric, evidence: Evidence, readings: Readings, cell: tuple[str | None, int | None]
 ) -> str | None:
-    reading, where = readings[cell], place(rule, *cell)
+    reading = readings[cell]
+    where = place(rule, *cell)
     if not isinstance(metric, Fact) and reading.users < MIN_USERS:
-        found = f"only {reading.users} users" if reading.users else "no evidence"
+        found = f"only {counted(reading.users, 'user')}" if reading.users else "no evidence"
         if rule.slicing.user:
             found = "too few users" if reading.users else "no user"
         if not _may_name(rule, metric, evidence, cell[0]):

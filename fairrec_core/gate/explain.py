@@ -1,11 +1,12 @@
 """The one plain sentence that each outcome carries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.outcomes import Check, Outcome
 from fairrec_core.gate.rules import Rule
 
+NOUNS = {"max_gap": "gap", "min_ratio": "ratio", "max_drop": "drop"}
 MODEL_NAMES = {"champion": "the champion", "baseline": "the most-popular baseline"}
 NO_PROMISE = "; it was judged on the value alone, which carries no promise"
 
@@ -25,40 +26,46 @@ def place(rule: Rule, segment: str | None, level: int | None = None) -> str:
     return where + (f" at engagement level {level}" if level else "")
 
 
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "user"), counted(1200, "more user")
+    ('1 user', '1,200 more users')
+    """
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def explain(rule: Rule, check: Check, against: str | None, comparisons: int = 1) -> str:
     """`check` is the decisive one of the rule's `comparisons`."""
     own, *others = map(number, check.compared)
-    start = f"{rule.metric} is {own}{place(rule, check.segment, check.level)}"
-    if check.kind == "max_drop":
-        change = f"a gain of {number(-check.value)}, so a drop" if check.value and check.value < 0 else "a drop"
-        finding = f"{start} against {others[0]} for {MODEL_NAMES[str(against)]}: {change} of {number(check.value)}"
-    elif others:
-        noun = "gap" if check.kind == "max_gap" else "ratio"
-        finding = f"{start} and {others[0]} for {check.other_segment}: a {noun} of {number(check.value)}"
-    else:
-        finding = start
-    if check.low != check.high:
-        finding += f" (likely {number(check.low)} to {number(check.high)})"
-    return f"{finding}, and the rule asks for {check.limit} {check.bound:g}{_ending(rule, check, comparisons)}."
+    finding = f"{rule.metric} is {own}{place(rule, check.segment, check.level)}"
+    if others:
+        noun = NOUNS[check.kind]
+        size = f"an undefined {noun}"
+        if check.value is not None:
+            size = _figure(check, check.value, number) if noun == "drop" else f"a {noun} of {number(check.value)}"
+        if noun == "drop":
+            finding += f" against {others[0]} for {MODEL_NAMES[str(against)]}: {size}"
+        else:
+            finding += f" and {others[0]} for {check.other_segment}: {size}"
+    return f"{finding}{_likely(check, number)}, and the rule {_demand(check)}{_ending(rule, check, comparisons)}."
 
 
 def explain_rounded(rule: Rule, check: Check, against: str | None) -> str:
     """For a check whose figures are rounded or withheld."""
-    where = place(rule, check.segment, check.level)
-    finding = f"{rule.metric}{where} is"
+    finding = rule.metric + place(rule, check.segment, check.level)
+    size = "withheld" if check.value is None else f"about {_figure(check, check.value, '{:g}'.format)}"
     if check.kind == "max_drop":
-        finding = f"{rule.metric}{where} against {MODEL_NAMES[str(against)]}: the drop is"
+        finding += f" against {MODEL_NAMES[str(against)]}: "
+        finding += "the change is withheld" if check.value is None else size
     elif check.other_segment is not None:
-        noun = "gap" if check.kind == "max_gap" else "ratio"
-        finding = f"{rule.metric}{where} against {check.other_segment}: the {noun} is"
-    finding += " withheld" if check.value is None else f" about {check.value:g}"
-    if check.low is not None and check.high is not None:
-        finding += f" (likely {check.low:g} to {check.high:g})"
+        finding += f" against {check.other_segment}: the {NOUNS[check.kind]} is {size}"
+    else:
+        finding += f" is {size}"
     ending = NO_PROMISE if rule.evidence == "point" else ""
     why = f"The exact figures were judged, but would give away a segment of under {MIN_USERS} users"
     if check.value is None:
         why += ", and safely rounded ones are too coarse for this bound. To see them, merge rare labels"
-    return f"{finding}, and the rule asks for {check.limit} {check.bound:g}{ending}. {why}."
+    return f"{finding}{_likely(check, '{:g}'.format)}, and the rule {_demand(check)}{ending}. {why}."
 
 
 def explain_coverage(rule: Rule, named: Sequence[str], unnamed: int) -> str:
@@ -67,21 +74,43 @@ def explain_coverage(rule: Rule, named: Sequence[str], unnamed: int) -> str:
     if len(named) > 5:
         parts.append(f"{len(named) - 5 + unnamed} more")
     elif unnamed:
-        parts.append(f"{unnamed:,} segment{'s' * (unnamed > 1)} of under {MIN_USERS} users")
+        parts.append(f"{counted(unnamed, 'segment')} of under {MIN_USERS} users")
     lead = "Too few users" if rule.slicing.user else "Too small"
     return f" {lead} to be covered: {' and '.join(parts)}." if parts else ""
+
+
+def _figure(check: Check, value: float, digits: Callable[[float], str]) -> str:
+    """A drop is said as better or worse, and never with a sign."""
+    if check.kind != "max_drop":
+        return digits(value)
+    return f"{digits(abs(value))} {'worse' if value > 0 else 'better'}" if value else "no change"
+
+
+def _likely(check: Check, digits: Callable[[float], str]) -> str:
+    if check.low is None or check.high is None or check.low == check.high:
+        return ""
+    ends = (check.high, check.low) if check.kind == "max_drop" and check.low < 0 else (check.low, check.high)
+    return f" (likely {' to '.join(_figure(check, end, digits) for end in ends)})"
+
+
+def _demand(check: Check) -> str:
+    if check.kind != "max_drop":
+        return f"asks for {check.limit} {check.bound:g}"
+    if check.bound > 0:
+        return f"allows at most {check.bound:g} worse"
+    return f"asks for at least {-check.bound:g} better" if check.bound else "asks that it be no worse"
 
 
 def _ending(rule: Rule, check: Check, comparisons: int) -> str:
     if check.outcome != Outcome.INCONCLUSIVE:
         return NO_PROMISE if rule.evidence == "point" else ""
     if check.value is None or check.low is None or check.high is None:
-        return "; with an undefined value or interval that cannot be judged"
-    outside = check.low > check.bound if check.limit == "at most" else check.high < check.bound
-    lead = f"; one of {comparisons:,} comparisons can miss by that much by chance, and" if outside else ";"
+        return "; that cannot be judged, as the value or its interval is undefined"
+    misses = check.low > check.bound if check.limit == "at most" else check.high < check.bound
+    lead = f"; one of {comparisons:,} comparisons can miss by that much by chance, and" if misses else ";"
     if check.more_users is None:
         if check.kind == "max_gap" and check.high - check.low > 2 * check.bound:
-            return f"{lead} today's {check.users:,} users are too few to show that even of a model with no gap"
+            return f"{lead} today's {check.users:,} users are too few to show that, even for a model with no gap"
         return f"{lead} that is too close to call"
     rounded = int(float(f"{check.more_users:.2g}"))
-    return f"{lead} about {rounded:,} more users beside today's {check.users:,} would settle it"
+    return f"{lead} about {counted(rounded, 'more user')} beside today's {check.users:,} would settle it"

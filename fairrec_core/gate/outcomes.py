@@ -53,6 +53,8 @@ class Check:
 
 @dataclass(frozen=True)
 class RuleResult:
+    """One rule's outcome, the sentence that explains it, and the checks behind it."""
+
     rule: str  # its label
     metric: str
     attribute: str | None
@@ -65,8 +67,16 @@ class RuleResult:
     not_covered: tuple[str, ...] = ()  # without the user segments that are too small to be named
 
 
+def overall_outcome(results: Iterable[RuleResult]) -> Outcome | None:
+    """The worst of the blocking rules, if there is one."""
+    blocking = [result.outcome for result in results if result.blocking]
+    return Outcome.worst(blocking) if blocking else None
+
+
 @dataclass(frozen=True)
 class Verdict:
+    """The gate's outcome, with a result for each rule in the order of `Gate.rules`."""
+
     outcome: Outcome | None  # None without blocking rules. In observe mode, what it would have been
     results: tuple[RuleResult, ...] = ()
     enforced: bool = True
@@ -78,6 +88,7 @@ class Verdict:
 
     @property
     def exit_code(self) -> int:
+        """3 for a fail and 4 for an inconclusive verdict, if the gate enforces it, and otherwise 0."""
         return EXIT_CODES[self.outcome] if self.enforced and self.outcome else 0
 
     @property

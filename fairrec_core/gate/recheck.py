@@ -4,15 +4,14 @@ from dataclasses import replace
 
 from fairrec_core.evidence.readings import defined
 from fairrec_core.gate.checks import outcome_of, shared_confidence
-from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
+from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, overall_outcome
 from fairrec_core.gate.rules import Gate, Rule
 
 
 def recheck(gate: Gate, verdict: Verdict) -> Verdict:
     """A check whose figures are withheld keeps its outcome."""
     results = tuple(_again(rule, result, gate) for rule, result in zip(gate.rules, verdict.results, strict=True))
-    blocking = [result.outcome for result in results if result.blocking]
-    return replace(verdict, outcome=Outcome.worst(blocking) if blocking else None, results=results)
+    return replace(verdict, outcome=overall_outcome(results), results=results)
 
 
 def _again(rule: Rule, result: RuleResult, gate: Gate) -> RuleResult:

@@ -40,18 +40,19 @@ class Rule(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        metric, by, bounds = metric_named(self.metric), self.slicing, tuple(self.bounds)
+        metric = metric_named(self.metric)
+        by = self.slicing
+        bounds = tuple(self.bounds)
         if len(bounds) != 1 and bounds != ("min", "max"):
             raise ValueError(f"a rule needs exactly one of {', '.join(BOUNDS)} (or min with max), not {len(bounds)}.")
         lacks_items = metric.by_item == "must" and not by.item
         badly_sliced = by.name and not lacks_items and not can_slice(metric, by)
-        names_segments = self.max_gap is not None or self.min_ratio is not None or self.segments
         half_a_drop = (self.max_drop is None) != (self.against is None)
         problems = {
             "only describes the data, so no rule can use it.": not metric.gates,
             f"cannot be sliced by {by.name}. Slice it another way, or drop `by`.": badly_sliced,
             "compares groups of items. Add `by: item.ATTRIBUTE`.": lacks_items,
-            "needs `by` to compare or name segments.": names_segments and not by.name,
+            "needs `by` to compare or name segments.": (self.compares_segments or self.segments) and not by.name,
             "can be negative, so a ratio means nothing. Use max_gap.": self.min_ratio is not None and metric.signed,
             "needs max_drop and `against` (champion or baseline) together.": half_a_drop,
             "has no better direction, so it cannot drop.": self.max_drop is not None and metric.better is None,
@@ -72,6 +73,10 @@ class Rule(Settings):
         return {name: getattr(self, name) for name in BOUNDS if getattr(self, name) is not None}
 
     @property
+    def compares_segments(self) -> bool:
+        return self.max_gap is not None or self.min_ratio is not None
+
+    @property
     def label(self) -> str:
         """
         >>> Rule(metric="ndcg@10", against="champion", max_drop=0.01).label
@@ -90,6 +95,12 @@ class Rule(Settings):
 
 
 class Gate(Settings):
+    """The rules, and the settings that they share.
+
+    >>> Gate(rules=[{"metric": "ndcg@10", "min": 0.1}]).rules[0].label
+    'ndcg@10: min 0.1'
+    """
+
     rules: tuple[Rule, ...] = ()
     mode: Literal["enforce", "observe"] = "enforce"  # observe reports, blocks nothing and promotes nothing
     confidence: float = Field(0.95, gt=0.5, lt=1)

@@ -12,7 +12,7 @@ from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
 from fairrec_core.gate.rules import Gate, Rule
 
 # What a reason adds to the sentence on its decisive check, in every release.
-AFTER_THE_CHECK = re.compile(r", and the rule asks for at (?:most|least) .*?\.( .*)?\Z", re.DOTALL)
+AFTER_THE_CHECK = re.compile(r", and the rule (?:asks|allows) .*?\.( .*)?\Z", re.DOTALL)
 
 
 def publish_verdict(verdict: Verdict, gate: Gate, metrics: Published) -> Verdict:
