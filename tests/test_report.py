@@ -113,6 +113,13 @@ def test_names_stay_text(folder, name):
     assert SCRIPT in html.unescape(text)
 
 
+def test_the_report_imports_nothing_of_the_decisions_even_for_typing():
+    import grimp  # import-linter's graph, here with the imports under TYPE_CHECKING
+
+    imports = grimp.build_graph("fairrec", cache_dir=None)
+    assert not imports.chain_exists("fairrec.report", "fairrec.decision", as_packages=True)
+
+
 def test_a_formula_stays_text_in_the_csv(folder):
     rows = list(csv.DictReader(read(folder / "metrics.csv").splitlines()))
     assert "'=1+1" in {row["segment"] for row in rows}

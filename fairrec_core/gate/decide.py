@@ -9,7 +9,7 @@ from fairrec_core.data.segments import is_unknown
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, Evidence, read
 from fairrec_core.evidence.collect import COLD_SHARE, SHARE, USERS
 from fairrec_core.evidence.readings import levels_of, segments_of
-from fairrec_core.evidence.store import Key
+from fairrec_core.evidence.store import Cell, Key
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.checks import Readings, run_checks
 from fairrec_core.gate.explain import MODEL_NAMES, counted, explain, explain_coverage, place
@@ -133,20 +133,17 @@ def _may_name(rule: Rule, metric: Metric, evidence: Evidence, segment: str | Non
 
 def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence, model: str) -> str | None:
     attribute = rule.slicing.name
-    segments = segments_of(evidence, model, metric, attribute)
-    if not segments:
+    if not segments_of(evidence, model, metric, attribute):
         needs = " and ".join(NEEDS.get(need, need) for need in metric.needs) or "a model that states it"
         whose = f" for {MODEL_NAMES[model]}" if model in MODEL_NAMES else ""
         return f"there is no evidence{whose}, as it needs {needs}"
     if isinstance(metric, Fact):
         return None
     rows_are_held_out = metric.is_accuracy or not {"pairs", "cold_truth"}.isdisjoint(metric.needs)
-    if rows_are_held_out and not _same_rows(evidence, model, metric, attribute):
+    cells = _cells(evidence, model, metric, attribute)
+    if rows_are_held_out and _row_counts(cells) != _row_counts(_cells(evidence, CANDIDATE, metric, attribute)):
         return f"the candidate and {MODEL_NAMES[model]} were not measured on the same held-out data"
     allowed = gate.max_unknown if rule.max_unknown is None else rule.max_unknown
-    cells = {
-        segment: evidence.cells[Key(model, metric.statistics[0], attribute, segment)][None] for segment in segments
-    }
     weights = {segment: (c.raw_total if metric.is_share else c.raw_count).sum() for segment, c in cells.items()}
     unknown = sum(weight for segment, weight in weights.items() if is_unknown(segment))
     if unknown > allowed * sum(weights.values()):
@@ -164,16 +161,14 @@ def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence,
     return None
 
 
-def _same_rows(evidence: Evidence, model: str, metric: Metric, attribute: str | None) -> bool:
+def _cells(evidence: Evidence, model: str, metric: Metric, attribute: str | None) -> dict[str | None, Cell]:
+    segments = segments_of(evidence, model, metric, attribute)
+    return {segment: evidence.cells[Key(model, metric.statistics[0], attribute, segment)][None] for segment in segments}
+
+
+def _row_counts(cells: Mapping[str | None, Cell]) -> dict[str | None, list[float]]:
     """Where a metric's rows come from the held-out data alone, every model must have as many."""
-    own, theirs = (
-        {
-            segment: evidence.cells[Key(name, metric.statistics[0], attribute, segment)][None].raw_count.tolist()
-            for segment in segments_of(evidence, name, metric, attribute)
-        }
-        for name in (CANDIDATE, model)
-    )
-    return own == theirs
+    return {segment: cell.raw_count.tolist() for segment, cell in cells.items()}
 
 
 def _too_thin(

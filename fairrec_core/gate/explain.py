@@ -6,7 +6,7 @@ from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.outcomes import Check, Outcome
 from fairrec_core.gate.rules import Rule
 
-NOUNS = {"max_gap": "gap", "min_ratio": "ratio", "max_drop": "drop"}
+NOUNS = {"max_gap": "gap", "min_ratio": "ratio"}
 MODEL_NAMES = {"champion": "the champion", "baseline": "the most-popular baseline"}
 NO_PROMISE = "; it was judged on the value alone, which carries no promise"
 
@@ -38,15 +38,12 @@ def explain(rule: Rule, check: Check, against: str | None, comparisons: int = 1)
     """`check` is the decisive one of the rule's `comparisons`."""
     own, *others = map(number, check.compared)
     finding = f"{rule.metric} is {own}{place(rule, check.segment, check.level)}"
-    if others:
-        noun = NOUNS[check.kind]
-        size = f"an undefined {noun}"
-        if check.value is not None:
-            size = _figure(check, check.value, number) if noun == "drop" else f"a {noun} of {number(check.value)}"
-        if noun == "drop":
-            finding += f" against {others[0]} for {MODEL_NAMES[str(against)]}: {size}"
-        else:
-            finding += f" and {others[0]} for {check.other_segment}: {size}"
+    if check.kind == "max_drop":
+        size = "an undefined change" if check.value is None else _figure(check, check.value, number)
+        finding += f" against {others[0]} for {MODEL_NAMES[str(against)]}: {size}"
+    elif noun := NOUNS.get(check.kind):
+        size = f"an undefined {noun}" if check.value is None else f"a {noun} of {number(check.value)}"
+        finding += f" and {others[0]} for {check.other_segment}: {size}"
     return f"{finding}{_likely(check, number)}, and the rule {_demand(check)}{_ending(rule, check, comparisons)}."
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from fairrec.report.record import NUMBERS, OF_RESULT, rule_row
 from fairrec_core.evidence import MetricRow
@@ -12,9 +12,7 @@ from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.gate import Check, Gate, Outcome, RuleResult, Verdict
 
 
-class RuleChecks(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="strings")
-
+class RuleChecks(BaseModel, ser_json_inf_nan="strings"):
     checks: tuple[Check, ...]
     decisive: int | None  # its place among them
 
@@ -23,9 +21,7 @@ class RuleChecks(BaseModel):
         return cls(checks=result.checks, decisive=result.decisive and result.checks.index(result.decisive))
 
 
-class Figures(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="strings")
-
+class Figures(BaseModel, ser_json_inf_nan="strings"):
     rules: list[RuleChecks]
     metrics: list[MetricRow]
     new_items: NewItems

@@ -27,7 +27,7 @@ def write_once(folder: UPath, contents: Mapping[str, bytes]) -> bool:
     """False if another writer has finished the folder. `contents` end with the manifest, which finishes it."""
     in_the_way = []
     try:
-        with _turn(folder):
+        with _lock(folder):
             in_the_way = [MANIFEST] if has_manifest(folder) else _foreign_files(folder, checksums(contents))
             if not in_the_way:
                 _write(folder, contents)
@@ -52,7 +52,7 @@ def _write(folder: UPath, contents: Mapping[str, bytes]) -> None:
     remove_drafts(folder, (*contents, INTENT, SUMS))
     write_json(folder / INTENT, checksums(contents))
     for name, content in contents.items():
-        with _turn(folder):  # a writer whose lease was taken over stops here
+        with _lock(folder):  # a writer whose lease was taken over stops here
             write_whole(folder / name, content)
     remove(folder / INTENT)
 
@@ -64,7 +64,7 @@ def remove_drafts(folder: UPath, names: Collection[str]) -> None:
             remove(folder / found)
 
 
-def _turn(folder: UPath) -> AbstractContextManager[None]:
+def _lock(folder: UPath) -> AbstractContextManager[None]:
     can_lock = is_on_s3(folder) or folder.protocol in ("", "file")
     return acquire_lock(folder / LOCK) if can_lock else nullcontext()
 

@@ -72,26 +72,22 @@ def upgraded(folder: UPath, manifest: Mapping[str, Any], gate: Gate) -> tuple[di
     rows = metrics(folder, manifest)
     published = publish(rows)
     rules = list(zip(gate.rules, manifest["rules"], strict=True))
-    changes = {
-        "estimator": ESTIMATOR,
-        "rules": [_without_small_segments(rule, row, rows) for rule, row in rules],
-        "warnings": [],
-        "notes": [*map(without_labels, manifest["notes"]), *withholding_notes(published)],
-        "quality": list(map(without_observed_value, manifest["quality"])),
-    }
+    upgrade = {**manifest, "estimator": ESTIMATOR, "warnings": []}
+    upgrade["rules"] = [_without_small_segments(rule, row, rows) for rule, row in rules]
+    upgrade["notes"] = [*map(without_labels, manifest["notes"]), *withholding_notes(published)]
+    upgrade["quality"] = list(map(without_observed_value, manifest["quality"]))
     with suppress(InputError):  # the package of a rule's metric is gone
-        changes["warnings"] = list(warnings_on(gate))
-    manifest = {**manifest, **changes}
-    exact = stored_verdict(manifest, gate, [_decisive_check(rule, row, rows) for rule, row in rules])
+        upgrade["warnings"] = list(warnings_on(gate))
+    exact = stored_verdict(upgrade, gate, [_decisive_check(rule, row, rows) for rule, row in rules])
     verdict = publish_verdict(exact, gate, published)
     withheld = {old.rule for old, new in zip(exact.results, verdict.results, strict=True) if old != new}
     blank = dict.fromkeys(("value", "low", "high"))
-    trend = [row | blank if row["rule"] in withheld else row for row in manifest["trend"]]
+    upgrade["trend"] = [row | blank if row["rule"] in withheld else row for row in manifest["trend"]]
     new_items = NewItems()
     with suppress(InputError):  # a damaged decision loses its sums
         new_items = NewItems.of(sums(folder, manifest))
     figures = Figures(rules=list(map(RuleChecks.of, verdict.results)), metrics=published.rows, new_items=new_items)
-    return {**manifest, **outcomes(verdict), "trend": trend}, figures
+    return upgrade | outcomes(verdict), figures
 
 
 def sums(folder: UPath, manifest: Mapping[str, Any]) -> Evidence:

@@ -76,11 +76,7 @@ class Decision(Record):
         """
         folder = UPath(folder)
         if not has_manifest(folder):
-            contents = {
-                RULES: self.gate.model_dump_json(indent=1).encode(),
-                FIGURES: figures_of(self),
-                **pages_of(self),
-            }
+            contents = {RULES: self.gate.model_dump_json(indent=1).encode(), FIGURES: figures_of(self)} | pages_of(self)
             contents[MANIFEST] = manifest_bytes(description_of(self), checksums(contents))
             if write_once(folder, contents):
                 return

@@ -15,15 +15,7 @@ from fairrec.decision.figures import differences
 from fairrec.decision.folders import FIGURES, FILES, REPORT, RULES, SUMMARY, SUMS, remove_drafts
 from fairrec.decision.record import Decision, description_of, figures_of, pages_of
 from fairrec.io.files import digest_of, exists, listing, remove, write_whole
-from fairrec.warehouse.manifest import (
-    MANIFEST,
-    checksum_of,
-    checksums,
-    has_manifest,
-    manifest_bytes,
-    read_intact,
-    read_manifest,
-)
+from fairrec.warehouse import manifest as manifests
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import estimate
 from fairrec_core.evidence.withholding import publish
@@ -34,10 +26,10 @@ COPIED_AS = {REPORT: ".html", SUMMARY: ".md"}
 
 def may_need_redaction(folder: UPath) -> bool:
     """A quick look, which needs no lock."""
-    if not has_manifest(folder):
+    if not manifests.has_manifest(folder):
         return any(SUMS in name for name in listing(folder))
     try:
-        manifest = read_manifest(folder)
+        manifest = manifests.read_manifest(folder)
     except InputError:
         return True
     return manifest["format"] == 1 or _is_half_done(manifest)
@@ -49,14 +41,14 @@ def _is_half_done(manifest: Mapping[str, Any]) -> bool:
 
 def redact(folder: UPath, copies: Iterable[UPath]) -> bool:
     """Whether there was anything to do. `copies` are where its report and summary may lie, without their suffixes."""
-    if not has_manifest(folder):
+    if not manifests.has_manifest(folder):
         _clear_unfinished(folder)
         return False
     try:
-        manifest = read_manifest(folder)
+        manifest = manifests.read_manifest(folder)
         if manifest["format"] == 1:
             _begin(folder, manifest)
-            manifest = read_manifest(folder)
+            manifest = manifests.read_manifest(folder)
     except InputError:
         remove(folder / SUMS)
         raise
@@ -77,7 +69,7 @@ def _clear_unfinished(folder: UPath) -> None:
 
 def _begin(folder: UPath, manifest: Mapping[str, Any]) -> None:
     for name in manifest["sha256"]:  # new checksums must not vouch for a file that was tampered with
-        read_intact(folder, name, manifest)
+        manifests.read_intact(folder, name, manifest)
     decision = _with_what_the_sums_give(Decision.read(folder), folder, manifest)
     description = description_of(decision)
     # A withheld metric row adds a note.
@@ -86,13 +78,13 @@ def _begin(folder: UPath, manifest: Mapping[str, Any]) -> None:
     redaction = {
         "at": datetime.now(UTC),
         "finished": False,
-        "old_checksum": checksum_of(manifest),
+        "old_checksum": manifests.checksum_of(manifest),
         "old_sha256": manifest["sha256"],
     }
     figures = figures_of(decision)
     write_whole(folder / FIGURES, figures)
-    ready |= checksums({FIGURES: figures})
-    write_whole(folder / MANIFEST, manifest_bytes(description | {"redaction": redaction}, ready))
+    ready |= manifests.checksums({FIGURES: figures})
+    write_whole(folder / manifests.MANIFEST, manifests.manifest_bytes(description | {"redaction": redaction}, ready))
 
 
 def _with_what_the_sums_give(decision: Decision, folder: UPath, manifest: Mapping[str, Any]) -> Decision:
@@ -134,4 +126,5 @@ def _finish(folder: UPath, manifest: Mapping[str, Any], copies: Iterable[UPath])
             if digest_of(copy := stem.with_suffix(suffix)) == manifest["redaction"]["old_sha256"][name]:
                 write_whole(copy, pages[name])
     description = description_of(decision) | {"redaction": manifest["redaction"] | {"finished": True}}
-    write_whole(folder / MANIFEST, manifest_bytes(description, manifest["sha256"] | checksums(pages)))
+    pinned = manifest["sha256"] | manifests.checksums(pages)
+    write_whole(folder / manifests.MANIFEST, manifests.manifest_bytes(description, pinned))

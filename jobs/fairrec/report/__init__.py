@@ -1,1 +1,1 @@
-"""A decision for people: one offline HTML file, and a Markdown summary."""
+"""A record for people: one offline HTML file, and a Markdown summary."""

@@ -4,9 +4,9 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
@@ -15,30 +15,11 @@ from matplotlib.figure import Figure
 from fairrec.report.wording import printable
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION
 
-INK, MUTED, RULE = "#1c2430", "#5b6675", "#e2e6ec"
+INK = "#1c2430"
+MUTED = "#5b6675"
 OUTCOME_COLOURS = {"pass": "#1a7f4b", "fail": "#c0342b", "inconclusive": "#a86a00"}
 MODEL_COLOURS = {CANDIDATE: "#2457c5", CHAMPION: "#7b8594", BASELINE: "#c2a878"}
 PALETTE = ("#2457c5", "#e0791a", "#00958a", "#b0489c", "#56b4e9", "#8c6d31", "#5b6675", "#b5b500")
-STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "fairrec",  # the same decision gives the same bytes
-    "text.parse_math": False,  # a segment may be named "$5 to $10"
-    "font.size": 9,
-    "text.color": INK,
-    "axes.labelcolor": MUTED,
-    "axes.edgecolor": RULE,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "grid.color": RULE,
-    "xtick.color": RULE,
-    "ytick.color": RULE,
-    "xtick.labelcolor": MUTED,
-    "ytick.labelcolor": MUTED,
-    "lines.markersize": 5,
-}
 Legend = Sequence[tuple[str, str]]  # label and colour
 
 
@@ -51,7 +32,7 @@ class Chart(NamedTuple):
 
 def chart(title: str, caption: str, x: str, y: str, draw: Callable[[Axes], object], legend: Legend = ()) -> Chart:
     text = io.StringIO()
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+    with matplotlib.style.context("fairrec.report.charts"), warnings.catch_warnings():  # charts.mplstyle
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text, in its own fonts
         axes = Figure((4.4, 2.9), layout="constrained").subplots()
         axes.set(xlabel=short(x, 56), ylabel=short(y, 40))
@@ -82,13 +63,15 @@ def label_point(axes: Axes, text: object, x: float, y: float, offset: tuple[int,
 
 def shade_allowed(axes: Axes, low: float | None, high: float | None, *, vertical: bool) -> None:
     """Mark a rule's bounds, on the y axis if `vertical`. Call it last, as it fixes the axis' limits."""
-    line, span = (axes.axhline, axes.axhspan) if vertical else (axes.axvline, axes.axvspan)
+    line = axes.axhline if vertical else axes.axvline
+    span = axes.axhspan if vertical else axes.axvspan
     bounds = [bound for bound in (low, high) if bound is not None]
     for bound in bounds:
         line(bound, color=INK, linewidth=1, linestyle="--")
     start, end = axes.get_ylim() if vertical else axes.get_xlim()
     margin = (end - start) * 0.08
-    start, end = min(start, min(bounds) - margin), max(end, max(bounds) + margin)
+    start = min(start, min(bounds) - margin)
+    end = max(end, max(bounds) + margin)
     allowed = (start if low is None else low, end if high is None else high)
     span(*allowed, color=OUTCOME_COLOURS["pass"], alpha=0.09, linewidth=0, zorder=0)
     (axes.set_ylim if vertical else axes.set_xlim)(start, end)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from upath import UPath
 
 from fairrec.io.files import write_whole
-from fairrec.report.charts import PALETTE, Chart, chart, label_point, numbers, shade_allowed
+from fairrec.report.charts import PALETTE, chart, label_point, numbers, shade_allowed
 from fairrec.report.page import templates
 from fairrec.report.record import Record
 from fairrec.report.shown import Shown
@@ -21,19 +21,19 @@ from fairrec_core.metrics import metric_named
 
 COMPARISON = "comparison.html"
 ACCURACY = ("ndcg@", "rmse", "pairwise_accuracy", "")  # the first of these that was measured is the y axis
-Figures = Sequence[MetricRow | Check | None]  # one for each recipe
 
 
 class Axis(NamedTuple):
     label: str
-    figures: Figures
+    figures: Sequence[MetricRow | Check | None]  # one for each recipe
 
 
 def write_comparison(folder: UPath, records: Mapping[str, Record]) -> UPath:
     """Write the table and the plots, and return the file's path. The records must share their rules."""
     if len({record.gate.digest for record in records.values()}) != 1:
         raise InputError("a comparison needs at least one recipe, and the same rules for all of them.")
-    first, shown = next(iter(records.values())), [Shown(record.metrics) for record in records.values()]
+    first = next(iter(records.values()))
+    shown = [Shown(record.metrics) for record in records.values()]
     names = dict.fromkeys(metric for own in shown for metric in own.metrics())
     metrics = {metric: [own.overall(metric) for own in shown] for metric in names}
     results = list(zip(*(record.verdict.results for record in records.values()), strict=True))
@@ -53,8 +53,8 @@ def write_comparison(folder: UPath, records: Mapping[str, Record]) -> UPath:
     if {"popularity_lift", "miscalibration"} <= set(metrics):
         lift, distance = (Axis(metric, metrics[metric]) for metric in ("popularity_lift", "miscalibration"))
         planes.append(("Lift against miscalibration", lift, distance, None))
-    charts: list[Chart] = [
-        chart(title, "", x.label, y.label, partial(_draw, x.figures, y.figures, rule), legend)
+    charts = [
+        chart(title, "", x.label, y.label, partial(_draw, x, y, rule), legend)
         for title, x, y, rule in planes
         if any(x.figures)
     ]
@@ -66,8 +66,8 @@ def write_comparison(folder: UPath, records: Mapping[str, Record]) -> UPath:
     return folder / COMPARISON
 
 
-def _draw(xs: Figures, ys: Figures, rule: Rule | None, axes: Axes) -> None:
-    for place, (across, up, colour) in enumerate(zip(xs, ys, cycle(PALETTE), strict=False), 1):
+def _draw(x: Axis, y: Axis, rule: Rule | None, axes: Axes) -> None:
+    for place, (across, up, colour) in enumerate(zip(x.figures, y.figures, cycle(PALETTE), strict=False), 1):
         if across and up and across.value is not None and up.value is not None:
             axes.plot(numbers([across.low, across.high]), [up.value] * 2, color=colour, alpha=0.4, linewidth=2)
             axes.plot([across.value] * 2, numbers([up.low, up.high]), color=colour, alpha=0.4, linewidth=2)

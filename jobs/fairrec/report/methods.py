@@ -20,7 +20,8 @@ ACROSS_GROUPS = {"inter_group_accuracy": "Against other groups", "intra_group_ac
 
 def engagement_charts(shown: Shown, ruled: Collection[str | None]) -> list[Chart]:
     """Pairwise accuracy of each segment at each engagement level. The attributes in `ruled` come first."""
-    charts, measured = [], [by for by in shown.attributes if shown.valued("pairwise_accuracy", by)]
+    charts = []
+    measured = [by for by in shown.attributes if shown.valued("pairwise_accuracy", by)]
     for attribute in sorted(measured, key=lambda by: by not in ruled)[:MAX_ATTRIBUTES]:
         titles = ACROSS_GROUPS if Slicing.parse(attribute).item else {"pairwise_accuracy": "All pairs"}
         segments = sorted(shown.valued("pairwise_accuracy", attribute), key=lambda row: -(row.value or 0))
@@ -67,30 +68,24 @@ def calibration_charts(shown: Shown) -> list[Chart]:
     """Popularity lift against miscalibration, with a point for each user segment."""
     charts: list[Chart] = []
     for attribute in shown.attributes:
-        rows = {
-            model: [
-                *shown.valued("popularity_lift", attribute, model),
-                *shown.valued("miscalibration", attribute, model),
-            ]
-            for model in (CANDIDATE, CHAMPION)
-        }
-        points = {model: found for model, own in rows.items() if (found := _lift_points(own))}
+        points = {model: found for model in (CANDIDATE, CHAMPION) if (found := _lift_points(shown, attribute, model))}
         if CANDIDATE in points and len(charts) < MAX_ATTRIBUTES:
-            r = lift_miscalibration_correlation(rows[CANDIDATE], CANDIDATE, attribute)
+            rows = shown.valued("popularity_lift", attribute) + shown.valued("miscalibration", attribute)
+            r = lift_miscalibration_correlation(rows, CANDIDATE, attribute)
             caption = "" if r is None else f"Across {len(points[CANDIDATE])} segments the correlation is {r:.2f}."
             if attribute == "user.taste":
                 caption += " G1 has the most niche taste, and G10 the most mainstream."
             legend = [(model, MODEL_COLOURS[model]) for model in points]
-            title, draw = f"Lift against miscalibration, by {attribute}", partial(_draw_lift, points)
-            charts.append(chart(title, caption, "popularity_lift", "miscalibration", draw, legend))
+            title = f"Lift against miscalibration, by {attribute}"
+            charts.append(
+                chart(title, caption, "popularity_lift", "miscalibration", partial(_draw_lift, points), legend)
+            )
     return charts
 
 
-def _lift_points(rows: Sequence[MetricRow]) -> dict[str | None, tuple[float, float]]:
-    lifts, distances = (
-        {row.segment: row.value for row in rows if row.metric == metric and row.value is not None}
-        for metric in ("popularity_lift", "miscalibration")
-    )
+def _lift_points(shown: Shown, attribute: str, model: str) -> dict[str | None, tuple[float, float]]:
+    lifts = shown.values("popularity_lift", attribute, model)
+    distances = shown.values("miscalibration", attribute, model)
     return {segment: (lift, distances[segment]) for segment, lift in lifts.items() if segment in distances}
 
 
@@ -98,8 +93,7 @@ def _draw_lift(points: dict[str, dict[str | None, tuple[float, float]]], axes: A
     for model, own in reversed(points.items()):
         axes.plot(*zip(*own.values(), strict=True), "o", color=MODEL_COLOURS[model])
     axes.margins(0.12)
-    spans = np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
-    places = np.array(list(points[CANDIDATE].values())) / spans
+    places = np.array(list(points[CANDIDATE].values())) / axes.viewLim.size
     for index, (segment, point) in enumerate(points[CANDIDATE].items()):
         crowded = np.count_nonzero((abs(places - places[index]) < (0.06, 0.08)).all(axis=1)) > 1
         if not crowded or index in (0, len(places) - 1):

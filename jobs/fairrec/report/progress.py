@@ -71,7 +71,8 @@ def trial_charts(rules: Sequence[Rule], trials: Sequence[Trial]) -> list[Chart]:
 
 
 def _draw_trials(rule: Rule, trials: Sequence[Trial], axes: Axes) -> None:
-    x, y = numbers([trial.rules[rule.label] for trial in trials]), numbers([trial.accuracy for trial in trials])
+    x = numbers([trial.rules[rule.label] for trial in trials])
+    y = numbers([trial.accuracy for trial in trials])
     low, high = allowed_range(rule)
     unfairness = -x if high is None else x if low is None else abs(x - (low + high) / 2)
     merit = -y if metric_named(trials[0].objective).better == "lower" else y

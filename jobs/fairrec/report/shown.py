@@ -1,4 +1,4 @@
-"""A decision's metric rows, arranged for its tables and figures."""
+"""A record's metric rows, arranged for its tables and figures."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -29,6 +29,9 @@ class Shown:
 
     def valued(self, metric: str, attribute: str | None = None, model: str = CANDIDATE) -> list[MetricRow]:
         return [row for row in self.rows(metric, attribute, model) if row.value is not None]
+
+    def values(self, metric: str, attribute: str, model: str) -> dict[str | None, float]:
+        return {row.segment: row.value for row in self.rows(metric, attribute, model) if row.value is not None}
 
     def per_level(self, metric: str, attribute: str | None) -> list[MetricRow]:
         return [row for row in self._rows.get((CANDIDATE, metric, attribute), ()) if row.level is not None]

@@ -1,6 +1,7 @@
 """Intervals on a common scale, one a row. Positions are percentages, so a strip fits any width."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from matplotlib.ticker import MaxNLocator
@@ -11,7 +12,8 @@ from fairrec.report.wording import RuleText, quantity
 from fairrec_core.evidence import CANDIDATE, CHAMPION
 from fairrec_core.gate import Check, Outcome
 
-MAX_CHECKS, MAX_SEGMENTS = 6, 12
+MAX_CHECKS = 6
+MAX_SEGMENTS = 12
 
 
 class Mark(NamedTuple):
@@ -21,24 +23,23 @@ class Mark(NamedTuple):
     colour: str
 
 
+@dataclass
 class Strips:
     """`rows` are labels with their marks. `limit` is "at most" or "at least", if there is a `bound`."""
 
-    def __init__(
-        self,
-        title: str,
-        rows: Sequence[tuple[str, Sequence[Mark]]],
-        *,
-        limit: str | None = None,
-        bound: float | None = None,
-        more: int = 0,
-        legend: Legend = (),
-    ) -> None:
-        self.title, self.rows, self.limit, self.bound, self.more, self.legend = title, rows, limit, bound, more, legend
-        figures = [x for _, marks in rows for mark in marks for x in (mark.value, mark.low, mark.high)] + [bound]
-        known = [x for x in figures if x is not None]
+    title: str
+    rows: Sequence[tuple[str, Sequence[Mark]]]
+    limit: str | None = None
+    bound: float | None = None
+    more: int = 0  # rows that are not drawn
+    legend: Legend = ()
+
+    def __post_init__(self) -> None:
+        figures = [x for _, marks in self.rows for mark in marks for x in (mark.value, mark.low, mark.high)]
+        known = [x for x in (*figures, self.bound) if x is not None]
         margin = (max(known) - min(known)) * 0.15 or abs(known[0]) * 0.2 or 0.1
-        self.start, self.end = min(known) - margin, max(known) + margin
+        self.start = min(known) - margin
+        self.end = max(known) + margin
         ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(self.start, self.end)
         self.ticks = [(self.at(tick), f"{round(tick, 12) + 0:g}") for tick in ticks if 5 < self.at(tick) < 95]
 
@@ -58,8 +59,8 @@ def rule_strips(text: RuleText, shown: Shown) -> list[Strips]:
             if check.value is not None
         ]
         if rows:
-            limit, bound, more = checks[0].limit, checks[0].bound, len(checks) - len(rows)
-            strips.append(Strips(quantity(text.rule).capitalize(), rows, limit=limit, bound=bound, more=more))
+            title = quantity(text.rule).capitalize()
+            strips.append(Strips(title, rows, checks[0].limit, checks[0].bound, more=len(checks) - len(rows)))
     if not strips or not {"min", "max"} & set(text.rule.bounds):
         strips += _values(text, shown)
     return strips

@@ -20,7 +20,9 @@ def escape(text: object) -> str:
 
 
 def render_summary(record: Record) -> str:
-    top, shown = headline(record.verdict), Shown(record.metrics)
+    """The text of summary.md."""
+    top = headline(record.verdict)
+    shown = Shown(record.metrics)
     subject = escape(record.name) + (f", {record.day}" if record.day else "")
     blocks = [f"## {top.title}: {subject}", top.sentence]
     rules = [

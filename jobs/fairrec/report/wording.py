@@ -20,7 +20,8 @@ def headline(verdict: Verdict) -> Headline:
         why = "No rule is set to block" if verdict.results else "No rules were given"
         return Headline("none", "No verdict", f"{why}, so the model was only measured.")
     blocking = [result.outcome for result in verdict.results if result.blocking]
-    count, total = blocking.count(verdict.outcome), len(blocking)
+    count = blocking.count(verdict.outcome)
+    total = len(blocking)
     which = f"{count} of the {total} blocking rules"
     if count == total:
         which = {1: "the blocking rule", 2: "both blocking rules"}.get(total, f"all {total} blocking rules")
@@ -44,22 +45,18 @@ class RuleText(NamedTuple):
 
 def rule_texts(rules: tuple[Rule, ...], verdict: Verdict) -> list[RuleText]:
     """Those in the way come first."""
-    texts = [
-        RuleText(rule, result, _status(result), _question(rule, result), wording_of(rule.metric).meaning)
-        for rule, result in zip(rules, verdict.results, strict=True)
-    ]
+    texts = []
+    for rule, result in zip(rules, verdict.results, strict=True):
+        status = result.outcome.capitalize() + ("" if result.blocking else " (warning only)")
+        texts.append(RuleText(rule, result, status, _question(rule, result), wording_of(rule.metric).meaning))
     return sorted(texts, key=lambda text: (not text.result.blocking, -list(Outcome).index(text.result.outcome)))
-
-
-def _status(result: RuleResult) -> str:
-    return result.outcome.value.capitalize() + ("" if result.blocking else " (warning only)")
 
 
 def _question(rule: Rule, result: RuleResult) -> str:
     topic = wording_of(rule.metric).topic
     sides = (("item", rule.slicing.item), ("user", rule.slicing.user))
     groups = " and ".join(f"{side}s by {' and '.join(names)}".replace("_", " ") for side, names in sides if names)
-    if rule.max_gap is not None or rule.min_ratio is not None:
+    if rule.compares_segments:
         return f"Is {topic} similar across {groups}?"
     everywhere = f" in every group of {groups}" if groups else ""
     if rule.max_drop is not None:
