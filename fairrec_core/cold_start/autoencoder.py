@@ -46,8 +46,8 @@ class Autoencoder:
         whitening = axes[:, kept] / np.sqrt(spectrum[kept]) / units[:, None]
         warm_variances, rotation = np.linalg.eigh(whitening.T @ z.covariance @ whitening)
         warm_variances = warm_variances.clip(ROUNDING)
-        basis, shrinkage = whitening @ rotation, np.append(warm_variances / (warm_variances + DAMPING), 1)
-        return cls(z, warm, data.history[:, warm], basis.astype(np.float32), shrinkage.astype(np.float32))
+        shrinkage = np.append(warm_variances / (warm_variances + DAMPING), 1).astype(np.float32)
+        return cls(z, warm, data.history[:, warm], (whitening @ rotation).astype(np.float32), shrinkage)
 
     @property
     def codes(self) -> np.ndarray:

@@ -10,6 +10,7 @@ from fairrec_core.cold_start.layers import Dense, Layer
 from fairrec_core.cold_start.rows import appended, item_rows, vectors_of
 from fairrec_core.data import Catalogue
 from fairrec_core.scoring import ItemEncoder, Model, VectorScorer
+from fairrec_core.scoring.topk import blocks
 from fairrec_core.training import Context, TrainingData
 
 ITEMS_AT_ONCE = 8192
@@ -23,22 +24,22 @@ class ContentEncoder(ItemEncoder):
     layers: tuple[Layer, ...]  # the last one gives an item's vector, then its offset
 
     def rows(self, items: Catalogue) -> np.ndarray:
-        content, blocks = self.features.of(items), []
-        for start in range(0, len(items), ITEMS_AT_ONCE):
-            block = content[start : start + ITEMS_AT_ONCE]
-            for layer in self.layers:
-                block = layer(block)
-            blocks.append(block)
-        return np.vstack(blocks)
+        content = self.features.of(items)
+        return np.vstack([self._forward(content[block]) for block in blocks(len(items), ITEMS_AT_ONCE)])
+
+    def _forward(self, rows: np.ndarray | sparse.csr_array) -> np.ndarray:
+        for layer in self.layers:
+            rows = layer(rows)
+        return rows
 
     def extend(self, model: Model, new_items: Catalogue) -> VectorScorer:
         return appended(vectors_of(model), self.rows(new_items))
 
     def fitted_to(self, model: Model, items: Catalogue) -> Model:
         """`model` with this encoder, and with every item that is not warm scored by it."""
-        scorer, new = vectors_of(model), np.flatnonzero(~items.warm)
+        scorer = vectors_of(model)
         rows = item_rows(scorer)
-        if new.size:
+        if (new := np.flatnonzero(~items.warm)).size:
             rows[new] = self.rows(items.take(new))
         return replace(model, scorer=replace(scorer, item_vectors=rows[:, :-1], item_offsets=rows[:, -1]), encoder=self)
 
@@ -67,10 +68,12 @@ def with_content_encoder(model: Model, data: TrainingData, context: Context) -> 
 def ridge(inputs: sparse.csr_array, targets: np.ndarray) -> Dense:
     """Ridge regression with an intercept. Generalized cross-validation picks the penalty."""
     n, width = inputs.shape
-    input_mean, target_mean = inputs.mean(axis=0, dtype=np.float64), targets.mean(axis=0, dtype=np.float64)
-    gram, centred = np.zeros((width, width)), targets - target_mean
-    for start in range(0, n, ITEMS_AT_ONCE):
-        block = inputs[start : start + ITEMS_AT_ONCE].toarray() - input_mean
+    input_mean = inputs.mean(axis=0, dtype=np.float64)
+    target_mean = targets.mean(axis=0, dtype=np.float64)
+    centred = targets - target_mean
+    gram = np.zeros((width, width))
+    for rows in blocks(n, ITEMS_AT_ONCE):
+        block = inputs[rows].toarray() - input_mean
         gram += block.T @ block
     spectrum, basis = np.linalg.eigh(gram)
     projected = basis.T @ (inputs.T @ centred)

@@ -32,7 +32,8 @@ class ContentFeatures(Part):
 
     @classmethod
     def learn(cls, items: Catalogue) -> Self:
-        categories, words = _common(_categories(items)), _common(_words(items))
+        categories = _common(_categories(items))
+        words = _common(_words(items))
         rarity = np.log((1 + len(items)) / (1 + np.array(list(words.values()), float))) + 1
         numbers = [column[np.isfinite(column)] for column in _matrix(items, "numbers").T]
         knots = tuple(np.unique(np.quantile(n, np.linspace(0, 1, KNOTS))) if n.size else n for n in numbers)
@@ -48,9 +49,8 @@ class ContentFeatures(Part):
 
     def of(self, items: Catalogue) -> sparse.csr_array:
         numbers = _matrix(items, "numbers", len(self.knots))
-        embedding = (
-            _matrix(items, "embedding", len(self.embedding_mean)) - self.embedding_mean
-        ) / self.embedding_length
+        centred = _matrix(items, "embedding", len(self.embedding_mean)) - self.embedding_mean
+        embedding = centred / self.embedding_length
         blocks = [
             unit_rows(_bag(_categories(items), self.categories)),
             unit_rows(_bag(_words(items), self.words) * self.rarity),

@@ -1,7 +1,7 @@
 """Trains the networks that score new items, from a collaborative model of the warm ones and from their content."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,27 +13,36 @@ from fairrec_core.cold_start.features import ContentFeatures
 from fairrec_core.cold_start.networks import DropoutNetItems, HeaterItems, Regressor, Tower
 from fairrec_core.cold_start.rows import item_rows, vectors_of
 from fairrec_core.scoring import Model, VectorScorer
+from fairrec_core.scoring.topk import blocks
 from fairrec_core.training import Context, TrainingData
-from fairrec_core.training.loop import seeded, train
+from fairrec_core.training.loop import annealed, seeded, train
 
-CLICKS, OTHERS = 384, 128  # a step's clicks, and the sampled items that all of their users share
+CLICKS = 384  # a step
+OTHERS = 128  # sampled items, which all the users of a step share
 NEGATIVES = 5  # the weight of the sampled items, against 1 for the click
 WORD_DROPOUT = 0.5  # rare words name their item, and a network that learns them by heart misjudges new items
 WEIGHT_DECAY = 0.5
 INPUT_SPREAD = 0.3  # of the collaborative vectors, which puts them within the reach of Heater's tanh
+ITEM_TOWERS: dict[str, type[DropoutNetItems | HeaterItems]] = {"dropout": DropoutNetItems, "experts": HeaterItems}
 
 
+@dataclass(eq=False)
 class Trainer:
-    def __init__(
-        self, data: TrainingData, features: ContentFeatures, steps: int, learning_rate: float, context: Context
-    ) -> None:
-        self.data, self.features, self.steps, self.learning_rate = data, features, steps, learning_rate
-        self.context, self.rng = context, seeded(context)
-        self.content, self.clicked = features.of(data.items), np.unique(data.history.indices)
+    base: Model  # of the warm items
+    data: TrainingData
+    features: ContentFeatures
+    steps: int
+    learning_rate: float
+    context: Context
 
-    def regression(self, base: Model) -> Model:
+    def __post_init__(self) -> None:
+        self.rng = seeded(self.context)
+        self.content = self.features.of(self.data.items)
+        self.clicked = np.unique(self.data.history.indices)
+
+    def regression(self) -> Model:
         """`base`, with a network that predicts the rows of new items."""
-        rows = item_rows(vectors_of(base))
+        rows = item_rows(vectors_of(self.base))
         network = Regressor(self.features.width, rows.shape[1])
         network.last.bias.data = torch.from_numpy(rows[self.clicked].mean(axis=0))
 
@@ -42,15 +51,17 @@ class Trainer:
             return (network(self._noisy_content(items)) - self._tensor(rows[items])).square().sum(dim=1).mean()
 
         self._minimize(network, loss)
-        return ContentEncoder(self.features, network.layers()).fitted_to(base, self.data.items)
+        return ContentEncoder(self.features, network.layers()).fitted_to(self.base, self.data.items)
 
-    def towers(self, base: Model, item_network: type[DropoutNetItems | HeaterItems]) -> Model:
+    def towers(self, item_tower: str) -> Model:
         """Two towers over `base`, under squared error against 1 for a click and 0 for a sampled item."""
-        scorer, history = vectors_of(base), self.data.history
+        scorer = vectors_of(self.base)
+        history = self.data.history
         factors = scorer.user_vectors.shape[1]
         users = _standardized(scorer.user_vectors, np.flatnonzero(np.diff(history.indptr)))
         items = _standardized(item_rows(scorer), self.clicked)
-        user_side, item_side = Tower(factors, factors), item_network(factors + 1, self.features.width, factors)
+        user_side = Tower(factors, factors)
+        item_side = ITEM_TOWERS[item_tower](factors + 1, self.features.width, factors)
 
         def loss() -> Tensor:
             clicks = self.rng.integers(history.nnz, size=CLICKS)
@@ -59,7 +70,8 @@ class Trainer:
             plays_new = self._tensor(self.rng.random(len(item)) < 0.5)
             vectors, penalty = item_side(self._tensor(items[item]), self._noisy_content(item), plays_new)
             own = user_side(self._tensor(users[user]))
-            hits, misses = (own * vectors[:CLICKS]).sum(dim=1), own @ vectors[CLICKS:].T
+            hits = (own * vectors[:CLICKS]).sum(dim=1)
+            misses = own @ vectors[CLICKS:].T
             return (1 - hits).square().mean() + NEGATIVES * misses.square().mean() + penalty
 
         def as_warm(block: slice) -> Tensor:
@@ -74,30 +86,23 @@ class Trainer:
             trained_items=np.isin(np.arange(len(items) - 1), self.clicked),
         )
         encoder = ContentEncoder(self.features, item_side.layers())
-        return encoder.fitted_to(replace(base, scorer=trained), self.data.items)
+        return encoder.fitted_to(replace(self.base, scorer=trained), self.data.items)
 
     def _minimize(self, network: nn.Module, loss: Callable[[], Tensor]) -> None:
         network.to(self.context.device)
         optimizer = torch.optim.AdamW(network.parameters(), self.learning_rate, weight_decay=WEIGHT_DECAY, fused=True)
-        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, self.steps)
-
-        def steps() -> Iterator[int]:
-            for step in range(self.steps):
-                yield step
-                schedule.step()
-
-        train(network, steps, lambda step: loss(), optimizer, epochs=1, context=self.context, rng=self.rng)
+        train(network, lambda epoch: annealed(optimizer, self.steps), lambda step: loss(), optimizer, self.context)
 
     def _noisy_content(self, items: np.ndarray) -> Tensor:
-        content, first = self.content[items], len(self.features.categories)
+        content = self.content[items]
+        first = len(self.features.categories)
         words = np.flatnonzero((content.indices >= first) & (content.indices < first + len(self.features.words)))
         content.data[words] *= (self.rng.random(len(words)) >= WORD_DROPOUT) / (1 - WORD_DROPOUT)
         return self._tensor(content)
 
     def _tensor(self, values: np.ndarray | sparse.csr_array) -> Tensor:
-        return torch.as_tensor(
-            values if isinstance(values, np.ndarray) else values.toarray(), device=self.context.device
-        )
+        dense = values if isinstance(values, np.ndarray) else values.toarray()
+        return torch.as_tensor(dense, device=self.context.device)
 
 
 def _standardized(rows: np.ndarray, trained: np.ndarray) -> np.ndarray:
@@ -107,5 +112,4 @@ def _standardized(rows: np.ndarray, trained: np.ndarray) -> np.ndarray:
 
 @torch.no_grad()
 def _in_blocks(rows_of: Callable[[slice], Tensor], count: int) -> np.ndarray:
-    blocks = (slice(start, min(start + ITEMS_AT_ONCE, count)) for start in range(0, count, ITEMS_AT_ONCE))
-    return np.vstack([rows_of(block).cpu().numpy() for block in blocks])
+    return np.vstack([rows_of(block).cpu().numpy() for block in blocks(count, ITEMS_AT_ONCE)])

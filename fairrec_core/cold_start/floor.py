@@ -19,7 +19,7 @@ from fairrec_core.errors import InputError
 from fairrec_core.metrics.accuracy import discount
 from fairrec_core.metrics.base import MAX_CUT_OFF
 from fairrec_core.scoring import Model, VectorScorer
-from fairrec_core.scoring.topk import BLOCK_CELLS, top_k
+from fairrec_core.scoring.topk import BLOCK_CELLS, blocks, top_k
 from fairrec_core.training import TrainingData
 
 ROUNDS = 30
@@ -39,27 +39,31 @@ class ExposureFloor(Repair):
     seed: int
 
     def columns(self, scorer: VectorScorer, codes: np.ndarray, items: Catalogue) -> np.ndarray:
-        z, users = ZScores.of(scorer, self.warm), sample_users(scorer, self.seed)
+        z = ZScores.of(scorer, self.warm)
+        users = sample_users(scorer, self.seed)
         # Ties go to the earlier item, so the order must be that of the served lists.
-        codes, back = codes[items.tie_order], np.argsort(items.tie_order)
+        codes = codes[items.tie_order]
         pool = np.append(codes, np.setdiff1d(np.arange(len(z.items) - 1), np.append(self.warm, codes)))
         plain = np.delete(z.users(users), [-3, -2], axis=1), np.delete(z.items[pool], [-3, -2], axis=1)
         exposure = ExpectedExposure(*plain, self.slope, scorer.user_vectors[users, -1], self.k)
         lifts = lifts_to_floor(exposure, self.strength, scorer.item_vectors[pool, -2], len(codes))
-        return np.column_stack([lifts[back], np.zeros(len(codes))])
+        return np.column_stack([lifts[np.argsort(items.tie_order)], np.zeros(len(codes))])
 
 
 class ExpectedExposure:
     """E_i as a function of the lifts, with z_ui = users[u] · items[i] and w_ui = expit(slope · z_ui + odds[u])."""
 
     def __init__(self, users: np.ndarray, items: np.ndarray, slope: float, odds: np.ndarray, k: int) -> None:
-        self.users, self.items, self.slope, self.odds = users, items, slope, odds[:, None]
+        self.users = users
+        self.items = items
+        self.slope = slope
+        self.odds = odds[:, None]
         self.k = min(k, len(items))
-        self.demand, variance = np.full(len(items), np.finfo(np.float32).tiny, float), 0.0
-        step = max(1, BLOCK_CELLS // len(items))
-        for start in range(0, len(users), step):
-            z = users[start : start + step] @ items.T
-            self.demand += expit(slope * z + self.odds[start : start + step]).sum(axis=0)
+        self.demand = np.full(len(items), np.finfo(np.float32).tiny, float)
+        variance = 0.0
+        for block in blocks(len(users), max(1, BLOCK_CELLS // len(items))):
+            z = users[block] @ items.T
+            self.demand += expit(slope * z + self.odds[block]).sum(axis=0)
             variance += float(z.var(axis=1).sum())
         self.spread = np.sqrt(variance / len(users))
 
@@ -73,19 +77,22 @@ class ExpectedExposure:
 def lifts_to_floor(exposure: ExpectedExposure, strength: float, lifts: np.ndarray, free: int) -> np.ndarray:
     """Dual ascent on the first `free` lifts. An item's step halves when it crosses the floor, and grows otherwise."""
     floor = strength * exposure(np.zeros(len(lifts))).mean()
-    lifts, steps, last = lifts.copy(), np.full(free, FIRST_STEP * exposure.spread), np.zeros(free)
+    lifts = lifts.copy()
+    steps = np.full(free, FIRST_STEP * exposure.spread)
+    last = np.zeros(free)
     for _ in range(ROUNDS if floor else 0):
         shortfall = np.clip(1 - exposure(lifts)[:free] / floor, -1, 1)
         steps *= np.where(shortfall * last < 0, 0.5, np.where(lifts[:free] > 0, 1.1, 1))
-        lifts[:free], last = np.maximum(lifts[:free] + steps * shortfall, 0), shortfall
+        lifts[:free] = np.maximum(lifts[:free] + steps * shortfall, 0)
+        last = shortfall
         if free == len(lifts):
             lifts -= lifts.min()  # under a floor that not all can reach, all would rise together past the warm items
     return lifts[:free]
 
 
 def with_floor(model: Model, data: TrainingData, strength: float, k: int, seed: int) -> Model:
-    scorer, warm = vectors_of(model), np.flatnonzero(data.items.warm)
-    z = ZScores.of(scorer, warm)
+    warm = np.flatnonzero(data.items.warm)
+    z = ZScores.of(vectors_of(model), warm)
     slope, odds = _log_odds(z, data.history, warm, np.random.default_rng(seed))
     columns = np.column_stack([z.spread(np.arange(len(odds))), odds])
     return repaired(model, data.items, columns, ExposureFloor(warm, slope, strength, _depth(data.items, k), seed))
@@ -94,8 +101,8 @@ def with_floor(model: Model, data: TrainingData, strength: float, k: int, seed: 
 def _depth(items: Catalogue, k: int) -> int:
     """The place among all new items that matches place k among those which the gate ranks."""
     new = np.count_nonzero(~items.warm)
-    judged = np.count_nonzero(items.has_role(Role.COLD_TEST))
-    return min(round(k * new / judged), MAX_CUT_OFF) if judged else k
+    tested = np.count_nonzero(items.has_role(Role.COLD_TEST))
+    return min(round(k * new / tested), MAX_CUT_OFF) if tested else k
 
 
 def _log_odds(

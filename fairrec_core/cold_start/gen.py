@@ -1,6 +1,6 @@
 """Gen (Zhu et al. 2021): ψ moves the scores of an under-estimated item's clicks towards one shared distribution."""
 
-from collections.abc import Iterator
+import math
 
 import numpy as np
 import torch
@@ -10,10 +10,12 @@ from torch import Tensor, nn
 from fairrec_core.cold_start.autoencoder import Autoencoder
 from fairrec_core.scoring import Model
 from fairrec_core.training import Context, TrainingData
-from fairrec_core.training.loop import seeded, train
+from fairrec_core.training.loop import annealed, seeded, train
 
 USERS_TOGETHER = 16_384  # more users are split into groups, each with a ψ of its own
-STEPS, ITEMS, SAMPLES = 320, 128, 32  # of training; items a step; clicks an item
+STEPS = 320
+ITEMS = 128  # a step
+SAMPLES = 32  # clicks an item
 LEARNING_RATE = 0.006
 BANDWIDTH = 3.0  # of the kernel, in units of z
 BASE_ERROR = 0.3  # stands in for the error of the paper's reconstruction, which keeps the unsquared norm smooth
@@ -37,7 +39,8 @@ class Generator(nn.Module):
 
     def __init__(self, mean: float, spread: float) -> None:
         super().__init__()
-        self.mean, self.spread = mean, spread
+        self.mean = mean
+        self.spread = spread
         self.layers = nn.Sequential(nn.Linear(1, 50), nn.Tanh(), nn.Linear(50, 50), nn.Tanh(), nn.Linear(50, 1))
 
     def forward(self, draws: Tensor) -> Tensor:
@@ -45,11 +48,13 @@ class Generator(nn.Module):
 
 
 def with_gen(model: Model, data: TrainingData, alpha: float, context: Context) -> Model:
-    psi, rng = Autoencoder.of(model, data), seeded(context)
-    matched, codes = psi.matched(), psi.codes * psi.shrinkage
+    psi = Autoencoder.of(model, data)
+    rng = seeded(context)
+    matched = psi.matched()
+    codes = psi.codes * psi.shrinkage
     changes = np.zeros((matched.shape[0], codes.shape[1]), np.float32)
     active = rng.permutation(np.flatnonzero(np.diff(matched.indptr)))
-    for users in np.array_split(active, -(-len(active) // USERS_TOGETHER)):
+    for users in np.array_split(active, math.ceil(len(active) / USERS_TOGETHER)):
         changes[users] = _fit(matched[users].tocsc(), codes, alpha, context, rng)
     return psi.applied(model, data.items, changes * psi.shrinkage)
 
@@ -61,20 +66,13 @@ def _fit(
     clicked = np.flatnonzero(counts)
     generator = Generator(float(np.mean(matched.sum(axis=0)[clicked] / counts[clicked])), float(matched.data.std()))
     changes = nn.Parameter(torch.zeros(matched.shape[0], codes.shape[1], device=context.device))
-    generator.to(context.device)
-    optimizer = torch.optim.Adam([changes, *generator.parameters()], LEARNING_RATE, fused=True)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, STEPS)
+    optimizer = torch.optim.Adam([changes, *generator.to(context.device).parameters()], LEARNING_RATE, fused=True)
 
-    def batches() -> Iterator[list[Tensor]]:
-        for _ in range(STEPS):
-            items = rng.choice(clicked, ITEMS)
-            cells = matched.indptr[items, None] + rng.integers(counts[items, None], size=(ITEMS, SAMPLES))
-            parts = codes[items], matched.indices[cells].astype(np.int64), matched.data[cells]
-            yield [torch.as_tensor(part, device=context.device) for part in parts]
-            schedule.step()
-
-    def loss_of(batch: list[Tensor]) -> Tensor:
-        code, users, before = batch
+    def loss_of(step: int) -> Tensor:
+        items = rng.choice(clicked, ITEMS)
+        cells = matched.indptr[items, None] + rng.integers(counts[items, None], size=(ITEMS, SAMPLES))
+        parts = codes[items], matched.indices[cells].astype(np.int64), matched.data[cells]
+        code, users, before = (torch.as_tensor(part, device=context.device) for part in parts)
         moved = code @ changes.T
         after = (before + moved.gather(1, users)) / BANDWIDTH
         shared = generator(torch.randn(2 * SAMPLES, device=context.device)) / BANDWIDTH
@@ -84,5 +82,5 @@ def _fit(
         # One click of each item is a sample of their mixture, whose MMD has the gradient of the items' mean MMD.
         return error + alpha * unfairness + mmd(shared, after[:, 0].detach())
 
-    train(generator, batches, loss_of, optimizer, epochs=1, context=context, rng=rng)
+    train(generator, lambda epoch: annealed(optimizer, STEPS), loss_of, optimizer, context)
     return changes.detach().cpu().numpy()

@@ -11,11 +11,7 @@ from scipy import sparse
 from fairrec_core.cold_start.features import unit_rows
 from fairrec_core.scoring.parts import Part
 
-ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "none": lambda x: x,
-    "tanh": np.tanh,
-    "relu": lambda x: np.maximum(x, 0),
-}
+ACTIVATIONS: dict[str, Callable] = {"none": lambda x: x, "tanh": np.tanh, "relu": lambda x: np.maximum(x, 0)}
 
 
 class Layer(Part, ABC):

@@ -14,11 +14,7 @@ SIMILARITY_WEIGHT = 0.1  # on the squared distance of the guess from Q_i, averag
 
 
 def dense(layer: nn.Linear, activation: Literal["none", "tanh", "relu"] = "none") -> Dense:
-    return Dense(_array(layer.weight).T, _array(layer.bias), activation)
-
-
-def _array(values: Tensor) -> np.ndarray:
-    return values.detach().cpu().numpy()
+    return Dense(layer.weight.numpy(force=True).T, layer.bias.numpy(force=True), activation)
 
 
 class Tower(nn.Module):
@@ -26,7 +22,9 @@ class Tower(nn.Module):
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.first, self.norm, self.last = nn.Linear(inputs, HIDDEN), nn.BatchNorm1d(HIDDEN), nn.Linear(HIDDEN, outputs)
+        self.first = nn.Linear(inputs, HIDDEN)
+        self.norm = nn.BatchNorm1d(HIDDEN)
+        self.last = nn.Linear(HIDDEN, outputs)
         with torch.no_grad():
             self.last.weight /= 3  # the first scores should be near the labels' range
 
@@ -35,11 +33,10 @@ class Tower(nn.Module):
 
     def layers(self, skipped_inputs: int = 0) -> tuple[Layer, ...]:
         """For a tower in evaluation mode whose first `skipped_inputs` are zero. It adds an offset of 0."""
-        first, last = dense(nn.utils.fuse_linear_bn_eval(self.first, self.norm)), dense(self.last)
-        return (
-            Dense(first.weight[skipped_inputs:], first.bias, "tanh"),
-            Dense(np.pad(last.weight, ((0, 0), (0, 1))), np.pad(last.bias, (0, 1))),
-        )
+        first = dense(nn.utils.fuse_linear_bn_eval(self.first, self.norm))
+        last = dense(self.last)
+        with_offset = Dense(np.pad(last.weight, ((0, 0), (0, 1))), np.pad(last.bias, (0, 1)))
+        return Dense(first.weight[skipped_inputs:], first.bias, "tanh"), with_offset
 
 
 class DropoutNetItems(nn.Module):
@@ -47,7 +44,8 @@ class DropoutNetItems(nn.Module):
 
     def __init__(self, collaborative: int, content: int, outputs: int) -> None:
         super().__init__()
-        self.collaborative, self.tower = collaborative, Tower(collaborative + content, outputs)
+        self.collaborative = collaborative
+        self.tower = Tower(collaborative + content, outputs)
 
     def forward(self, known: Tensor, content: Tensor, plays_new: Tensor) -> tuple[Tensor, Tensor]:
         """The items' vectors, and a term for the loss."""
@@ -62,7 +60,8 @@ class HeaterItems(nn.Module):
 
     def __init__(self, collaborative: int, content: int, outputs: int) -> None:
         super().__init__()
-        self.gate, self.experts = nn.Linear(content, EXPERTS), nn.Linear(content, EXPERTS * collaborative)
+        self.gate = nn.Linear(content, EXPERTS)
+        self.experts = nn.Linear(content, EXPERTS * collaborative)
         self.tower = Tower(collaborative, outputs)
         nn.init.constant_(self.gate.bias, 1 / EXPERTS)
 
@@ -83,7 +82,8 @@ class Regressor(nn.Module):
 
     def __init__(self, content: int, outputs: int) -> None:
         super().__init__()
-        self.first, self.last = nn.Linear(content, HIDDEN), nn.Linear(HIDDEN, outputs)
+        self.first = nn.Linear(content, HIDDEN)
+        self.last = nn.Linear(HIDDEN, outputs)
 
     def forward(self, content: Tensor) -> Tensor:
         return self.last(torch.relu(self.first(content)))

@@ -32,25 +32,24 @@ class RepairedEncoder(ItemEncoder):
 
     def extend(self, model: Model, new_items: Catalogue) -> VectorScorer:
         scorer = vectors_of(model)
-        users, items = scorer.user_vectors, scorer.item_vectors
-        plain = replace(scorer, user_vectors=users[:, : self.width], item_vectors=items[:, : self.width])
+        users = scorer.user_vectors[:, : self.width]
+        plain = replace(scorer, user_vectors=users, item_vectors=scorer.item_vectors[:, : self.width])
         before = replace(model, scorer=plain, encoder=self.inner)
         codes = np.arange(len(new_items)) + len(model.items)
         rows = item_rows(vectors_of(replace(before, scorer=self.inner.extend(before, new_items))))[codes]
-        scorer = appended(scorer, np.insert(rows, [self.width] * (items.shape[1] - self.width), 0, axis=1))
+        added = scorer.item_vectors.shape[1] - self.width
+        scorer = appended(scorer, np.insert(rows, [self.width] * added, 0, axis=1))
         return _filled(scorer, self.width, self.repair, codes, new_items)
 
 
 def repaired(model: Model, items: Catalogue, user_columns: np.ndarray, repair: Repair) -> Model:
     """`model` with the repair on every item that is not warm, now and later. `user_columns` has the default row too."""
-    scorer, codes = vectors_of(model), np.flatnonzero(~items.warm)
+    scorer = vectors_of(model)
     width = scorer.item_vectors.shape[1]
-    scorer = replace(
-        scorer,
-        user_vectors=np.concatenate([scorer.user_vectors, user_columns], axis=1, dtype=np.float32),
-        item_vectors=np.pad(scorer.item_vectors, ((0, 0), (0, user_columns.shape[1]))),
-    )
-    if codes.size:
+    user_vectors = np.concatenate([scorer.user_vectors, user_columns], axis=1, dtype=np.float32)
+    item_vectors = np.pad(scorer.item_vectors, ((0, 0), (0, user_columns.shape[1])))
+    scorer = replace(scorer, user_vectors=user_vectors, item_vectors=item_vectors)
+    if (codes := np.flatnonzero(~items.warm)).size:
         scorer = _filled(scorer, width, repair, codes, items.take(codes))
     encoder = None if model.encoder is None else RepairedEncoder(model.encoder, width, repair)
     return replace(model, scorer=scorer, encoder=encoder)

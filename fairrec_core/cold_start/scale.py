@@ -6,7 +6,7 @@ from scipy import sparse
 from fairrec_core.cold_start.autoencoder import DAMPING, Autoencoder
 from fairrec_core.cold_start.rows import sample_users
 from fairrec_core.scoring import Model
-from fairrec_core.scoring.topk import BLOCK_CELLS
+from fairrec_core.scoring.topk import BLOCK_CELLS, blocks
 from fairrec_core.training import TrainingData
 
 MAX_FACTOR = 1000.0
@@ -26,22 +26,21 @@ def scale_factors(means: np.ndarray, beta: float) -> np.ndarray:
 def with_scale(model: Model, data: TrainingData, beta: float, seed: int) -> Model:
     psi = Autoencoder.of(model, data)
     raised = psi.matched()
-    raised.data = np.maximum(raised.data - _lowest_score(psi, seed), 0)
+    users = psi.z.users(sample_users(psi.z.scorer, seed))
+    items = psi.z.items[psi.warm]
+    lowest = min((users[block] @ items.T).min() for block in blocks(len(users), max(1, BLOCK_CELLS // len(items))))
+    raised.data = np.maximum(raised.data - float(lowest), 0)
     means = raised.sum(axis=0) / psi.clicks.sum(axis=0)
     raised.data *= scale_factors(means, beta)[raised.indices] - 1
     return psi.applied(model, data.items, _least_error(psi, raised))
 
 
-def _lowest_score(psi: Autoencoder, seed: int) -> float:
-    users, items = psi.z.users(sample_users(psi.z.scorer, seed)), psi.z.items[psi.warm]
-    step = max(1, BLOCK_CELLS // len(items))
-    return min(float((users[start : start + step] @ items.T).min()) for start in range(0, len(users), step))
-
-
 def _least_error(psi: Autoencoder, wanted: sparse.csr_array) -> np.ndarray:
     """The changes that minimize Σ_i ‖wanted[:, i] - changes · code_i‖, by reweighted least squares."""
-    codes, squares = psi.codes, (wanted * wanted).sum(axis=0)
-    penalty, errors = DAMPING * np.diag(np.append(np.ones(psi.basis.shape[1]), 0)), squares
+    codes = psi.codes
+    squares = (wanted * wanted).sum(axis=0)
+    penalty = DAMPING * np.diag(np.append(np.ones(psi.basis.shape[1]), 0))
+    errors = squares
     for _ in range(ROUNDS):
         weights = 1 / np.sqrt(np.maximum(errors, 1e-3 * squares.mean()) + 1e-12)
         weighted = codes * (weights / weights.sum())[:, None]

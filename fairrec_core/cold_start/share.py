@@ -12,7 +12,7 @@ from fairrec_core.cold_start.repair import Repair, repaired
 from fairrec_core.cold_start.rows import ZScores, sample_users, vectors_of
 from fairrec_core.data import Catalogue
 from fairrec_core.scoring import Model, VectorScorer
-from fairrec_core.training import TrainingData
+from fairrec_core.training import Context, TrainingData
 
 SLOTS = 10
 
@@ -28,14 +28,17 @@ class CommonLift(Repair):
         return np.full((len(codes), 1), self.lift)
 
 
-def with_share(model: Model, data: TrainingData, share: float, seed: int) -> Model:
+def with_share(model: Model, data: TrainingData, share: float, context: Context) -> Model:
     """New items get at least `share` of the first SLOTS, or their share of the catalogue if that is less."""
-    scorer, warm, new = vectors_of(model), np.flatnonzero(data.items.warm), np.flatnonzero(~data.items.warm)
+    scorer = vectors_of(model)
+    warm = np.flatnonzero(data.items.warm)
+    new = np.flatnonzero(~data.items.warm)
     share = min(share, len(new) / len(data.items))
     if not share:
         return model
-    spread, users = ZScores.of(scorer, warm).spread(np.arange(len(model.users) + 1)), sample_users(scorer, seed)
-    holders = scorer.top_k(users, warm, SLOTS, data.history[users][:, warm]).scores
+    spread = ZScores.of(scorer, warm).spread(np.arange(len(model.users) + 1))
+    users = sample_users(scorer, context.seed)
+    holders = scorer.top_k(users, warm, SLOTS, None if context.repeats else data.history[users][:, warm]).scores
     # The j-th best new item gets a slot once it passes the j-th worst of the warm items that hold one.
     with np.errstate(invalid="ignore"):
         gaps = (holders[:, ::-1] - scorer.top_k(users, new, SLOTS).scores) / spread[users, None]

@@ -5,15 +5,4 @@ from fairrec_core.data.records import Events, Pairs, incidence
 from fairrec_core.data.segments import UNKNOWN, Segments, Slicing
 from fairrec_core.data.vocabulary import Vocabulary
 
-__all__ = [
-    "UNKNOWN",
-    "Catalogue",
-    "Events",
-    "Pairs",
-    "Role",
-    "Segments",
-    "Slicing",
-    "Users",
-    "Vocabulary",
-    "incidence",
-]
+__all__ = ["UNKNOWN", "Catalogue", "Events", "Pairs", "Role", "Segments", "Slicing", "Users", "Vocabulary", "incidence"]

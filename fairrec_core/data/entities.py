@@ -111,7 +111,8 @@ class Catalogue(Entities):
         if lists is None:
             return sparse.csr_array((len(self), 0))
         names = Vocabulary(pc.unique(lists.flatten()).drop_null().sort())
-        owners, codes = pc.list_parent_indices(lists).to_numpy(), names.encode(lists.flatten())
+        codes = names.encode(lists.flatten())
+        owners = pc.list_parent_indices(lists).to_numpy()
         shares = incidence(owners[codes >= 0], codes[codes >= 0], (len(self), len(names))).astype(float)
         counts = np.diff(shares.indptr)
         shares.data /= np.repeat(counts, counts)

@@ -13,6 +13,11 @@ def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> 
     return sparse.csr_array((np.ones(len(rows), bool), (rows.astype(np.int32), columns.astype(np.int32))), shape=shape)
 
 
+def owners(cells: sparse.csr_array) -> np.ndarray:
+    """The row of each stored cell, such as the user of each rating."""
+    return np.repeat(np.arange(cells.shape[0]), np.diff(cells.indptr))
+
+
 @dataclass(frozen=True)
 class Records:
     """Arrays of one length, indexed together."""

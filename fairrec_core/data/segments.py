@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from fairrec_core.data.records import incidence
+from fairrec_core.data.records import incidence, owners
 from fairrec_core.errors import InputError
 
 UNKNOWN = "unknown"
@@ -70,15 +70,16 @@ class Segments:
     @classmethod
     def of(cls, values: pa.Array) -> "Segments":
         """The segments of a column of strings, or of lists of strings. A missing value is the segment `unknown`."""
-        size, owners = len(values), np.arange(len(values))
+        size = len(values)
+        rows = np.arange(size)
         if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
             empty = np.flatnonzero(pc.list_value_length(values).fill_null(0).to_numpy() == 0)
-            owners = np.concatenate([pc.list_parent_indices(values).to_numpy(), empty])
+            rows = np.concatenate([pc.list_parent_indices(values).to_numpy(), empty])
             values = pa.concat_arrays([values.flatten().cast(pa.string()), pa.nulls(len(empty), pa.string())])
         values = values.cast(pa.string()).fill_null(UNKNOWN)
         labels = pc.unique(values).sort()
         codes = pc.index_in(values, value_set=labels).to_numpy()
-        return cls(tuple(labels.to_pylist()), incidence(owners, codes, (size, len(labels))))
+        return cls(tuple(labels.to_pylist()), incidence(rows, codes, (size, len(labels))))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -92,8 +93,8 @@ class Segments:
         """One entry for each segment of each of `entities`: an index into `entities`, and the segment."""
         if self.codes is not None:
             return slice(None), self.codes[entities]
-        rows = self.members[entities]
-        return np.repeat(np.arange(len(entities)), np.diff(rows.indptr)), rows.indices
+        cells = self.members[entities]
+        return owners(cells), cells.indices
 
     def contains(self, entities: np.ndarray, segments: np.ndarray) -> np.ndarray:
         if self.codes is not None:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairrec_core.federated.clients import ClientData, owners
+from fairrec_core.data.records import owners
+from fairrec_core.federated.clients import ClientData
 from fairrec_core.federated.messages import Broadcast, Totals
 from fairrec_core.federated.network import LocalFit
 from fairrec_core.federated.uploads import Rules
@@ -16,7 +17,8 @@ class Batched:
     """Gives the totals of `protocol.OneByOne`, without passing its messages."""
 
     def __init__(self, clients: ClientData, rules: Rules) -> None:
-        self.clients, self.rules = clients, rules
+        self.clients = clients
+        self.rules = rules
         width = rules.network.factors if rules.network.expands else 0
         # What the matcher would hold: for each client its last embedding, and a 1 once there is one.
         self.state = {"announced": np.zeros((len(clients), width + 1), np.float32)}
@@ -24,15 +26,15 @@ class Batched:
         self.holders.data[:] = 1
 
     def round(self, broadcast: Broadcast, present: np.ndarray, rng: np.random.Generator) -> Totals:
-        total, announced = self.rules.nothing(self.clients.groups), self.state["announced"].copy()
+        total = self.rules.nothing(self.clients.groups)
+        announced = self.state["announced"].copy()
         for rows, clients, fit in self._fits(broadcast, present, final=False):
             total += self.rules.upload(clients, fit, broadcast)
             if self.rules.network.expands:
-                announced[rows, :-1], announced[rows, -1] = fit.embeddings, 1
+                announced[rows, :-1] = fit.embeddings
+                announced[rows, -1] = 1
         self.state = {"announced": announced}
-        total = self.rules.with_noise(total, rng, on_client=True, draws=len(present))
-        total = self.rules.with_noise(total, rng, on_client=False)
-        return Totals(total.update, total.statistics, total.count)
+        return self.rules.totals(self.rules.with_noise(total, rng, on_client=True, draws=len(present)), rng)
 
     def user_weights(self, broadcast: Broadcast) -> np.ndarray:
         """[h_u, b_u] of every client, from all of its ratings."""
@@ -42,13 +44,14 @@ class Batched:
     def _fits(
         self, broadcast: Broadcast, present: np.ndarray, *, final: bool
     ) -> Iterator[tuple[np.ndarray, ClientData, LocalFit]]:
-        network, announced = self.rules.network, self.state["announced"]
-        by_item = self.holders @ announced if network.expands else None
+        announced = self.state["announced"]
+        by_item = self.holders @ announced if self.rules.network.expands else None
         batch = np.cumsum(np.diff(self.clients.ratings.indptr)[present] + 1) // RATINGS_AT_ONCE
         for rows in np.split(present, np.flatnonzero(np.diff(batch)) + 1) if len(present) else ():
             clients = self.clients[rows]
-            ratings, neighbours = clients.ratings if final else clients.fitted, None
+            ratings = clients.ratings if final else clients.fitted
+            neighbours = None
             if by_item is not None:
                 others = by_item.take(ratings.indices, axis=0) - announced.take(rows[owners(ratings)], axis=0)
                 neighbours = others[:, :-1] / np.maximum(others[:, -1:], 1)
-            yield rows, clients, LocalFit(network, broadcast.weights, ratings, neighbours)
+            yield rows, clients, LocalFit(self.rules.network, broadcast.weights, ratings, neighbours)

@@ -53,9 +53,9 @@ def deltas_for(asked: float, census: float) -> tuple[float, float]:
 
 
 def plan_of(settings: Federated, census: float = 0) -> Plan:
-    privacy, rounds = settings.privacy, settings.rounds
+    privacy = settings.privacy
     if not privacy.is_on:
-        return Plan(rounds)
+        return Plan(settings.rounds)
     kind = Central if privacy.mode == "central" else Local
     delta, stated_delta = deltas_for(privacy.delta, census)
     if settings.fairness:
@@ -65,15 +65,16 @@ def plan_of(settings: Federated, census: float = 0) -> Plan:
         clip = privacy.clip or kind.default_clip
         return kind(float(multiplier), clip, settings.participation, settings.fairness is not None)
 
-    def spent(rdp: np.ndarray, rounds: int) -> float:
+    def spent(rdp: np.ndarray, rounds: int = settings.rounds) -> float:
         return epsilon_of(rdp * rounds + ORDERS / (2 * CENSUS_NOISE**2), delta)
 
-    budget, noise = privacy.epsilon or np.inf, privacy.noise
+    budget = privacy.epsilon or np.inf
+    noise = privacy.noise
     if noise is None:
-        least = bisect_left(MULTIPLIERS, True, key=lambda one: spent(mechanism(one).rdp(ORDERS), rounds) <= budget)
+        least = bisect_left(MULTIPLIERS, True, key=lambda one: spent(mechanism(one).rdp(ORDERS)) <= budget)
         noise = MULTIPLIERS[min(least, len(MULTIPLIERS) - 1)]
     rdp = mechanism(noise).rdp(ORDERS)
-    affordable = bisect_right(range(1, rounds + 1), budget, key=lambda done: spent(rdp, done))
+    affordable = bisect_right(range(1, settings.rounds + 1), budget, key=lambda done: spent(rdp, done))
     if not affordable:
         raise InputError(
             f"one round with noise {noise:g} costs ε = {spent(rdp, 1):.3g}, over the budget of {budget:g}. "
@@ -85,8 +86,7 @@ def plan_of(settings: Federated, census: float = 0) -> Plan:
 def lone_group_deviations(plan: Plan) -> float:
     """How many deviations of its noise a group's count must lie above what one user can bring."""
     assert plan.delta is not None
-    planned = plan.delta / 2  # or more
-    return -NormalDist().inv_cdf(LONE_GROUP_SHARE * planned / plan.rounds)
+    return -NormalDist().inv_cdf(LONE_GROUP_SHARE * (plan.delta / 2) / plan.rounds)  # the planned δ is half or more
 
 
 def epsilon_of(rdp: np.ndarray, delta: float) -> float:

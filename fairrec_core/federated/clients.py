@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fairrec_core.data import UNKNOWN, Events, Users
+from fairrec_core.data.records import owners
 from fairrec_core.errors import InputError
 from fairrec_core.federated.settings import Federated
 from fairrec_core.training import TrainingData
@@ -42,11 +43,6 @@ class ClientData:
         return type(self)(self.ratings[rows], self.fitted[rows], self.held_out[rows], self.group[rows], self.groups)
 
 
-def owners(ratings: sparse.csr_array) -> np.ndarray:
-    """The row of each stored rating."""
-    return np.repeat(np.arange(ratings.shape[0]), np.diff(ratings.indptr))
-
-
 def centre_and_unit(scale: tuple[float, float]) -> tuple[float, float]:
     """
     >>> centre_and_unit((1, 5))
@@ -61,7 +57,8 @@ def _ratings(data: TrainingData, scale: tuple[float, float]) -> sparse.csr_array
     if not sum(map(len, parts)):
         raise InputError("the federated model trains on ratings, and no training event has one. Map a `rating` column.")
     rated = Events.concat(parts)
-    lowest, highest = rated.rating.min(), rated.rating.max()
+    lowest = rated.rating.min()
+    highest = rated.rating.max()
     if lowest < scale[0] or highest > scale[1]:
         raise InputError(
             f"the ratings run from {lowest:g} to {highest:g}, outside the model's scale of {scale[0]:g} to "

@@ -11,7 +11,8 @@ def scaling(losses: np.ndarray, sizes: np.ndarray, beta: float, alpha: int = 1, 
     >>> scaling(np.array([0.3, 0.6]), np.array([3, 1]), beta=0.5).tolist()
     [0.5, 1.5]
     """
-    factors, known = np.ones(len(losses)), losses[~np.isnan(losses)]
+    factors = np.ones(len(losses))
+    known = losses[~np.isnan(losses)]
     if not known.size or known.min() == known.max():
         return factors
     ends = [np.nanargmin(losses), np.nanargmax(losses)]

@@ -20,23 +20,15 @@ def fit(settings: Federated, data: TrainingData, context: Context) -> Model:
     """It never starts from the champion, whose weights hold what earlier nights spent."""
     if settings.is_private:
         require_small_delta(settings.privacy.delta, len(data.users))
-        public = data.public_items
-        session = Session(settings, _on_items(data, public), context.seed)
-    else:
-        session = Session(settings, data, context.seed)
+    session = Session(settings, _on_items(data, data.public_items) if settings.is_private else data, context.seed)
     session.run(context)
     scorer = _scorer(session)
     if settings.is_private:
-        scorer = scorer.keep_items(_codes_among(public, len(data.items)))
+        scorer = scorer.keep_items(_codes_among(data.public_items, len(data.items)))
     plan = session.plan
-    return Model(
-        scorer,
-        data.users.ids,
-        data.items.ids,
-        predicts_ratings=True,
-        facts={} if plan.epsilon is None or plan.delta is None else {"epsilon": plan.epsilon, "delta": plan.delta},
-        disclosures=tuple(_disclosures(settings, plan)),
-    )
+    facts = {} if plan.epsilon is None or plan.delta is None else {"epsilon": plan.epsilon, "delta": plan.delta}
+    disclosures = tuple(_disclosures(settings, plan))
+    return Model(scorer, data.users.ids, data.items.ids, predicts_ratings=True, facts=facts, disclosures=disclosures)
 
 
 def _on_items(data: TrainingData, items: np.ndarray) -> TrainingData:
@@ -58,8 +50,9 @@ def _codes_among(chosen: np.ndarray, size: int) -> np.ndarray:
 
 
 def _scorer(session: Session) -> VectorScorer:
-    broadcast, ratings = session.server.broadcast(), session.clients.ratings
-    shared, users = session.rules.network.view(broadcast.weights), session.batched.user_weights(broadcast)
+    broadcast = session.server.broadcast()
+    shared = session.rules.network.view(broadcast.weights)
+    users = session.batched.user_weights(broadcast)
     centre, unit = centre_and_unit(session.settings.scale)
     items = shared.items
     if session.settings.privacy.is_on:
@@ -68,17 +61,17 @@ def _scorer(session: Session) -> VectorScorer:
     arrays = users[:, :-1] * unit, items[:, :-1], users[:, -1] * unit, centre + (items[:, -1] + shared.mean) * unit
     if session.settings.privacy.is_on:
         return VectorScorer(*arrays)
+    ratings = session.clients.ratings
     rated = np.bincount(ratings.indices, minlength=len(items)) > 0
     return VectorScorer.of(*arrays, trained_users=np.diff(ratings.indptr) > 0, trained_items=rated)
 
 
 def _disclosures(settings: Federated, plan: Plan) -> list[str]:
-    privacy, fairness = settings.privacy, settings.fairness
     said = [
         "Federated training was simulated with all the data in one place. The warehouse stores each user's vector, "
         "which comes from their own ratings without noise and would stay on their device in a real federation."
     ]
-    if fairness is not None:
+    if (fairness := settings.fairness) is not None:
         said.append(
             f"Training read {fairness.by} and scaled each user's update by how well their group was served "
             f"(β = {fairness.strength:g}). Scoring does not read it."
@@ -89,12 +82,12 @@ def _disclosures(settings: Federated, plan: Plan) -> list[str]:
         return [*said, "Privacy is off: the shared weights carry no differential-privacy guarantee."]
     hides = (
         "whether one user's ratings and group were used, if the aggregator is trusted and keeps secret who took part"
-        if privacy.mode == "central"
+        if settings.privacy.mode == "central"
         else "one user's ratings and group from whoever sees their uploads"
     )
     said += [
-        f"ε = {math.ceil(plan.epsilon * 100) / 100:.2f} at δ = {plan.delta:g} ({privacy.mode} mode) covers the "
-        f"shared weights{' and the group statistics' if fairness else ''} of these {plan.rounds} rounds. It hides "
+        f"ε = {math.ceil(plan.epsilon * 100) / 100:.2f} at δ = {plan.delta:g} ({settings.privacy.mode} mode) covers "
+        f"the shared weights{' and the group statistics' if fairness else ''} of these {plan.rounds} rounds. It hides "
         f"{hides}. Graph expansion was off.",
         "Outside the ε are the users' vectors and histories, which lie apart from the model's folder, and so each "
         "user's own recommendations. So are the checkpoints, the catalogue, the choice of settings, and all metrics "

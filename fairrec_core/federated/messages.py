@@ -27,13 +27,8 @@ class Upload:
         return Upload(self.update + other.update, self.statistics + other.statistics, self.count + other.count)
 
 
-@dataclass(frozen=True)
-class Totals:
+class Totals(Upload):
     """The sums of a round's uploads. They do not say who took part, and in `central` mode how many only with noise."""
-
-    update: np.ndarray
-    statistics: np.ndarray
-    count: float
 
 
 @dataclass(frozen=True)

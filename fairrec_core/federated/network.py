@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from fairrec_core.federated.clients import owners
+from fairrec_core.data.records import owners
 from fairrec_core.federated.settings import Federated
 
 ATTENTION_RANGE = 2.0
@@ -61,7 +61,9 @@ class Network:
         """A flat array with one value for each kind of weight."""
         flat = np.full(self.size, graph, np.float32)
         parts = self.view(flat)
-        parts.items[:, :-1], parts.items[:, -1], parts.mean[:] = vectors, biases, mean
+        parts.items[:, :-1] = vectors
+        parts.items[:, -1] = biases
+        parts.mean[:] = mean
         return flat
 
 
@@ -71,8 +73,11 @@ class LocalFit:
     def __init__(
         self, network: Network, weights: np.ndarray, ratings: sparse.csr_array, neighbours: np.ndarray | None
     ) -> None:
-        self.network, self.weights, self.ratings = network, network.view(weights), ratings
-        self.owner, self.clients = owners(ratings), ratings.shape[0]
+        self.network = network
+        self.weights = network.view(weights)
+        self.ratings = ratings
+        self.owner = owners(ratings)
+        self.clients = ratings.shape[0]
         self.vectors = np.ascontiguousarray(self.weights.items[:, :-1]).take(ratings.indices, axis=0)
         self.inputs = self.vectors if neighbours is None else np.hstack([self.vectors, neighbours])
 
@@ -87,22 +92,24 @@ class LocalFit:
         gram, moments = self._normal_equations()
         pull = np.pad(network.regularization * from_graph, ((0, 0), (0, 1)))
         solved = np.linalg.solve(gram, np.stack([moments + pull, moments], axis=-1))
-        self.user_vectors, self.user_biases = solved[:, :-1, 0].copy(), solved[:, -1, 0]
+        self.user_vectors = solved[:, :-1, 0].copy()
+        self.user_biases = solved[:, -1, 0]
         # What neighbours are shown comes from the ratings alone. Showing h_u would close a loop that can oscillate.
         self.embeddings = solved[:, :-1, 1]
 
     def errors(self, ratings: sparse.csr_array) -> np.ndarray:
         """Prediction minus rating, for any ratings of the same clients."""
-        user, items = owners(ratings), self.weights.items.take(ratings.indices, axis=0)
+        user = owners(ratings)
+        items = self.weights.items.take(ratings.indices, axis=0)
         products = _dot(self.user_vectors.take(user, axis=0), items[:, :-1])
         return products + items[:, -1] + self.user_biases.take(user) + self.weights.mean - ratings.data
 
     def gradients(self) -> "Gradients":
         """Of half of each client's squared errors plus half of its ridge penalty."""
-        errors, factors = self.errors(self.ratings), self.network.factors
+        errors = self.errors(self.ratings)
+        factors = self.network.factors
         to_user = self._pool(errors, self.vectors)
         to_pooled = to_user @ self.weights.mixing.T
-        edges = np.empty((len(errors), factors + 1), errors.dtype)
         to_inputs = self._per_edge(to_pooled)
         to_vectors = errors[:, None] * self._per_edge(self.user_vectors) + self.shares[:, None] * to_inputs[:, :factors]
         to_mixing = self.pooled[:, :, None] * to_user[:, None, :]
@@ -112,12 +119,13 @@ class LocalFit:
             to_scores *= ATTENTION_RANGE * (1 - self.squashed**2)
             to_vectors += to_scores[:, None] * self.weights.attention[:factors]
             shared.append(self._pool(to_scores, self.inputs))
-        edges[:, :-1], edges[:, -1] = to_vectors, errors
+        edges = np.concatenate([to_vectors, errors[:, None]], axis=1, dtype=errors.dtype)
         return Gradients(self.ratings, edges, np.hstack(shared))
 
     def _normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
         """For [h_u, b_u]. One sparse product with the items' outer products gives every client's Gram matrix."""
-        ratings, size = self.ratings, self.network.factors + 1
+        ratings = self.ratings
+        size = self.network.factors + 1
         used = np.bincount(ratings.indices, minlength=ratings.shape[1]) > 0
         design = self.weights.items[used]
         columns = (np.cumsum(used, dtype=np.int32) - 1).take(ratings.indices)
@@ -160,9 +168,10 @@ class Gradients:
 
     def weighted_sum(self, factors: np.ndarray) -> np.ndarray:
         """A flat array like the weights."""
-        factors, ratings = factors.astype(self.edges.dtype), self.ratings
-        by_edge, starts = np.repeat(factors, np.diff(ratings.indptr)), np.arange(ratings.nnz + 1, dtype=np.int32)
-        to_items = sparse.csc_array((by_edge, ratings.indices, starts), (ratings.shape[1], ratings.nnz))
+        factors = factors.astype(self.edges.dtype)
+        by_edge = np.repeat(factors, np.diff(self.ratings.indptr))
+        starts = np.arange(len(by_edge) + 1, dtype=np.int32)
+        to_items = sparse.csc_array((by_edge, self.ratings.indices, starts), (self.ratings.shape[1], len(by_edge)))
         return np.concatenate([(to_items @ self.edges).ravel(), factors @ self.rest])
 
 

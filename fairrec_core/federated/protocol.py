@@ -3,7 +3,8 @@
 import hmac
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -22,7 +23,9 @@ class Client:
     """One user. All clients hold `key`, and neither the matcher nor the server does."""
 
     def __init__(self, data: ClientData, rules: Rules, item_ids: Sequence[str], key: bytes) -> None:
-        self.data, self.rules, self.pseudonym = data, rules, secrets.token_bytes(16)
+        self.data = data
+        self.rules = rules
+        self.pseudonym = secrets.token_bytes(16)
         items = data.ratings.indices if rules.network.expands else ()
         self.tokens = {item: hmac.digest(key, item_ids[item].encode(), "sha256") for item in items}
 
@@ -63,25 +66,19 @@ class Matcher:
             self.sums[token] += change
 
 
-def aggregate(uploads: Iterable[Upload], groups: int, rules: Rules, rng: np.random.Generator) -> Totals:
-    """The aggregator. It stands for secure aggregation, or for a party that all trust."""
-    total = rules.with_noise(sum(uploads, rules.nothing(groups)), rng, on_client=False)
-    return Totals(total.update, total.statistics, total.count)
-
-
+@dataclass(eq=False)
 class OneByOne:
     """Carries the messages of each round, and shows each of them to `listen` with the name of its receiver."""
 
-    def __init__(
-        self,
-        data: ClientData,
-        rules: Rules,
-        item_ids: Sequence[str],
-        listen: Callable[[str, object], None] = lambda receiver, message: None,
-    ) -> None:
+    data: ClientData
+    rules: Rules
+    item_ids: Sequence[str]
+    listen: Callable[[str, object], None] = lambda receiver, message: None
+
+    def __post_init__(self) -> None:
         key = secrets.token_bytes(32)
-        self.clients = [Client(data[np.array([row])], rules, item_ids, key) for row in range(len(data))]
-        self.matcher, self.rules, self.groups, self.listen = Matcher(rules.network.factors), rules, data.groups, listen
+        self.clients = [Client(self.data[np.array([n])], self.rules, self.item_ids, key) for n in range(len(self.data))]
+        self.matcher = Matcher(self.rules.network.factors)
 
     def round(self, broadcast: Broadcast, present: np.ndarray, rng: np.random.Generator) -> Totals:
         announcements = []
@@ -92,10 +89,10 @@ class OneByOne:
                 announcements.append(announcement)
             return self._send("aggregator", upload)
 
-        totals = aggregate((upload_of(self.clients[row]) for row in present), self.groups, self.rules, rng)
+        summed = sum((upload_of(self.clients[row]) for row in present), self.rules.nothing(self.data.groups))
         for announcement in announcements:  # only now, so that the order of the clients does not matter
             self.matcher.note(self._send("matcher", announcement))
-        return self._send("server", totals)
+        return self._send("server", self.rules.totals(summed, rng))
 
     def _ask(self, query: Query) -> Neighbours:
         return self._send("client", self.matcher.answer(self._send("matcher", query)))

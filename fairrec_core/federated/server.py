@@ -10,7 +10,8 @@ from fairrec_core.federated.settings import Federated
 from fairrec_core.federated.uploads import Rules
 
 INITIAL_SPREAD = 0.1
-MOMENTUM, SQUARES_MOMENTUM = 0.7, 0.99
+MOMENTUM = 0.7
+SQUARES_MOMENTUM = 0.99
 TOLERATED_NOISE = 0.05  # the noise-to-signal ratio of an item over all rounds, beyond which the steps shrink
 NOISY_STATISTICS_MEMORY = 0.8
 
@@ -19,13 +20,13 @@ class Server:
     """Runs Adam on the summed updates, with a rate that falls to 0, and tracks how well each group is served."""
 
     def __init__(self, settings: Federated, rules: Rules, plan: Plan, *, groups: int, seed: int) -> None:
-        self.fairness, self.rules, self.rounds = settings.fairness, rules, plan.rounds
-        self.turnout = settings.participation * (1 - settings.drop_out)
+        self.settings = settings
+        self.rules = rules
+        self.plan = plan
         network = rules.network
         penalty = settings.regularization
         self.penalties = network.by_part(vectors=penalty, biases=BIAS_PENALTY, mean=0, graph=penalty)
-        self.learning_rate = settings.learning_rate
-        self.plan = plan
+        self.turnout = settings.participation * (1 - settings.drop_out)
         self.memory = 0.0 if rules.mechanism is None else NOISY_STATISTICS_MEMORY
         spread = network.by_part(vectors=INITIAL_SPREAD, biases=0, mean=0, graph=0)
         self.state = {
@@ -45,9 +46,10 @@ class Server:
         return int(self.state["done"][0])
 
     def broadcast(self) -> Broadcast:
-        factors, fairness = np.ones(0), self.fairness
-        if fairness is not None:
-            beta, exact = float(fairness.strength), fairness.weights == "exact"
+        factors = np.ones(0)
+        if (fairness := self.settings.fairness) is not None:
+            beta = float(fairness.strength)
+            exact = fairness.weights == "exact"
             factors = scaling(self.state["losses"], self.state["sizes"], beta, fairness.alpha, exact)
         return Broadcast(self.state["weights"], np.append(factors, 1))
 
@@ -57,24 +59,25 @@ class Server:
 
     def _rate(self) -> float:
         if (mechanism := self.rules.mechanism) is None:
-            return self.learning_rate
+            return self.settings.learning_rate
         clients = max(float(self.state["uploads"][0]) / (self.done + 1), 1)
-        noise = mechanism.noise_to_signal(clients) * (self.rules.network.items / self.rounds) ** 0.5
-        return self.learning_rate / float(np.hypot(1, noise / TOLERATED_NOISE))
+        noise = mechanism.noise_to_signal(clients) * (self.rules.network.items / self.plan.rounds) ** 0.5
+        return self.settings.learning_rate / float(np.hypot(1, noise / TOLERATED_NOISE))
 
     def _step(self, update: np.ndarray) -> dict[str, np.ndarray]:
-        state, step = self.state, self.done + 1
+        step = self.done + 1
         gradient = update.astype(np.float32) / self.rules.emphasis / (self.turnout * self._mean_factor())
-        gradient += self.penalties * state["weights"]
-        first = MOMENTUM * state["first_moment"] + (1 - MOMENTUM) * gradient
-        second = SQUARES_MOMENTUM * state["second_moment"] + (1 - SQUARES_MOMENTUM) * gradient**2
+        gradient += self.penalties * self.state["weights"]
+        first = MOMENTUM * self.state["first_moment"] + (1 - MOMENTUM) * gradient
+        second = SQUARES_MOMENTUM * self.state["second_moment"] + (1 - SQUARES_MOMENTUM) * gradient**2
         direction = first / (1 - MOMENTUM**step) / (np.sqrt(second / (1 - SQUARES_MOMENTUM**step)) + 1e-3)
-        weights = state["weights"] - self._rate() * (1 - self.done / self.rounds) * direction
-        return {"done": state["done"] + 1, "weights": weights, "first_moment": first, "second_moment": second}
+        weights = self.state["weights"] - self._rate() * (1 - self.done / self.plan.rounds) * direction
+        return {"done": self.state["done"] + 1, "weights": weights, "first_moment": first, "second_moment": second}
 
     def _mean_factor(self) -> float:
         """Dividing by it lets scaling move weight between groups without changing how much the penalty counts."""
-        factors, sizes = self.broadcast().scaling, self.state["sizes"]
+        factors = self.broadcast().scaling
+        sizes = self.state["sizes"]
         mean = np.average(factors[:-1], weights=sizes) if sizes.any() else 1
         return float(mean if self.rules.mechanism is None else mean / factors.max())
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-from typing import Protocol
 
 import numpy as np
 
@@ -10,18 +9,12 @@ from fairrec_core.errors import InputError
 from fairrec_core.federated.batched import Batched
 from fairrec_core.federated.budget import noisy_census, plan_of
 from fairrec_core.federated.clients import ClientData
-from fairrec_core.federated.messages import Broadcast, Totals
 from fairrec_core.federated.network import Network
+from fairrec_core.federated.protocol import OneByOne
 from fairrec_core.federated.server import Server
 from fairrec_core.federated.settings import Federated
 from fairrec_core.federated.uploads import Rules
 from fairrec_core.training import Context, TrainingData
-
-
-class Cohort(Protocol):
-    """The clients, the matcher and the aggregator, as the server sees them."""
-
-    def round(self, broadcast: Broadcast, present: np.ndarray, rng: np.random.Generator) -> Totals: ...
 
 
 class Session:
@@ -41,7 +34,8 @@ class Session:
         self.server = Server(self.settings, self.rules, self.plan, groups=self.clients.groups, seed=self.seed)
         self.batched = Batched(self.clients, self.rules)
 
-    def round(self, cohort: Cohort) -> None:
+    def round(self, cohort: Batched | OneByOne) -> None:
+        """`cohort` is the clients, the matcher and the aggregator, as the server sees them."""
         rng = np.random.default_rng([self.server.done + 1, *self.entropy.tolist()])
         (noise,) = rng.spawn(1)  # a stream of its own, so that the number of clients does not shift it
         called, answers = rng.random((2, len(self.clients)))
@@ -50,20 +44,20 @@ class Session:
 
     def run(self, context: Context) -> None:
         """The rounds that are left. One that is repeated after a kill repeats its noise, so it spends no more."""
-        store, name = context.checkpoints, self._checkpoint_name()
-        if store is not None and (saved := store.load(name)) is not None:
+        name = self._checkpoint_name()
+        if context.checkpoints is not None and (saved := context.checkpoints.load(name)) is not None:
             self._prepare(float(saved["census"][0]))
             self.server.state = {key: saved[key] for key in self.server.state}
-            self.batched.state, self.entropy = {key: saved[key] for key in self.batched.state}, saved["entropy"]
+            self.batched.state = {key: saved[key] for key in self.batched.state}
+            self.entropy = saved["entropy"]
         while self.server.done < self.plan.rounds:
             self._save(context, name)
             try:
                 with np.errstate(over="raise", invalid="raise"):
                     self.round(self.batched)
             except (FloatingPointError, np.linalg.LinAlgError) as error:
-                raise InputError(
-                    f"training diverged in round {self.server.done + 1}. Lower the model's learning_rate."
-                ) from error
+                message = f"training diverged in round {self.server.done + 1}. Lower the model's learning_rate."
+                raise InputError(message) from error
             context.progress(f"round {self.server.done} of {self.plan.rounds}")
         self.entropy = np.zeros_like(self.entropy)  # the last checkpoint overwrites the secret
         self._save(context, name)

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fairrec_core.federated.clients import ClientData, owners
-from fairrec_core.federated.messages import Broadcast, Upload
+from fairrec_core.data.records import owners
+from fairrec_core.federated.clients import ClientData
+from fairrec_core.federated.messages import Broadcast, Totals, Upload
 from fairrec_core.federated.network import LocalFit, Network
 from fairrec_core.federated.privacy import LOSS_CAP, Mechanism
 
@@ -27,7 +28,8 @@ class Rules:
 
     def upload(self, clients: ClientData, fit: LocalFit, broadcast: Broadcast) -> Upload:
         """The sum of the clients' uploads, before any noise."""
-        gradients, factors = fit.gradients(), broadcast.scaling[clients.group]
+        gradients = fit.gradients()
+        factors = broadcast.scaling[clients.group]
         if self.mechanism is not None:
             norms = gradients.norms(self.mechanism.order, self.network.view(self.emphasis))
             # Scaling comes after the clip, which would undo it, and never above 1, which would break the bound.
@@ -44,6 +46,11 @@ class Rules:
             upload.count + self.mechanism.count_noise(rng),
         )
 
+    def totals(self, summed: Upload, rng: np.random.Generator) -> Totals:
+        """What the aggregator tells the server. It stands for secure aggregation, or for a party that all trust."""
+        noisy = self.with_noise(summed, rng, on_client=False)
+        return Totals(noisy.update, noisy.statistics, noisy.count)
+
     def nothing(self, groups: int) -> Upload:
         return Upload(np.zeros(self.network.size, np.float32), np.zeros((groups, 2)), 0)
 
@@ -54,7 +61,7 @@ class Rules:
         counts = np.diff(clients.held_out.indptr)
         losses = np.bincount(owners(clients.held_out), fit.errors(clients.held_out) ** 2, len(clients))
         if self.mechanism is not None:
-            losses, counts = np.minimum(losses / np.maximum(counts, 1), LOSS_CAP), np.minimum(counts, 1)
-        return np.column_stack(
-            [np.bincount(clients.group + 1, one, clients.groups + 1)[1:] for one in (losses, counts)]
-        )
+            losses = np.minimum(losses / np.maximum(counts, 1), LOSS_CAP)
+            counts = np.minimum(counts, 1)
+        by_group = [np.bincount(clients.group + 1, values, clients.groups + 1)[1:] for values in (losses, counts)]
+        return np.column_stack(by_group)

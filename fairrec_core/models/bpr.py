@@ -2,7 +2,6 @@
 
 from pydantic import Field
 
-from fairrec_core.data import Slicing
 from fairrec_core.models.factors import FactorSettings
 from fairrec_core.scoring import Model
 from fairrec_core.training import Context, TrainingData
@@ -17,4 +16,4 @@ class Bpr(FactorSettings):
     learning_rate: float = Field(0.25, gt=0)
 
     def fit(self, data: TrainingData, context: Context) -> Model:
-        return self._fit(data, context, clicks_only=True, features=Slicing())
+        return self._fit(data, context, clicks_only=True)

@@ -2,7 +2,7 @@
 
 from abc import ABC
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -14,9 +14,6 @@ from fairrec_core.models.base import ModelSettings
 from fairrec_core.models.bpr import Bpr
 from fairrec_core.scoring import Model
 from fairrec_core.training import Context, TrainingData
-
-if TYPE_CHECKING:
-    from fairrec_core.cold_start.fit import Trainer
 
 
 class ContentModel(ModelSettings, ABC):
@@ -51,13 +48,16 @@ class ContentNetwork(ContentModel, ABC):
     steps: int = Field(400, ge=1)  # of the network
     learning_rate: float = Field(0.005, gt=0)  # of the network
 
-    def _start(self, data: TrainingData, context: Context) -> tuple["Trainer", Model]:
+    item_tower: ClassVar[str | None] = None  # one of ITEM_TOWERS, or none to regress bpr's vectors on the content
+
+    def fit(self, data: TrainingData, context: Context) -> Model:
         from fairrec_core.cold_start.fit import Trainer
 
         features = self._features(data)
         # The champion's vectors come out of its towers, so they are no start for bpr.
         base = Bpr(factors=self.factors, epochs=self.epochs).fit(data, replace(context, start_from=None))
-        return Trainer(data, features, self.steps, self.learning_rate, context), base
+        trainer = Trainer(base, data, features, self.steps, self.learning_rate, context)
+        return trainer.towers(self.item_tower) if self.item_tower else trainer.regression()
 
 
 class DeepMusic(ContentNetwork):
@@ -65,30 +65,16 @@ class DeepMusic(ContentNetwork):
 
     kind: str = "deepmusic"
 
-    def fit(self, data: TrainingData, context: Context) -> Model:
-        trainer, base = self._start(data, context)
-        return trainer.regression(base)
-
 
 class DropoutNet(ContentNetwork):
     """Two towers. The item tower loses the bpr vector half of the time, and so learns to do without."""
 
     kind: str = "dropoutnet"
-
-    def fit(self, data: TrainingData, context: Context) -> Model:
-        from fairrec_core.cold_start.networks import DropoutNetItems
-
-        trainer, base = self._start(data, context)
-        return trainer.towers(base, DropoutNetItems)
+    item_tower = "dropout"
 
 
 class Heater(ContentNetwork):
     """Two towers. Half of the time, a mixture of experts guesses the item's bpr vector from its content."""
 
     kind: str = "heater"
-
-    def fit(self, data: TrainingData, context: Context) -> Model:
-        from fairrec_core.cold_start.networks import HeaterItems
-
-        trainer, base = self._start(data, context)
-        return trainer.towers(base, HeaterItems)
+    item_tower = "experts"

@@ -16,7 +16,8 @@ BYTES_PER_CELL = 12  # at the peak: the inverse in doubles, and the weights in s
 
 def ease_weights(clicks: sparse.csr_array, l2: float) -> np.ndarray:
     """The B that minimizes ‖X - XB‖² + l2·‖B‖² with a zero diagonal: -P / diag(P), where P = (XᵀX + l2·I)⁻¹."""
-    by_item, size = clicks.T.tocsr(), clicks.shape[1]
+    by_item = clicks.T.tocsr()
+    size = clicks.shape[1]
     gram = np.empty((size, size))
     for start in range(0, size, ROWS_AT_ONCE):
         gram[start : start + ROWS_AT_ONCE] = (by_item[start : start + ROWS_AT_ONCE] @ clicks).toarray()

@@ -29,15 +29,7 @@ class FactorSettings(ModelSettings, ABC):
     def encodes_items(self) -> bool:  # type: ignore[override]
         return self.new_items == "content"
 
-    def _fit(
-        self,
-        data: TrainingData,
-        context: Context,
-        *,
-        clicks_only: bool,
-        features: Slicing,
-        engagement_weight: float = 0,
-    ) -> Model:
+    def _fit(self, data: TrainingData, context: Context, *, clicks_only: bool, engagement_weight: float = 0) -> Model:
         from fairrec_core.cold_start.encoder import with_content_encoder
         from fairrec_core.training.adagrad import Adagrad
         from fairrec_core.training.distributed import ProcessGroup
@@ -50,6 +42,7 @@ class FactorSettings(ModelSettings, ABC):
         draws = streams[processes.rank]
         summary = EventSummary.of(data, clicks_only)
         self._require_clicks(summary.clicks)
+        features = Slicing.parse(self.attributes_read)
         network = TwoTowers(
             Tower(data.users, features.user, summary.user_counts, self.factors),
             Tower(data.items, features.item, summary.item_counts, self.factors),
@@ -61,17 +54,14 @@ class FactorSettings(ModelSettings, ABC):
         objective = Objective(network, summary, self.regularization, draws)
         size = int(np.clip(summary.events // STEPS_PER_EPOCH, *BATCH_SIZES))
         steps = self.epochs * int(np.ceil(summary.shard_sizes / size).sum())
+        keep = (lambda events: events.clicked) if clicks_only else None
         train(
             network,
-            lambda: processes.share(
-                data.batches(size, order, (lambda events: events.clicked) if clicks_only else None)
-            ),
-            lambda batch: objective(batch) * (processes.size / size),
-            Adagrad(network.parameters(), self.learning_rate, steps, size, processes),
-            epochs=self.epochs,
-            context=context,
-            rng=draws,
-            score=network.score,
+            lambda epoch: processes.share(data.batches(size, order, keep)),
+            lambda batch: context.penalized(objective(batch) * (processes.size / size), network.score, draws),
+            Adagrad(network, self.learning_rate, steps, size, processes),
+            context,
+            self.epochs,
         )
         model = network.to_model()
         return with_content_encoder(model, data, context) if self.encodes_items else model

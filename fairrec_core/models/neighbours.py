@@ -15,11 +15,11 @@ def nearest(sets: sparse.csr_array, neighbours: int, tie_order: np.ndarray) -> s
     """Each row's cosine with its nearest other rows, as rows × rows. Ties go to the earlier in `tie_order`."""
     size = sets.shape[0]
     norms = np.sqrt(np.diff(sets.indptr).clip(1), dtype=np.float32)
-    others, other_norms = sets[tie_order].T.tocsr(), norms[tie_order]
+    others = sets[tie_order].T.tocsr()
+    other_norms = norms[tie_order]
     itself = sparse.eye_array(size, format="csr")[:, tie_order]
-    best = top_k(
-        lambda block: (sets[block] @ others).toarray() / other_norms, (size, size), min(neighbours, size), itself
-    ).recoded(tie_order)
+    k = min(neighbours, size)
+    best = top_k(lambda rows: (sets[rows] @ others).toarray() / other_norms, (size, size), k, itself).recoded(tie_order)
     row, rank = (index.astype(np.int32) for index in np.nonzero(best.scores > 0))
     return sparse.csr_array((best.scores[row, rank] / norms[row], (row, best.items[row, rank])), shape=(size, size))
 

@@ -13,7 +13,7 @@ class Popular(ModelSettings):
     kind: str = "popular"
 
     def fit(self, data: TrainingData, context: Context) -> Model:
-        users, items = len(data.users) + 1, len(data.items) + 1
         popularity = np.append(data.items.popularity, 0)
-        scorer = VectorScorer(np.zeros((users, 0)), np.zeros((items, 0)), np.zeros(users), popularity)
+        users = len(data.users) + 1
+        scorer = VectorScorer(np.zeros((users, 0)), np.zeros((len(popularity), 0)), np.zeros(users), popularity)
         return Model(scorer, data.users.ids, data.items.ids)

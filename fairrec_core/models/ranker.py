@@ -29,10 +29,4 @@ class Ranker(FactorSettings):
         return self.features
 
     def fit(self, data: TrainingData, context: Context) -> Model:
-        return self._fit(
-            data,
-            context,
-            clicks_only=False,
-            features=Slicing.parse(self.features),
-            engagement_weight=self.engagement_weight,
-        )
+        return self._fit(data, context, clicks_only=False, engagement_weight=self.engagement_weight)

@@ -1,7 +1,8 @@
 """The network behind biased MF and SVD++, and its training."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,12 +11,10 @@ from torch import Tensor, nn
 
 from fairrec_core.data import Events, incidence
 from fairrec_core.errors import InputError
+from fairrec_core.models.ratings import BiasedMf
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.training import Context, TrainingData
 from fairrec_core.training.loop import seeded, train
-
-if TYPE_CHECKING:
-    from fairrec_core.models.ratings import BiasedMf
 
 STEPS_PER_EPOCH = 24  # SVD++ sums whole histories at every step, so few large batches cost least
 MAX_BATCH = 131_072
@@ -36,7 +35,8 @@ class Targets:
     @classmethod
     def of(cls, data: TrainingData, kind: str) -> "Targets":
         are_ratings = any(_is_rated(load()).any() for load in data.shards)
-        cells, sums = sparse.csr_array((len(data.users), len(data.items)), dtype=bool), np.zeros(3)
+        cells = sparse.csr_array((len(data.users), len(data.items)), dtype=bool)
+        sums = np.zeros(3)
         for load in data.shards:
             events = load()
             events = events[_is_rated(events)] if are_ratings else events
@@ -95,7 +95,8 @@ class RatingNetwork(nn.Module):
         return (self.users.index_select(0, distinct) + implied).index_select(0, position)
 
     def forward(self, users: Tensor, items: Tensor) -> Tensor:
-        user, item = self.user_rows(users), self.items.index_select(0, items)
+        user = self.user_rows(users)
+        item = self.items.index_select(0, items)
         return (user[:, :-1] * item[:, :-1]).sum(dim=1) + user[:, -1] + item[:, -1]
 
     def size(self, users: Tensor, items: Tensor) -> Tensor:
@@ -104,8 +105,9 @@ class RatingNetwork(nn.Module):
         return total if self.history is None else total + self.implicit.square().sum(dim=1)[items].mean() * Y_PENALTY
 
 
-def fit_ratings(settings: "BiasedMf", data: TrainingData, context: Context) -> Model:
-    rng, targets = seeded(context), Targets.of(data, settings.kind)
+def fit_ratings(settings: BiasedMf, data: TrainingData, context: Context) -> Model:
+    rng = seeded(context)
+    targets = Targets.of(data, settings.kind)
     history = (targets.cells if targets.are_ratings else data.history) if settings.reads_history else None
     network = RatingNetwork(len(data.users), len(data.items), settings.factors, history).to(context.device)
     optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
@@ -114,22 +116,14 @@ def fit_ratings(settings: "BiasedMf", data: TrainingData, context: Context) -> M
     def loss_of(events: Events) -> Tensor:
         users, items = (torch.as_tensor(codes, device=context.device).long() for codes in (events.user, events.item))
         wanted = torch.as_tensor(targets.standardized(events), device=context.device)
-        return (network(users, items) - wanted).square().mean() + settings.regularization * network.size(users, items)
+        loss = (network(users, items) - wanted).square().mean() + settings.regularization * network.size(users, items)
+        return context.penalized(loss, network, rng)
 
-    def slow_down(epoch: int) -> None:
-        optimizer.param_groups[0]["lr"] = settings.learning_rate * (1 - (epoch + 1) / settings.epochs)
+    def start_epoch(epoch: int) -> Iterator[Events]:
+        optimizer.param_groups[0]["lr"] = settings.learning_rate * (1 - epoch / settings.epochs)
+        return data.batches(batch_size, rng, _is_rated if targets.are_ratings else None)
 
-    train(
-        network,
-        lambda: data.batches(batch_size, rng, _is_rated if targets.are_ratings else None),
-        loss_of,
-        optimizer,
-        epochs=settings.epochs,
-        context=context,
-        rng=rng,
-        score=network,
-        after_epoch=slow_down,
-    )
+    train(network, start_epoch, loss_of, optimizer, context, settings.epochs)
     users = network.user_rows(torch.arange(len(data.users), device=context.device)).numpy(force=True) * targets.spread
     items = network.items.numpy(force=True)
     scorer = VectorScorer.of(

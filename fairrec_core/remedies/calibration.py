@@ -13,6 +13,7 @@ from fairrec_core.metrics.calibration import category_mix
 from fairrec_core.remedies.base import Remedy, Stage
 from fairrec_core.remedies.greedy import OBJECTIVES, Mix, greedy_order
 from fairrec_core.scoring import Model, Reranker, TopK
+from fairrec_core.scoring.topk import blocks
 from fairrec_core.training import Context, HeldOut, TrainingData
 
 TIER_CUTS = (0.2, 0.8)  # the tail and the head each hold a fifth of all clicks
@@ -50,10 +51,9 @@ class CalibratedReranker(Reranker):
         ranked = TopK(best.items[:, :k].copy(), best.scores[:, :k].copy())
         terms = [(self._shares(over, catalogue), OBJECTIVES[name], weight) for over, name, weight in self.terms]
         length = min(k, self.candidates, best.items.shape[1])
-        step = max(1, CANDIDATES_AT_ONCE // self.candidates)
-        for start in range(0, len(best.items), step):
-            block = slice(start, start + step)
-            items, scores = best.items[block, : self.candidates], best.scores[block, : self.candidates]
+        for block in blocks(len(best.items), max(1, CANDIDATES_AT_ONCE // self.candidates)):
+            items = best.items[block, : self.candidates]
+            scores = best.scores[block, : self.candidates]
             mixes = [
                 Mix(category_mix(history[block], shares), shares, items, objective, weight)
                 for shares, objective, weight in terms
@@ -117,6 +117,5 @@ class Calibration(Remedy):
                 "Map `categories` under sources.items.columns, or write `over: popularity`."
             )
         terms = (*reranker.terms, (self.over, self.objective, strength / (1 - strength)))
-        return replace(
-            model, reranker=replace(reranker, candidates=max(reranker.candidates, self.candidates), terms=terms)
-        )
+        reranker = replace(reranker, candidates=max(reranker.candidates, self.candidates), terms=terms)
+        return replace(model, reranker=reranker)

@@ -29,7 +29,7 @@ class NewItemRemedy(Remedy):
             )
 
     def apply(self, model: Model, data: TrainingData, tuning: HeldOut, strength: float, context: Context) -> Model:
-        return with_share(self._reorder(model, data, strength, context), data, self.min_share, context.seed)
+        return with_share(self._reorder(model, data, strength, context), data, self.min_share, context)
 
     @abstractmethod
     def _reorder(self, model: Model, data: TrainingData, strength: float, context: Context) -> Model:

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array
+
+from fairrec_core.data.records import owners
 
 SMOOTHING = 0.01  # the share of p that is mixed into q, which keeps the divergence finite
 
@@ -39,29 +41,30 @@ class Mix:
     """
 
     def __init__(
-        self,
-        wanted: sparse.csr_array,
-        shares: sparse.csr_array,
-        candidates: np.ndarray,
-        objective: Objective,
-        weight: float,
+        self, wanted: csr_array, shares: csr_array, candidates: np.ndarray, objective: Objective, weight: float
     ) -> None:
         """`wanted` is users × classes, `shares` items × classes, and `candidates` users × depth of item codes."""
         users, depth = candidates.shape
-        self.objective, self.weight, self.p = objective, weight, wanted.data
-        self.owner = np.repeat(np.arange(users), np.diff(wanted.indptr))
-        self.total, self.size = np.zeros(wanted.nnz), np.zeros(users)
+        self.objective = objective
+        self.weight = weight
+        self.p = wanted.data
+        self.owner = owners(wanted)
+        self.total = np.zeros(wanted.nnz)
+        self.size = np.zeros(users)
 
         offered = shares[np.maximum(candidates, 0).ravel()]
         self.classed = (np.diff(offered.indptr) > 0).reshape(candidates.shape)
-        slot = np.repeat(np.arange(candidates.size), np.diff(offered.indptr))
-        numbered = sparse.csr_array((np.arange(1, wanted.nnz + 1), wanted.indices, wanted.indptr), wanted.shape)
+        slot = owners(offered)
+        numbered = csr_array((np.arange(1, wanted.nnz + 1), wanted.indices, wanted.indptr), wanted.shape)
         cell = numbered[slot // depth, offered.indices] - 1 if len(slot) else slot
-        self.slot, self.cell, self.share = slot[cell >= 0], cell[cell >= 0], offered.data[cell >= 0]
+        self.slot = slot[cell >= 0]
+        self.cell = cell[cell >= 0]
+        self.share = offered.data[cell >= 0]
 
     def gains(self, rank: int) -> np.ndarray:
         """The weighted fall in divergence that each candidate would bring at `rank`, from 1, as users × depth."""
-        closeness, size = self.objective.closeness, self.size[self.owner]
+        closeness = self.objective.closeness
+        size = self.size[self.owner]
         diluted = closeness(self.p, self.total / (size + 1))
         dilution = np.bincount(self.owner, diluted - closeness(self.p, self.total / size.clip(1)), len(self.size))
         raised = closeness(self.p[self.cell], (self.total[self.cell] + self.share) / (size[self.cell] + 1))
@@ -84,7 +87,8 @@ def greedy_order(relevance: np.ndarray, mixes: Sequence[Mix], k: int) -> np.ndar
 
     Ties go to the earlier candidate. A relevance of -inf is no candidate, and a short list is padded with -1.
     """
-    relevance, users = relevance.astype(float), np.arange(len(relevance))
+    relevance = relevance.astype(float)
+    users = np.arange(len(relevance))
     order = np.full((len(users), k), -1)
     for step in range(k):
         picks = (relevance + sum(mix.gains(step + 1) for mix in mixes)).argmax(axis=1)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +14,7 @@ from fairrec_core.scoring import ItemEncoder, Model, Scorer
 from fairrec_core.training import Context, HeldOut, TrainingData
 
 MIN_CLICKS = 20  # a group with fewer tuning pairs gets no offset, which would be mostly noise
+TIE_CREDIT = 0.5
 SWEEPS = 30
 BISECTIONS = 20
 SETTLED = 1e-3  # of the spread of the scores
@@ -40,25 +40,27 @@ class Offset(ItemGroupRemedy):
 
     kind: str = "offset"
 
-    stage: ClassVar[Stage] = Stage.OFFSET
-    ladder: ClassVar[tuple[float, ...]] = (0.5, 1.0)
+    stage = Stage.OFFSET
+    ladder = (0.5, 1.0)
 
     def apply(self, model: Model, data: TrainingData, tuning: HeldOut, strength: float, context: Context) -> Model:
-        groups, pairs = self.groups(data.items), tuning.pairs
+        groups = self.groups(data.items)
+        pairs = tuning.pairs
         members = groups.members.toarray()
         counted, _ = self.clicks(pairs, members)
-        judged = np.flatnonzero(counted.sum(axis=0) >= MIN_CLICKS)
-        if len(judged) < 2:
+        fitted = np.flatnonzero(counted.sum(axis=0) >= MIN_CLICKS)
+        if len(fitted) < 2:
             return disclose(
                 model,
                 f"The offset remedy did nothing: it needs two groups of {self.by} with {MIN_CLICKS} clicks each "
                 "in the randomized tuning pairs.",
             )
-        members, score = members[:, judged], model.scorer.score_pairs
-        lead = score(pairs.user, pairs.clicked).astype(float) - score(pairs.user, pairs.other)
-        offsets = strength * _equalizing_offsets(pairs, lead, members, counted[:, judged])
+        members = members[:, fitted]
+        lead = model.scorer.score_pairs(pairs.user, pairs.clicked).astype(float)
+        lead -= model.scorer.score_pairs(pairs.user, pairs.other)
+        offsets = strength * _equalizing_offsets(pairs, lead, members, counted[:, fitted])
 
-        named = {groups.labels[group]: float(offset) for group, offset in zip(judged, offsets, strict=True)}
+        named = {groups.labels[group]: float(offset) for group, offset in zip(fitted, offsets, strict=True)}
         encoder = model.encoder and OffsetEncoder(model.encoder, self.slicing.item, named)
         return disclose(
             replace(model, scorer=model.scorer.with_item_offsets(members @ offsets), encoder=encoder),
@@ -69,20 +71,23 @@ class Offset(ItemGroupRemedy):
 
 def _equalizing_offsets(pairs: Pairs, lead: np.ndarray, members: np.ndarray, counted: np.ndarray) -> np.ndarray:
     """Move one group at a time until its accuracy is the others' mean. The group with most clicks stays at 0."""
-    averages, clicks = _level_averages(pairs.level, counted), counted.sum(axis=0)
-    offsets, lead = np.zeros(len(clicks)), lead.copy()
-    reach, settled = 2 * np.abs(lead).max(), SETTLED * lead.std()
+    averages = _level_averages(pairs.level, counted)
+    clicks = counted.sum(axis=0)
+    offsets = np.zeros(len(clicks))
+    reach = 2 * np.abs(lead).max()
+    settled = SETTLED * lead.std()
     for _ in range(SWEEPS):
         before = offsets.copy()
         for group in np.argsort(clicks, kind="stable")[:-1]:
             contrast = -clicks / (clicks.sum() - clicks[group])
             contrast[group] = 1
             side = members[pairs.clicked, group].astype(float) - members[pairs.other, group]
-            weights, mixed = averages @ contrast, side != 0
-            fixed = weights[~mixed] @ _wins(lead[~mixed])
+            weights = averages @ contrast
+            mixed = side != 0
+            fixed = weights[~mixed] @ np.heaviside(lead[~mixed], TIE_CREDIT)
             move = _bisect(partial(_gap, lead[mixed], side[mixed], weights[mixed], fixed), reach)
             offsets[group] += move
-            lead += move * side
+            lead = lead + move * side
         if np.abs(offsets - before).max() <= settled:
             break
     return offsets
@@ -96,21 +101,21 @@ def _level_averages(level: np.ndarray, counted: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((weights, (pair, group)), shape=counted.shape)
 
 
-def _wins(lead: np.ndarray) -> np.ndarray:
-    return (np.sign(lead) + 1) / 2
-
-
 def _gap(lead: np.ndarray, side: np.ndarray, weights: np.ndarray, fixed: float, offset: float) -> float:
-    return fixed + weights @ _wins(lead + offset * side)
+    return fixed + weights @ np.heaviside(lead + offset * side, TIE_CREDIT)
 
 
 def _bisect(gap: Callable[[float], float], reach: float) -> float:
     """Where a rising step function comes nearest to 0, within ±`reach`. It stays at 0 unless a move does better."""
-    low, high, best, least = -reach, reach, 0.0, np.inf
+    low = -reach
+    high = reach
+    distances = {}
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
         value = round(gap(middle), 9)
-        if abs(value) < least:
-            best, least = middle, abs(value)
-        low, high = (middle, high) if value < 0 else (low, middle)
-    return best
+        distances[middle] = abs(value)
+        if value < 0:
+            low = middle
+        else:
+            high = middle
+    return min(distances, key=distances.__getitem__)

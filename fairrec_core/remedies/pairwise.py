@@ -1,7 +1,5 @@
 """The pairwise regulariser (Beutel et al. 2019) as a remedy."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from fairrec_core.data import Pairs
@@ -17,8 +15,8 @@ class Pairwise(ItemGroupRemedy):
 
     kind: str = "pairwise"
 
-    stage: ClassVar[Stage] = Stage.LOSS
-    ladder: ClassVar[tuple[float, ...]] = (0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.3)
+    stage = Stage.LOSS
+    ladder = (0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.3)
 
     def check(self, model: ModelSettings) -> None:
         if not model.takes_penalties:
@@ -49,9 +47,10 @@ class Pairwise(ItemGroupRemedy):
 
     def _fit_pairs(self, data: TrainingData) -> tuple[Pairs, np.ndarray]:
         """The pairs that can move the model, and items × groups for the groups with clicks on both sides."""
-        pairs, members = data.pairs, self.groups(data.items).members.toarray()
+        members = self.groups(data.items).members.toarray()
         # The model gives its default to a user or item without events, whatever the regulariser did to that row.
         users, items = data.event_counts
+        pairs = data.pairs
         pairs = pairs[(users[pairs.user] > 0) & (items[pairs.clicked] > 0) & (items[pairs.other] > 0)]
         inside, outside = self.clicks(pairs, members)
         two_sided = inside.any(axis=0) & outside.any(axis=0)

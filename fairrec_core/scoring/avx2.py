@@ -7,10 +7,13 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-TILE_USERS, TILE_ITEMS = 4, 32  # eight registers of sums, which leaves enough for the operands
+TILE_USERS = 4
+TILE_ITEMS = 32  # so a tile is eight registers of sums, which leaves enough for the operands
 _LANES = 16
-_I16, _I32 = ir.IntType(16), ir.IntType(32)
-_BYTES, _SUMS = ir.VectorType(ir.IntType(8), 2 * _LANES), ir.VectorType(_I16, _LANES)
+_I16 = ir.IntType(16)
+_I32 = ir.IntType(32)
+_BYTES = ir.VectorType(ir.IntType(8), 2 * _LANES)
+_SUMS = ir.VectorType(_I16, _LANES)
 
 
 def available() -> bool:
@@ -31,8 +34,9 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, *indices: Any) -
 def _multiply_pairs(builder: Any, unsigned: Any, signed: Any) -> Any:
     """The products of two vectors of bytes, with each pair of neighbours added up."""
     if available():
-        kind, name = ir.FunctionType(_SUMS, [_BYTES, _BYTES]), "llvm.x86.avx2.pmadd.ub.sw"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [unsigned, signed])
+        kind = ir.FunctionType(_SUMS, [_BYTES, _BYTES])
+        instruction = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pmadd.ub.sw")
+        return builder.call(instruction, [unsigned, signed])
     # Slower, but on another processor the instruction would make LLVM abort the process.
     wide = ir.VectorType(_I16, 2 * _LANES)
     products = builder.mul(builder.zext(unsigned, wide), builder.sext(signed, wide))
@@ -55,7 +59,8 @@ def multiply_tile(typing: Any, users: Any, starts: Any, panels: Any, sums: Any, 
 
         first_row, panel_number = arguments[4:]
         number = first_row.type
-        rows, halves = [builder.add(first_row, number(r)) for r in range(TILE_USERS)], range(TILE_ITEMS // _LANES)
+        rows = [builder.add(first_row, number(r)) for r in range(TILE_USERS)]
+        halves = range(TILE_ITEMS // _LANES)
         totals = [
             [cgutils.alloca_once_value(builder, _repeated(builder, builder.load(at(1, r)), _LANES)) for _ in halves]
             for r in rows

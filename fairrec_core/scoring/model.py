@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array
 
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.data.vocabulary import Strings
@@ -30,7 +30,7 @@ class Reranker(Part, ABC):
         """How many of the best items it wants for a list of k."""
 
     @abstractmethod
-    def rerank(self, best: TopK, k: int, history: sparse.csr_array, catalogue: Catalogue) -> TopK:
+    def rerank(self, best: TopK, k: int, history: csr_array, catalogue: Catalogue) -> TopK:
         """Lists of k, whose prefixes do not depend on k. Items are the catalogue's codes."""
 
 
@@ -58,12 +58,7 @@ class Model:
         return self.scorer.score_pairs(self.users.encode(user_ids), self.items.encode(item_ids))
 
     def rank(
-        self,
-        user_ids: Strings,
-        catalogue: Catalogue,
-        history: sparse.csr_array,
-        k: int,
-        among: np.ndarray | None = None,
+        self, user_ids: Strings, catalogue: Catalogue, history: csr_array, k: int, among: np.ndarray | None = None
     ) -> TopK:
         """The scorer's k best items outside each user's history, of those in the mask `among`.
 
@@ -73,9 +68,10 @@ class Model:
         own_codes = self.items.encode(catalogue.ids.ids)[candidates]
         return self.scorer.top_k(self.users.encode(user_ids), own_codes, k, history[:, candidates]).recoded(candidates)
 
-    def recommend(self, user_ids: Strings, catalogue: Catalogue, history: sparse.csr_array, k: int) -> TopK:
+    def recommend(
+        self, user_ids: Strings, catalogue: Catalogue, history: csr_array, k: int, exclude: csr_array | None = None
+    ) -> TopK:
         """The lists that users are served: `rank`, then the re-ranker if there is one."""
-        if self.reranker is None:
-            return self.rank(user_ids, catalogue, history, k)
-        best = self.rank(user_ids, catalogue, history, self.reranker.depth(k))
-        return self.reranker.rerank(best, k, history, catalogue)
+        depth = k if self.reranker is None else self.reranker.depth(k)
+        best = self.rank(user_ids, catalogue, history if exclude is None else exclude, depth)
+        return best if self.reranker is None else self.reranker.rerank(best, k, history, catalogue)

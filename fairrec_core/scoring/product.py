@@ -24,7 +24,8 @@ def product_rows(users: np.ndarray, items: np.ndarray) -> Callable[[slice], np.n
     """Gives a block of the rows of users @ items.T."""
     if not len(users):  # screening usually leaves none, and what follows takes a pass over all items
         return lambda block: users[block] @ items.T
-    by_factor, (copies, originals) = np.ascontiguousarray(items.T), twins(items)
+    by_factor = np.ascontiguousarray(items.T)
+    copies, originals = twins(items)
 
     def rows(block: slice) -> np.ndarray:
         scores = users[block] @ by_factor

@@ -9,7 +9,6 @@ Only the items that this bound cannot rule out are scored in floats. A user for 
 of ties or tiny scores, goes through the plain kernel.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -22,10 +21,13 @@ from fairrec_core.scoring.avx2 import TILE_ITEMS, TILE_USERS, at_least, multiply
 from fairrec_core.scoring.product import product_rows
 from fairrec_core.scoring.topk import TopK, for_blocks, sort_keys, top_k
 
-USERS_A_BLOCK, USERS_IN_CACHE = 512, 16
-LARGEST_SUM, MASKED = 32_000, -32_768  # within an int16
+USERS_A_BLOCK = 512
+USERS_IN_CACHE = 16
+LARGEST_SUM = 32_000  # within an int16
+MASKED = -32_768
 ITEM_NORM = 200  # about the root of LARGEST_SUM, which splits the rounding error evenly between users and items
-ITEM_LIMIT, USER_LIMIT = 127, 63  # the instruction adds two products, and their sum must not saturate
+ITEM_LIMIT = 127
+USER_LIMIT = 63  # the instruction adds two products, and their sum must not saturate
 ITEM_SHIFT = 128  # it takes the items' bytes as unsigned
 
 
@@ -50,7 +52,8 @@ class RoughItems:
         self.scale = min(ITEM_LIMIT / _largest(items).max(), ITEM_NORM / max(_norms(items).max(), 1e-15))
         scaled = items * self.scale
         rounded = np.rint(scaled)
-        self.error, self.norm = _norms(scaled - rounded).max(), max(_norms(scaled).max(), _norms(rounded).max(), 1)
+        self.error = _norms(scaled - rounded).max()
+        self.norm = max(_norms(scaled).max(), _norms(rounded).max(), 1)
         padded = np.pad((rounded + ITEM_SHIFT).astype(np.uint8), ((0, -len(items) % 64), (0, items.shape[1] % 2)))
         by_pair = padded.view(np.uint16).reshape(len(padded) // TILE_ITEMS, TILE_ITEMS, -1).transpose(0, 2, 1)
         self.panels = np.ascontiguousarray(by_pair).view(np.uint8)
@@ -70,34 +73,35 @@ class RoughItems:
 def screened_top_k(users: np.ndarray, items: np.ndarray, k: int, seen: sparse.csr_array | None) -> TopK:
     """What `top_k` gives for users @ items.T. Both are float32, with at most about a thousand factors."""
     seen = sparse.csr_array((len(users), len(items))) if seen is None else seen
-    bounds, masked = seen.indptr.astype(np.int64), seen.indices.astype(np.int32, copy=False)
-    best, rough, settled = TopK.empty(len(users), k), RoughItems(items), np.zeros(len(users), bool)
+    bounds = seen.indptr.astype(np.int64)
+    masked = seen.indices.astype(np.int32, copy=False)
+    best = TopK.empty(len(users), k)
+    rough = RoughItems(items)
+    settled = np.zeros(len(users), bool)
 
     def rank(block: slice) -> None:
         found = TopK.empty(block.stop - block.start, k + k // 2 + 16)
-        rough_users, own_bounds = rough.round_users(users[block]), bounds[block.start : block.stop + 1]
+        own_bounds = bounds[block.start : block.stop + 1]
         outputs = (found.items, found.scores, settled[block])
-        _screen(users[block], items, *rough_users, rough.panels, own_bounds, masked, k, *outputs)
+        _screen(users[block], items, *rough.round_users(users[block]), rough.panels, own_bounds, masked, k, *outputs)
         best.fill(block, sort_keys(found.scores, found.items.view(np.uint32)))
 
     for_blocks(rank, len(users), USERS_A_BLOCK)
     rest = np.flatnonzero(~settled)
     plain = top_k(product_rows(users[rest], items), (len(rest), len(items)), k, seen[rest])
-    best.items[rest], best.scores[rest] = plain.items, plain.scores
+    best.items[rest] = plain.items
+    best.scores[rest] = plain.scores
     return best
 
 
-def _compiled(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def compile_lazily(function: Callable[..., Any]) -> Callable[..., Any]:
-        kernel = njit(nogil=True, **options)(function)
-        with suppress(RuntimeError):  # Numba has nowhere to write, so each process compiles for itself
-            kernel.enable_caching()
-        return kernel
-
-    return compile_lazily
+def _cached(kernel: Any) -> Any:
+    with suppress(RuntimeError):  # Numba has nowhere to write, so each process compiles for itself
+        kernel.enable_caching()
+    return kernel
 
 
-@_compiled()
+@_cached
+@njit(nogil=True)
 def _screen(users, items, pairs, starts, scales, errors, panels, bounds, masked, k, found, scores, settled):  # type: ignore[no-untyped-def]
     """Fill each settled user's row of `found` and `scores` with a few items, among which are the k best."""
     sums = np.empty((USERS_IN_CACHE, len(panels) * TILE_ITEMS), np.int16)
@@ -106,12 +110,14 @@ def _screen(users, items, pairs, starts, scales, errors, panels, bounds, masked,
     columns = np.empty(4 * k + len(items) // 16, np.int32)
     exact = np.empty(len(columns), np.float32)
     for first in range(0, len(users), USERS_IN_CACHE):
-        own_pairs, own_starts = pairs[first:], starts[first:]
+        own_pairs = pairs[first:]
+        own_starts = starts[first:]
         for panel in range(len(panels)):
             for row in range(0, USERS_IN_CACHE, TILE_USERS):
                 multiply_tile(own_pairs, own_starts, panels, sums, row, panel)
         for user in range(first, min(first + USERS_IN_CACHE, len(users))):
-            rough, vector = sums[user - first], users[user]
+            rough = sums[user - first]
+            vector = users[user]
             rough[len(items) :] = MASKED
             for cell in range(bounds[user], bounds[user + 1]):
                 rough[masked[cell]] = MASKED
@@ -121,17 +127,20 @@ def _screen(users, items, pairs, starts, scales, errors, panels, bounds, masked,
             # The worst true score of k or more good items is a floor under the k-th best.
             _score(vector, items, columns, 0, good, exact)
             floor = exact[:good].min()
-            count, kept = _take(rough, int(np.floor(floor * scales[user] - errors[user])), columns, good), 0
+            count = _take(rough, int(np.floor(floor * scales[user] - errors[user])), columns, good)
             _score(vector, items, columns, good, count, exact)
+            kept = 0
             for n in range(count):
                 if exact[n] >= floor:
                     if kept < found.shape[1]:
-                        found[user, kept], scores[user, kept] = columns[n], exact[n]
+                        found[user, kept] = columns[n]
+                        scores[user, kept] = exact[n]
                     kept += 1
             settled[user] = k <= kept <= found.shape[1]
 
 
-@_compiled()
+@_cached
+@njit(nogil=True)
 def _floor(rough: np.ndarray, k: int, maxima: np.ndarray) -> int:
     """The k-th largest of some group maxima, by bisection, as counting needs no branch."""
     maxima[:] = MASKED
@@ -141,7 +150,8 @@ def _floor(rough: np.ndarray, k: int, maxima: np.ndarray) -> int:
             maxima[n] = max(maxima[n], group[n])
     floor = MASKED
     for bit in range(15, 2, -1):
-        higher, count = np.int16(floor + (1 << bit)), np.int32(0)
+        higher = np.int16(floor + (1 << bit))
+        count = np.int32(0)
         for n in range(len(maxima)):
             count = np.int32(count + (maxima[n] >= higher))
         if count >= k:
@@ -149,7 +159,8 @@ def _floor(rough: np.ndarray, k: int, maxima: np.ndarray) -> int:
     return floor
 
 
-@_compiled()
+@_cached
+@njit(nogil=True)
 def _take(rough: np.ndarray, floor: int, columns: np.ndarray, count: int) -> int:
     """Append the columns that reach `floor` to the first `count`, and mask them. The new count is -1 if too many."""
     least = np.int16(max(floor, MASKED + 1))
@@ -159,16 +170,19 @@ def _take(rough: np.ndarray, floor: int, columns: np.ndarray, count: int) -> int
         bits: np.uint64 = at_least(rough, start, least)  # type: ignore[call-arg]
         while bits:
             column = start + np.int64(trailing_zeros(bits))
-            columns[count], rough[column] = column, MASKED
+            columns[count] = column
+            rough[column] = MASKED
             bits &= bits - np.uint64(1)
             count += 1
     return count
 
 
-@_compiled(fastmath={"reassoc", "contract"})
+@_cached
+@njit(nogil=True, fastmath={"reassoc", "contract"})
 def _score(user: np.ndarray, items: np.ndarray, columns: np.ndarray, start: int, stop: int, exact: np.ndarray) -> None:
     for n in range(start, stop):
-        total, column = np.float32(0), np.uint32(columns[n])
+        total = np.float32(0)
+        column = np.uint32(columns[n])
         for factor in range(len(user)):
             total += user[factor] * items[column, factor]
         exact[n] = total

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csr_array
 
 from fairrec_core.errors import NotFiniteError
 from fairrec_core.scoring.scorer import Scorer
@@ -20,8 +20,8 @@ class SparseScorer(Scorer):
     """
 
     kind = "sparse"
-    profiles: sparse.csr_array  # users × features
-    weights: sparse.csr_array | np.ndarray  # features × columns
+    profiles: csr_array  # users × features
+    weights: csr_array | np.ndarray  # features × columns
     columns: np.ndarray  # of each item; like the next two, it ends with an entry for unknown items
     fallback: np.ndarray
     item_offsets: np.ndarray
@@ -34,11 +34,7 @@ class SparseScorer(Scorer):
 
     @classmethod
     def of(
-        cls,
-        profiles: sparse.csr_array,
-        weights: sparse.csr_array | np.ndarray,
-        fallback: np.ndarray,
-        items: np.ndarray | None = None,
+        cls, profiles: csr_array, weights: csr_array | np.ndarray, fallback: np.ndarray, items: np.ndarray | None = None
     ) -> Self:
         """`weights` has a column for each of `items`, by default all. Any other item scores 0."""
         columns = np.full(len(fallback) + 1, -1, np.int32)
@@ -50,23 +46,22 @@ class SparseScorer(Scorer):
         else:
             weights = weights.astype(np.float32)
             weights.resize(weights.shape[0], weights.shape[1] + 1)
-        return cls(
-            profiles, weights, columns, np.append(fallback, 0).astype(np.float32), np.zeros(len(columns), np.float32)
-        )
+        offsets = np.zeros(len(columns), np.float32)
+        return cls(profiles, weights, columns, np.append(fallback, 0).astype(np.float32), offsets)
 
     def score_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         # A user's whole row is scored once, however many pairs they have.
         distinct, row = np.unique(users, return_inverse=True)
-        order, step = np.argsort(row), max(1, BLOCK_CELLS // len(self.fallback))
+        order = np.argsort(row)
+        step = max(1, BLOCK_CELLS // len(self.fallback))
         starts = np.arange(0, len(distinct), step)
         scores = np.empty(len(users), np.float32)
         for start, pairs in zip(starts, np.split(order, np.searchsorted(row[order], starts))[1:], strict=True):
-            scores[pairs] = self._score_rows(distinct[start : start + step], slice(None))[
-                row[pairs] - start, items[pairs]
-            ]
+            rows = self._score_rows(distinct[start : start + step], slice(None))
+            scores[pairs] = rows[row[pairs] - start, items[pairs]]
         return scores
 
-    def top_k(self, users: np.ndarray, items: np.ndarray, k: int, seen: sparse.csr_array | None = None) -> TopK:
+    def top_k(self, users: np.ndarray, items: np.ndarray, k: int, seen: csr_array | None = None) -> TopK:
         return top_k(lambda block: self._score_rows(users[block], items), (len(users), len(items)), k, seen)
 
     def with_item_offsets(self, offsets: np.ndarray) -> Self:

@@ -60,17 +60,21 @@ def sort_keys(scores: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return _in_order((0 - scores).view(np.int32)).astype(np.int64) << 32 | columns
 
 
+def blocks(rows: int, step: int) -> list[slice]:
+    """Slices of at most `step` that cover `rows`."""
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
 def for_blocks(work: Callable[[slice], None], rows: int, step: int) -> None:
     """Run `work` on each block of rows, on as many threads as BLAS may use. Each thread then gets one of BLAS's."""
-    blocks = [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
-    if len(blocks) < THREADS_FROM_BLOCKS:
-        for block in blocks:
+    if len(all_blocks := blocks(rows, step)) < THREADS_FROM_BLOCKS:
+        for block in all_blocks:
             work(block)
         return
     blas = ThreadpoolController().select(user_api="blas")
     threads = min((library["num_threads"] for library in blas.info()), default=1)
     with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, blocks))
+        list(pool.map(work, all_blocks))
 
 
 def seen_cells(seen: sparse.csr_array, block: slice) -> tuple[np.ndarray, np.ndarray]:

@@ -5,18 +5,17 @@ import torch
 from scipy import sparse
 
 from fairrec_core.scoring.product import twins
-from fairrec_core.scoring.topk import TopK, seen_cells
+from fairrec_core.scoring.topk import TopK, blocks, seen_cells
 
 BLOCK_CELLS = 50_000_000  # about 1.5 GB on the device, with the sort keys
 
 
 def top_k_on(device: str, users: np.ndarray, items: np.ndarray, k: int, seen: sparse.csr_array | None) -> TopK:
     best = TopK.empty(len(users), k)
-    right, columns = torch.from_numpy(items).to(device).T, torch.arange(len(items), device=device)
+    right = torch.from_numpy(items).to(device).T
+    columns = torch.arange(len(items), device=device)
     copies, originals = (torch.tensor(index, device=device) for index in twins(items))
-    step = max(1, BLOCK_CELLS // max(len(items), 1))
-    for start in range(0, len(users), step):
-        block = slice(start, min(start + step, len(users)))
+    for block in blocks(len(users), max(1, BLOCK_CELLS // max(len(items), 1))):
         scores = torch.from_numpy(users[block]).to(device) @ right
         scores[:, copies] = scores[:, originals]
         if seen is not None:

@@ -9,7 +9,7 @@ from scipy import sparse
 from fairrec_core.errors import NotFiniteError
 from fairrec_core.scoring.product import product_rows
 from fairrec_core.scoring.scorer import Scorer
-from fairrec_core.scoring.topk import TopK, device, top_k
+from fairrec_core.scoring.topk import TopK, blocks, device, top_k
 
 PAIRS_AT_ONCE = 16_384
 SCREEN_FROM_SCORES = 1_000_000_000  # all of a model's users, times the items
@@ -52,19 +52,16 @@ class VectorScorer(Scorer):
         trained_items: np.ndarray | None = None,
     ) -> Self:
         """Add the default: the mean of the trained rows. It also replaces the rows outside those masks."""
-        user_offsets = np.zeros(len(user_vectors)) if user_offsets is None else user_offsets
-        item_offsets = np.zeros(len(item_vectors)) if item_offsets is None else item_offsets
         return cls(
             _with_default(user_vectors, trained_users),
             _with_default(item_vectors, trained_items),
-            _with_default(user_offsets, trained_users),
-            _with_default(item_offsets, trained_items),
+            _with_default(np.zeros(len(user_vectors)) if user_offsets is None else user_offsets, trained_users),
+            _with_default(np.zeros(len(item_vectors)) if item_offsets is None else item_offsets, trained_items),
         )
 
     def score_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         scores = self.user_offsets[users] + self.item_offsets[items]
-        for start in range(0, len(users), PAIRS_AT_ONCE):
-            part = slice(start, start + PAIRS_AT_ONCE)
+        for part in blocks(len(users), PAIRS_AT_ONCE):
             scores[part] += np.einsum("nd,nd->n", self.user_vectors[users[part]], self.item_vectors[items[part]])
         return scores
 

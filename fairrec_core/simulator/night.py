@@ -27,7 +27,8 @@ class SimulatedNight:
 def cut(logs: Sequence[Log], sides: Sequence[np.ndarray], users: Users, items: Catalogue, seed: int) -> SimulatedNight:
     """The last day is the gate's, and the one before it is for tuning. `sides` has a side for each row of each log."""
     period = np.repeat([FIT] * (len(logs) - 2) + [TUNE, GATE], [len(log) for log in logs])
-    log, side = Log.concat(logs), np.concatenate(sides)
+    log = Log.concat(logs)
+    side = np.concatenate(sides)
 
     # A tune or gate request serves no other purpose, whatever its day.
     usable = (side == FIT) | (side == period)
@@ -43,7 +44,8 @@ def cut(logs: Sequence[Log], sides: Sequence[np.ndarray], users: Users, items: C
         return pairs[items.warm[pairs.clicked] & items.warm[pairs.other]]
 
     def held_out(events: Events, own_side: int, role: Role) -> HeldOut:
-        cold, pairs = items.has_role(role), pairs_among(side == own_side)
+        cold = items.has_role(role)
+        pairs = pairs_among(side == own_side)
         return HeldOut(events, pairs, events[cold[events.item]], cold) if cold.any() else HeldOut(events, pairs)
 
     shuffled = training[np.random.default_rng(seed).permutation(len(training))]
@@ -54,5 +56,6 @@ def cut(logs: Sequence[Log], sides: Sequence[np.ndarray], users: Users, items: C
 def to_pairs(events: Events, edges: list[float]) -> Pairs:
     """Rows 2n and 2n + 1 were shown together. They make a pair if exactly one was clicked."""
     first = 2 * np.flatnonzero(events.clicked[::2] != events.clicked[1::2])
-    clicked, other = events[first + ~events.clicked[first]], events[first + events.clicked[first]]
+    clicked = events[first + ~events.clicked[first]]
+    other = events[first + events.clicked[first]]
     return Pairs(clicked.user, clicked.item, other.item, to_levels(clicked.engagement, edges))

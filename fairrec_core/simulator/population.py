@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from fairrec_core.scoring.topk import blocks
 from fairrec_core.simulator.settings import Simulation
 
 CATEGORIES = ("comedy", "music", "sport", "news", "gaming", "cooking", "travel", "science", "crafts", "poetry")
@@ -38,7 +39,8 @@ class Population:
     @classmethod
     def draw(cls, settings: Simulation, rng: np.random.Generator) -> "Population":
         first_day = np.repeat(np.arange(settings.days), [settings.items] + [settings.new_items] * (settings.days - 1))
-        users, items = settings.users, len(first_day)
+        users = settings.users
+        items = len(first_day)
 
         categories = np.zeros((items, len(CATEGORIES)))
         categories[np.arange(items), rng.permutation(items) % len(CATEGORIES)] = 1
@@ -60,8 +62,8 @@ class Population:
         marks = np.floor(np.arange(items + 1) * settings.subgroup_share + 0.5)
         small = np.zeros(items, bool)
         small[np.argsort(traits @ tastes.mean(axis=0))] = np.diff(marks) > 0
-        tastes, traits = tastes.astype(np.float32), traits.astype(np.float32)
-        return cls(tastes, interests, niche, activity / activity.mean(), traits, small, first_day)
+        activity /= activity.mean()
+        return cls(tastes.astype(np.float32), interests, niche, activity, traits.astype(np.float32), small, first_day)
 
     @property
     def appeal(self) -> np.ndarray:
@@ -78,15 +80,14 @@ class Population:
     def affinity(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         """The log-odds that `user[n]` clicks `item[n]` on looking at it."""
         affinity = np.empty(len(user), np.float32)
-        for start in range(0, len(user), CHUNK):
-            part = slice(start, start + CHUNK)
+        for part in blocks(len(user), CHUNK):
             affinity[part] = np.einsum("nd,nd->n", self.tastes[user[part]], self.traits[item[part]])
         return affinity + BASE
 
     def content(self, noise: float, rng: np.random.Generator) -> np.ndarray:
         """What a content model may know of each item: its traits, blurred and then rotated."""
         blurred = self.traits + noise * self.traits.std(axis=0) * rng.normal(size=self.traits.shape)
-        rotation, _ = np.linalg.qr(rng.normal(size=(self.traits.shape[1],) * 2))
+        rotation, _ = np.linalg.qr(rng.normal(size=(self.traits.shape[1], self.traits.shape[1])))
         return (blurred @ rotation).astype(np.float32)
 
 

@@ -14,7 +14,10 @@ from fairrec_core.training import HeldOut, TrainingData
 
 SCALE = (1.0, 5.0)
 FACTORS = 4
-QUALITY_SPREAD, TASTE_SPREAD, GENEROSITY_SPREAD, NOISE = 0.6, 0.3, 0.3, 0.6
+QUALITY_SPREAD = 0.6
+TASTE_SPREAD = 0.3
+GENEROSITY_SPREAD = 0.3
+NOISE = 0.6
 HELD_OUT_PER_USER = 4  # for tuning, and as many again for testing
 
 
@@ -40,7 +43,8 @@ def simulate_ratings(
     group = (rng.random(users) < minority).astype(int)
     common, own = rng.normal(0, QUALITY_SPREAD, (2, items))
     quality = np.array([common, agreement * common + (1 - agreement**2) ** 0.5 * own])
-    tastes, traits = rng.normal(0, TASTE_SPREAD / FACTORS**0.5, (users, FACTORS)), rng.normal(size=(items, FACTORS))
+    tastes = rng.normal(0, TASTE_SPREAD / FACTORS**0.5, (users, FACTORS))
+    traits = rng.normal(size=(items, FACTORS))
     generosity = rng.normal(0, GENEROSITY_SPREAD, users)
 
     each = ratings_per_user + 2 * HELD_OUT_PER_USER
@@ -53,8 +57,8 @@ def simulate_ratings(
     names = np.array(["majority", "minority"])[group]
     people = Users(pa.table({"user_id": [f"u{n}" for n in range(users)], "group": names}))
     catalogue = Catalogue(pa.table({"item_id": [f"i{n}" for n in range(items)]}))
-    trains, tests = place < ratings_per_user, place >= ratings_per_user + HELD_OUT_PER_USER
+    trains = place < ratings_per_user
+    tests = place >= ratings_per_user + HELD_OUT_PER_USER
     data = TrainingData.in_memory(people, catalogue, events[trains])
-    return RatingWorld(
-        data, HeldOut(events[~trains & ~tests]), HeldOut(events[tests]), np.clip(expected[tests], *SCALE)
-    )
+    tuning = HeldOut(events[~trains & ~tests])
+    return RatingWorld(data, tuning, HeldOut(events[tests]), np.clip(expected[tests], *SCALE))

@@ -20,17 +20,11 @@ class Scenario:
 
 
 def _position_bias(simulation: Simulation, max_gap: float) -> Scenario:
-    return Scenario(
-        simulation,
-        model={"kind": "ranker", "factors": 16, "features": ["item.creator_size", "item.categories"]},
-        remedies=[{"kind": "pairwise", "by": "item.creator_size", "strength": "auto"}],
-        gate={
-            "rules": [
-                {"metric": "inter_group_accuracy", "by": "item.creator_size", "max_gap": max_gap},
-                {"metric": "ndcg@10", "against": "baseline", "max_drop": 0.005},
-            ]
-        },
-    )
+    model = {"kind": "ranker", "factors": 16, "features": ["item.creator_size", "item.categories"]}
+    remedy = {"kind": "pairwise", "by": "item.creator_size", "strength": "auto"}
+    fair = {"metric": "inter_group_accuracy", "by": "item.creator_size", "max_gap": max_gap}
+    accurate = {"metric": "ndcg@10", "against": "baseline", "max_drop": 0.005}
+    return Scenario(simulation, model, [remedy], {"rules": [fair, accurate]})
 
 
 DEMO = _position_bias(

@@ -37,7 +37,8 @@ def attention(settings: Simulation) -> np.ndarray:
 def serve(settings: Simulation, population: Population, day: int, rng: np.random.Generator) -> Log:
     requests = rng.poisson(settings.requests * population.activity)
     owner = rng.permutation(np.repeat(np.arange(settings.users, dtype=np.int32), requests))
-    user, live = np.repeat(owner, settings.slots), population.live(day)
+    user = np.repeat(owner, settings.slots)
+    live = population.live(day)
     pages = _retrieve(settings, population, user, day, rng).reshape(-1, settings.slots)
     in_experiment = rng.random(len(pages)) < settings.randomized_share
     pages[in_experiment, :2] = rng.integers(live, size=(np.count_nonzero(in_experiment), 2))
@@ -60,17 +61,20 @@ def _retrieve(
     settings: Simulation, population: Population, user: np.ndarray, day: int, rng: np.random.Generator
 ) -> np.ndarray:
     """An item for each entry of `user`: a hit, a hit from one of their categories, or one of today's arrivals."""
-    established, live = population.live(max(day - 1, 0)), population.live(day)
+    established = population.live(max(day - 1, 0))
+    live = population.live(day)
     weights = np.exp(HIT_BIAS * population.appeal[:established].astype(float))
     item = rng.choice(established, len(user), p=weights / weights.sum()).astype(np.int32)
 
     personal = np.flatnonzero(rng.random(len(user)) < settings.personal_share)
-    draw, wanted = rng.random(len(personal)), np.zeros(len(personal), np.int8)
+    draw = rng.random(len(personal))
+    wanted = np.zeros(len(personal), np.int8)
     for threshold in population.interests.cumsum(axis=1).T[:-1]:
         wanted += draw > threshold[user[personal]]
     for category, shares in enumerate(population.categories[:established].T):
-        rows, within = personal[wanted == category], weights * shares
+        within = weights * shares
         if within.any():
+            rows = personal[wanted == category]
             item[rows] = rng.choice(established, len(rows), p=within / within.sum())
 
     if live > established:

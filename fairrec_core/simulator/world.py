@@ -42,20 +42,19 @@ class World:
         self.settings = settings
         self.population = Population.draw(settings, self._rng(Stream.POPULATION))
         self.dates = [settings.start + timedelta(days=day) for day in range(settings.days)]
-        self._user_ids, self._item_ids = _ids("u", settings.users), _ids("i", len(self.population.traits))
+        self._user_ids = _ids("u", settings.users)
+        self._item_ids = _ids("i", len(self.population.traits))
 
     def items(self) -> pa.Table:
         """Every item of every day."""
-        population = self.population
-        content = population.content(self.settings.content_noise, self._rng(Stream.CONTENT))
-        names = np.array(CATEGORIES)
+        content = self.population.content(self.settings.content_noise, self._rng(Stream.CONTENT))
         return pa.table(
             {
                 "item_id": self._item_ids,
-                "creator_size": np.where(population.small, "small", "large"),
-                "categories": [names[shares > 0].tolist() for shares in population.categories],
+                "creator_size": np.where(self.population.small, "small", "large"),
+                "categories": [np.compress(shares > 0, CATEGORIES).tolist() for shares in self.population.categories],
                 "embedding": pa.array(list(content), pa.list_(pa.float32())),
-                "first_day": pa.array(self.dates).take(population.first_day),
+                "first_day": pa.array(self.dates).take(self.population.first_day),
             }
         )
 
@@ -66,9 +65,9 @@ class World:
         return pa.table({"user_id": self._user_ids, "audience": audience, "region": region})
 
     def day(self, day: int) -> pa.Table:
-        log, slots = self._log(day), self.settings.slots
-        requests = len(log) // slots
-        request = np.repeat(np.arange(requests), slots)
+        log = self._log(day)
+        requests = len(log) // self.settings.slots
+        request = np.repeat(np.arange(requests), self.settings.slots)
         seconds = np.sort(self._rng(Stream.CLOCK, day).integers(SECONDS_A_DAY, size=requests))
         time = np.datetime64(self.dates[day], "us") + seconds.astype("timedelta64[s]")
         return pa.table(
@@ -100,7 +99,7 @@ class World:
         Every user looks at `looks` random items of the catalogue, and at as many of the gate's new items.
         Pairs come from `requests` randomized requests. Only the clicks are kept.
         """
-        rng, items, cold = self._rng(Stream.TRUTH), night.data.items, night.gate.cold_items
+        rng = self._rng(Stream.TRUTH)
 
         def look(user: np.ndarray, item: np.ndarray) -> Events:
             clicked, engagement = respond(self.population.affinity(user, item), 1.0, rng)
@@ -108,18 +107,19 @@ class World:
 
         def clicks_among(codes: np.ndarray) -> Events:
             # A run of a shuffled catalogue is a sample without repeats, and needs no users × items matrix.
-            users, count = self.settings.users, min(looks, len(codes))
-            runs = (rng.integers(len(codes), size=(users, 1)) + np.arange(count)) % len(codes)
-            events = look(np.repeat(np.arange(users), count), rng.permutation(codes)[runs.ravel()])
+            count = min(looks, len(codes))
+            runs = (rng.integers(len(codes), size=(self.settings.users, 1)) + np.arange(count)) % len(codes)
+            events = look(np.repeat(np.arange(self.settings.users), count), rng.permutation(codes)[runs.ravel()])
             return events[events.clicked]
 
         activity = self.population.activity
-        shown = rng.choice(np.flatnonzero(items.warm), (requests, 2))
+        shown = rng.choice(np.flatnonzero(night.data.items.warm), (requests, 2))
         shown = shown[shown[:, 0] != shown[:, 1]]
         owner = rng.choice(len(activity), len(shown), p=activity / activity.sum())
         pairs = to_pairs(look(np.repeat(owner, 2), shown.ravel()), night.level_edges)
+        cold = night.gate.cold_items
         cold_events = None if cold is None else clicks_among(np.flatnonzero(cold))
-        return HeldOut(clicks_among(np.arange(len(items))), pairs, cold_events, cold)
+        return HeldOut(clicks_among(np.arange(len(night.data.items))), pairs, cold_events, cold)
 
     def _log(self, day: int) -> Log:
         if not 0 <= day < self.settings.days:

@@ -1,9 +1,7 @@
 """An optimizer whose step costs what the batch costs, however many users there are."""
 
-from collections.abc import Iterable
-
 import torch
-from torch import Tensor
+from torch import nn
 
 from fairrec_core.training.distributed import ProcessGroup
 
@@ -17,12 +15,13 @@ class Adagrad:
     `torch.optim` optimizer imports the compiler; the two cost more than a whole small fit.
     """
 
-    def __init__(
-        self, parameters: Iterable[Tensor], rate: float, steps: int, batch_size: int, processes: ProcessGroup
-    ) -> None:
-        self.parameters = list(parameters)
+    def __init__(self, network: nn.Module, rate: float, steps: int, batch_size: int, processes: ProcessGroup) -> None:
+        self.parameters = list(network.parameters())
         self.squares = [torch.full_like(weights, DAMPING / batch_size**2) for weights in self.parameters]
-        self.rate, self.steps, self.processes, self.taken = rate, steps, processes, 0
+        self.rate = rate
+        self.steps = steps
+        self.processes = processes
+        self.taken = 0
 
     def zero_grad(self) -> None:
         for weights in self.parameters:
@@ -37,7 +36,8 @@ class Adagrad:
                 continue
             gradient = self.processes.average(weights.grad)
             if gradient.is_sparse:
-                rows, values = gradient._indices()[0], gradient._values()
+                rows = gradient._indices()[0]
+                values = gradient._values()
                 squares.index_add_(0, rows, values.square())
                 weights.index_add_(0, rows, squares.index_select(0, rows).rsqrt_().mul_(values).mul_(-rate))
             else:

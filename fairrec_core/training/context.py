@@ -32,3 +32,8 @@ class Context:
     mdg_k: int = 100  # the cut-off that MDG will be measured at
     checkpoints: Checkpoints | None = None
     progress: Callable[[str], None] = lambda message: None
+    repeats: bool = False  # lists keep the items that the user has clicked
+
+    def penalized(self, loss: "Tensor", score: PairScorer, rng: np.random.Generator) -> "Tensor":
+        """One step's `loss` plus each of `penalties` on `score`, which scores tensors of user and item codes."""
+        return sum((penalty(score, rng) for penalty in self.penalties), loss)

@@ -67,7 +67,8 @@ class TrainingData:
     @cached_property
     def event_counts(self) -> tuple[np.ndarray, np.ndarray]:
         """How many training events each user has, and each item."""
-        users, items = np.zeros(len(self.users), np.int64), np.zeros(len(self.items), np.int64)
+        users = np.zeros(len(self.users), np.int64)
+        items = np.zeros(len(self.items), np.int64)
         for load in self.shards:
             events = load()
             users += np.bincount(events.user, minlength=len(users))

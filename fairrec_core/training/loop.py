@@ -1,22 +1,17 @@
 """The one training loop."""
 
-from collections.abc import Callable, Iterable
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fairrec_core.errors import InputError
-from fairrec_core.training.context import Context, PairScorer
+from fairrec_core.training.adagrad import Adagrad
+from fairrec_core.training.context import Context
 
 Batch = TypeVar("Batch")
-
-
-class Optimizer(Protocol):
-    def zero_grad(self) -> None: ...
-
-    def step(self) -> object: ...
 
 
 def seeded(context: Context) -> np.random.Generator:
@@ -25,36 +20,37 @@ def seeded(context: Context) -> np.random.Generator:
     return np.random.default_rng(context.seed)
 
 
+def annealed(optimizer: torch.optim.Optimizer, steps: int) -> Iterator[int]:
+    """Count `steps`, over which the optimizer's rate falls evenly to 0."""
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
+    for step in range(steps):
+        yield step
+        schedule.step()
+
+
 def train(
     network: nn.Module,
-    batches: Callable[[], Iterable[Batch]],
+    batches: Callable[[int], Iterable[Batch]],
     loss_of: Callable[[Batch], Tensor],
-    optimizer: Optimizer,
-    *,
-    epochs: int,
+    optimizer: torch.optim.Optimizer | Adagrad,
     context: Context,
-    rng: np.random.Generator,
-    score: "PairScorer | None" = None,
-    after_epoch: Callable[[int], None] | None = None,
+    epochs: int = 1,
 ) -> None:
-    """Minimize `loss_of`, plus the context's penalties on `score` if that is given. It ends in evaluation mode."""
+    """Minimize `loss_of` over `batches(epoch)`, for epochs counted from 0. The network ends in evaluation mode."""
+    network.train()
     for epoch in range(epochs):
-        network.train()
-        total, steps = torch.zeros((), device=context.device), 0
-        for batch in batches():
+        total = torch.zeros((), device=context.device)
+        steps = 0
+        for batch in batches(epoch):
             loss = loss_of(batch)
-            if score is not None:
-                for penalty in context.penalties:
-                    loss = loss + penalty(score, rng)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-            total, steps = total + loss.detach(), steps + 1
+            total = total + loss.detach()
+            steps += 1
         if not steps:
             raise InputError("there is nothing to train on. Check that the training days hold clicks or ratings.")
         if not torch.isfinite(total):
             raise InputError(f"the loss became {total.item()} in epoch {epoch + 1}. Lower the model's learning_rate.")
         context.progress(f"epoch {epoch + 1} of {epochs}, loss {total.item() / steps:.4f}")
-        if after_epoch is not None:
-            after_epoch(epoch)
     network.eval()

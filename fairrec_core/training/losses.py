@@ -50,9 +50,10 @@ def pairwise_regulariser(
     weight = side.abs() if inter_group else torch.ones_like(side)
     if weights is not None:
         weight = weight * weights[:, None]
-    halves = _shares(weight * own), _shares(weight * (1 - own))
-    two_sided = halves[0].any(dim=0) & halves[1].any(dim=0)
-    return (_correlation(lead, side, (halves[0] + halves[1]) / 2).abs() * two_sided).mean()
+    inside = _shares(weight * own)
+    rest = _shares(weight * (1 - own))
+    two_sided = inside.any(dim=0) & rest.any(dim=0)
+    return (_correlation(lead, side, (inside + rest) / 2).abs() * two_sided).mean()
 
 
 def _shares(weight: Tensor) -> Tensor:

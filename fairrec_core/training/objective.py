@@ -1,18 +1,20 @@
 """What `bpr` and `ranker` minimize on a batch of events."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from fairrec_core.data import Events
 from fairrec_core.training.data import TrainingData
 from fairrec_core.training.losses import bpr_loss
 from fairrec_core.training.towers import Found, TwoTowers
 
-SHARERS, NEGATIVES = 32, 16  # so many clicks share so many sampled items, which costs less than one item each
+NEGATIVES = 16
+SHARERS = 32  # so many clicks share their sampled items, which costs less than one item each
 SAMPLED_DECAY = 1 / 3  # BPR's loss is less noisy than a click's, so one setting suits both only with this factor
 SAMPLE_PER_SHARD = 10_000
 QUANTILES = 256
@@ -30,8 +32,11 @@ class EventSummary:
 
     @classmethod
     def of(cls, data: TrainingData, clicks_only: bool) -> "EventSummary":
-        users, items = np.zeros(len(data.users), np.int64), np.zeros(len(data.items), np.int64)
-        sizes, clicks, samples = [], 0, [np.zeros(0)]
+        users = np.zeros(len(data.users), np.int64)
+        items = np.zeros(len(data.items), np.int64)
+        sizes = []
+        clicks = 0
+        samples = [np.zeros(0)]
         for load in data.shards:
             events = load()
             used = events.clicked if clicks_only else slice(None)
@@ -64,17 +69,17 @@ class Objective:
     sampled      otherwise, BPR's loss for each click against items drawn evenly from those in training
     """
 
-    def __init__(
-        self, network: TwoTowers, summary: EventSummary, regularization: float, rng: np.random.Generator
-    ) -> None:
-        self.network, self.summary, self.rng = network, summary, rng
+    def __init__(self, network: TwoTowers, summary: EventSummary, l2: float, rng: np.random.Generator) -> None:
+        self.network = network
+        self.summary = summary
+        self.rng = rng
         self.candidates = np.flatnonzero(summary.item_counts)
         self.has_skips = summary.clicks < summary.events
-        self.regularization = regularization * (1 if self.has_skips else SAMPLED_DECAY)
+        self.regularization = l2 * (1 if self.has_skips else SAMPLED_DECAY)
 
     def __call__(self, batch: Events) -> Tensor:
         events = len(batch)
-        negatives = self.rng.choice(self.candidates, 0 if self.has_skips else -(-events // SHARERS) * NEGATIVES)
+        negatives = self.rng.choice(self.candidates, 0 if self.has_skips else math.ceil(events / SHARERS) * NEGATIVES)
         users = self.network.users.look_up(self._tensor(batch.user), events)
         items = self.network.items.look_up(self._tensor(np.append(batch.item, negatives)), events)
         shown = items.rows.index_select(0, items.row_of[:events])
@@ -87,13 +92,13 @@ class Objective:
 
     def _pointwise(self, logits: Tensor, batch: Events) -> Tensor:
         targets, mask = np.zeros((2, *logits.shape), np.float32)
-        targets[:, 0], mask[:, 0] = batch.clicked, self.has_skips
+        targets[:, 0] = batch.clicked
+        mask[:, 0] = self.has_skips
         if self.summary.engagement.size:
             engaged = np.flatnonzero(batch.clicked & np.isfinite(batch.engagement))
-            targets[engaged, 1], mask[engaged, 1] = self.summary.engagement_rank(batch.engagement[engaged]), 1
-        return functional.binary_cross_entropy_with_logits(
-            logits, self._tensor(targets), self._tensor(mask), reduction="sum"
-        )
+            targets[engaged, 1] = self.summary.engagement_rank(batch.engagement[engaged])
+            mask[engaged, 1] = 1
+        return binary_cross_entropy_with_logits(logits, self._tensor(targets), self._tensor(mask), reduction="sum")
 
     def _sampled(self, users: Found, shown: Tensor, others: Tensor) -> Tensor:
         clicks, width = shown.shape
@@ -103,7 +108,7 @@ class Objective:
         left = left.index_select(0, users.row_of)
         clicked_scores = (left * shown).sum(dim=1, keepdim=True)
         if clicks % SHARERS:
-            left = functional.pad(left, (0, 0, 0, -clicks % SHARERS))
+            left = pad(left, (0, 0, 0, -clicks % SHARERS))
         other_scores = left.view(-1, SHARERS, width) @ others.view(-1, NEGATIVES, width).mT.contiguous()
         return clicks * bpr_loss(clicked_scores, other_scores.view(-1, NEGATIVES)[:clicks])
 

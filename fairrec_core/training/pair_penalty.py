@@ -1,5 +1,7 @@
 """The pairwise regulariser as a term of each training step."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,6 +30,7 @@ class Lottery:
         return self.entries[np.searchsorted(self.ends[:-1], points, side="right")]
 
 
+@dataclass(eq=False)
 class PairPenalty:
     """λ·|Corr| on a sample of the pairs, whose gradient goes to stand-ins.
 
@@ -36,25 +39,21 @@ class PairPenalty:
     the same groups as its own. The only way left to lower the value is to move the groups as a whole.
     """
 
-    def __init__(
-        self,
-        data: TrainingData,
-        pairs: Pairs,
-        chances: np.ndarray,
-        members: np.ndarray,
-        strength: float,
-        inter_group: bool,
-        device: str,
-    ) -> None:
-        """`chances` weigh the draw of `pairs`, and do not change the result's mean. `members` is items × groups."""
-        self.pairs, self.chances, self.members = pairs, chances, members
-        self.strength, self.inter_group, self.device = strength, inter_group, device
-        self.kinds = np.unique(members, axis=0, return_inverse=True)[1]
+    data: TrainingData
+    pairs: Pairs
+    chances: np.ndarray  # they weigh the draw of `pairs`, and do not change the result's mean
+    members: np.ndarray  # items × groups
+    strength: float
+    inter_group: bool
+    device: str
+
+    def __post_init__(self) -> None:
+        self.kinds = np.unique(self.members, axis=0, return_inverse=True)[1]
         # The loss holds a row in place about as firmly as it has clicks, so this moves all rows alike.
-        user_counts, item_counts = data.event_counts
-        self.users = Lottery((user_counts > 0) + data.history.sum(axis=1))
-        self.items = Lottery((item_counts > 0) + data.history.sum(axis=0), self.kinds)
-        self.sample = Lottery(chances)
+        user_counts, item_counts = self.data.event_counts
+        self.users = Lottery((user_counts > 0) + self.data.history.sum(axis=1))
+        self.items = Lottery((item_counts > 0) + self.data.history.sum(axis=0), self.kinds)
+        self.sample = Lottery(self.chances)
 
     def __call__(self, score: PairScorer, rng: np.random.Generator) -> Tensor:
         anywhere = np.zeros(PAIRS_PER_STEP, int)

@@ -42,7 +42,8 @@ class Tower(nn.Module):
 
     def __init__(self, entities: Entities, attributes: Sequence[str], counts: np.ndarray, factors: int) -> None:
         super().__init__()
-        self.ids, self.trained = entities.ids, counts > 0
+        self.ids = entities.ids
+        self.trained = counts > 0
         members = [entities.segments(name).members for name in attributes] or [sparse.csr_array((len(entities), 0))]
         features = sparse.hstack(members).astype(bool)
         self.register_buffer("features", torch.from_numpy(features.toarray()))
@@ -104,14 +105,17 @@ class TwoTowers(nn.Module):
 
     def __init__(self, users: Tower, items: Tower, engagement_weight: float, click_odds: float) -> None:
         super().__init__()
-        self.users, self.items, self.factors = users, items, users.own.shape[1] - HEADS
+        self.users = users
+        self.items = items
+        self.factors = users.own.shape[1] - HEADS
         self.engagement_scale = nn.Parameter(torch.zeros(self.factors))
         self.intercepts = nn.Parameter(torch.tensor([math.log(click_odds), 0.0]))
         self.register_buffer("mix", torch.tensor([1.0, engagement_weight]))
 
     def heads(self, user_rows: Tensor, item_rows: Tensor) -> Tensor:
         """Both logits, as rows × heads."""
-        (users, user_biases), (items, item_biases) = self.parts(user_rows), self.parts(item_rows)
+        users, user_biases = self.parts(user_rows)
+        items, item_biases = self.parts(item_rows)
         return (users * items) @ self._scales() + user_biases + item_biases + self.intercepts
 
     def parts(self, rows: Tensor) -> list[Tensor]:
@@ -125,21 +129,19 @@ class TwoTowers(nn.Module):
     @torch.no_grad()
     def start_from(self, model: Model | None) -> None:
         """Take over the users and items that `model` knows, if it is made of vectors of this length."""
-        if model is None or not isinstance(old := model.scorer, VectorScorer):
-            return
-        if old.user_vectors.shape[1] == self.factors:
+        if model and isinstance(old := model.scorer, VectorScorer) and old.user_vectors.shape[1] == self.factors:
             self.users.start_from(model.users.encode(self.users.ids.ids), old.user_vectors, old.user_offsets)
             self.items.start_from(model.items.encode(self.items.ids.ids), old.item_vectors, old.item_offsets)
             self.intercepts[0] = float(old.user_offsets[-1] + old.item_offsets[-1])
 
     @torch.no_grad()
     def to_model(self) -> Model:
-        (users, user_biases), (items, item_biases) = self.parts(self.users.table()), self.parts(self.items.table())
-        user_offsets, item_offsets = (user_biases + self.intercepts) @ self.mix, item_biases @ self.mix
-        parts = users, items * (self._scales() @ self.mix), user_offsets, item_offsets
-        scorer = VectorScorer.of(
-            *(part.cpu().numpy() for part in parts), trained_users=self.users.trained, trained_items=self.items.trained
-        )
+        users, user_biases = self.parts(self.users.table())
+        items, item_biases = self.parts(self.items.table())
+        user_offsets = (user_biases + self.intercepts) @ self.mix
+        parts = users, items * (self._scales() @ self.mix), user_offsets, item_biases @ self.mix
+        arrays = (part.cpu().numpy() for part in parts)
+        scorer = VectorScorer.of(*arrays, trained_users=self.users.trained, trained_items=self.items.trained)
         return Model(scorer, self.users.ids, self.items.ids)
 
     def _scales(self) -> Tensor:
