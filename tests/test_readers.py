@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from upath import UPath
 
+from fairrec.audit.inputs import Loader
 from fairrec.io.readers import ReadOptions, as_booleans, as_numbers, as_text, read_table
 from fairrec.io.readers.id_lists import read_ids
 from fairrec.io.readers.text import MALFORMED, open_text
@@ -155,6 +156,12 @@ def test_a_list_of_ids_may_be_packed_and_no_error_quotes_it(tmp_path):
         with pytest.raises(InputError, match="cannot read") as refusal:
             read_ids(saved(tmp_path, name, content))
         assert "zq" not in str(refusal.value).replace(str(tmp_path), "")
+
+
+def test_a_score_without_a_value_is_refused_by_its_row():
+    lists = pa.table({"user_id": [1, 1], "item_id": [1, 2], "score": ["1", "NaN"]})
+    with pytest.raises(InputError, match="1 of 2 values of score are missing or NaN, the first in row 2"):
+        Loader(ReadOptions(), {}).load(lists, "recommendations", "lists")
 
 
 def test_booleans():

@@ -75,7 +75,13 @@ class Loader:
             return _ids(values, column, source)
         if column not in NUMBERS or is_attribute or pa.types.is_integer(values.type):
             return values
-        return as_numbers(table, column, source, decimal=self.options.decimal)
+        numbers = as_numbers(table, column, source, decimal=self.options.decimal)
+        if numbers.null_count and column != "engagement":
+            raise InputError(
+                f"{source}: {numbers.null_count:,} of {len(numbers):,} values of {column} are missing or NaN, the "
+                f"first in row {numbers.is_null().index(True).as_py() + 1}. Give every row a finite number."
+            )
+        return numbers
 
 
 def _path(given: str | PathLike[str] | UPath, label: str) -> str:
