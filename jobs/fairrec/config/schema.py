@@ -29,6 +29,8 @@ Purpose = Literal["compare", "monitor"]
 
 
 class Config(Recipe):
+    """All settings of a night, as `load_config` returns them. docs/config.md describes each key."""
+
     name: str
     warehouse: Location = Field("warehouse", validate_default=True)
     schedule: str | None = None
@@ -80,6 +82,7 @@ class Config(Recipe):
         return self
 
     def with_changes(self, **sections: Any) -> Self:
+        """A copy in which each of `sections` is replaced as a whole, such as `with_changes(seed=1)`."""
         return validated(type(self), self.model_dump() | sections, self.path or self.name)
 
     def name_for(self, purpose: Purpose) -> str:

@@ -25,7 +25,7 @@ def of_batch(batch: Batch, results: list[Result], orphans: int) -> Iterator[str]
         rows = sum(count.rows for count in batch.counted(kind))
         days = sorted({str(day) for day in batch.days(kind) if day})
         span = f", for {' to '.join(dict.fromkeys([days[0], days[-1]]))}" if days else ""
-        yield f"Read {rows:,} rows of {kind} from {len(files):,} file{'s' * (len(files) != 1)}{span}."
+        yield f"Read {rows:,} rows of {kind} from {len(files):,} {'file' if len(files) == 1 else 'files'}{span}."
     if reasons := list_reasons(batch.counts):
         yield f"Some rows went to the table `quarantine`: {reasons}."
     if orphans:
@@ -54,4 +54,4 @@ def of_files(revision: Revision, sources: Sources) -> Iterator[str]:
 
 
 def _named(files: Sequence[File]) -> str:
-    return min(file.path for file in files) + f" and {len(files) - 1:,} more" * (len(files) > 1)
+    return min(file.path for file in files) + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")

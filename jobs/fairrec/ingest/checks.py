@@ -133,5 +133,5 @@ def _result(check: str, column: str | None, success: bool, observed: object, pla
 def list_reasons(counts: list[Count]) -> str:
     reasons: Counter[str | None] = Counter()
     for count in counts:
-        reasons[count.reason] += count.rows * count.quarantined
+        reasons[count.reason] += count.rows if count.quarantined else 0
     return "; ".join(f"{reason} ({rows:,})" for reason, rows in (+reasons).most_common())

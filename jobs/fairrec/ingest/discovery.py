@@ -61,7 +61,7 @@ def discover(sources: Sources, known: list[File], day: date | None, *, reread: b
 
     if twice := [path for (_, path), count in listed.items() if count > 1]:
         raise InputError(f"{twice[0]} matches more than one source of impressions. Narrow their paths.")
-    if not any(kind == "impressions" for kind in (*(kind for kind, _ in listed), *(file.kind for file in known))):
+    if "impressions" not in {kind for kind, _ in listed} | {file.kind for file in known}:
         raise InputError(f"no file matches {' or '.join(one.path for one in sources.impressions)}. Check the path.")
     return changes
 
@@ -73,7 +73,7 @@ def _is_read(file: File, known: File | None) -> bool:
 def _logs(kind: str, source: Source, sources: Sources, known: list[File], day: date | None) -> list[File]:
     """Up to the night's day. A backfill also looks at the later days that have been read, or they would seem gone."""
     end = day or sources.today() - timedelta(1)
-    end += timedelta(kind == "clicks")  # a day's last clicks are logged after midnight
+    end += timedelta(1 if kind == "clicks" else 0)  # a day's last clicks are logged after midnight
     end = max([end, *(file.day for file in known if file.day and file.source != STAND_IN)])
     found = [file for file in list_files(kind, source, sources.timezone) if not file.day or file.day <= end]
     if source.optional:
@@ -98,7 +98,7 @@ def days_missing(first: date, last: date, present: Collection[date | None]) -> l
 
 def gap_remedy(missing: list[date], sources: Sources) -> str:
     accepted = ", ".join(map(str, sorted([*sources.missing_days, *missing[:_SHOWN_DAYS]])))
-    more = f" {len(missing) - _SHOWN_DAYS:,} more days are missing." * (len(missing) > _SHOWN_DAYS)
+    more = f" {len(missing) - _SHOWN_DAYS:,} more days are missing." if len(missing) > _SHOWN_DAYS else ""
     return (
         "If the logs are late, run again when they are in. If they are lost, accept the gap with "
         f"`missing_days: [{accepted}]` under `sources`.{more}"

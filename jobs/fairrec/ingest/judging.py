@@ -65,7 +65,7 @@ def emptied_days(config: Config, before: DayCounts, now: DayCounts) -> Iterator[
     if days := sorted(day for day, events in before.items() if day and events >= real and now[day] < _EMPTIED * events):
         detail = (
             f"The changed files would leave {days[0]} with {now[days[0]]:,} of its {before[days[0]]:,} events"
-            + f", and empty {len(days) - 1:,} more days" * (len(days) > 1)
+            + (f", and empty {len(days) - 1:,} more days" if len(days) > 1 else "")
             + ". A changed file replaces what it gave before, so put the old content back, and give each export a "
             f"name of its own. If those events are meant to go, run {reread_command(config)}."
         )
@@ -87,6 +87,6 @@ def skipped_days(config: Config, before: DayCounts, now: DayCounts, day: date | 
     is_daily = len(week) >= _UNBROKEN_DAYS and len(week) == min(7, (first - min(earlier)).days + 1)
     stops = is_daily and config.quality.volume is not None
     detail = f"The logs have next to no events on {missing[-1]}"
-    detail += f" and {len(missing) - 1:,} earlier days" * (len(missing) > 1)
+    detail += f" and {len(missing) - 1:,} earlier days" if len(missing) > 1 else ""
     detail += f". {gap_remedy(missing, config.sources)}" if stops else "."
     yield Result("missing_days", None, False, str(len(missing)), detail, blocking=stops)

@@ -28,7 +28,7 @@ def on_days(days: Collection[date | None]) -> str:
     "day IN (DATE '2026-03-01') OR day IS NULL"
     """
     dates = ", ".join(f"DATE '{day}'" for day in sorted(day for day in days if day))
-    return " OR ".join([f"day IN ({dates})"] * bool(dates) + ["day IS NULL"] * (None in days))
+    return " OR ".join(filter(None, [f"day IN ({dates})" if dates else "", "day IS NULL" if None in days else ""]))
 
 
 def of_batch(batch: Batch) -> DataFrame | None:

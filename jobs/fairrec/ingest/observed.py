@@ -11,11 +11,7 @@ _AVERAGES = re.compile(r"expect_column_(mean|stdev|sum)_to_be_between")
 _CONDITION = re.compile(r"(?:^|Exception: )\[([A-Z_.]+)\]")  # Spark's name for an error
 _SQLSTATE = re.compile(r"SQLSTATE: (\w\w)")
 _EXCEPTION = re.compile(r"^(?:Caused by: |: )?(?:\w+\.)*(\w+(?:Error|Exception))(?=:|$)", re.MULTILINE)
-_STATES_OF_THE_QUERY = (
-    "0A",
-    "22",
-    "42",
-)  # an unsupported feature, a value that does not fit, a query that is not valid
+_STATES_OF_THE_QUERY = ("0A", "22", "42")  # an unsupported feature, a value that does not fit, an invalid query
 _WRAPPERS = {"MetricResolutionError", "Py4JJavaError", "PythonException", "SparkException"}
 _OF_THE_EXPECTATION = {
     *("AnalysisException", "IllegalArgumentException", "PatternSyntaxException"),

@@ -52,11 +52,17 @@ def read_table(
     required: Sequence[str] = (),
     optional: Sequence[str] | None = (),
 ) -> pa.Table:
-    """The `required` columns and those of `optional` that exist, spelled as they were asked for.
+    """A user's table, with its columns spelled as they were asked for. One without rows is refused.
 
-    With `optional=None`, or with no column named at all, every other column comes too, its name in lower case.
     A text format gives strings, null where a cell is blank; Parquet and Delta keep their types. `as_text`,
-    `as_numbers` and `as_booleans` take either. A table without rows is refused.
+    `as_numbers` and the like take either.
+
+    Args:
+        path: A file, or a folder of Parquet or Delta, on this machine or at a URL.
+        options: What its name and its content leave open.
+        required: The columns that it must have.
+        optional: Those that are read if it has them. With None, or with no column named at all, every other
+            column comes too, its name in lower case.
     """
     path = UPath(path)
     with reaching(str(path)):
