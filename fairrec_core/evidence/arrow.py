@@ -18,15 +18,10 @@ SCHEMA = pa.schema(
 
 def _rows(size: int, key: Key, level: int | None = None, **columns: np.ndarray | pa.Array) -> pa.RecordBatch:
     constants = key._asdict() | {"level": level}
-    return pa.record_batch(
-        [
-            pa.array(columns[field.name], field.type)
-            if field.name in columns
-            else pa.repeat(pa.scalar(constants.get(field.name), field.type), size)
-            for field in SCHEMA
-        ],
-        SCHEMA,
-    )
+    arrays = {name: pa.array(values, SCHEMA.field(name).type) for name, values in columns.items()}
+    for name in set(SCHEMA.names) - set(columns):
+        arrays[name] = pa.repeat(pa.scalar(constants.get(name), SCHEMA.field(name).type), size)
+    return pa.record_batch(arrays, SCHEMA)
 
 
 def to_table(evidence: Evidence) -> pa.Table:

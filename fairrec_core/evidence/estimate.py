@@ -140,9 +140,7 @@ def of_means(cells: Sequence[Sequence[Cell]], finish: Callable[[Sequence[np.ndar
         up = means + step * (highest - means)
         down = means + step * (lowest - means)
         alone = np.eye(len(means), dtype=bool)[..., None]
-        rising = np.array(
-            [finish(list(np.where(a, up, means))) >= finish(list(np.where(a, down, means))) for a in alone]
-        )
+        rising = [finish(list(np.where(a, up, means))) >= finish(list(np.where(a, down, means))) for a in alone]
         raised, lowered = (finish(list(np.where(rising, a, b))).mean() for a, b in ((up, down), (down, up)))
         df = degrees_of_freedom(sums.count)
     return Estimate(value, Side(value, without_bucket, lowered), Side(value, without_bucket, raised), df)

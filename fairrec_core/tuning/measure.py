@@ -43,17 +43,17 @@ def measure(
     def clicks(events: Events | None) -> sparse.csr_array | None:
         if events is None:
             return None
-        return incidence(
-            np.searchsorted(present, events.user[events.clicked]), events.item[events.clicked], history.shape
-        )
+        clicked = events[events.clicked]
+        return incidence(np.searchsorted(present, clicked.user), clicked.item, history.shape)
 
     output = ModelOutput()
+    excluded = spec.excluded(history)
     length, cold_length = spec.list_lengths(measures)
     if "lists" in needs:
-        best = model.recommend(users.ids.ids, data.items, history, length)
+        best = model.recommend(users.ids.ids, data.items, history, length, excluded)
         output.lists = Lists(best.items, best.scores)
     if "cold_lists" in needs and held_out.cold_events is not None and held_out.cold_items is not None:
-        best = model.rank(users.ids.ids, data.items, spec.excluded(history), cold_length, held_out.cold_items)
+        best = model.rank(users.ids.ids, data.items, excluded, cold_length, held_out.cold_items)
         output.cold_lists = Lists(best.items, best.scores)
     if "pairs" in needs and len(pairs := held_out.pairs):
         scores = [score(pairs.user, item) for item in (pairs.clicked, pairs.other)]

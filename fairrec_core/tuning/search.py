@@ -87,7 +87,7 @@ def search(
     """
     spec = spec or EvalSpec(k, mdg_k, gate.tie_credit)
     remedies = recipe.remedies
-    model_cache = ModelCache(recipe, data, held_out, replace(context, mdg_k=spec.mdg_k))
+    model_cache = ModelCache(recipe, data, held_out, replace(context, mdg_k=spec.mdg_k, repeats=spec.repeats))
     evaluate = TrialEvaluator(data, held_out, gate, references, tuning.margin, spec)
     searched = [index for index in model_cache.order if remedies[index].strength == "auto"]
     dimensions = [_dimension(recipe, index, gate, previous) for index in searched]

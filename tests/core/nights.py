@@ -101,6 +101,3 @@ def plain_items(ids):
 def grouped_items(ids):
     """An item's group is the first letter of its id."""
     return {item: {"group": item[0]} for item in ids}
-
-
-RunContext = Night

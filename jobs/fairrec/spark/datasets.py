@@ -54,9 +54,8 @@ def event_parts(events: DataFrame, last_tuning_hash: int) -> DataFrame:
         Part.SLOTS: F.col("randomized") & F.col("pair_side").isNotNull() & F.col("position").isNotNull(),
     }
     parts = F.array_compact(F.array(*(F.when(condition, part.value) for part, condition in conditions.items())))
-    return events.select(
-        F.explode(parts).alias("part"), "user_id", "item_id", "clicked", "engagement", "rating", "position"
-    )
+    columns = ["user_id", "item_id", "clicked", "engagement", "rating", "position"]
+    return events.select(F.explode(parts).alias("part"), *columns)
 
 
 def popularity(history: DataFrame) -> DataFrame:

@@ -75,7 +75,8 @@ class BatchScorer:
                 fans = np.flatnonzero(batch["likes_cold"].to_numpy(zero_copy_only=False))
                 for role, model in self.loaded().items():
                     with naming_model(f"the {role} {self.models[role]}"):
-                        yield _list_rows(role, SERVED, ids, model.recommend(ids, items, history, self.k), items.ids)
+                        best = model.recommend(ids, items, history, self.k, excluded)
+                        yield _list_rows(role, SERVED, ids, best, items.ids)
                         if fans.size and role not in self.without_cold_lists:
                             best = model.rank(ids.take(fans), items, excluded[fans], self.cold_k, cold)
                             yield _list_rows(role, COLD, ids.take(fans), best, items.ids)
@@ -83,11 +84,9 @@ class BatchScorer:
     def pair_scores(self, batches: Batches) -> Batches:
         for batch in batches:
             for role, model in self.loaded().items():
-                scores = {
-                    f"{which}_score": model.score_pairs(batch["user_id"], batch[f"{which}_item"])
-                    for which in ("clicked", "other")
-                }
-                yield _scored(role, batch, scores)
+                clicked = model.score_pairs(batch["user_id"], batch["clicked_item"])
+                other = model.score_pairs(batch["user_id"], batch["other_item"])
+                yield _scored(role, batch, {"clicked_score": clicked, "other_score": other})
 
     def predictions(self, batches: Batches) -> Batches:
         for batch in batches:
