@@ -3,14 +3,17 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from threading import Barrier
+from unittest.mock import Mock
 
 import pytest
-from deltalake.exceptions import DeltaError
+from deltalake import write_deltalake
+from deltalake.exceptions import CommitFailedError, DeltaError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairrec.registry.ledger import Entry, Ledger
 from fairrec.warehouse import Warehouse
+from fairrec_core.errors import BusyError, StoreError
 
 
 def add(ledger, model, day=1):
@@ -52,6 +55,30 @@ def test_of_three_who_saw_the_same_champion_one_wins(tmp_path, earlier):
         winners = [entry for entry in pool.map(race, "xyz") if entry]
     assert len(winners) == 1
     assert ledger.entries()[earlier:] == winners
+
+
+@pytest.mark.parametrize("failure", [CommitFailedError("taken"), OSError("Generic S3 error: timed out")])
+def test_a_commit_that_is_stored_though_it_seems_to_fail_counts_once(tmp_path, monkeypatch, failure):
+    def write(*arguments, **options):
+        write_deltalake(*arguments, **options)
+        raise failure
+
+    monkeypatch.setattr("fairrec.registry.ledger.write_deltalake", write)
+    ledger = Ledger(Warehouse(tmp_path), "feed")
+    assert [add(ledger, "x")] == ledger.entries()
+
+
+@pytest.mark.parametrize(
+    ("failure", "raised", "attempts"),
+    [(CommitFailedError("taken"), BusyError, 2), (OSError("Generic S3 error: timed out"), StoreError, 1)],
+)
+def test_only_a_conflict_is_tried_again_and_not_for_ever(tmp_path, monkeypatch, failure, raised, attempts):
+    write = Mock(side_effect=failure)
+    monkeypatch.setattr("fairrec.registry.ledger.write_deltalake", write)
+    monkeypatch.setattr("fairrec.registry.ledger.ATTEMPTS", 2)
+    with pytest.raises(raised):
+        add(Ledger(Warehouse(tmp_path), "feed"), "x")
+    assert write.call_count == attempts
 
 
 def test_entries_cannot_be_deleted(tmp_path):

@@ -12,6 +12,7 @@ from fairrec.io.files import write_json
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.runner import run_step
+from fairrec.registry.models import open_model
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 
@@ -60,6 +61,16 @@ def test_a_run_that_the_first_release_left_before_training_is_trained(night):
     assert night.output(graph.TRAIN) == output
     facts = stored(night, graph.TRAIN)["facts"]
     assert (facts.keys(), facts["trials"][0].keys()) == (released.keys(), released["trials"][0].keys())
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_candidate_says_whether_it_is_judged_with_repeats(night, repeats):
+    config = night.run.stored_config
+    config["evaluation"]["repeats"] = repeats
+    shutil.rmtree(night.decision_folder)
+    night.result_path("train").unlink()
+    origin = open_model(night.warehouse, run_step(night, "train").facts.models["candidate"]).manifest.origin
+    assert (origin.repeats, "evaluation" in origin.recipe) == (repeats, repeats)
 
 
 def test_a_step_that_met_bad_input_has_no_output(night):

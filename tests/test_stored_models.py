@@ -8,8 +8,10 @@ from scipy import sparse
 
 from fairrec import InputError, load_champion
 from fairrec.io.files import write_whole
+from fairrec.registry.artifacts import Artifact
+from fairrec.registry.forgotten import user_hash, without_users
 from fairrec.registry.ledger import Entry, Ledger
-from fairrec.registry.models import Origin, save_model
+from fairrec.registry.models import Manifest, Origin, open_model, save_files, save_model
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.data import Catalogue, Vocabulary
@@ -41,6 +43,30 @@ def test_the_champion_serves_what_was_stored(tmp_path):
     assert champion.recommend("stranger", k=1) == [("007", -1.0)]
     assert [champion.knows(user) for user in ("up", 7, "007")] == [True, True, False]
     assert champion.score("up", ["7.0", "unheard of"]).tolist() == [3.0, 2.0]
+
+
+def test_a_champion_judged_with_repeats_serves_clicked_items_and_so_does_its_successor(tmp_path):
+    warehouse = Warehouse(tmp_path)
+    stored = crown(warehouse, ORIGIN.model_copy(update={"recipe": {"evaluation": {"repeats": True}}}))
+    assert load_champion(tmp_path, "feed").recommend("up", k=2) == [("7.0", 3.0), ("7", 2.0)]
+    enter(warehouse, without_users(stored, {user_hash("7")}).model_id)
+    successor = load_champion(tmp_path, "feed")
+    assert not successor.knows("7")
+    assert successor.recommend("up", exclude=["7"]) == [("7.0", 3.0), ("007", 1.0)]
+
+
+def test_each_kind_of_stored_model_answers_for_itself(tmp_path):
+    warehouse = Warehouse(tmp_path)
+    ours = open_model(warehouse, crown(warehouse).model_id)
+    assert (ours.uri, ours.digest, ours.scorable()) == (str(tmp_path / "models" / ours.model_id), None, ours)
+    assert without_users(ours, {user_hash("up")}) != ours
+
+    artifact = Artifact(uri="models:/ranker/1", digest="0" * 64)
+    theirs = open_model(warehouse, save_files(warehouse, Manifest(origin=ORIGIN, artifact=artifact), {}).model_id)
+    assert (theirs.uri, theirs.digest, theirs.takes_new_items) == (artifact.uri, artifact.digest, False)
+    assert without_users(theirs, {user_hash("up")}) == theirs
+    with pytest.raises(InputError, match="kept by its team"):
+        theirs.scorable()
 
 
 def test_the_id_follows_from_the_content(tmp_path):

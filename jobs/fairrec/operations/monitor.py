@@ -5,11 +5,10 @@ from functools import partial
 
 from fairrec.config import Config
 from fairrec.decision import REPORT, Decision
-from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.outputs import MonitorOutput, TrainOutput
 from fairrec.pipeline.reference_models import knows_cold_items, overlap, save_baseline
-from fairrec.pipeline.runner import RunListener, recorded, result_path, run_ingest, run_step, watch
+from fairrec.pipeline.runner import RunListener, recorded, result_path, run_ingest, run_step, run_until, watch
 from fairrec.pipeline.steps.plan import last_finished_day, plan
 from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import ExternalModel, StoredModel, open_model
@@ -54,13 +53,12 @@ def _monitor(config: Config, day: date | None, listener: RunListener) -> StepRes
         return _no_champion(config)
     night = RunContext(warehouse, run, listener.progress, config.spark)
     champion = open_model(warehouse, run.champion_id)
-    for step in graph.STEPS:
-        if step is graph.TRAIN:
-            with warehouse.lock(f"run-{run.run_id}"):
-                if not run.decided_in(warehouse):
-                    recorded(night.result_path(step.name), partial(_enter_champion, night, champion, config.name))
-        elif step not in (graph.INGEST, graph.PLAN, graph.PROMOTE):
-            watch(listener, step.name, partial(run_step, night, step.name))
+    run_until("dataset", night, listener)
+    with warehouse.lock(f"run-{run.run_id}"):
+        if not night.is_decided:
+            recorded(night.result_path("train"), partial(_enter_champion, night, champion, config.name))
+    run_until("gate", night, listener, after="train")
+    watch(listener, "report", partial(run_step, night, "report"))
     result = _conclude(config, champion, run.day, Decision.read(night.decision_folder).verdict)
     result.facts = result.facts.model_copy(update={"run_id": run.run_id, "report": str(night.decision_folder / REPORT)})
     return result

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Literal, cast
+from typing import TYPE_CHECKING, Generic, Literal, cast
 
 from pydantic import BaseModel, field_serializer
 from upath import UPath
@@ -129,6 +129,3 @@ class RunContext:
         output = self.find_output(step)
         assert output is not None, "the runner checks that earlier steps are done"
         return output
-
-    def facts(self, step: str) -> dict[str, Any]:
-        return dict(self.output(graph.step_named(step)))

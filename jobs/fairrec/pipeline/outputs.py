@@ -1,6 +1,6 @@
 """What each step hands on to later ones. A field's name is its key in the warehouse, so it must not change."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -14,12 +14,6 @@ class Output(BaseModel, frozen=True, extra="allow"):
     @classmethod
     def of(cls, stored: "Output") -> Self:
         return cls.model_validate(stored.model_dump())
-
-    def __getitem__(self, key: str) -> Any:
-        return getattr(self, key)
-
-    def get(self, key: str, default: Any) -> Any:
-        return getattr(self, key, default)
 
 
 class SplitOutput(Output, frozen=True):

@@ -110,9 +110,9 @@ def begin_night(config: Config, day: date | None, listener: RunListener) -> RunC
     return open_night(config, day, listener.progress)
 
 
-def run_until(last: str, night: RunContext, listener: RunListener) -> None:
+def run_until(last: str, night: RunContext, listener: RunListener, *, after: str = "plan") -> None:
     names = [step.name for step in STEPS]
-    for name in names[names.index("plan") + 1 : names.index(last) + 1]:
+    for name in names[names.index(after) + 1 : names.index(last) + 1]:
         watch(listener, name, partial(run_step, night, name))
 
 

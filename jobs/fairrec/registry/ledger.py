@@ -21,7 +21,6 @@ TABLE = "ledger"
 ATTEMPTS = 20
 ON_CONFLICT = retry_if_exception_type(CommitFailedError)
 CHAMPIONS_LOCK = "champions"  # held by whoever must know that a stored model stays, and stays fit to be served
-TURN = CHAMPIONS_LOCK
 DERIVED = ("extend", "forget")  # these enter a child of the champion, and so choose no other model
 OVERRULING = ("rollback", "override", "retire")
 SCHEMA = TABLES[TABLE].schema

@@ -7,11 +7,10 @@ neither the manifest nor the id says anything.
 import hashlib
 import json
 import re
-from abc import ABCMeta, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
@@ -81,11 +80,6 @@ class PersonalIndex(BaseModel, frozen=True):
     sha256: dict[str, str]
 
 
-class Location(NamedTuple):
-    uri: str
-    digest: str | None = None  # a scorable model needs none, as its id is its checksum
-
-
 def model_ids_in(folder: UPath) -> set[str]:
     """Whatever else lies there is not ours."""
     folders = (name for name, details in listing(folder).items() if details["type"] == "directory")
@@ -96,50 +90,29 @@ def personal_folder(warehouse: Warehouse, model_id: str) -> UPath:
     return warehouse.path / PERSONAL / model_id
 
 
-class _Opening(ABCMeta):
-    def __call__(cls, *given: Any) -> Any:
-        return open_model(*given) if cls is StoredModel else super().__call__(*given)
-
-
 @dataclass(frozen=True)
-class StoredModel(metaclass=_Opening):
-    """A model in the warehouse, which is either scorable or external. `open_model` gives the right kind."""
-
+class _Stored:
     warehouse: Warehouse
     model_id: str
     manifest: Manifest = field(compare=False, repr=False)
 
-    holds_users: ClassVar[bool]  # whether `forget` has anything to remove from it
-
-    @property
-    @abstractmethod
-    def location(self) -> Location: ...
-
-    @property
-    @abstractmethod
-    def takes_new_items(self) -> bool: ...
-
-    @abstractmethod
-    def verify(self) -> None:
-        """Raise InputError if its files are missing or changed."""
-
-    @abstractmethod
-    def scorable(self) -> "ScorableModel":
-        """Itself, or an InputError that says why fairrec cannot score with it."""
-
 
 @dataclass(frozen=True)
-class ExternalModel(StoredModel):
+class ExternalModel(_Stored):
     """Its team keeps it and works out its scores. The warehouse holds only a manifest."""
 
     artifact: Artifact
 
-    holds_users = False
+    holds_users = False  # so `forget` has nothing to remove
     takes_new_items = False
 
     @property
-    def location(self) -> Location:
-        return Location(self.artifact.uri, self.artifact.digest)
+    def uri(self) -> str:
+        return self.artifact.uri
+
+    @property
+    def digest(self) -> str:
+        return self.artifact.digest
 
     def verify(self) -> None:
         self.artifact.verify()
@@ -151,14 +124,15 @@ class ExternalModel(StoredModel):
         )
 
 
-class ScorableModel(StoredModel):
+class ScorableModel(_Stored):
     """Each file is read when it is first needed, and checked against the id."""
 
     holds_users = True
+    digest = None  # its id is its checksum
 
     @property
-    def location(self) -> Location:
-        return Location(str(self.warehouse.model_folder(self.model_id)))
+    def uri(self) -> str:
+        return str(self.warehouse.model_folder(self.model_id))
 
     @property
     def takes_new_items(self) -> bool:
@@ -217,6 +191,9 @@ class ScorableModel(StoredModel):
             path = personal_folder(self.warehouse, self.model_id) / name
             return _read(self.model_id, path, self.personal.sha256[name])
         return _read(self.model_id, self.warehouse.model_folder(self.model_id) / name, self.manifest.sha256[name])
+
+
+StoredModel = ScorableModel | ExternalModel
 
 
 def open_model(warehouse: Warehouse, model_id: str) -> StoredModel:

@@ -88,7 +88,7 @@ def _update_alias(client: "MlflowClient", warehouse: Warehouse, name: str, setti
         return
     versions = client.search_model_versions(f"tags.`{MODEL_ID}` = '{entry.model_id}'")
     if (version := next((one for one in versions if one.name == model), None)) is None:
-        uri = open_model(warehouse, entry.model_id).location.uri
+        uri = open_model(warehouse, entry.model_id).uri
         tags = {MODEL_ID: entry.model_id, "fairrec.uri": uri} | ({RUN_ID: entry.run_id} if entry.run_id else {})
         version = _register(client, model, uri, tags)
     client.set_registered_model_alias(model, ALIAS, version.version)

@@ -19,6 +19,7 @@ class Champion:
         self.model_id = stored.model_id
         self._model = stored.model
         self._catalogue = stored.catalogue
+        self._repeats = stored.manifest.origin.repeats
         # The last row is empty, and code -1 picks it.
         self._history = sparse.vstack([stored.history, sparse.csr_array((1, len(self._catalogue)), dtype=bool)], "csr")
 
@@ -27,16 +28,23 @@ class Champion:
         return bool(self._model.users.encode([_one_id(user_id)])[0] >= 0)
 
     def recommend(self, user_id: str, k: int = 10, exclude: Iterable[str] = ()) -> list[tuple[str, float]]:
-        """The list as (item id, score), best first. It leaves out the user's training clicks and `exclude`.
+        """The list as (item id, score), best first. A re-ranker changes the order and not the scores, so keep it.
 
-        A re-ranker changes the order and not the scores, so keep the order.
+        Args:
+            user_id: One user's id.
+            k: The length of the list.
+            exclude: Item ids to leave out. So are the user's training clicks, unless the model was judged under
+                `evaluation.repeats`.
         """
         if k < 1:
             raise InputError(f"k is {k}, but a list holds at least one item.")
-        seen = self._history[self._model.users.encode([_one_id(user_id)])].toarray()
-        excluded = self._catalogue.ids.encode(_ids(exclude))
-        seen[0, excluded[excluded >= 0]] = True
-        best = self._model.recommend([str(user_id)], self._catalogue, sparse.csr_array(seen), min(k, seen.size))
+        clicked = self._history[self._model.users.encode([_one_id(user_id)])].toarray()
+        codes = self._catalogue.ids.encode(_ids(exclude))
+        unwanted = np.zeros_like(clicked)
+        unwanted[0, codes[codes >= 0]] = True
+        history = sparse.csr_array(clicked if self._repeats else clicked | unwanted)
+        left_out = sparse.csr_array(unwanted) if self._repeats else history
+        best = self._model.recommend([str(user_id)], self._catalogue, history, min(k, clicked.size), left_out)
         filled = best.items[0] >= 0
         ids = self._catalogue.ids.decode(best.items[0, filled]).to_pylist()
         return list(zip(ids, best.scores[0, filled].tolist(), strict=True))

@@ -1,6 +1,6 @@
 """Judges the evidence, keeps the decision for good, and writes `verdicts`."""
 
-from typing import Any
+from typing import cast
 
 from fairrec.decision import Decision
 from fairrec.decision.format1 import without_labels, without_observed_value
@@ -9,6 +9,7 @@ from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.outputs import GateOutput
 from fairrec.registry.models import open_model
+from fairrec.report.record import QualityRow, TrendRow
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.tables import INPUTS
 from fairrec_core.evidence import CANDIDATE
@@ -81,23 +82,22 @@ def _changed_rules(run: Run, earlier: list[Run]) -> list[str]:
     return [f"The rules changed since the run of {earlier[-1].day}: {what}."]
 
 
-def _trend(night: RunContext, earlier: list[Run]) -> list[dict[str, Any]]:
+def _trend(night: RunContext, earlier: list[Run]) -> list[TrendRow]:
     last_of_day = {run.day: run.run_id for run in earlier if run.day < night.run.day}
     wanted = set(list(last_of_day.values())[-TREND_NIGHTS:])
-    columns = ["day", "rule", "outcome", "value", "low", "high", "bound"]
-    rows = night.warehouse.rows("verdicts", columns=["run_id", *columns], name=night.run.name)
-    return sorted((row for row in rows if row.pop("run_id") in wanted), key=lambda row: row["day"])
+    rows = night.warehouse.rows("verdicts", columns=["run_id", *TrendRow.__annotations__], name=night.run.name)
+    return sorted((cast(TrendRow, row) for row in rows if row.pop("run_id") in wanted), key=lambda row: row["day"])
 
 
-def _quality(night: RunContext) -> list[dict[str, Any]]:
+def _quality(night: RunContext) -> list[QualityRow]:
     """The checks of the latest batch up to this day. One that failed a blocking check is no part of the data."""
     rows = [row for row in night.warehouse.rows("quality") if row["day"] is None or row["day"] <= night.run.day]
     refused = {row["batch"] for row in rows if not row["success"] and row.get("blocking") is not False}
     rows = [row for row in rows if row["batch"] not in refused]
     rows = [without_observed_value(row) if row.get("blocking") is None else row for row in rows]  # of format 1
     latest = max((row["day"] for row in rows if row["day"]), default=None)
-    columns = ("check", "column", "success", "observed", "blocking")
-    return [{name: row.get(name) for name in columns} for row in rows if row["day"] in (latest, None)]
+    rows = [row for row in rows if row["day"] in (latest, None)]
+    return [cast(QualityRow, {name: row.get(name) for name in QualityRow.__annotations__}) for row in rows]
 
 
 def _lineage(night: RunContext) -> dict[str, str]:

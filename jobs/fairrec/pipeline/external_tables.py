@@ -1,3 +1,0 @@
-from fairrec.pipeline.external.tables import Answers
-
-__all__ = ["Answers"]
