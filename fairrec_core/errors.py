@@ -23,6 +23,7 @@ class StoreError(RuntimeError):
 
 @contextmanager
 def naming_model(name: str) -> Iterator[None]:
+    """Put the model's `name` before the message of a `NotFiniteError` that the block raises."""
     try:
         yield
     except NotFiniteError as error:

@@ -1,7 +1,6 @@
 """Names for models, remedies and metrics: ours, and those that other packages add through entry points."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
@@ -12,13 +11,13 @@ from fairrec_core.errors import InputError, suggest
 T = TypeVar("T")
 
 
-@dataclass
 class Registry(Generic[T]):
     """Maps a name to a class, which is imported only when it is asked for."""
 
-    noun: str  # what an error calls an entry
-    group: str  # of entry points
-    built_in: Mapping[str, str]
+    def __init__(self, noun: str, group: str, built_in: Mapping[str, str]) -> None:
+        self.noun = noun
+        self.group = group
+        self.built_in = built_in
 
     @cached_property
     def targets(self) -> dict[str, str]:

@@ -66,7 +66,8 @@ def _fit(
     clicked = np.flatnonzero(counts)
     generator = Generator(float(np.mean(matched.sum(axis=0)[clicked] / counts[clicked])), float(matched.data.std()))
     changes = nn.Parameter(torch.zeros(matched.shape[0], codes.shape[1], device=context.device))
-    optimizer = torch.optim.Adam([changes, *generator.to(context.device).parameters()], LEARNING_RATE, fused=True)
+    generator.to(context.device)
+    optimizer = torch.optim.Adam([changes, *generator.parameters()], LEARNING_RATE, fused=True)
 
     def loss_of(step: int) -> Tensor:
         items = rng.choice(clicked, ITEMS)

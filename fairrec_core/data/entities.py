@@ -39,19 +39,30 @@ class Entities:
 
     @property
     def attributes(self) -> list[str]:
+        """The names of the columns that metrics can be sliced by."""
         return [name for name in self.table.column_names if name not in self.reserved]
 
     def column(self, name: str) -> pa.Array | None:
+        """The column `name`, or None if the table lacks it."""
         return self.table[name].combine_chunks() if name in self.table.column_names else None
 
     def take(self, codes: np.ndarray) -> Self:
+        """Only the rows at `codes`, coded anew in that order."""
         return type(self)(self.table.take(codes))
 
     def with_columns(self, **columns: pa.Array | np.ndarray) -> Self:
+        """A copy with `columns` added or replaced. Each has a value for every row."""
         return type(self)(pa.table(dict(zip(self.table.column_names, self.table.columns, strict=True)) | columns))
 
     def segments(self, *attributes: str) -> Segments:
-        """The segments of one attribute, of several crossed, or, with none, a single segment of everyone."""
+        """The segments of one attribute, of several crossed, or, with none, a single segment of everyone.
+
+        Args:
+            attributes: Names of columns, such as "region", without `user.` or `item.`.
+
+        Raises:
+            InputError: An attribute is missing, or there are more than 500 segments.
+        """
         if attributes not in self._segments:
             parts = [self._segments_of(name) for name in attributes] or [Segments.everything(len(self))]
             segments = reduce(Segments.cross, parts)
@@ -70,25 +81,48 @@ class Entities:
 
 
 class Users(Entities):
-    """Columns: `user_id`, attributes, and the built-in `taste` and `activity` once histories are known."""
+    """The users and their attributes. A user's code is their row's position, and `ids` translates the two.
+
+    Args:
+        table: A row for each user: `user_id`, and a string column for each attribute. The users of a
+            `TrainingData` also have the built-in attributes `taste` and `activity`.
+
+    Example:
+        >>> users = Users(pa.table({"user_id": ["ann", "bo"], "region": ["west", None]}))
+        >>> users.segments("region").labels
+        ('unknown', 'west')
+    """
 
     side = "user"
     reserved = ("user_id",)
 
 
 class Catalogue(Entities):
-    """Columns: `item_id` and attributes. These are optional:
+    """The items, their attributes and their content. An item's code is its row's position, and `ids` translates.
 
-    categories   list of strings, which is also an attribute
-    role         a `Role`, or null. Without the column every item is warm
-    popularity   θ, the share of users with the item in their history
-    text, numbers, embedding     content: a string, a list of floats with nulls, a list of floats
+    Args:
+        table: A row for each item: `item_id`, a string column for each attribute, and any of these:
+
+            categories   a list of strings, which is also an attribute
+            role         a `Role`, or null. Without the column every item is warm
+            popularity   θ, the share of users with the item in their history
+            text         content, as a string
+            numbers      content, as a list of floats with nulls
+            embedding    content, as a list of floats
+
+    Example:
+        >>> items = Catalogue(pa.table({"item_id": ["a", "b"], "categories": [["news"], ["news", "sport"]]}))
+        >>> items.ids.encode(["b"]).tolist()
+        [1]
+        >>> items.category_shares.toarray().tolist()
+        [[1.0, 0.0], [0.5, 0.5]]
     """
 
     side = "item"
     reserved = ("item_id", "role", "popularity", "text", "numbers", "embedding", "first_day")
 
     def has_role(self, role: Role) -> np.ndarray:
+        """A mask of the items that have this `role`."""
         roles = self.column("role")
         if roles is None:
             return np.full(len(self), role == Role.WARM)
@@ -101,6 +135,7 @@ class Catalogue(Entities):
 
     @cached_property
     def popularity(self) -> np.ndarray:
+        """For each item the share of users with it in their history, or 0 where that is not known."""
         shares = self.column("popularity")
         return np.zeros(len(self)) if shares is None else shares.fill_null(0.0).to_numpy()
 

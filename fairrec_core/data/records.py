@@ -9,7 +9,13 @@ from scipy import sparse
 
 
 def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
-    """A set of (row, column) cells, such as each user's items. Repeats count once."""
+    """A set of cells, such as each user's items, as a sparse array of booleans. Repeats count once.
+
+    Args:
+        rows: The row of each cell.
+        columns: The column of each cell.
+        shape: Of the result.
+    """
     return sparse.csr_array((np.ones(len(rows), bool), (rows.astype(np.int32), columns.astype(np.int32))), shape=shape)
 
 
@@ -32,12 +38,26 @@ class Records:
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all `parts`, one part after the other."""
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
 @dataclass(frozen=True)
 class Events(Records):
-    """Items shown to users. `engagement` and `rating` are NaN where there is none."""
+    """Items shown to users, as arrays with an entry for each event. A mask, a slice or positions pick rows.
+
+    Args:
+        user: The user's code.
+        item: The item's code.
+        clicked: Booleans.
+        engagement: What followed a click, such as the seconds watched. NaN where there is none.
+        rating: NaN where there is none.
+
+    Example:
+        >>> events = Events.of_clicks(user=np.array([0, 0, 1]), item=np.array([4, 5, 4]))
+        >>> events[events.user == 0].item.tolist()
+        [4, 5]
+    """
 
     item: np.ndarray
     clicked: np.ndarray
@@ -46,13 +66,21 @@ class Events(Records):
 
     @classmethod
     def of_clicks(cls, user: np.ndarray, item: np.ndarray, rating: np.ndarray | None = None) -> "Events":
+        """A click of `user[n]` on `item[n]` for each n, with no engagement, and with `rating[n]` if that is given."""
         missing = np.full(len(user), np.nan, np.float32)
         return cls(user, item, np.ones(len(user), bool), missing, missing if rating is None else rating)
 
 
 @dataclass(frozen=True)
 class Pairs(Records):
-    """A clicked and an unclicked item of one request. `level` is the click's engagement level, from 1."""
+    """A clicked and an unclicked item of one randomized request, as arrays with an entry for each pair.
+
+    Args:
+        user: The user's code.
+        clicked: The code of the item that was clicked.
+        other: The code of the item that was not.
+        level: The click's engagement level, from 1.
+    """
 
     clicked: np.ndarray
     other: np.ndarray
@@ -60,4 +88,5 @@ class Pairs(Records):
 
     @classmethod
     def none(cls) -> "Pairs":
+        """No pairs, as for a log without randomized requests."""
         return cls(*np.zeros((4, 0), np.int32))

@@ -19,16 +19,26 @@ MAX_SEGMENTS = 500
 
 @dataclass(frozen=True)
 class Slicing:
-    """Attributes to slice by. Several are crossed, item attributes first. None at all covers everything."""
+    """Attributes to slice by. Several are crossed, item attributes first. None at all covers everything.
+
+    Args:
+        item: Names of the items' attributes.
+        user: Names of the users' attributes.
+    """
 
     item: tuple[str, ...] = ()
     user: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, by: str | Iterable[str]) -> "Slicing":
-        """
-        >>> Slicing.parse(["user.age", "item.size"]).name
-        'item.size × user.age'
+        """Read a config's `by`.
+
+        Args:
+            by: A name such as "item.size", a list of them, or several joined by " × ".
+
+        Example:
+            >>> Slicing.parse(["user.age", "item.size"]).name
+            'item.size × user.age'
         """
         sides: dict[str, list[str]] = {"item": [], "user": []}
         for name in dict.fromkeys(by.split(CROSS) if isinstance(by, str) else by):
@@ -45,6 +55,7 @@ class Slicing:
 
     @property
     def name(self) -> str | None:
+        """As tables and reports show it, or None with no attribute."""
         return CROSS.join(self.attributes) or None
 
 
@@ -58,18 +69,29 @@ def is_unknown(segment: str | None) -> bool:
 
 @dataclass(frozen=True)
 class Segments:
-    """Which segments each item or user is in: exactly one, or several for a list such as an item's categories."""
+    """Which segments each item or user is in: exactly one, or several for a list such as an item's categories.
+
+    Args:
+        labels: Each segment's name. A segment's code is its position here. The segment of everyone is None.
+        members: Booleans, as items or users × segments.
+
+    Example:
+        >>> sizes = Segments.of(pa.array(["small", "large", "small", None]))
+        >>> sizes.labels, sizes.sizes().tolist()
+        (('large', 'small', 'unknown'), [1, 2, 1])
+    """
 
     labels: tuple[str | None, ...]
-    members: sparse.csr_array  # entities × segments
+    members: sparse.csr_array
 
     @classmethod
     def everything(cls, size: int) -> "Segments":
+        """One segment, which holds all `size` items or users."""
         return cls((None,), incidence(np.arange(size), np.zeros(size, np.int32), (size, 1)))
 
     @classmethod
     def of(cls, values: pa.Array) -> "Segments":
-        """The segments of a column of strings, or of lists of strings. A missing value is the segment `unknown`."""
+        """The segments of `values`, which are strings or lists of strings. A missing value is the segment `unknown`."""
         size = len(values)
         rows = np.arange(size)
         if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
@@ -97,6 +119,7 @@ class Segments:
         return owners(cells), cells.indices
 
     def contains(self, entities: np.ndarray, segments: np.ndarray) -> np.ndarray:
+        """Whether `entities[n]` is in `segments[n]`, for each n."""
         if self.codes is not None:
             return self.codes[entities] == segments
         return self.members.toarray()[entities, segments]
@@ -107,7 +130,7 @@ class Segments:
         return np.bincount(members.indices, minlength=len(self))
 
     def cross(self, other: "Segments") -> "Segments":
-        """The combinations that occur."""
+        """The combinations with a segment of `other` that occur."""
         entities = np.arange(self.members.shape[0])
         first_index, first = self.explode(entities)
         second_index, second = other.explode(entities[first_index])

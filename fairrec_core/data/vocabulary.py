@@ -21,8 +21,15 @@ def as_strings(ids: Strings) -> pa.Array:
 class Vocabulary:
     """Distinct ids in a fixed order. An id's code is its position, and an unknown id's code is -1.
 
-    >>> Vocabulary(["007", "7"]).encode(["7", "7.0"]).tolist()
-    [1, -1]
+    Args:
+        ids: Strings, as an Arrow array or any iterable. The attribute `ids` holds them as an Arrow array.
+
+    Example:
+        >>> ids = Vocabulary(["007", "7"])
+        >>> ids.encode(["7", "7.0"]).tolist()
+        [1, -1]
+        >>> ids.decode(np.array([1, 0])).to_pylist()
+        ['7', '007']
     """
 
     def __init__(self, ids: Strings) -> None:
@@ -32,7 +39,7 @@ class Vocabulary:
         return len(self.ids)
 
     def encode(self, ids: Strings) -> np.ndarray:
-        """A dictionary-encoded column is the quickest, as each distinct id is looked up once."""
+        """The code of each of `ids`. A dictionary-encoded column is quickest, as each id is looked up only once."""
         if isinstance(ids, pa.ChunkedArray) and pa.types.is_dictionary(ids.type):
             ids = ids.combine_chunks()
         if isinstance(ids, pa.DictionaryArray):
@@ -40,6 +47,7 @@ class Vocabulary:
         return pc.index_in(as_strings(ids), value_set=self.ids).fill_null(-1).to_numpy()
 
     def decode(self, codes: np.ndarray) -> pa.Array:
+        """The id of each of `codes`, none of which may be -1."""
         return self.ids.take(codes)
 
     @cached_property

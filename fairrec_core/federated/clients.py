@@ -44,7 +44,8 @@ class ClientData:
 
 
 def centre_and_unit(scale: tuple[float, float]) -> tuple[float, float]:
-    """
+    """The middle of a rating scale, and the step that becomes 1.
+
     >>> centre_and_unit((1, 5))
     (3.0, 1.0)
     """

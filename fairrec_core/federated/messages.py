@@ -43,7 +43,5 @@ class Neighbours:
 
 
 @dataclass(frozen=True)
-class Announcement:
-    pseudonym: bytes
-    tokens: tuple[bytes, ...]
-    embedding: np.ndarray
+class Announcement(Query):
+    embedding: np.ndarray  # for the matcher to add to each token's mean

@@ -89,7 +89,7 @@ class LocalFit:
         from_graph = self.pooled @ self.weights.mixing
 
         # Ridge regression towards what the graph suggests, which is one more right-hand side.
-        gram, moments = self._normal_equations()
+        gram, moments = self._normal_equations(ratings)
         pull = np.pad(network.regularization * from_graph, ((0, 0), (0, 1)))
         solved = np.linalg.solve(gram, np.stack([moments + pull, moments], axis=-1))
         self.user_vectors = solved[:, :-1, 0].copy()
@@ -122,9 +122,8 @@ class LocalFit:
         edges = np.concatenate([to_vectors, errors[:, None]], axis=1, dtype=errors.dtype)
         return Gradients(self.ratings, edges, np.hstack(shared))
 
-    def _normal_equations(self) -> tuple[np.ndarray, np.ndarray]:
+    def _normal_equations(self, ratings: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
         """For [h_u, b_u]. One sparse product with the items' outer products gives every client's Gram matrix."""
-        ratings = self.ratings
         size = self.network.factors + 1
         used = np.bincount(ratings.indices, minlength=ratings.shape[1]) > 0
         design = self.weights.items[used]

@@ -14,7 +14,14 @@ from fairrec_core.training import Context, HeldOut, Penalty, TrainingData
 
 
 class Stage(IntEnum):
-    """Remedies apply in this order. Only the first retrains."""
+    """When a remedy applies. Stages come in this order, and only the first retrains.
+
+    Attributes:
+        LOSS: Changes the loss or the settings of the training.
+        TRANSFORM: Changes the trained model's scores.
+        OFFSET: Adds to the scores of items.
+        RERANK: Rebuilds the served lists.
+    """
 
     LOSS = 1
     TRANSFORM = 2
@@ -23,15 +30,39 @@ class Stage(IntEnum):
 
 
 class Remedy(Settings, ABC):
-    """An entry of `remedies:`. Strength 0 is the remedy switched off, and then none of its methods is called."""
+    """A kind of remedy. Its pydantic fields are the keys of an entry of `remedies:`.
+
+    A subclass sets `stage`, `ladder` and `repairs`, and overrides `apply`, or for `Stage.LOSS` `penalties` or `adjust`.
+
+    Attributes:
+        kind: A field, whose default is the class's name under the entry-point group `fairrec.remedies`.
+        strength: A field: a number, or "auto" to tune it. At 0 the remedy is switched off.
+        max_loss: A field: the share of accuracy that `auto` may give up where no rule guides it.
+        stage: When it applies.
+        ladder: The strengths that `auto` may try, from mild to strong.
+        repairs: How the names of the metrics that it acts on begin. The first is its goal where no rule speaks for it.
+
+    Example:
+        >>> from dataclasses import replace
+        >>> class Damping(Remedy):
+        ...     kind: str = "damping"
+        ...     stage = Stage.OFFSET
+        ...     ladder = (0.5, 1.0, 2.0)
+        ...     repairs = ("gini", "coverage")
+        ...
+        ...     def apply(self, model, data, tuning, strength, context):
+        ...         return replace(model, scorer=model.scorer.with_item_offsets(-strength * data.items.popularity))
+        >>> Damping().strength
+        'auto'
+    """
 
     kind: str
     strength: Annotated[float, Field(ge=0)] | Literal["auto"] = "auto"
-    max_loss: float = Field(0.02, ge=0, le=1)  # the share of accuracy that `auto` may give up where no rule guides it
+    max_loss: float = Field(0.02, ge=0, le=1)
 
     stage: ClassVar[Stage]
-    ladder: ClassVar[tuple[float, ...]]  # the strengths that `auto` may try, from mild to strong
-    repairs: ClassVar[tuple[str, ...]]  # how the names of the metrics that it acts on begin. The first is its goal
+    ladder: ClassVar[tuple[float, ...]]
+    repairs: ClassVar[tuple[str, ...]]
 
     @property
     def slicing(self) -> Slicing:
@@ -39,16 +70,36 @@ class Remedy(Settings, ABC):
         return Slicing()
 
     def check(self, model: ModelSettings) -> None:
-        """Raise ValueError, when the config is read, if it cannot work on this kind of model."""
+        """Raise ValueError, when the config is read, if it cannot work on `model`."""
 
     def adjust(self, model: ModelSettings, strength: float) -> ModelSettings:
-        """For `Stage.LOSS`: the settings to train with."""
+        """For `Stage.LOSS`: the settings to train with at this `strength`, in place of `model`."""
         return model
 
     def penalties(self, data: TrainingData, strength: float, context: Context) -> tuple[Penalty, ...]:
-        """For `Stage.LOSS`: terms to add to the loss."""
+        """For `Stage.LOSS`: terms to add to the loss of every step.
+
+        Args:
+            data: What the model will train on.
+            strength: Above 0. Use it and not `self.strength`, which may be "auto".
+            context: That of the training.
+
+        Returns:
+            Functions of `(score, rng)` that return a scalar tensor. `score(users, items)` scores tensors of codes.
+        """
         return ()
 
     def apply(self, model: Model, data: TrainingData, tuning: HeldOut, strength: float, context: Context) -> Model:
-        """The repaired model, in the same codes. A loss remedy can add its disclosure here."""
+        """Repair a trained model. A remedy of `Stage.LOSS` can add its disclosure here.
+
+        Args:
+            model: With the remedies before this one applied. Tuning uses it again, so leave its arrays as they are.
+            data: What it trained on.
+            tuning: Held-out data that the remedy may fit on. The gate uses other data.
+            strength: Above 0. Use it and not `self.strength`, which may be "auto".
+            context: That of the training.
+
+        Returns:
+            The repaired model, in the same codes.
+        """
         return model

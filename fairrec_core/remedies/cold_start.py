@@ -41,7 +41,7 @@ class Floor(NewItemRemedy):
 
     kind: str = "floor"
     max_loss: float = Field(0.015, ge=0, le=1)
-    k: int | None = Field(None, ge=1, le=MAX_CUT_OFF)  # MDG's cut-off; None is the one that the model is judged by
+    k: int | None = Field(None, ge=1, le=MAX_CUT_OFF)  # MDG's cut-off; None is the one that the model is measured at
 
     stage = Stage.OFFSET
     ladder = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)

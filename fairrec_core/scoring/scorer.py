@@ -11,7 +11,11 @@ from fairrec_core.scoring.topk import TopK
 
 
 class Scorer(Part, ABC):
-    """Users and items are the model's own codes. Code -1 is someone or something unknown, and gets a default."""
+    """Scores items for users, by the model's own codes. Code -1 is someone or something unknown, and gets a default.
+
+    Use `VectorScorer` if you can. Any other subclass is a dataclass of arrays and JSON values, whose `kind` is its
+    name under `fairrec.parts`.
+    """
 
     @abstractmethod
     def score_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -19,9 +23,16 @@ class Scorer(Part, ABC):
 
     @abstractmethod
     def top_k(self, users: np.ndarray, items: np.ndarray, k: int, seen: sparse.csr_array | None = None) -> TopK:
-        """Each user's k best of `items`, as positions in `items`. Ties go to the earlier position.
+        """Each user's best items. Ties go to the earlier position in `items`.
 
-        `seen` is len(users) × len(items), and its cells are skipped.
+        Args:
+            users: The codes of the users to rank for.
+            items: The codes of the items to choose from.
+            k: The length of a list.
+            seen: The cells to skip, as len(users) × len(items).
+
+        Returns:
+            Lists of positions in `items`, and not of codes.
         """
 
     @abstractmethod
@@ -30,4 +41,4 @@ class Scorer(Part, ABC):
 
     @abstractmethod
     def keep_users(self, users: np.ndarray) -> Self:
-        """A scorer that knows only these users, coded by their position in `users`."""
+        """A scorer that knows only `users`, coded by their position there. `forget` relies on it keeping no others."""

@@ -29,13 +29,24 @@ def device() -> str:
 
 @dataclass(frozen=True)
 class TopK:
-    """Each user's best items, as users × k. A short list is padded with item -1 and score -inf."""
+    """Each user's best items, the best first. A short list is padded with item -1 and score -inf.
+
+    Args:
+        items: Integers, as users × k.
+        scores: Their scores, as users × k of float32.
+
+    Example:
+        >>> best = TopK(np.array([[1, 0, -1]]), np.array([[0.9, 0.2, -np.inf]], np.float32))
+        >>> best.recoded(np.array([70, 80])).items.tolist()
+        [[80, 70, -1]]
+    """
 
     items: np.ndarray
     scores: np.ndarray
 
     @classmethod
     def empty(cls, rows: int, k: int) -> "TopK":
+        """Lists of `k` for `rows` users, which hold only padding."""
         return cls(np.full((rows, k), -1, np.int32), np.full((rows, k), -np.inf, np.float32))
 
     def recoded(self, codes: np.ndarray) -> "TopK":

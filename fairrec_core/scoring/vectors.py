@@ -21,7 +21,22 @@ LARGEST = 1e15  # below this, no score can overflow float32
 class VectorScorer(Scorer):
     """score = user vector · item vector + user offset + item offset.
 
-    Each array has one more row than there are users or items. That last row is the default, which code -1 picks.
+    Make one with `of`. Each array has one more row than there are users or items: the default, which code -1 picks.
+
+    Args:
+        user_vectors: As (users + 1) × factors.
+        item_vectors: As (items + 1) × factors.
+        user_offsets: One for each row of `user_vectors`.
+        item_offsets: One for each row of `item_vectors`.
+
+    Raises:
+        InputError: A value is NaN, infinite, or so large that a score could overflow.
+
+    Example:
+        >>> scorer = VectorScorer.of(np.array([[1.0, 0.0]]), np.array([[0.5, 9.0], [2.0, 0.0], [1.0, 1.0]]))
+        >>> best = scorer.top_k(users=np.array([0]), items=np.arange(3), k=2)
+        >>> best.items.tolist(), best.scores.tolist()
+        ([[1, 2]], [[2.0, 1.0]])
     """
 
     kind = "vectors"
@@ -51,7 +66,16 @@ class VectorScorer(Scorer):
         trained_users: np.ndarray | None = None,
         trained_items: np.ndarray | None = None,
     ) -> Self:
-        """Add the default: the mean of the trained rows. It also replaces the rows outside those masks."""
+        """A scorer whose default user and default item are the means of the trained ones.
+
+        Args:
+            user_vectors: As users × factors, in the order of the users' codes.
+            item_vectors: As items × factors, in the order of the items' codes.
+            user_offsets: One for each user, by default 0.
+            item_offsets: One for each item, by default 0.
+            trained_users: A mask of the users that training saw, by default all. The others get the default.
+            trained_items: The same for the items.
+        """
         return cls(
             _with_default(user_vectors, trained_users),
             _with_default(item_vectors, trained_items),

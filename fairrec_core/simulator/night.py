@@ -18,6 +18,15 @@ ENGAGEMENT_LEVELS = 4
 
 @dataclass(frozen=True)
 class SimulatedNight:
+    """One night's data, in memory.
+
+    Args:
+        data: To train on.
+        tuning: To tune remedies on.
+        gate: To measure the model on.
+        level_edges: The upper edges of all engagement levels but the last.
+    """
+
     data: TrainingData
     tuning: HeldOut
     gate: HeldOut

@@ -26,7 +26,7 @@ CHUNK = 200_000
 
 @dataclass(frozen=True)
 class Population:
-    """Items are coded in order of arrival, so the catalogue of any day is a prefix of the codes."""
+    """Items are coded in the order in which they are added, so the catalogue of any day is a prefix of the codes."""
 
     tastes: np.ndarray  # users × traits
     interests: np.ndarray  # users × categories, summing to 1
@@ -74,7 +74,7 @@ class Population:
         return self.traits[:, 1 : 1 + len(CATEGORIES)]
 
     def live(self, day: int) -> int:
-        """How many items have arrived by the end of `day`."""
+        """How many items have been added by the end of `day`."""
         return int(np.searchsorted(self.first_day, day, side="right"))
 
     def affinity(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:

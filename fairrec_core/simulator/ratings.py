@@ -38,7 +38,16 @@ def simulate_ratings(
     minority: float = 0.2,
     agreement: float = 0.0,
 ) -> RatingWorld:
-    """`agreement` is the correlation of the groups' views of an item's quality. At 1 there is no gap."""
+    """Ratings from 1 to 5 by two groups of users.
+
+    Args:
+        seed: For all draws.
+        users: How many there are.
+        items: How many there are.
+        ratings_per_user: In training. Four more are for tuning, and four for testing.
+        minority: The share of users in the smaller group.
+        agreement: The correlation of the groups' views of an item's quality. At 1 there is no gap.
+    """
     rng = np.random.default_rng(seed)
     group = (rng.random(users) < minority).astype(int)
     common, own = rng.normal(0, QUALITY_SPREAD, (2, items))

@@ -12,30 +12,54 @@ if TYPE_CHECKING:
 
 
 class Simulation(Settings):
-    """A log holds about users × requests × slots × days events."""
+    """The size of a simulated service, and the faults of its logging. `world()` builds it.
+
+    A log holds about users × requests × slots × days events. It has three faults. By position bias, small creators'
+    items are as good as the others, but are placed where few people look. New items are tried out only on their first
+    day, on random users. Niche users like the rarer categories and care little for hits, yet are shown the same hits.
+
+    Args:
+        users: How many there are.
+        items: How many the catalogue holds on the first day.
+        days: How many are logged.
+        start: The date of day 0.
+        seed: The same settings always give the same logs.
+        requests: The mean number for one user and day.
+        slots: The items on a page.
+        randomized_share: The share of requests that show two random items.
+        content_noise: The noise in an item's embedding, relative to its signal.
+        subgroup_share: The share of items that come from small creators.
+        demotion: The log-odds taken off such an item when a page is ordered. 0 switches position bias off.
+        last_slot_attention: The share of users who look at the last slot.
+        new_items: How many are added each day. 0 switches that fault off.
+        trial_share: The share of slots that go to the day's new items.
+        niche_share: The share of users who are niche. 0 switches that fault off.
+        personal_share: The share of the other slots that are filled from the user's own categories.
+
+    Example:
+        >>> world = Simulation(users=50, items=20, days=3, new_items=5).world()
+        >>> world.items().num_rows
+        30
+        >>> world.day(0).column_names
+        ['request_id', 'user_id', 'item_id', 'time', 'position', 'clicked', 'engagement', 'randomized']
+    """
 
     users: int = Field(2000, ge=1)
-    items: int = Field(600, ge=1)  # in the catalogue on the first day
+    items: int = Field(600, ge=1)
     days: int = Field(10, ge=1)
     start: date = date(2025, 3, 1)
     seed: int = Field(0, ge=0)
-    requests: float = Field(2.0, gt=0)  # a user and day, on average
-    slots: int = Field(6, ge=3)  # items on a page
-    randomized_share: float = Field(0.3, ge=0, le=1)  # of the requests
-    content_noise: float = Field(0.3, ge=0)  # in an item's embedding, relative to the signal
-
-    # Position bias. Small creators' items are as good as the others', but they are placed where few people look.
+    requests: float = Field(2.0, gt=0)
+    slots: int = Field(6, ge=3)
+    randomized_share: float = Field(0.3, ge=0, le=1)
+    content_noise: float = Field(0.3, ge=0)
     subgroup_share: float = Field(0.15, ge=0, le=1)
-    demotion: float = Field(5.0, ge=0)  # taken off their score when a page is ordered. 0 switches the fault off
-    last_slot_attention: float = Field(0.05, gt=0, le=1)  # the share of users who look at the last slot
-
-    # New items. On its first day an item is tried out on users at random.
-    new_items: int = Field(20, ge=0)  # a day. 0 switches the fault off
-    trial_share: float = Field(0.1, ge=0, le=1)  # of the slots
-
-    # Niche users. They like the rarer categories and care little for hits, yet are shown the same hits.
-    niche_share: float = Field(0.2, ge=0, le=1)  # 0 switches the fault off
-    personal_share: float = Field(0.5, ge=0, le=1)  # of the other slots, filled from the user's own categories
+    demotion: float = Field(5.0, ge=0)
+    last_slot_attention: float = Field(0.05, gt=0, le=1)
+    new_items: int = Field(20, ge=0)
+    trial_share: float = Field(0.1, ge=0, le=1)
+    niche_share: float = Field(0.2, ge=0, le=1)
+    personal_share: float = Field(0.5, ge=0, le=1)
 
     @model_validator(mode="after")
     def _can_fill_a_page(self) -> Self:
@@ -44,6 +68,7 @@ class Simulation(Settings):
         return self
 
     def world(self) -> "World":
+        """Draw the users and the items. A day's log is made when it is asked for."""
         from fairrec_core.simulator.world import World  # which imports this module
 
         return World(self)

@@ -60,7 +60,7 @@ def serve(settings: Simulation, population: Population, day: int, rng: np.random
 def _retrieve(
     settings: Simulation, population: Population, user: np.ndarray, day: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """An item for each entry of `user`: a hit, a hit from one of their categories, or one of today's arrivals."""
+    """An item for each entry of `user`: a hit, a hit from one of their categories, or one of today's new items."""
     established = population.live(max(day - 1, 0))
     live = population.live(day)
     weights = np.exp(HIT_BIAS * population.appeal[:established].astype(float))

@@ -36,7 +36,11 @@ def _ids(prefix: str, count: int) -> pa.Array:
 
 
 class World:
-    """Days are numbered from 0. An id is `u` or `i` and the row's code."""
+    """A simulated service. Days are numbered from 0, and an id is `u` or `i` and the row's code.
+
+    Args:
+        settings: Its size and its faults.
+    """
 
     def __init__(self, settings: Simulation) -> None:
         self.settings = settings
@@ -65,6 +69,7 @@ class World:
         return pa.table({"user_id": self._user_ids, "audience": audience, "region": region})
 
     def day(self, day: int) -> pa.Table:
+        """The log of `day`, with a row for each item that was shown."""
         log = self._log(day)
         requests = len(log) // self.settings.slots
         request = np.repeat(np.arange(requests), self.settings.slots)
@@ -94,10 +99,12 @@ class World:
         return cut(logs, sides, Users(self.users()), items, self.settings.seed)
 
     def truth(self, night: SimulatedNight, *, looks: int = 300, requests: int = 500_000) -> HeldOut:
-        """Fresh data with none of the logging's faults, to judge a model of `night` by.
+        """Fresh data with none of the logging's faults. Only the clicks are kept.
 
-        Every user looks at `looks` random items of the catalogue, and at as many of the gate's new items.
-        Pairs come from `requests` randomized requests. Only the clicks are kept.
+        Args:
+            night: The night whose models it will measure.
+            looks: Each user looks at so many random items of the catalogue, and at as many of the gate's new items.
+            requests: The pairs come from so many randomized requests.
         """
         rng = self._rng(Stream.TRUTH)
 

@@ -25,15 +25,38 @@ class Checkpoints(Protocol):
 
 @dataclass(frozen=True)
 class Context:
+    """What one fit or one remedy is told beside its data.
+
+    Args:
+        seed: For every random draw, so that a run can be repeated.
+        penalties: The terms that remedies add to the loss. A model that `takes_penalties` calls `penalized`.
+        device: Where torch should train, such as "cpu" or "cuda".
+        start_from: The champion, under `training.from_champion`.
+        mdg_k: The cut-off that MDG will be measured at.
+        checkpoints: Where a long fit can save arrays, and find them again after it was killed.
+        progress: Shows a line to whoever watches the run.
+        repeats: Whether served lists may hold items that the user has already clicked.
+
+    Example:
+        >>> Context(seed=7, progress=print).progress("epoch 1 of 4")
+        epoch 1 of 4
+    """
+
     seed: int = 0
-    penalties: tuple[Penalty, ...] = ()  # from the remedies that change the loss
+    penalties: tuple[Penalty, ...] = ()
     device: str = "cpu"
-    start_from: Model | None = None  # the champion, where training may start from it
-    mdg_k: int = 100  # the cut-off that MDG will be measured at
+    start_from: Model | None = None
+    mdg_k: int = 100
     checkpoints: Checkpoints | None = None
     progress: Callable[[str], None] = lambda message: None
-    repeats: bool = False  # lists keep the items that the user has clicked
+    repeats: bool = False
 
     def penalized(self, loss: "Tensor", score: PairScorer, rng: np.random.Generator) -> "Tensor":
-        """One step's `loss` plus each of `penalties` on `score`, which scores tensors of user and item codes."""
+        """Add each of `penalties` to the loss of one step.
+
+        Args:
+            loss: The model's own loss, as a mean over the batch.
+            score: Takes tensors of user codes and of item codes, and returns their ranking scores.
+            rng: For the penalties' samples.
+        """
         return sum((penalty(score, rng) for penalty in self.penalties), loss)

@@ -14,27 +14,59 @@ from fairrec_core.data.profiles import with_profiles
 
 @dataclass(frozen=True)
 class HeldOut:
-    """What a model is judged on: the tuning data in a night, and the test data too in a benchmark."""
+    """What a model is measured on: the tuning data in a night, and the test data too in a benchmark.
 
-    events: Events  # their clicks are the truth for served lists, and their ratings for predictions
+    Args:
+        events: Their clicks are the truth for served lists, and their ratings the truth for predictions.
+        pairs: Randomized pairs that training never saw.
+        cold_events: Their clicks are the truth for the ranking of `cold_items`.
+        cold_items: A mask over the catalogue, of the new items that are ranked among themselves.
+    """
+
+    events: Events
     pairs: Pairs = field(default_factory=Pairs.none)
-    cold_events: Events | None = None  # their clicks are the truth for the ranking of `cold_items`
-    cold_items: np.ndarray | None = None  # a mask over the catalogue
+    cold_events: Events | None = None
+    cold_items: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """Training events on warm items. `users` and `items` also hold those with no such event."""
+    """The training events on warm items. Read them with `batches`, or take their clicks from `history`.
+
+    Args:
+        users: All users, those with no training event too.
+        items: All items, those with no training event too.
+        shards: Functions that each load a shuffled part of the events, small enough for memory.
+        pairs: The fit side of the randomized pairs.
+        unlisted: A mask of the items that only the events name, and no catalogue.
+
+    Example:
+        >>> import pyarrow as pa
+        >>> users = Users(pa.table({"user_id": ["ann", "bo"]}))
+        >>> items = Catalogue(pa.table({"item_id": ["a", "b"]}))
+        >>> data = TrainingData.in_memory(users, items, Events.of_clicks(np.array([0, 0, 1]), np.array([0, 1, 0])))
+        >>> data.items.popularity.tolist()
+        [1.0, 0.5]
+        >>> [len(batch) for batch in data.batches(2, np.random.default_rng(0))]
+        [2, 1]
+    """
 
     users: Users
     items: Catalogue
-    shards: Sequence[Callable[[], Events]]  # each loads a shuffled part of the events, small enough for memory
-    pairs: Pairs = field(default_factory=Pairs.none)  # the fit side of the randomized pairs
-    unlisted: np.ndarray | None = None  # a mask of the items that only the events name, and no catalogue
+    shards: Sequence[Callable[[], Events]]
+    pairs: Pairs = field(default_factory=Pairs.none)
+    unlisted: np.ndarray | None = None
 
     @classmethod
     def in_memory(cls, users: Users, items: Catalogue, events: Events, pairs: Pairs | None = None) -> "TrainingData":
-        """For data that fits in memory. It adds popularity, taste and activity, as the `dataset` step does."""
+        """For data that fits in memory. It adds popularity, taste and activity, as the `dataset` step does.
+
+        Args:
+            users: All users.
+            items: All items.
+            events: The training events, in the codes of `users` and `items`.
+            pairs: The fit side of the randomized pairs, by default none.
+        """
         clicks = events[events.clicked]
         users, items = with_profiles(users, items, incidence(clicks.user, clicks.item, (len(users), len(items))))
         return cls(users, items, [lambda: events], Pairs.none() if pairs is None else pairs)
@@ -42,7 +74,13 @@ class TrainingData:
     def batches(
         self, size: int, rng: np.random.Generator, keep: Callable[[Events], np.ndarray] | None = None
     ) -> Iterator[Events]:
-        """One pass over the events that `keep` masks, in a new order, holding one shard at a time."""
+        """One pass over the events, in a new order, holding one shard at a time.
+
+        Args:
+            size: The events in a batch. The last batch of each shard may have fewer.
+            rng: Shuffles the shards, and the events of each.
+            keep: Takes a shard's events and returns a mask of those to use. By default all are used.
+        """
         for shard in rng.permutation(len(self.shards)):
             events = self.shards[shard]()
             events = events[rng.permutation(len(events) if keep is None else np.flatnonzero(keep(events)))]

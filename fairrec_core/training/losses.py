@@ -28,15 +28,24 @@ def pairwise_regulariser(
     """|Corr(A, B)| over randomized pairs (Beutel et al. 2019). Add it to a loss, times a strength λ.
 
     A = g_j - g_j' is the clicked item's lead in score, and B = s_j - s_j', where s is 1 for an item in the group.
-    The scores have one entry a pair. So have the memberships, or they are pairs × groups: each group is then set
-    against the rest, and the result is the mean. `inter_group` keeps only the pairs with one item in the group.
+    Pairs are weighted so that the group and the rest each supply half of the clicks.
 
-    Pairs are weighted so that the group and the rest each supply half of the clicks, on top of any `weights`.
-    A group counts 0 where either side has no click, or where A or B does not vary.
+    Args:
+        clicked_score: The score of each pair's clicked item, as (pairs,).
+        other_score: The score of each pair's other item, as (pairs,).
+        clicked_in_group: Whether the clicked item is in the group, as (pairs,). With (pairs, groups), each group is
+            set against the rest, and the result is the mean over groups.
+        other_in_group: The same for the other item.
+        inter_group: Use only the pairs with exactly one item in the group.
+        weights: A further weight for each pair, as (pairs,).
 
-    >>> group = torch.tensor([True, True, False, False])
-    >>> round(pairwise_regulariser(torch.tensor([2.0, 1, 0, -1]), torch.zeros(4), group, ~group).item(), 6)
-    0.894427
+    Returns:
+        A scalar from 0 to 1. A group counts 0 where either side has no click, or where A or B does not vary.
+
+    Example:
+        >>> group = torch.tensor([True, True, False, False])
+        >>> round(pairwise_regulariser(torch.tensor([2.0, 1, 0, -1]), torch.zeros(4), group, ~group).item(), 6)
+        0.894427
     """
     shapes = [tuple(part.shape) for part in (clicked_score, other_score, clicked_in_group, other_in_group)]
     if not shapes[0] == shapes[1] == shapes[2][:1] or shapes[2] != shapes[3]:

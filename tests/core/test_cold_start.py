@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from scipy import sparse
 from scipy.special import expit
 
 from fairrec_core.cold_start import gen
@@ -19,6 +20,7 @@ from fairrec_core.cold_start.networks import DropoutNetItems, HeaterItems
 from fairrec_core.cold_start.scale import MAX_FACTOR, scale_factors
 from fairrec_core.data import Catalogue, Events, Users
 from fairrec_core.errors import InputError
+from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import CANDIDATE, Measure, read
 from fairrec_core.metrics import metric_named
 from fairrec_core.models import MODELS
@@ -63,7 +65,8 @@ def short_gen(monkeypatch):
 
 
 def value(model, metric):
-    return read(measure(model, DATA, HELD_OUT, [Measure(metric)], mdg_k=K), CANDIDATE, metric_named(metric)).raw
+    evidence = measure(model, DATA, HELD_OUT, [Measure(metric)], spec=EvalSpec(mdg_k=K))
+    return read(evidence, CANDIDATE, metric_named(metric)).raw
 
 
 def scores(model):
@@ -205,3 +208,11 @@ def test_mmd(x, y, expected):
 def test_scale_factors():
     np.testing.assert_allclose(scale_factors(np.array([2, 1, 0.5]), 0.5), [1, 1.414214, 2], atol=1e-6)
     assert scale_factors(np.array([2, 0, -1]), 4).tolist() == [1, MAX_FACTOR, MAX_FACTOR]
+
+
+def test_new_items_get_their_share_of_lists_that_keep_clicked_items():
+    shunned = replace(EXTERNAL, scorer=EXTERNAL.scorer.with_item_offsets(-20.0 * ~CATALOGUE.warm))
+    lifted = REMEDIES["floor"](min_share=0.1).apply(shunned, DATA, HELD_OUT, 0.7, Context(mdg_k=K, repeats=True))
+    nothing = sparse.csr_array(DATA.history.shape, dtype=bool)
+    lists = lifted.recommend(PEOPLE.ids.ids, CATALOGUE, DATA.history, 10, exclude=nothing)
+    assert np.mean(lists.items >= WARM) == pytest.approx(0.1, abs=0.002)
