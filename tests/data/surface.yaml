@@ -1,0 +1,289 @@
+# What users may rely on, as tests/test_surface.py checks it. To remove or rename breaks their programs.
+
+# Each command's arguments and flags.
+commands:
+  demo: [FOLDER]
+  audit: [--recommendations, --pairs, --predictions, --truth, --history, --items, --users, --champion-recommendations,
+    --champion-pairs, --champion-predictions, --baseline-recommendations, --baseline-pairs, --baseline-predictions,
+    --config/-c, --by, --k, --metric, --mdg-k, --engagement-levels, --observational, --column, --read,
+    --name, --out, --json]
+  init: [FOLDER, --preset, --data]
+  run: [--config/-c, --day, --from, --to, --json]
+  doctor: [--config/-c]
+  status: [--config/-c, --json]
+  history: [--config/-c, --json]
+  report: [RUN_ID, --config/-c, --markdown]
+  verify: [FOLDER, --json]
+  recommend: [USER, --config/-c, --k, --json]
+  compare: [RECIPES, --config/-c, --day]
+  job: [STEPS, --config/-c, --day, --warehouse, --run-id, --reread]
+  approve: [RUN_ID, --config/-c, --reason]
+  rollback: [--reason, --config/-c, --to]
+  override: [RUN_ID, --reason, --config/-c]
+  retire: [--reason, --config/-c]
+  adopt: [URI, --trained-through, --reason, --config/-c, --vectors, --digest, --left-out]
+  monitor: [--config/-c, --day]
+  extend: [--config/-c]
+  maintain: [--config/-c]
+  forget: [USERS, --config/-c, --file]
+
+# By module. `f().x` is the member `x` of what `f` returns, and a default that is no plain value is `...`.
+python:
+  fairrec:
+  - load_config(path)
+  - run_night(config, day=None, listener=None)
+  - InputError
+  - Decision
+  - Decision.verdict.outcome
+  - Decision.verdict.reasons
+  - Decision.verdict.exit_code
+  - Decision.metrics
+  - Decision.verification
+  - Decision.to_json()
+  - Decision.write(folder)
+  - Decision.read(folder)
+  - Decision.verify(folder)
+  - load_champion(warehouse, name)
+  - load_champion().recommend(user_id, k=10, exclude=())
+  - load_champion().score(user_id, item_ids)
+  - load_champion().knows(user_id)
+  - champion_artifact(warehouse, name)
+  - champion_artifact().uri
+  - champion_artifact().digest
+  - Handover(folder)
+  - Handover.request
+  - Handover.read(table)
+  - Handover.state(uri, *, trained_through, left_out=False, digest=None)
+  - Handover.to_score()
+  - Handover.answer(model, name, table)
+  - randomize(candidates, request_id, *, share, slots=(2, 3), size=None, salt='')
+  - load_pairs(warehouse, name, *, by, run_id=None)
+  - load_pairs().table
+  - load_pairs().clicked_in_group
+  - load_pairs().other_in_group
+  - pairwise_regulariser(clicked_score, other_score, clicked_in_group, other_in_group, *, inter_group=True,
+    weights=None)
+  fairrec.audit:
+  - audit(*, pairs=None, recommendations=None, predictions=None, truth=None, history=None, items=None,
+    users=None, champion=None, baseline=None, by=(), k=10, gate=None, metrics=None, mdg_k=100, engagement_levels=4,
+    repeats=None, observational=False, columns=None, read=None, name='audit', models=None)
+  fairrec.airflow:
+  - config_dags(*folders, on_block=None, on_alert=None, **dag_kwargs)
+  - nightly_dag(config_path, *, on_block=None, **dag_kwargs)
+  - audit_dag(config_path, *, on_alert=None, **dag_kwargs)
+  - maintenance_dag(config_path, **dag_kwargs)
+  - champion_dag(config_path, **dag_kwargs)
+  - champion_asset(name)
+  - Blocked(name, day, verdict, reasons, run_id, report)
+  - FairnessGate(config_path, *, on_block=None, group_id='fairrec', **group_kwargs)
+  - FairnessGate.before(step, *tasks)
+  - FairnessGate.after(step, *tasks)
+  - FairnessGate.step(name)
+  - FairnessGate.plan
+  - FairnessGate.champion
+  - nightly_dag().before(step, *tasks)
+  - nightly_dag().after(step, *tasks)
+  - nightly_dag().step(name)
+  - nightly_dag().plan
+  - nightly_dag().champion
+  fairrec.plugins:
+  - ModelSettings
+  - ModelSettings.fit(data, context)
+  - Model(scorer, users, items, encoder=None, reranker=None, predicts_ratings=False, facts=..., disclosures=())
+  - VectorScorer
+  - VectorScorer.of(user_vectors, item_vectors, user_offsets=None, item_offsets=None, *, trained_users=None,
+    trained_items=None)
+  - Scorer
+  - Scorer.score_pairs(users, items)
+  - Scorer.top_k(users, items, k, seen=None)
+  - Scorer.with_item_offsets(offsets)
+  - Scorer.keep_users(users)
+  - TopK(items, scores)
+  - ItemEncoder
+  - Reranker
+  - Metric
+  - Metric.needs
+  - Metric.suffix
+  - Metric.is_accuracy
+  - Metric.bounds
+  - Metric.better
+  - Metric.topic
+  - Metric.meaning
+  - Metric.rows(seen, groups)
+  - Rows(user, value, segment=None, level=None, count=None, item=None, resampled=True)
+  - Observations
+  - Observations.lists
+  - Observations.truth
+  - Observations.history
+  - Observations.cold_lists
+  - Observations.cold_truth
+  - Observations.pairs
+  - Observations.predictions
+  - Observations.hits
+  - Remedy
+  - Remedy.stage
+  - Remedy.ladder
+  - Remedy.repairs
+  - Remedy.apply(model, data, tuning, strength, context)
+  - Remedy.penalties(data, strength, context)
+  - Stage
+  - Stage.LOSS
+  - Stage.TRANSFORM
+  - Stage.OFFSET
+  - Stage.RERANK
+  - TrainingData
+  - TrainingData.users
+  - TrainingData.items
+  - TrainingData.batches(size, rng, keep=None)
+  - TrainingData.history
+  - TrainingData.pairs
+  - Events
+  - Events.user
+  - Events.item
+  - Events.clicked
+  - Events.engagement
+  - Events.rating
+  - Context
+  - Context.seed
+  - Context.device
+  - Context.progress
+  - Context.start_from
+  - Catalogue
+  - Users
+  - Vocabulary
+  - Pairs
+  - HeldOut
+  - Segments
+  - Slicing
+  - InputError
+  fairrec.demo:
+  - write_logs(folder, simulation)
+  fairrec_core.simulator:
+  - Simulation(*, users=2000, items=600, days=10, start=..., seed=0, requests=2.0, slots=6, randomized_share=0.3,
+    content_noise=0.3, subgroup_share=0.15, demotion=5.0, last_slot_attention=0.05, new_items=20, trial_share=0.1,
+    niche_share=0.2, personal_share=0.5)
+  - Simulation.world()
+  - World.items()
+  - World.users()
+  - World.day(day)
+  - World.night(day=None)
+  - World.truth(night, *, looks=300, requests=500000)
+  fairrec_core.simulator.scenarios:
+  - DEMO
+  - SMALL
+  - SMALL.simulation
+
+# The keys of each section, and of each kind of model and remedy.
+config:
+  top: [airflow, approval, evaluation, gate, mlflow, model, monitor, name, pairs, quality, remedies, retention,
+    schedule, seed, sources, spark, split, training, tuning, warehouse]
+  sources: [clicks, impressions, items, late_days, missing_days, removed_files, timezone, users]
+  sources.impressions: [clicked_from_rating, columns, decimal, delimiter, encoding, format, header, header_file,
+    optional, path, quote, randomized, skip, time_format]
+  sources.clicks: [columns, decimal, delimiter, encoding, format, header, header_file, optional, path,
+    quote, skip, time_format, within]
+  sources.items: [attributes, columns, decimal, delimiter, encoding, format, header, header_file, optional,
+    path, quote, separator, skip, time_format]
+  sources.users: [attributes, columns, decimal, delimiter, encoding, format, header, header_file, optional,
+    path, quote, skip, time_format]
+  quality: [expectations, max_quarantined, max_request_items, min_known_items, tolerated_rows, volume]
+  quality.volume: [max_ratio, min_ratio]
+  quality.expectations: [kwargs, type]
+  split: [by, cold_share, gate_days, gate_share, min_cold_items, min_users, train_days, tune_days, tune_share]
+  pairs: [engagement_levels, max_items, max_requests, observational, sides, slots, window_days]
+  pairs.sides: [fit, gate, tune]
+  training: [device, from_champion, processes]
+  tuning: [margin, trials, users]
+  evaluation: [by, k, mdg_k, repeats]
+  gate: [confidence, max_unknown, min_share, mode, rules, ties]
+  gate.rules: [against, by, evidence, max, max_drop, max_gap, max_unknown, metric, min, min_ratio, min_share,
+    per_level, segments, severity]
+  retention: [rollbacks, runs_days, unfinished_days]
+  monitor: [max_age_days]
+  mlflow: [experiment, model, registry_uri, tracking_uri]
+  spark: [conf, jars, master, memory, small_data]
+  airflow: [assets, audit_schedule, champion_schedule, connection, maintenance_schedule, tasks, wait]
+  airflow.wait: [hours, marker]
+  model popular: [kind]
+  model bpr: [epochs, factors, kind, learning_rate, new_items, regularization]
+  model ranker: [engagement_weight, epochs, factors, features, kind, learning_rate, new_items, regularization]
+  model user_knn: [kind, neighbours]
+  model item_knn: [kind, neighbours]
+  model biased_mf: [epochs, factors, kind, learning_rate, regularization]
+  model svdpp: [epochs, factors, kind, learning_rate, regularization]
+  model ease: [kind, max_items, regularization]
+  model heater: [epochs, factors, kind, learning_rate, steps]
+  model dropoutnet: [epochs, factors, kind, learning_rate, steps]
+  model deepmusic: [epochs, factors, kind, learning_rate, steps]
+  model content_knn: [factors, kind]
+  model federated: [drop_out, expansion, factors, graph, kind, learning_rate, participation, privacy,
+    regularization, rounds, scale]
+  model federated.privacy: [clip, delta, epsilon, mode, noise]
+  model scores: [kind]
+  model vectors: [kind, new_items, path]
+  remedy pairwise: [by, fairness, kind, max_loss, strength]
+  remedy offset: [by, fairness, kind, max_loss, strength]
+  remedy calibration: [candidates, kind, max_loss, objective, over, strength]
+  remedy gen: [kind, max_loss, min_share, strength]
+  remedy scale: [kind, max_loss, min_share, strength]
+  remedy noise: [kind, max_loss, min_share, strength]
+  remedy floor: [k, kind, max_loss, min_share, strength]
+  remedy fairness_scaling: [alpha, by, kind, max_loss, strength, weights]
+
+# The families that a rule can name.
+metrics: [cold_ndcg, cold_share, coverage, epsilon, exposure, exposure_share, gini, inter_group_accuracy,
+  intra_group_accuracy, list_tie_rate, mdg_all, mdg_max, mdg_min, mdg_zero_share, miscalibration, mixed_click_share,
+  ndcg, no_list_share, pair_tie_rate, pairwise_accuracy, popularity_gap, popularity_lift, precision, recall,
+  rmse]
+
+# What `--json` prints, the files that others read or write, and the Asset's extra.
+json:
+  status: [metrics, rules, verdict]
+  audit: [metrics, rules, verdict]
+  audit rules: [against, attribute, blocking, bound, high, level, low, metric, more_users, not_covered,
+    other_segment, outcome, reason, rule, segment, value]
+  audit metrics: [attribute, high, level, low, metric, n, raw, segment, users, value]
+  history: [ledger, runs]
+  history runs: [day, model_id, planned_at, reasons, rules, rules_added, rules_changed, rules_dropped,
+    run_id, state, verdict]
+  history ledger: [action, at, day, entry, model_id, name, previous_id, reason, rules, rules_changed,
+    run_id, verdict, who]
+  recommend: [item_id, rank, score]
+  decision.json: [checksum, day, disclosures, estimator, evaluation, format, lineage, models, name, notes,
+    observational, quality, refused, remedies, rules, run_id, sha256, trend, trials, verdict, warnings]
+  request.json: [answers, champion, cold_k, day, k, kind, last_day, name, run_id, tables, train_until,
+    warehouse]
+  model.json: [digest, left_out, trained_through, uri]
+  champion_asset: [action, at, day, digest, entry, model_id, name, previous_id, reason, rules, run_id,
+    uri, verdict, who]
+
+# `items` and `users` have their sources' columns too.
+tables:
+  clicks: [day, request_id, user_id, item_id, time, engagement]
+  quarantine: [kind, file, file_id, reason, user_id, row]
+  items: [item_id]
+  users: [user_id]
+  log_rows: [kind, file_id, day, request_id, user_id, item_id, time, position, clicked, engagement, rating,
+    randomized]
+  events: [day, request_id, user_id, item_id, time, position, clicked, engagement, rating, randomized]
+  quality: [day, batch, check, column, success, observed, detail, blocking]
+  files: [kind, source, path, size, mtime, day, settings, table, version, columns, tag, state, days, rows]
+  runs: [name, day, run_id, inputs_id, planned_at, config_json, config_path, events_version, items_version,
+    users_version, split, train_from, train_until, tune_until, champion_entry, champion_id, fingerprint]
+  splits: [name, day, run_id, item_id, role, train_events, tune_events, gate_events]
+  pairs: [name, day, run_id, user_id, request_id, request_day, time, clicked_item, other_item, engagement,
+    level, side, warm, observational]
+  trials: [name, day, run_id, trial, remedies, strengths, objective, accuracy, rules, meets_rules, chosen]
+  recommendations: [name, day, run_id, model, list, user_id, rank, item_id, score]
+  pair_scores: [name, day, run_id, model, user_id, request_id, clicked_item, other_item, level, clicked_score,
+    other_score]
+  predictions: [name, day, run_id, model, user_id, item_id, rating, prediction]
+  evidence: [name, day, run_id, model, statistic, attribute, segment, level, item, bucket, total, count,
+    count_squares, users, raw_total, raw_count, left_out, lowest, highest]
+  metrics: [name, day, run_id, model, model_id, metric, attribute, segment, level, value, raw, low, high,
+    n, users]
+  verdicts: [name, day, run_id, model_id, rules, verdict, mode, rule, metric, attribute, segment, outcome,
+    reason, blocking, value, low, high, bound]
+  ledger: [name, day, run_id, entry, action, model_id, previous_id, rules, verdict, who, reason, at]
+  forgotten: [user_hash, at]
+  forgotten_requests: [request_hash]
