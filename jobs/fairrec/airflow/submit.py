@@ -12,10 +12,12 @@ from airflow.providers.apache.spark.hooks.spark_submit import SparkSubmitHook
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.sdk import BaseHook, Context
 from airflow.sdk.exceptions import AirflowException, AirflowNotFoundException
+from upath import UPath
 
 from fairrec.config import Config
 from fairrec.config.stored import NOT_STORED, bare_address
 from fairrec.io.environment import variables
+from fairrec.io.files import remove
 from fairrec.spark.conf import of_flags, spark_conf, spark_variables
 from fairrec.spark.jars import find_java, spark_home
 from fairrec.spark.lifeline import lifeline
@@ -23,8 +25,6 @@ from fairrec.spark.site import site_properties
 from fairrec_core.errors import InputError
 
 if TYPE_CHECKING:
-    from upath import UPath
-
     from fairrec.pipeline.context import StepResult
 
 OWN_CONNECTION = "fairrec_spark_master"
@@ -40,9 +40,8 @@ class Submit(SparkSubmitOperator):
         )
         self.config = config
 
-    def submit(self, context: Context, arguments: Sequence[str], results: Sequence["UPath"]) -> "StepResult":
+    def submit(self, context: Context, arguments: Sequence[str], results: Sequence[UPath]) -> "StepResult":
         """Returns the last of the `results` that the command records. A crash raises an error that is retried."""
-        from fairrec.io.files import remove
         from fairrec.pipeline.context import StepResult
 
         # Set only now, after Airflow has rendered the operator's fields, so that no config value is read as Jinja.

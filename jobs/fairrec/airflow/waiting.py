@@ -4,11 +4,13 @@ from datetime import timedelta
 from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context
+from upath import UPath
 
 from fairrec.airflow.alerts import bad_input_is_final
 from fairrec.airflow.days import named_day
 from fairrec.config import Config
 from fairrec.config.airflow import Wait
+from fairrec.io.files import exists
 from fairrec_core.errors import InputError
 
 POKE_SECONDS = 300
@@ -24,11 +26,8 @@ class WaitForLogs(BaseSensorOperator):
         self.marker = wait.marker
 
     def poke(self, context: Context) -> bool:
-        from upath import UPath
-
         from fairrec.ingest.discovery import discover
         from fairrec.ingest.records import known_files
-        from fairrec.io.files import exists
         from fairrec.warehouse import Warehouse
 
         with bad_input_is_final():

@@ -57,22 +57,18 @@ def _member(step: Train, location: str, run_id: str) -> StepResult[TrainOutput] 
     warehouse = Warehouse(location)
     night = LeadingRunContext(warehouse, Run.load(warehouse, run_id), partial(print, flush=True))
     distributed.init_process_group("gloo", timeout=PATIENCE)
-    result = None
+    result: StepResult[TrainOutput] | InputError | None = None
     if distributed.get_rank() == 0:
-        result = _lead(night, step, distributed.get_world_size())
+        try:
+            result = step(night)
+            result.facts = result.facts.model_copy(update={"processes": distributed.get_world_size()})
+        except InputError as error:  # raised here, it would reach the user inside Spark's stack trace
+            result = InputError(str(error))
         _broadcast(None)
     else:
         _follow(RunContext(warehouse, night.run))
     distributed.destroy_process_group()
     return result
-
-
-def _lead(night: RunContext, step: Train, processes: int) -> StepResult[TrainOutput] | InputError:
-    try:
-        result = step(night)
-    except InputError as error:  # raised here, it would reach the user inside Spark's stack trace
-        return InputError(str(error))
-    return StepResult(notes=result.notes, facts=result.facts.model_copy(update={"processes": processes}))
 
 
 def _follow(night: RunContext) -> None:

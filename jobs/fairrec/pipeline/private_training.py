@@ -13,6 +13,8 @@ from fairrec_core.errors import InputError
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.training import TrainingData
 
+UNLISTED = "Items in the logs that private training left out, as `sources.items` does not list them: {count:,}."
+
 
 def require_catalogue(night: RunContext) -> pa.ChunkedArray:
     """The ids of the items that `sources.items` lists as out by the night's day, whatever the events say."""
@@ -30,12 +32,6 @@ def require_catalogue(night: RunContext) -> pa.ChunkedArray:
 
 def with_unlisted_items(night: RunContext, data: TrainingData) -> TrainingData:
     return replace(data, unlisted=Vocabulary(require_catalogue(night)).encode(data.items.ids.ids) < 0)
-
-
-def unlisted_notes(data: TrainingData) -> list[str]:
-    unlisted = len(data.items) - len(data.public_items)
-    note = f"Items in the logs that private training left out, as `sources.items` does not list them: {unlisted:,}."
-    return [note] if unlisted else []
 
 
 def save_private_candidate(night: RunContext, model: Model, origin: Origin, data: TrainingData) -> StoredModel:

@@ -8,7 +8,7 @@ DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's and WSL'
 
 
 def has_gpu() -> bool:
-    if not any(Path(driver).exists() for driver in DRIVERS):  # importing torch takes seconds
+    if not any(Path(driver).exists() for driver in DRIVERS):  # importing torch takes seconds in each executor
         return False
     import torch
 

@@ -10,7 +10,7 @@ from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.distributed import train_distributed
 from fairrec.pipeline.external.candidate import ImportedModel, take_in
 from fairrec.pipeline.outputs import TrainOutput
-from fairrec.pipeline.private_training import save_private_candidate, unlisted_notes, with_unlisted_items
+from fairrec.pipeline.private_training import UNLISTED, save_private_candidate, with_unlisted_items
 from fairrec.pipeline.reference_models import comparable_champion, knows_cold_items, save_baseline
 from fairrec.registry.models import Origin, ScorableModel, StoredModel, save_model
 from fairrec.spark.devices import resolve_device
@@ -42,7 +42,8 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
     data = night.dataset.training()
     if night.config.model.is_private:
         data = with_unlisted_items(night, data)
-        notes += unlisted_notes(data)
+        if unlisted := len(data.items) - len(data.public_items):
+            notes.append(UNLISTED.format(count=unlisted))
     baseline = save_baseline(night, data)
     trials: list[Trial] = []
     if imported and isinstance(imported.statement, ArtifactStatement):
