@@ -56,7 +56,8 @@ class Slot:
     folder: Path
 
     def __post_init__(self):
-        self.path, self.warehouse = self.folder / "fairrec.yaml", Warehouse(self.folder / "warehouse")
+        self.path = self.folder / "fairrec.yaml"
+        self.warehouse = Warehouse(self.folder / "warehouse")
         self.ledger = Ledger(self.warehouse, "feed")
         self.warehouse.create()
         self.edit()

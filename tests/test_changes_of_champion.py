@@ -134,7 +134,8 @@ def add_item(slot, item, category, first_day=date(2025, 1, 3)):
 
 
 def test_extend_mixes_new_items_in_and_keeps_the_history(slot):
-    earlier, parent = slot.crown(1), crown_with_encoder(slot)
+    earlier = slot.crown(1)
+    parent = crown_with_encoder(slot)
     add_item(slot, "b", "x")
     add_item(slot, "0 sorts first", "x")
     add_item(slot, "not out yet", "x", date(2099, 1, 1))
@@ -194,7 +195,8 @@ def test_no_rollback_brings_a_forgotten_user_back(slot, pruned):
 
 
 def test_maintenance_spares_every_champion_and_the_rollback_targets(slot):
-    models, other = [slot.crown(weight) for weight in (1, 2, 3, 4)], slot.crown(5, name="other")
+    models = [slot.crown(weight) for weight in (1, 2, 3, 4)]
+    other = slot.crown(5, name="other")
     assert prune(slot, rollbacks=0) == (0, [])  # all are within their retention
     assert prune(slot, runs_days=0, rollbacks=2) == (1, [])
     assert {path.name for path in (slot.warehouse.path / "models").iterdir()} == {*models[1:], other}
@@ -203,7 +205,8 @@ def test_maintenance_spares_every_champion_and_the_rollback_targets(slot):
 
 
 def test_a_successor_that_is_not_the_models_child_is_refused(slot):
-    first, second = slot.crown(1), slot.crown(2, name="other")
+    first = slot.crown(1)
+    second = slot.crown(2, name="other")
     slot.crown(3)
     (slot.warehouse.model_folder(first) / "successor.txt").write_text(second)
     with pytest.raises(InputError, match="not its child"):

@@ -83,7 +83,8 @@ def snapshot(folder):
 
 
 def test_monitor_measures_the_champion_on_the_new_day_and_poses_as_no_night(life):
-    night, result = life.promoted, StepResult.at(result_path("monitor", life.config))
+    night = life.promoted
+    result = StepResult.at(result_path("monitor", life.config))
     day = night.run.day + timedelta(1)
     assert (result.status, result.facts.verdict, result.facts.day) == ("done", "pass", str(day))
     measured = life.warehouse.rows("metrics", run_id=result.facts.run_id, model="candidate")
@@ -111,10 +112,12 @@ def test_monitor_records_missing_logs(life):
 
 
 def test_after_forget_and_maintenance_no_file_holds_the_id(life):
-    warehouse, blocked = life.warehouse, life.blocked.run.run_id
+    warehouse = life.warehouse
+    blocked = life.blocked.run.run_id
     tables = {"events", "users", "quarantine", "pairs", "recommendations", "pair_scores"}
     assert files_that_hold(warehouse, USER) == tables | {"models", "work"}
-    events, decisions = warehouse.read("events", columns=["user_id"])["user_id"], snapshot(warehouse.path / "decisions")
+    events = warehouse.read("events", columns=["user_id"])["user_id"]
+    decisions = snapshot(warehouse.path / "decisions")
     served = load_champion(warehouse.path, "demo").recommend("u1")
     unfinished = plan(life.config, warehouse)
 
@@ -124,7 +127,8 @@ def test_after_forget_and_maintenance_no_file_holds_the_id(life):
     assert not champion.knows(USER) and champion.recommend("u1") == served
     assert not any(warehouse.rows(table, user_id=USER) for table in tables)
     assert len(warehouse.read("events", columns=["user_id"])) == len(events) - events.to_pylist().count(USER)
-    ledger, versions = snapshot(warehouse.path / "ledger"), [warehouse.version(name) for name in ("events", "users")]
+    ledger = snapshot(warehouse.path / "ledger")
+    versions = [warehouse.version(name) for name in ("events", "users")]
 
     assert f"Run {unfinished.run_id} of demo is unfinished" in fairrec(life.path, "maintain")
     assert len(warehouse.read("events", version=unfinished.events_version, columns=["user_id"])) == len(events)
@@ -147,7 +151,8 @@ def test_after_forget_and_maintenance_no_file_holds_the_id(life):
 
 
 def test_maintenance_applies_retention_and_compacts(life):
-    warehouse, champion = life.warehouse, life.promoted.models["candidate"]
+    warehouse = life.warehouse
+    champion = life.promoted.models["candidate"]
     (monitoring,) = Run.find(warehouse, name="demo-monitor")
     lists, metrics = (len(warehouse.read(table)) for table in ("recommendations", "metrics"))
     fairrec(life.path, "maintain")

@@ -41,7 +41,8 @@ def override(copied):
 
 def passed_again(copied, days_later=0, **sections):
     """Another run with the repaired night's verdict, planned on today's ledger."""
-    first, config = copied.promoted, copied.config.with_changes(**sections)
+    first = copied.promoted
+    config = copied.config.with_changes(**sections)
     day = first.run.day + timedelta(days_later)
     entry = Ledger(copied.warehouse, "demo").champion(day)
     changes = {"config_json": config.model_dump_json(), "champion_entry": entry.entry if entry else 0}
@@ -52,7 +53,8 @@ def passed_again(copied, days_later=0, **sections):
 
 
 def test_history_and_report_tell_of_both_nights(finished):
-    blocked, promoted = finished.blocked, finished.promoted
+    blocked = finished.blocked
+    promoted = finished.promoted
     told = json.loads(fairrec(finished.path, "history", "--json"))
     assert [(run["run_id"], run["verdict"], run["state"]) for run in told["runs"]] == [
         (blocked.run.run_id, "fail", "blocked"),

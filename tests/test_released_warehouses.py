@@ -23,7 +23,8 @@ def folder(request, tmp_path):
 
 
 def test_every_table_and_model_holds_what_it_did(folder):
-    expected, found = json.loads((folder / EXPECTED).read_text()), contents(Warehouse(folder / "warehouse"))
+    expected = json.loads((folder / EXPECTED).read_text())
+    found = contents(Warehouse(folder / "warehouse"))
     assert (found["rows"], found["served"]) == (expected["rows"], expected["served"])
     for table, columns in expected["columns"].items():
         assert set(columns) <= set(found["columns"][table])
@@ -33,7 +34,8 @@ def test_every_table_and_model_holds_what_it_did(folder):
 
 def test_its_run_decision_and_ledger_are_understood(folder):
     warehouse = Warehouse(folder / "warehouse")
-    (run,), (entry,) = Run.find(warehouse), Ledger(warehouse, "demo").entries()
+    (run,) = Run.find(warehouse)
+    (entry,) = Ledger(warehouse, "demo").entries()
     decision = Decision.verify(warehouse.decision_folder(run.name, run.day, run.run_id))
     assert (decision.gate, decision.models["candidate"]) == (run.config.gate, entry.model_id)
     open_model(warehouse, entry.model_id).verify()

@@ -87,7 +87,8 @@ def passed_night(warehouse, model_id, number):
     """A night that was planned against the ledger as it is now, and has passed its gate."""
     gate = {"rules": [{"metric": "recall@10", "min": 0.5}]}
     config = Config(name="feed", sources={"impressions": {"path": "logs.csv"}}, model="popular", gate=gate)
-    champion, run_id = Ledger(warehouse, "feed").champion(), f"run{number}"
+    champion = Ledger(warehouse, "feed").champion()
+    run_id = f"run{number}"
     plan = (datetime.now(UTC), config.model_dump_json(), None, 0, None, None, "hash", None, DAY, DAY)
     night = RunContext(warehouse, Run("feed", DAY, run_id, run_id, *plan, champion.entry, champion.model_id))
     night.run.save(warehouse)
@@ -115,7 +116,8 @@ def test_a_folder_of_parts_is_read_and_removed(warehouse):
 
 
 def test_of_two_promotions_that_race_exactly_one_wins(warehouse):
-    model_id, start = crown(warehouse).model_id, threading.Barrier(2, timeout=120)
+    model_id = crown(warehouse).model_id
+    start = threading.Barrier(2, timeout=120)
     nights = [passed_night(warehouse, model_id, number) for number in range(2)]
 
     def promote(number):
@@ -132,7 +134,8 @@ def test_of_two_promotions_that_race_exactly_one_wins(warehouse):
 
 
 def test_the_ledger_alone_lets_one_of_those_through_who_saw_the_same_entries(warehouse):
-    ledger, all_have_read = Ledger(warehouse, "feed"), threading.Barrier(3, timeout=120)
+    ledger = Ledger(warehouse, "feed")
+    all_have_read = threading.Barrier(3, timeout=120)
     for seen in range(3):
 
         def propose(entries, seen=seen):

@@ -23,7 +23,8 @@ def test_the_wheel_alone_runs_the_demo(tmp_path):
 
     run(UV, "build", "--native-tls", "--wheel", "--out-dir", "dist", ROOT)
     run(UV, "venv", "-p", sys.executable, "clean")
-    pins, (wheel,) = ROOT / "infra" / "constraints.txt", tmp_path.glob("dist/*.whl")
+    pins = ROOT / "infra" / "constraints.txt"
+    (wheel,) = tmp_path.glob("dist/*.whl")
     run(UV, "pip", "install", "--native-tls", "-p", "clean", "-c", pins, wheel)
     fairrec = tmp_path / "clean" / "bin" / "fairrec"
 

@@ -66,10 +66,13 @@ def main():
     )
     FOLDER.mkdir()
     config = load_config(write_demo(FOLDER, scenario, evaluation={"by": [], "k": 5, "mdg_k": 2}).repaired)
-    run_id, warehouse = run_night(config).run_id, Warehouse(config.warehouse)
+    run_id = run_night(config).run_id
+    warehouse = Warehouse(config.warehouse)
     night = open_night(config, None)
     for model, remedies in RECIPES:
-        recipe, data, strengths = Recipe(model=model, remedies=remedies), night.dataset.training(), [1] * len(remedies)
+        recipe = Recipe(model=model, remedies=remedies)
+        data = night.dataset.training()
+        strengths = [1] * len(remedies)
         fitted = recipe.repair(
             recipe.train(data, strengths, Context()), data, night.dataset.tuning(), strengths, Context()
         )

@@ -1,16 +1,14 @@
 """The commands that change the champion. The ledger keeps who, when and why."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import fairrec
+from fairrec import operations
 from fairrec.cli.options import DEFAULT_CONFIG, ConfigFile, day_option
 from fairrec_core.errors import InputError
-
-if TYPE_CHECKING:
-    from fairrec.operations.changes import ChampionChange
 
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. The ledger keeps it for good.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN_ID", help="As `fairrec history` lists it.")]
@@ -22,16 +20,12 @@ def rollback(
     to: Annotated[str | None, typer.Option(metavar="MODEL", help="Any earlier champion.")] = None,
 ) -> None:
     """Return to the champion before. A second rollback goes further back."""
-    from fairrec.operations import changes
-
-    _announce(changes.rollback(fairrec.load_config(config), reason, to))
+    _announce(operations.changes.rollback(fairrec.load_config(config), reason, to))
 
 
 def override(run_id: RunId, reason: Reason, config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Make a run's model champion, whatever its verdict."""
-    from fairrec.operations import changes
-
-    _announce(changes.override(fairrec.load_config(config), run_id, reason))
+    _announce(operations.changes.override(fairrec.load_config(config), run_id, reason))
 
 
 def approve(
@@ -40,23 +34,17 @@ def approve(
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="A remark for the ledger.")] = None,
 ) -> None:
     """Promote a model that passed and waits, under `approval: required`."""
-    from fairrec.operations import changes
-
-    print(*changes.approve(fairrec.load_config(config), run_id, reason).notes, sep="\n")
+    print(*operations.changes.approve(fairrec.load_config(config), run_id, reason).notes, sep="\n")
 
 
 def retire(reason: Reason, config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Go without a champion, for example because its files are damaged."""
-    from fairrec.operations import changes
-
-    _announce(changes.retire(fairrec.load_config(config), reason))
+    _announce(operations.changes.retire(fairrec.load_config(config), reason))
 
 
 def extend(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Let the champion take in the catalogue's new items, without training."""
-    from fairrec.operations.extend import extend as extend_champion
-
-    entry, warnings = extend_champion(fairrec.load_config(config))
+    entry, warnings = operations.extend.extend(fairrec.load_config(config))
     said = "The champion has all that is in the table `items`. `fairrec job ingest` reads a changed catalogue."
     if entry:
         said = f"{entry.reason} Model {entry.model_id}, a child of {entry.previous_id}, is now the champion."
@@ -74,23 +62,23 @@ def adopt(
 ) -> None:
     """Make the model that is live today the first champion, without a verdict."""
     from fairrec.external.statements import ArtifactStatement, Statement
-    from fairrec.operations import adoption
 
     settings = fairrec.load_config(config)
     day = trained_through.date()
     if vectors and digest:
         raise InputError("vectors are copied into the warehouse and named by their checksum. Leave out --digest.")
     if vectors:
-        adopted = adoption.adopt(settings, Statement(trained_through=day, left_out=left_out), reason, vectors=uri)
+        statement = Statement(trained_through=day, left_out=left_out)
     else:
-        adopted = adoption.adopt(settings, ArtifactStatement.about(uri, digest, day, left_out), reason)
+        statement = ArtifactStatement.about(uri, digest, day, left_out)
+    adopted = operations.adoption.adopt(settings, statement, reason, vectors=uri if vectors else None)
     _announce(adopted.change)
     if not left_out:
         held_out = "events" if adopted.seen.by == "hash" else "randomized requests"
         print(f"It is not compared with on a night whose gate holds {held_out} of {day} or before.")
 
 
-def _announce(change: "ChampionChange") -> None:
+def _announce(change: "operations.changes.ChampionChange") -> None:
     entry = change.entry
     assert entry is not None
     if entry.model_id is None:

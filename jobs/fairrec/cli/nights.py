@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import fairrec
+from fairrec import operations
 from fairrec.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Day, day_option
 from fairrec_core.errors import InputError
 
@@ -134,8 +135,6 @@ def compare(
     from fairrec.cli.output import show_comparison
     from fairrec.cli.progress import Terminal
     from fairrec.config.loading import load_recipes
-    from fairrec.operations.compare import NOTE
-    from fairrec.operations.compare import compare as compare_recipes
     from fairrec_core.tuning.recipe import Recipe
 
     settings = fairrec.load_config(config)
@@ -143,9 +142,9 @@ def compare(
     if not recipes and settings.remedies:
         named[f"{settings.model.kind}, repaired"] = Recipe(model=settings.model, remedies=settings.remedies)
     with Terminal() as terminal:
-        decisions, page = compare_recipes(settings, named, day and day.date(), terminal)
+        decisions, page = operations.compare.compare(settings, named, day and day.date(), terminal)
     show_comparison(decisions, settings.gate.rules, f"ndcg@{settings.evaluation.k}")
-    print(NOTE, f"Table and plots: {page}", sep="\n")
+    print(operations.compare.NOTE, f"Table and plots: {page}", sep="\n")
 
 
 def _night(path: Path, day: date | None) -> "fairrec.Decision":

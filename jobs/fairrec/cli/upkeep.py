@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import fairrec
+from fairrec import operations
 from fairrec.cli.options import DEFAULT_CONFIG, ConfigFile, Day
 from fairrec_core.errors import InputError
 
@@ -13,12 +14,11 @@ from fairrec_core.errors import InputError
 def monitor(config: ConfigFile = DEFAULT_CONFIG, day: Day = None) -> None:
     """Measure the champion on a new day of logs. Exits 3 if it breaks a rule or is too old."""
     from fairrec.cli.progress import Terminal
-    from fairrec.operations.monitor import monitor as measure
     from fairrec.report.wording import printable
 
     settings = fairrec.load_config(config)
     with Terminal() as terminal:
-        result = measure(settings, day and day.date(), terminal)
+        result = operations.monitor.monitor(settings, day and day.date(), terminal)
     for note in result.notes:
         print(f"Alert: {printable(note)}" if result.status == "blocked" else printable(note))
     raise typer.Exit(result.facts.exit_code)
@@ -27,13 +27,13 @@ def monitor(config: ConfigFile = DEFAULT_CONFIG, day: Day = None) -> None:
 def maintain(config: ConfigFile = DEFAULT_CONFIG) -> None:
     """Apply retention, compact and vacuum the whole warehouse."""
     from fairrec.cli.wording import maintenance_result
-    from fairrec.operations.maintain import maintain as tend
     from fairrec.pipeline.runner import recorded, result_path
     from fairrec.warehouse import Warehouse
 
     settings = fairrec.load_config(config)
     Warehouse(settings.warehouse).require_existing()  # or recording the refusal would make one
-    result = recorded(result_path("maintain", settings), lambda: maintenance_result(tend(settings)))
+    path = result_path("maintain", settings)
+    result = recorded(path, lambda: maintenance_result(operations.maintain.maintain(settings)))
     print(*result.notes, sep="\n")
 
 
@@ -47,10 +47,9 @@ def forget(
     """Remove users from every table and from what is served, for good."""
     from fairrec.cli.wording import erasure_notes
     from fairrec.io.readers.id_lists import read_ids
-    from fairrec.operations.forget import forget as forget_users
 
     listed = [user_id for file in files or () for user_id in read_ids(file)]
-    erasure = forget_users(fairrec.load_config(config), [*(users or ()), *listed])
+    erasure = operations.forget.forget(fairrec.load_config(config), [*(users or ()), *listed])
     print(*erasure_notes(erasure), sep="\n")
 
 
@@ -60,10 +59,8 @@ def doctor(
     ] = None,
 ) -> None:
     """Check Java, the JARs, versions, sources, the warehouse and the champion. Exits 2 on a problem."""
-    from fairrec.operations.doctor import examine
-
     problems = []
-    for finding in examine(config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)):
+    for finding in operations.doctor.examine(config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)):
         print(f"{finding.state:<8} {finding.subject}: {finding.text}", flush=True)
         if finding.state == "problem":
             problems.append(finding.subject)

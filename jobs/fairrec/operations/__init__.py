@@ -1,1 +1,5 @@
-"""Looking after a champion between nights."""
+"""Looking after a champion between nights. Each module is imported at first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from deltalake import CommitProperties
+from pyspark.sql import SparkSession
 from upath import UPath
 
 from fairrec.decision import Decision
@@ -26,9 +27,6 @@ from fairrec.warehouse.store import of_run
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import MetricRow
 from fairrec_core.evidence.withholding import MIN_USERS, Place, publish
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 RUNS_A_COMMIT = 50
 REDACTED = "fairrec-redacted"  # marks a commit of `verdicts` before which the log must go
@@ -99,13 +97,13 @@ def _redact_step_results(warehouse: Warehouse) -> None:
             write_json(path, result | {"notes": notes})
 
 
-def redact_tables(spark: "SparkSession", warehouse: Warehouse) -> list[str]:
+def redact_tables(spark: SparkSession, warehouse: Warehouse) -> list[str]:
     """Returns the tables that it changed, whose old files must then be vacuumed."""
     changed = {"metrics": _redact_metrics(spark, warehouse), "verdicts": redact_verdicts(warehouse)}
     return [table for table, runs in changed.items() if runs]
 
 
-def _redact_metrics(spark: "SparkSession", warehouse: Warehouse) -> int:
+def _redact_metrics(spark: SparkSession, warehouse: Warehouse) -> int:
     small = pc.match_substring_regex(pc.field("attribute"), r"(^| × )user\.") & (pc.field("users") < MIN_USERS)
     found = warehouse.read("metrics", columns=["run_id"], where=small)
     run_ids = [] if found is None else sorted(found["run_id"].unique().to_pylist())

@@ -61,15 +61,12 @@ class Warehouse:
         if not self.exists():
             raise InputError(f"there is no warehouse at {self}. Run a night first, or check `warehouse`.")
 
-    def require_bucket(self) -> None:
-        if is_on_s3(self.path) and not has_bucket(self.path):
-            raise InputError(f"there is no bucket {self.path.drive!r} for {self}. Create it, or mend `warehouse`.")
-
     def require_vacant(self) -> None:
         """A night overwrites and deletes by name, so it must not move in with anybody."""
         if sign := _UNUSABLE.search(str(self.path)):
             raise InputError(f"a warehouse cannot be at {self}, as Delta fails on {sign[0]!r}. Choose another folder.")
-        self.require_bucket()
+        if is_on_s3(self.path) and not has_bucket(self.path):
+            raise InputError(f"there is no bucket {self.path.drive!r} for {self}. Create it, or mend `warehouse`.")
         names = [name for name in listing(self.path) if not _NOBODYS.fullmatch(name)]
         if names and MARKER not in names:
             raise InputError(

@@ -3,16 +3,14 @@
 import json
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import fairrec
+from fairrec import operations
 from fairrec.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from fairrec_core.errors import InputError
-
-if TYPE_CHECKING:
-    from fairrec.operations.status import EntrySummary, RunSummary
 
 HISTORY_SHOWN = 20
 
@@ -20,11 +18,10 @@ HISTORY_SHOWN = 20
 def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """Show the champion and the latest verdict, and exit with that verdict's code."""
     from fairrec.cli.output import show
-    from fairrec.operations import status
     from fairrec.report.wording import printable
 
     settings = fairrec.load_config(config)
-    entry, decision, waiting = status.status(settings)
+    entry, decision, waiting = operations.status.status(settings)
     out = sys.stderr if as_json else sys.stdout
     if decision:
         show(decision, as_json=as_json)
@@ -46,10 +43,8 @@ def history(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> Non
     """List the runs with their verdicts, and every change of champion."""
     from pydantic_core import to_json
 
-    from fairrec.operations import status
-
     settings = fairrec.load_config(config)
-    found = status.history(settings)
+    found = operations.status.history(settings)
     if as_json:
         print(to_json(found, indent=1).decode())
     else:
@@ -68,7 +63,7 @@ def _list_latest(title: str, items: list[Iterator[str]]) -> None:
         print(f"  {head}", *(f"      {detail}" for detail in details), sep="\n")
 
 
-def _run_lines(run: "RunSummary") -> Iterator[str]:
+def _run_lines(run: "operations.status.RunSummary") -> Iterator[str]:
     model = f"model {run.model_id}" if run.model_id else ""
     yield f"{run.day}  run {run.run_id}  {run.verdict or '-':<12}  {run.state:<10}  {model}".rstrip()
     if run.rules_changed:
@@ -77,7 +72,7 @@ def _run_lines(run: "RunSummary") -> Iterator[str]:
     yield from run.reasons
 
 
-def _entry_lines(entry: "EntrySummary") -> Iterator[str]:
+def _entry_lines(entry: "operations.status.EntrySummary") -> Iterator[str]:
     model = f"model {entry.model_id}" if entry.model_id else "no champion"
     run = f"  run {entry.run_id}" if entry.run_id else ""
     yield f"{entry.at:%Y-%m-%d %H:%M} UTC  {entry.action:<8}  {model}{run}  by {entry.who}"
@@ -94,13 +89,12 @@ def report(
 ) -> None:
     """Print where a run's HTML report is."""
     from fairrec.decision import REPORT, SUMMARY
-    from fairrec.operations.status import latest_decided
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.runs import Run
 
     settings = fairrec.load_config(config)
     warehouse = Warehouse(settings.warehouse)
-    run = Run.load(warehouse, run_id) if run_id else latest_decided(warehouse, settings.name)
+    run = Run.load(warehouse, run_id) if run_id else operations.status.latest_decided(warehouse, settings.name)
     if run is None or not run.decided_in(warehouse):
         subject = f"run {run_id}" if run_id else settings.name
         raise InputError(f"{subject} has no verdict yet, and so no report. `fairrec run` finishes a night.")

@@ -1,0 +1,9 @@
+from . import adoption as adoption
+from . import changes as changes
+from . import compare as compare
+from . import doctor as doctor
+from . import extend as extend
+from . import forget as forget
+from . import maintain as maintain
+from . import monitor as monitor
+from . import status as status
