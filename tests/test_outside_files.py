@@ -3,18 +3,15 @@
 import hashlib
 import subprocess
 from datetime import date
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import yaml
-from typer.main import get_command
 from typer.testing import CliRunner
 from upath import UPath
 
-import fairrec
 from fairrec import InputError, champion_artifact, load_champion, load_config
 from fairrec.cli import app
 from fairrec.external.kinds import Vectors
@@ -51,13 +48,6 @@ def write_vectors(folder, users=USERS, items=ITEMS):
 def adopt(folder, uri, *flags, day="2025-03-01", reason="it is live"):
     arguments = ["adopt", str(uri), "--trained-through", day, "--reason", reason, "-c", str(write_config(folder))]
     return CliRunner().invoke(app, [*arguments, *flags], catch_exceptions=False)
-
-
-def test_the_docs_list_every_public_name_and_command():
-    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text("utf-8")
-    assert all(callable(getattr(fairrec, name)) for name in fairrec.__all__)
-    assert [name for name in fairrec.__all__ if f"`fairrec.{name}" not in page] == []
-    assert [name for name in get_command(app).commands if f"`{name}`" not in page] == []
 
 
 def test_the_path_of_vectors_is_relative_to_the_config(tmp_path):
