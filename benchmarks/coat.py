@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from benchmarks.harness import research_data
 from fairrec_core.data import Catalogue, Events, Pairs, Users
-from fairrec_core.simulator import RunContext
+from fairrec_core.simulator import SimulatedNight
 from fairrec_core.simulator.night import FIT, GATE, TUNE
 from fairrec_core.training import HeldOut, TrainingData
 
@@ -13,7 +13,7 @@ SIDE_SHARES = (0.3, 0.2, 0.5)
 FEATURES = ("item.gender", "item.jackettype", "item.color", "item.onfrontpage", "user.gender", "user.age")
 
 
-def coat_night(seed: int) -> RunContext:
+def coat_night(seed: int) -> SimulatedNight:
     """Self-selected ratings train the model. Each user's random ratings go to one side, with one engagement level."""
     folder, rng = research_data("coat"), np.random.default_rng(seed)
     chosen, random = (np.loadtxt(folder / name, np.float32) for name in ("train.ascii", "test.ascii"))
@@ -22,7 +22,7 @@ def coat_night(seed: int) -> RunContext:
     events = _events(np.where(random > 0, fit, chosen))
     users, items = Users(_attributes("user")), Catalogue(_attributes("item"))
     data = TrainingData.in_memory(users, items, events[rng.permutation(len(events))], _pairs(fit))
-    return RunContext(data, HeldOut(_events(tune), _pairs(tune)), HeldOut(_events(gate), _pairs(gate)), [])
+    return SimulatedNight(data, HeldOut(_events(tune), _pairs(tune)), HeldOut(_events(gate), _pairs(gate)), [])
 
 
 def _events(ratings: np.ndarray) -> Events:

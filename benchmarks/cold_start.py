@@ -22,6 +22,7 @@ import pyarrow as pa
 from benchmarks.harness import Results, research_data
 from fairrec_core.data import Catalogue, Events, Role, Users
 from fairrec_core.errors import InputError
+from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import CANDIDATE, Measure, read
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import metric_named
@@ -86,7 +87,9 @@ class Split:
         return Model(VectorScorer.of(users, items), self.data.users.ids, self.data.items.ids)
 
     def on_test_items(self, model: Model) -> dict[str, float]:
-        evidence = measure(model, self.data, self.test, [Measure(name) for name in METRICS.values()], mdg_k=MDG_K)
+        evidence = measure(
+            model, self.data, self.test, [Measure(name) for name in METRICS.values()], spec=EvalSpec(mdg_k=MDG_K)
+        )
         return {label: read(evidence, CANDIDATE, metric_named(name)).raw for label, name in METRICS.items()}
 
     def repair(self, model: Model, kind: str) -> tuple[Model, float]:
@@ -95,7 +98,7 @@ class Split:
         remedy = {"kind": kind, "max_loss": MAX_LOSS[kind]} | ({"k": MDG_K} if kind == "floor" else {})
         recipe = Recipe(model=Trained(model=model), remedies=[remedy])
         given = recipe, self.data, self.validation, Gate(mode="observe"), Tuning(), Context()
-        found = search(*given, references={}, k=round(K * ratio), mdg_k=round(MDG_K * ratio))
+        found = search(*given, references={}, spec=EvalSpec(k=round(K * ratio), mdg_k=round(MDG_K * ratio)))
         return found.model, found.chosen.strengths[0]
 
 

@@ -15,8 +15,8 @@ from fairrec_core.metrics import Lists, Observations, Predictions, ScoredPairs, 
 
 PAST = 1e-4  # how far the truth lies beyond the bound
 POPULATION = 50_000
-RunContext = dict[str, Observations]  # by model
-Draw = Callable[[np.random.Generator], RunContext]
+Night = dict[str, Observations]  # by model
+Draw = Callable[[np.random.Generator], Night]
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def pair_nights(accuracy: list[float], pairs: np.ndarray, *, alike: float = 8, l
     other, level, half = (clicked + 1) % groups, np.arange(len(cell)) % levels + 1, np.full(len(cell), 0.5, np.float32)
     means = np.array(accuracy)
 
-    def draw(rng: np.random.Generator) -> RunContext:
+    def draw(rng: np.random.Generator) -> Night:
         # With one pair a cell, drawing the user's own accuracy first would change nothing.
         own = np.tile(means, users) if pairs.max() == 1 else rng.beta(alike * means, alike * (1 - means), pairs.shape)
         won = (rng.random(len(cell)) < own.ravel()[cell]).astype(np.float32)
@@ -82,7 +82,7 @@ def no_gap() -> Scenario:
     return Scenario("no gap, 1,000 users of 24 pairs", rule, pair_nights([0.75, 0.75], np.full((1_000, 2), 12)))
 
 
-def sampled(name: str, night_of: Callable[[np.ndarray], RunContext], size: int, metric: str, bound: str) -> Scenario:
+def sampled(name: str, night_of: Callable[[np.ndarray], Night], size: int, metric: str, bound: str) -> Scenario:
     """Nights that draw their users from a population, whose own value is therefore the exact truth.
 
     `night_of` takes rows of the population. Even rows are user group a and odd rows b, in every night.
@@ -97,7 +97,7 @@ def sampled(name: str, night_of: Callable[[np.ndarray], RunContext], size: int, 
     truth = values[0] if len(values) == 1 else abs(values[1] - values[0])
     rule = rule.model_copy(update={bound: truth * (1 + PAST if bound == "min" else 1 - PAST)})
 
-    def draw(rng: np.random.Generator) -> RunContext:
+    def draw(rng: np.random.Generator) -> Night:
         return night_of(2 * rng.integers(POPULATION // 2, size=size) + np.arange(size) % 2)
 
     return Scenario(f"{name}, {size:,} users", rule, draw)
@@ -118,7 +118,7 @@ def ndcg_scenarios(rng: np.random.Generator) -> Iterator[Scenario]:
     candidate = np.where((rng.random(POPULATION) < 0.22)[:, None] & (champion == 10), 11, champion)
     truth = sparse.csr_array(np.tile(np.arange(12) == 10, (POPULATION, 1)))
 
-    def night_of(rows: np.ndarray) -> RunContext:
+    def night_of(rows: np.ndarray) -> Night:
         users, liked = users_of(len(rows)), truth[rows]
         ranked = {CANDIDATE: candidate, CHAMPION: champion}
         return {model: Observations(users, items, Lists(lists[rows]), liked) for model, lists in ranked.items()}
@@ -132,12 +132,12 @@ def mdg_scenarios(rng: np.random.Generator) -> Iterator[Scenario]:
     A `split` model serves five worse and five better, which leaves its tails without that safety margin."""
     items = items_of(50)
 
-    def nights(liking: np.ndarray, **qualities: np.ndarray) -> Callable[[np.ndarray], RunContext]:
+    def nights(liking: np.ndarray, **qualities: np.ndarray) -> Callable[[np.ndarray], Night]:
         liked = rng.random((POPULATION, 50)) < liking
         scores, truth = rng.standard_normal(liked.shape) + liked, sparse.csr_array(liked)
         ranked = {model: best_ten(scores + quality) for model, quality in qualities.items()}
 
-        def night_of(rows: np.ndarray) -> RunContext:
+        def night_of(rows: np.ndarray) -> Night:
             users, own = users_of(len(rows)), truth[rows]
             return {
                 model: Observations(users, items, cold_lists=Lists(lists[rows]), cold_truth=own, mdg_k=10)
@@ -162,10 +162,10 @@ def rmse_scenarios(rng: np.random.Generator) -> Iterator[Scenario]:
     """Five ratings a user. Users differ in how large their errors are, by a log-normal factor."""
     items, in_b = items_of(1), np.arange(POPULATION)[:, None] % 2
 
-    def nights(spread: float) -> Callable[[np.ndarray], RunContext]:
+    def nights(spread: float) -> Callable[[np.ndarray], Night]:
         errors = rng.standard_normal((POPULATION, 5)) * rng.lognormal(0, spread, (POPULATION, 1)) * (1 + 0.3 * in_b)
 
-        def night_of(rows: np.ndarray) -> RunContext:
+        def night_of(rows: np.ndarray) -> Night:
             user = np.arange(len(rows)).repeat(5)
             rated = Predictions(user, np.zeros_like(user), errors[rows].ravel(), np.zeros(len(user)))
             return {CANDIDATE: Observations(users_of(len(rows)), items, predictions=rated)}
@@ -189,7 +189,7 @@ def lift_scenarios(rng: np.random.Generator) -> Iterator[Scenario]:
     )
     history = incidence(np.arange(POPULATION).repeat(10), history.ravel(), (POPULATION, 60))
 
-    def night_of(rows: np.ndarray) -> RunContext:
+    def night_of(rows: np.ndarray) -> Night:
         return {CANDIDATE: Observations(users_of(len(rows)), items, Lists(lists[rows]), history=history[rows])}
 
     for size in (30, 1_000):

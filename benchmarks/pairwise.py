@@ -16,7 +16,7 @@ from fairrec_core.models.ranker import Ranker
 from fairrec_core.remedies.offset import Offset
 from fairrec_core.remedies.pairwise import Pairwise
 from fairrec_core.scoring import Model
-from fairrec_core.simulator import RunContext, Simulation
+from fairrec_core.simulator import SimulatedNight, Simulation
 from fairrec_core.training import Context, HeldOut, TrainingData
 from fairrec_core.tuning.measure import measure
 from fairrec_core.tuning.recipe import Recipe
@@ -53,7 +53,9 @@ class Remembering(Recipe):
         return self._trained[strengths[0]]
 
 
-def compare(night: RunContext, ranker: Ranker, by: str, subgroup: str, max_gap: float, seed: int) -> dict[str, Outcome]:
+def compare(
+    night: SimulatedNight, ranker: Ranker, by: str, subgroup: str, max_gap: float, seed: int
+) -> dict[str, Outcome]:
     alone, context = Remembering(model=ranker, remedies=[Pairwise(by=by)]), Context(seed=seed)
     plain = alone.train(night.data, [0], context)
     with_offset = alone.model_copy(update={"remedies": (*alone.remedies, Offset(by=by))})
@@ -70,7 +72,7 @@ def compare(night: RunContext, ranker: Ranker, by: str, subgroup: str, max_gap: 
     return outcomes
 
 
-def judge(model: Model, night: RunContext, by: str, subgroup: str, strengths: tuple[float, ...]) -> Outcome:
+def judge(model: Model, night: SimulatedNight, by: str, subgroup: str, strengths: tuple[float, ...]) -> Outcome:
     measures = [Measure("pairwise_accuracy"), Measure("inter_group_accuracy", Slicing.parse(by))]
     rows = metric_rows(measure(model, night.data, night.gate, measures, name=CANDIDATE), measures)
     pooled = {row.segment: row for row in rows if row.level is None}
@@ -79,7 +81,7 @@ def judge(model: Model, night: RunContext, by: str, subgroup: str, strengths: tu
     return Outcome(pooled[None].raw, pooled[rest].raw / pooled[subgroup].raw - 1, ", ".join(shown), strengths)
 
 
-def simulated_night(share: float, long_experiment: bool, seed: int) -> RunContext:
+def simulated_night(share: float, long_experiment: bool, seed: int) -> SimulatedNight:
     """Twelve days of logs. Fit and tuning pairs are their own, or come from a long experiment on the same users."""
     world = Simulation(users=3000, days=12, subgroup_share=share, seed=seed).world()
     night = world.night()

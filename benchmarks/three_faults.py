@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from benchmarks.harness import Results
+from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, Evidence, read
 from fairrec_core.gate import Gate, Outcome, Verdict, decide
 from fairrec_core.metrics import metric_named
 from fairrec_core.models.popular import Popular
 from fairrec_core.scoring import Model
-from fairrec_core.simulator import RunContext, Simulation
+from fairrec_core.simulator import SimulatedNight, Simulation
 from fairrec_core.training import Context, HeldOut
 from fairrec_core.tuning.measure import measure
 from fairrec_core.tuning.recipe import Recipe
@@ -49,6 +50,7 @@ RECIPE = Recipe.model_validate(
         ],
     }
 )
+SPEC = EvalSpec(mdg_k=MDG_K)
 GATE = Gate.model_validate(
     {
         "rules": [
@@ -89,10 +91,10 @@ class Story:
     trials: int
 
 
-def judge(model: Model, references: dict[str, Model], night: RunContext, held_out: HeldOut) -> Judged:
+def judge(model: Model, references: dict[str, Model], night: SimulatedNight, held_out: HeldOut) -> Judged:
     evidence, models = Evidence(), {CANDIDATE: model, **references}
     for name, one in models.items():
-        evidence |= measure(one, night.data, held_out, GATE.measures, name=name, mdg_k=MDG_K)
+        evidence |= measure(one, night.data, held_out, GATE.measures, name=name, spec=SPEC)
     ndcg = {name: read(evidence, name, metric_named("ndcg@10")).estimate.value for name in models}
     return Judged(decide(GATE, evidence), ndcg)
 
@@ -102,7 +104,7 @@ def story(seed: int) -> Story:
     night = world.night()
     plain = RECIPE.model.fit(night.data, context)
     references = {CHAMPION: plain, BASELINE: Popular().fit(night.data, context)}
-    found = search(RECIPE, night.data, night.tuning, GATE, Tuning(), context, references=references, mdg_k=MDG_K)
+    found = search(RECIPE, night.data, night.tuning, GATE, Tuning(), context, references=references, spec=SPEC)
     data = night.gate, world.truth(night)
     before, truly_before, after, truly_after = (
         judge(model, references, night, held_out) for model in (plain, found.model) for held_out in data

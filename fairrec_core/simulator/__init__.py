@@ -4,6 +4,4 @@ from fairrec_core.simulator.night import SimulatedNight
 from fairrec_core.simulator.settings import Simulation
 from fairrec_core.simulator.world import World
 
-RunContext = SimulatedNight
-
 __all__ = ["SimulatedNight", "Simulation", "World"]
