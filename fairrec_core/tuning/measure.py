@@ -21,13 +21,12 @@ def measure(
     *,
     name: str = CANDIDATE,
     spec: EvalSpec | None = None,
-    mdg_k: int = 100,
 ) -> Evidence:
     """The evidence on the users in `held_out`. It scores only what `measures` need.
 
     The census and the spec come with the candidate's evidence alone, so that other models' can be set beside it.
     """
-    spec = spec or EvalSpec(mdg_k=mdg_k)
+    spec = spec or EvalSpec()
     needs = {need for one in measures for need in metric_named(one.metric).needs}
     parts = (held_out.events, held_out.pairs, held_out.cold_events)
     present = np.unique(np.concatenate([part.user for part in parts if part is not None]))

@@ -69,8 +69,6 @@ def search(
     references: Mapping[str, Model],
     previous: Sequence[float] | None = None,
     spec: EvalSpec | None = None,
-    k: int = 10,
-    mdg_k: int = 100,
 ) -> Search:
     """The best model that `recipe` gives, with all the trials that led to it.
 
@@ -85,7 +83,7 @@ def search(
         previous: Last night's strengths, to start from.
         spec: How trials are evaluated. None takes the defaults, with the gate's `tie_credit`.
     """
-    spec = spec or EvalSpec(k, mdg_k, gate.tie_credit)
+    spec = spec or EvalSpec(tie_credit=gate.tie_credit)
     remedies = recipe.remedies
     model_cache = ModelCache(recipe, data, held_out, replace(context, mdg_k=spec.mdg_k, repeats=spec.repeats))
     evaluate = TrialEvaluator(data, held_out, gate, references, tuning.margin, spec)
