@@ -1,7 +1,5 @@
 """Accuracy of lists, with binary gains. Every user with a positive counts, and one without a list scores 0."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import sparse
 
@@ -35,7 +33,7 @@ class Ndcg(ListAccuracy):
     topic = "the quality of the lists"
     meaning = "how high the lists put what users went on to click"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         return [_ndcg(seen.hits, seen.truth, self.number)]
 
 
@@ -46,7 +44,7 @@ class ColdNdcg(ListAccuracy):
     topic = "the ranking of new items"
     meaning = "how high the new items that users went on to click are ranked"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         return [_ndcg(seen.cold_hits, seen.cold_truth, self.number)]
 
 
@@ -56,7 +54,7 @@ class Precision(ListAccuracy):
     topic = "the precision of the lists"
     meaning = "the share of a list that the user went on to click"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.truth is not None
         user, rank = seen.hits
         judged = np.flatnonzero(np.diff(seen.truth.indptr))
@@ -70,7 +68,7 @@ class Recall(ListAccuracy):
     topic = "the recall of the lists"
     meaning = "the share of a user's clicks that the list held"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.truth is not None and seen.lists is not None
         user, rank = (part[seen.hits[1] < self.number] for part in seen.hits)
         index, segment = groups.explode(seen.lists.items[user, rank])
@@ -86,7 +84,7 @@ class NoListShare(Metric):
     needs = ("lists", "truth")
     better = "lower"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.truth is not None and seen.lists is not None
         judged = np.flatnonzero(np.diff(seen.truth.indptr))
         return [Rows(judged, np.isin(judged, seen.lists.served, invert=True).astype(float))]
@@ -98,7 +96,7 @@ class ListTieRate(Metric):
     needs = ("lists",)
     better = "lower"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.lists is not None
         if seen.lists.scores is None:
             return [Rows(np.zeros(0, int), np.zeros(0))]

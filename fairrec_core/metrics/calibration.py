@@ -38,7 +38,7 @@ class Miscalibration(Metric):
     topic = "the mismatch with users' tastes"
     meaning = "how far a list's mix of categories is from the user's own"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         wanted = category_mix(seen.history, seen.categories)
         given = category_mix(seen.top(seen.k), seen.categories)
         return [Rows(seen.owed_a_list, hellinger(wanted, given)[seen.owed_a_list])]
@@ -53,12 +53,9 @@ class PopularityLift(Metric):
     signed = True
     topic = "the pull towards popular items"
     meaning = "how much more popular a list is than the user's history, as a ratio"
+    statistics = ("history_popularity", "list_popularity")
 
-    @property
-    def statistics(self) -> tuple[str, ...]:
-        return ("history_popularity", "list_popularity")
-
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.history is not None
         users = seen.owed_a_list
         with np.errstate(invalid="ignore"):

@@ -1,7 +1,5 @@
 """How the slots of the served lists are shared out. None of these needs pairs or clicks."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from fairrec_core.data import Segments
@@ -28,7 +26,7 @@ class ExposureShare(Metric):
     topic = "the share of the slots"
     meaning = "a group's share of the slots"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         top = seen.top(self.number)
         return [_shares(seen.owed_a_list, (top @ groups.members).toarray(), np.diff(top.indptr), self.number)]
 
@@ -41,7 +39,7 @@ class ColdShare(Metric):
     topic = "the new items' share of the slots"
     meaning = "the new items' share of the slots"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         top = seen.top(self.number)
         return [_shares(seen.owed_a_list, (top @ seen.new_items)[:, None], np.diff(top.indptr), self.number)]
 
@@ -53,12 +51,9 @@ class Coverage(ItemMetric):
     is_exact = True
     topic = "the coverage of the catalogue"
     meaning = "the share of the catalogue that anyone is shown"
+    statistics = ("times_listed",)
 
-    @property
-    def statistics(self) -> tuple[str, ...]:
-        return ("times_listed",)
-
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         top = seen.top(seen.k).tocoo()
         index, segment = groups.explode(top.col)
         return [Rows(top.row[index], top.data[index], segment, item=top.col[index], resampled=False)]

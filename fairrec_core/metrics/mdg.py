@@ -5,7 +5,6 @@
 r is the item's rank among the cold items alone. An item with no positive has no MDG.
 """
 
-from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -25,12 +24,9 @@ class MdgAll(ItemMetric):
     of_cold_items = True
     topic = "the reach of new items"
     meaning = "how well new items reach the users who like them"
+    statistics = ("discounted_gain",)
 
-    @property
-    def statistics(self) -> tuple[str, ...]:
-        return ("discounted_gain",)
-
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.cold_lists is not None and seen.cold_truth is not None
         user, rank = (part[seen.cold_hits[1] < seen.mdg_k] for part in seen.cold_hits)
         gains = sparse.csr_array((discount(rank), (user, seen.cold_lists.items[user, rank])), seen.cold_truth.shape)

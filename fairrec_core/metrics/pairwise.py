@@ -3,7 +3,6 @@
 Each metric is averaged over engagement levels. A tie counts `tie_credit`, and an empty cell has no value.
 """
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -31,7 +30,7 @@ class PairwiseAccuracy(PairMetric):
     topic = "ranking accuracy"
     meaning = "how often a clicked item is ranked above an unclicked one"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.pairs is not None
         index, segment = groups.explode(seen.pairs.clicked)
         pairs = seen.pairs[index]
@@ -77,7 +76,7 @@ class Exposure(PairMetric):
 
     meaning = "how often a group's item is ranked above another group's"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.pairs is not None
         if_clicked = _wins(seen.pairs.clicked_score, seen.pairs.other_score, seen.tie_credit)
         if_other = _wins(seen.pairs.other_score, seen.pairs.clicked_score, seen.tie_credit)
@@ -90,7 +89,7 @@ class MixedClickShare(PairMetric):
     better = None
     gates = False
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.pairs is not None
         return [_mixed_rows(seen.pairs, groups, np.ones(len(seen.pairs)), np.zeros(len(seen.pairs)))]
 
@@ -101,6 +100,6 @@ class PairTieRate(PairMetric):
     by_item = "never"
     better = "lower"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.pairs is not None
         return [Rows(seen.pairs.user, (seen.pairs.clicked_score == seen.pairs.other_score).astype(float))]

@@ -1,7 +1,5 @@
 """Figures that a model states about itself."""
 
-from collections.abc import Sequence
-
 from fairrec_core.data import Segments
 from fairrec_core.metrics.base import Metric, Rows
 from fairrec_core.metrics.observations import Observations
@@ -12,12 +10,9 @@ class Fact(Metric):
 
     is_exact = True
     bounds = None
+    statistics = ()
 
-    @property
-    def statistics(self) -> tuple[str, ...]:
-        return ()
-
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         return []
 
 

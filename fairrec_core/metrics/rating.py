@@ -20,7 +20,7 @@ class Rmse(Metric):
     topic = "the error in predicted ratings"
     meaning = "the typical error of a predicted rating"
 
-    def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
+    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         assert seen.predictions is not None
         index, segment = groups.explode(seen.predictions.item)
         rated = seen.predictions[index]

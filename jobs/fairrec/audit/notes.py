@@ -11,14 +11,10 @@ from fairrec.audit.request import MAX_ALL_NEW
 from fairrec_core.evidence import Measure
 from fairrec_core.metrics import Observations, metric_named
 
-INPUTS = {
-    "pairs": "pairs",
+INPUTS = {  # what gives each need of a metric, unless it is the table of that name
     "lists": "recommendations",
     "cold_lists": "recommendations",
-    "truth": "truth",
     "cold_truth": "truth",
-    "history": "history",
-    "predictions": "predictions",
     "categories": "items with categories",
     "new_items": "items marked as cold",
 }
