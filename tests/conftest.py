@@ -117,10 +117,9 @@ def shared_folder(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session")
 def finished(request, shared_folder):
     """Read it only. A test that changes anything takes `copied`. Both need the mark `spark`."""
-    from fairrec.steps.runner import run_ingest
-
     from fairrec import load_config, run_night
     from fairrec.demo import write_demo
+    from fairrec.pipeline.runner import run_ingest
     from fairrec_core.simulator.scenarios import SMALL
 
     folder = Path(request.config.getoption("--finished") or shared_folder / "finished").resolve()
