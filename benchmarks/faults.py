@@ -39,15 +39,13 @@ sys.excepthook = lambda *error: (print("\\ncrashed", flush=True), sys.__exceptho
 VICTIM = """
 import pkgutil, resource, sys
 from fairrec import load_config
-from fairrec.pipeline import graph
-from fairrec.pipeline import context as night
-from fairrec.pipeline import runner
+from fairrec.pipeline import context, graph, runner
 config, step, size = load_config(sys.argv[1]), graph.step_named(sys.argv[2]), int(sys.argv[3])
 if size:
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 pkgutil.resolve_name(step.target)
 if step.stage:
-    night.spark_for(config)
+    context.spark_for(config)
 if step.name == "train":
     import torch
 planned = step.name not in ("ingest", "plan") and runner.open_night(config, None)

@@ -70,7 +70,7 @@ class Judged:
     """One model on one set of held-out data."""
 
     verdict: Verdict
-    ndcg: dict[str, float]  # its own and its rivals'
+    ndcg: dict[str, float]  # its own and its reference models'
 
     def value(self, rule: int) -> float:
         value = min(self.verdict.results[rule].checks, key=lambda check: check.slack).value

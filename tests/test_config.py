@@ -52,6 +52,7 @@ def test_a_file_as_an_editor_saves_it_is_the_same_config(tmp_path, saved):
         (CONFIG.replace("feed", "../feed"), "name: '../feed' cannot name"),
         (CONFIG + "gate: {mode: observe}", "line 10: the key 'gate' stands twice"),
         (CONFIG + "spark: {<<: {memory: 1g}, master: a, master: b}", "the key 'master' stands twice"),
+        (CONFIG + "spark: {conf: {on: a, yes: b}}", "this key means the same as another"),
         (CONFIG + "a: &a [*a]", "100,000 values"),
         (CONFIG.replace("  items", "\titems"), "line 5.*indent with spaces"),
         (CONFIG.replace("model: bpr", ""), "model: this key is missing"),

@@ -11,7 +11,7 @@ import pytest
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
-from fairrec.warehouse.tables import TABLES, TableSpec, run_columns
+from fairrec.warehouse.tables import TABLES, TableSpec, columns, run_columns
 from tests.operations_support import DAY, Slot
 
 GONE = "zoe-forgotten"  # the highest id, which is the one that statistics would keep
@@ -39,7 +39,7 @@ def plan(slot, run_id, days_ago):
 def append(request, warehouse, spec, rows):
     if spec.writer == "spark":
         frame = request.getfixturevalue("spark").createDataFrame(pa.Table.from_pylist(rows, spec.schema))
-        tables.write(frame.coalesce(1), warehouse, spec.name, "append", ["run_id"])
+        tables.write(frame.coalesce(1), warehouse, spec.name, "append")
     else:
         warehouse.append(spec.name, rows)
 
@@ -81,6 +81,20 @@ def test_spark_writes_only_the_tables_that_are_declared_for_it(tmp_path, table):
         tables.write(None, Warehouse(tmp_path), table, "append")
 
 
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        {"schema": columns("who"), "user_column": "user_id"},
+        {"schema": columns("user_id"), "user_column": "user_id", "retention": "append_only"},
+        {"schema": columns("user_id run_id")},
+        {"schema": columns("item_id"), "retention": "run"},
+    ],
+)
+def test_a_declaration_that_forget_or_maintain_would_miss_is_refused(declaration):
+    with pytest.raises(ValueError, match="surveys"):
+        TableSpec("surveys", writer="spark", **declaration)
+
+
 def test_no_table_with_user_ids_lacks_its_user_column():
     assert all(spec.user_column == "user_id" for spec in TABLES.values() if "user_id" in spec.schema.names)
 
@@ -90,11 +104,11 @@ def assert_as_declared(warehouse):
     stored = [path.parent.name for path in warehouse.path.glob("*/_delta_log")]
     assert len(stored) > 10
     for table in stored:
-        columns = [(field.name, field.type) for field in pa.schema(warehouse.table(table).schema().to_arrow())]
+        found = [(field.name, field.type) for field in pa.schema(warehouse.table(table).schema().to_arrow())]
         declared = [(field.name, field.type) for field in TABLES[table].schema]
         if table in ("items", "users"):
-            columns = columns[:1]
-        assert columns == declared[: len(columns)], table
+            found = found[:1]
+        assert found == declared[: len(found)], table
 
 
 def test_the_first_release_stored_the_declared_columns(tmp_path):

@@ -8,6 +8,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.resolver import VersionedResolver
@@ -103,6 +104,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read the config {path}: {error.strerror}. {WHERE_FROM}") from None
     except MaxDepthExceededError:
         raise InputError(f"{path} is past the limit of {MAX_DEPTH} levels. Simplify it.") from None
+    except DuplicateKeyError as error:  # such as `on` and `yes`. Its own text quotes the values
+        raise InputError(f"{_place(path, error.problem_mark)}: this key means the same as another. Keep one.") from None
     except MarkedYAMLError as error:
         place = _place(path, error.problem_mark)
         raise InputError(f"{place}: {error.problem}. Mend the YAML there; indent with spaces.") from None

@@ -44,6 +44,7 @@ def _monitor(config: Config, day: date | None, listener: RunListener) -> StepRes
     observing = config.for_purpose("monitor").with_changes(
         gate=config.gate.model_dump() | {"mode": "observe"},
         split=config.split.model_dump() | {"cold_share": config.cold_share},
+        evaluation=config.evaluation.model_dump() | {"repeats": champion.manifest.origin.repeats},  # as it serves
         model=Popular().model_dump(),  # the only one that is fitted
         remedies=[],
         mlflow=None,

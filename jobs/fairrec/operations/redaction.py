@@ -112,7 +112,7 @@ def _redact_metrics(spark: SparkSession, warehouse: Warehouse) -> int:
         kept = pa.concat_tables([_published_rows(warehouse, run_id) for run_id in batch])
         where = " OR ".join(map(of_run, batch))
         frame = spark.createDataFrame(kept).coalesce(1)
-        tables.write(frame, warehouse, "metrics", "overwrite", ["run_id"], replaceWhere=where)
+        tables.write(frame, warehouse, "metrics", "overwrite", replaceWhere=where)
     return len(run_ids)
 
 

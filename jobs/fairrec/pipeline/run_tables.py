@@ -28,7 +28,7 @@ def replace_run(night: RunContext, table: str, frame: DataFrame) -> None:
     """Make `frame` the run's only rows, in one commit."""
     keyed = frame.select(*(F.lit(value).alias(name) for name, value in night.run.key.items()), "*")
     where = of_run(night.run.run_id)
-    tables.write(keyed, night.warehouse, table, "overwrite", ["run_id"], replaceWhere=where, mergeSchema="true")
+    tables.write(keyed, night.warehouse, table, "overwrite", replaceWhere=where, mergeSchema="true")
 
 
 def dataset_events(night: RunContext) -> DataFrame:

@@ -31,7 +31,8 @@ def write(
     frame: DataFrame, warehouse: Warehouse, table: str, mode: str, partition_by: Sequence[str] = (), **options: str
 ) -> None:
     """One commit, with Delta's `options` such as replaceWhere. It holds the table's lock, which S3 needs."""
-    declared(table, "spark")
+    if declared(table, "spark").is_of_runs:
+        partition_by = ["run_id"]  # by which `maintain` finds a run's rows
     options = {"partitionOverwriteMode": "static"} | options  # whatever the session's is
     with warehouse.lock(table), ExitStack() as cleanup:
         if warehouse.version(table) is None:

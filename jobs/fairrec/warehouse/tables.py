@@ -34,10 +34,20 @@ class TableSpec:
     has_traces: bool = False
     compact: bool = True
 
+    def __post_init__(self) -> None:
+        if self.user_column and (self.user_column not in self.schema.names or self.retention == "append_only"):
+            raise ValueError(f"`forget` could not erase {self.name}: it lacks {self.user_column}, or is append-only.")
+        if not self.is_of_runs and (self.retention == "run" or "run_id" in self.schema.names):
+            raise ValueError(f"{self.name} is a table of runs, so its columns must start with {', '.join(RUN_KEY)}.")
+
+    @property
+    def is_of_runs(self) -> bool:
+        return tuple(self.schema.names[: len(RUN_KEY)]) == RUN_KEY
+
     @property
     def own_schema(self) -> pa.Schema:
         """Without the run's key, which is added to each row as it is written."""
-        return pa.schema(list(self.schema)[len(RUN_KEY) :]) if "run_id" in self.schema.names else self.schema
+        return pa.schema(list(self.schema)[len(RUN_KEY) :]) if self.is_of_runs else self.schema
 
 
 def columns(names: str, **types: pa.DataType) -> pa.Schema:
