@@ -19,7 +19,9 @@ pytestmark = pytest.mark.spark
 
 @pytest.fixture
 def warehouse(tmp_path):
-    return Warehouse(tmp_path)
+    made = Warehouse(tmp_path)
+    made.create()
+    return made
 
 
 def age(paths, days):

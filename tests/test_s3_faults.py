@@ -142,12 +142,11 @@ def test_a_holder_that_has_not_renewed_for_a_lease_asks_before_it_writes(proxy, 
 def test_no_look_at_a_path_takes_an_error_for_nothing(proxy, folder, kind):
     files.write_whole(folder / "inner" / "a", b"a")
     whole = (files.exists, files.is_file, files.is_dir, files.listing, files.has_bucket, files.remove)
-    for look in whole:
+    for look in (*whole, lambda path: list(files.files_below(path))):
         with proxy.injecting("", kind), pytest.raises(StoreError, match=folder.name):
             look(folder)
-    for look in (lambda path: list(files.files_below(path)), files.digest_of):
-        with proxy.injecting("prefix=.*/inner/", kind), pytest.raises(StoreError, match="inner"):
-            look(folder)
+    with proxy.injecting("/inner/", kind), pytest.raises(StoreError, match="inner"):
+        files.digest_of(folder)
 
 
 def test_an_earlier_listing_hides_no_file_of_another_writer(folder):
