@@ -80,7 +80,7 @@ def test_parquet_delta_and_dated_text_agree_and_delta_is_read_by_its_new_files(r
     append("old: 1")
     sources = [{"path": str(folder / name), "columns": {"user_id": odd}} for name in ("*.parquet", "delta", "log.csv")]
     sources[2]["time_format"] = "dd/MM/yyyy HH:mm"
-    known = discover(Sources(impressions=sources[1]), [], None).to_read
+    known = discover(Sources(timezone="Europe/Berlin", impressions=sources[1]), [], None).to_read
     append("new: 2")
 
     batch = read(known=[replace(file, columns=("time",)) for file in known], impressions=sources)

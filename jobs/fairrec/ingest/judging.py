@@ -75,9 +75,11 @@ def emptied_days(config: Config, before: DayCounts, now: DayCounts) -> Iterator[
 def skipped_days(config: Config, before: DayCounts, now: DayCounts, day: date | None) -> Iterator[Result]:
     """Days without events among the new ones. They stop a log that had some on each day of the week before."""
     usual = median(now.values()) if now else 0
-    logged = {one for one, events in now.items() if one and events >= _EMPTIED * usual}
-    logged = {one for one in logged if one <= (day or config.sources.today())}
-    earlier = {one for one in logged if before[one] >= _EMPTIED * usual}
+    last = day or config.sources.today()
+    earlier, logged = (
+        {one for one, events in counts.items() if one and one <= last and events >= _EMPTIED * usual}
+        for counts in (before, now)
+    )
     if not logged or all(source.optional for source in config.sources.impressions):
         return
     first = max(earlier, default=min(logged))
