@@ -119,12 +119,15 @@ def finished(request, shared_folder):
     """Read it only. A test that changes anything takes `copied`. Both need the mark `spark`."""
     from fairrec import load_config, run_night
     from fairrec.demo import write_demo
+    from fairrec.steps.runner import run_ingest
     from fairrec_core.simulator.scenarios import SMALL
 
     folder = Path(request.config.getoption("--finished") or shared_folder / "finished").resolve()
     with FileLock(shared_folder / "finished.lock"):
         if not (folder / "warehouse" / "ledger").exists():
-            for path in write_demo(folder, SMALL):
+            demo = write_demo(folder, SMALL)
+            run_ingest(load_config(demo.repaired), None)  # the first config to ingest is the one that may add sources
+            for path in demo:
                 run_night(load_config(path))
     return Finished(folder)
 
