@@ -44,7 +44,11 @@ def passed_again(copied, days_later=0, **sections):
     first, config = copied.promoted, copied.config.with_changes(**sections)
     day = first.run.day + timedelta(days_later)
     entry = Ledger(copied.warehouse, "demo").champion(day)
-    changes = {"config_json": config.model_dump_json(), "champion_entry": entry.entry if entry else 0}
+    changes = {
+        "config_json": config.model_dump_json(),
+        "fingerprint": config.fingerprint,
+        "champion_entry": entry.entry if entry else 0,
+    }
     night = Night(copied.warehouse, replace(first.run, run_id="again", day=day, **changes))
     night.run.save(copied.warehouse)
     shutil.copytree(first.decision_folder, night.decision_folder)
