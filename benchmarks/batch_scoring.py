@@ -38,6 +38,7 @@ def run(results: Results, users: int = 100_000, items: int = 20_000) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         warehouse, origin = Warehouse(folder), Origin(recipe={}, seen=Seen(through=date.min))
+        warehouse.create()
         stored = save_model(warehouse, Model(VectorScorer.of(*vectors), *ids), origin)
         catalogue = parquet_bytes(pa.table({"item_id": ids[1].ids}))
         write_whole(warehouse.work_folder("run") / "dataset" / "items.parquet", catalogue)

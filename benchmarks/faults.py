@@ -30,6 +30,7 @@ from fairrec_core.simulator import Simulation
 
 # Clocks and paths, and what follows from a table's version: an ingest that died may have used one up.
 INCIDENTAL = {"planned_at", "at", "config_json", "config_path", "events_version", "inputs_id", "run_id"}
+INCIDENTAL |= {"tag", "batch"}  # these follow the time at which a log was last moved
 # A process that has raised may still be shutting down when the kill comes, so its exit code is not enough.
 TELL_OF_A_CRASH = """
 import sys

@@ -112,7 +112,7 @@ def test_monitor_records_missing_logs(life):
 
 def test_after_forget_and_maintenance_no_file_holds_the_id(life):
     warehouse, blocked = life.warehouse, life.blocked.run.run_id
-    tables = {"events", "users", "quarantine", "pairs", "recommendations", "pair_scores"}
+    tables = {"events", "log_rows", "users", "quarantine", "pairs", "recommendations", "pair_scores"}
     assert files_that_hold(warehouse, USER) == tables | {"models", "work"}
     events, decisions = warehouse.read("events", columns=["user_id"])["user_id"], snapshot(warehouse.path / "decisions")
     served = load_champion(warehouse.path, "demo").recommend("u1")
