@@ -51,12 +51,29 @@ def test_nothing_that_is_stored_depends_on_how_the_withheld_users_share_their_hi
 
 
 def test_a_check_on_the_other_withheld_segment_is_judged_exactly_and_shown_rounded(tmp_path):
-    decision = audit_plans(PLANS | {"trial": (120, 31)}, [GAP | {"max_gap": 0.495, "evidence": "point"}])
+    decision = audit_plans(PLANS | {"trial": (120, 31)}, [GAP | {"max_gap": 0.5, "evidence": "point"}])
     (row,) = decision.rule_rows
     assert (row["outcome"], row["other_segment"], row["value"], row["high"]) == ("pass", "trial", 0.5, 0.6)
     assert "the gap is about 0.5" in row["reason"] and "0.258" not in row["reason"]
+    assert "carries no promise" in row["reason"]
     decision.write(tmp_path)
     assert "Of the 6 checks, 4 keep no exact figures" in Decision.verify(tmp_path).verification
+
+
+@pytest.mark.parametrize(
+    ("hits", "rule", "outcome"),
+    [
+        (147, {"max_gap": 0.01, "evidence": "point"}, "fail"),  # 0.015 would be shown as 0
+        (52, {"max_gap": 0.495, "evidence": "point"}, "pass"),  # 0.49 as 0.5
+        (104, {"max_gap": 0.2, "evidence": "point"}, "fail"),  # 0.23 as the bound itself
+        (116, {"max_gap": 0.25}, "pass"),  # one up to 0.24 would reach to 0.3
+    ],
+)
+def test_a_rounded_check_never_contradicts_its_outcome(hits, rule, outcome):
+    (row,) = audit_plans({"free": (400, 300), "paid": (200, hits), RARE: (1, 1)}, [GAP | rule]).rule_rows
+    assert (row["outcome"], row["value"], row["low"], row["high"]) == (outcome, None, None, None)
+    assert "the gap is withheld" in row["reason"] and "merge rare labels" in row["reason"]
+    assert ("carries no promise" in row["reason"]) == ("evidence" in rule)
 
 
 def test_a_check_on_too_few_users_to_be_rounded_shows_no_figure():

@@ -7,6 +7,7 @@ from fairrec_core.gate.outcomes import Check, Outcome
 from fairrec_core.gate.rules import Rule
 
 MODEL_NAMES = {"champion": "the champion", "baseline": "the most-popular baseline"}
+NO_PROMISE = "; it was judged on the value alone, which carries no promise"
 PLAIN_NAMES = {
     "pairwise_accuracy": "how often a clicked item is ranked above an unclicked one",
     "intra_group_accuracy": "how often a clicked item is ranked above an unclicked one of its own group",
@@ -80,10 +81,11 @@ def explain_rounded(rule: Rule, check: Check, against: str | None) -> str:
     finding += " withheld" if check.value is None else f" about {check.value:g}"
     if check.low is not None and check.high is not None:
         finding += f" (likely {check.low:g} to {check.high:g})"
-    return (
-        f"{finding}, and the rule asks for {check.limit} {check.bound:g}. "
-        f"The exact figures were judged, but would give away a segment of under {MIN_USERS} users."
-    )
+    ending = NO_PROMISE if rule.evidence == "point" else ""
+    why = f"The exact figures were judged, but would give away a segment of under {MIN_USERS} users"
+    if check.value is None:
+        why += ", and safely rounded ones are too coarse for this bound. To see them, merge rare labels"
+    return f"{finding}, and the rule asks for {check.limit} {check.bound:g}{ending}. {why}."
 
 
 def explain_coverage(rule: Rule, named: Sequence[str], unnamed: int) -> str:
@@ -99,7 +101,7 @@ def explain_coverage(rule: Rule, named: Sequence[str], unnamed: int) -> str:
 
 def _ending(rule: Rule, check: Check, comparisons: int) -> str:
     if check.outcome != Outcome.INCONCLUSIVE:
-        return "; it was judged on the value alone, which carries no promise" if rule.evidence == "point" else ""
+        return NO_PROMISE if rule.evidence == "point" else ""
     if check.value is None or check.low is None or check.high is None:
         return "; with an undefined value or interval that cannot be judged"
     outside = check.low > check.bound if check.limit == "at most" else check.high < check.bound

@@ -1,14 +1,18 @@
 """Keeps a verdict's figures from giving away what the metric rows withhold. No outcome changes."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
 from fairrec_core.evidence import CANDIDATE
 from fairrec_core.evidence.withholding import Place, Published, safe_decimals
-from fairrec_core.gate.explain import explain, explain_rounded
-from fairrec_core.gate.outcomes import Check, RuleResult, Verdict
+from fairrec_core.gate.explain import explain_rounded
+from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
 from fairrec_core.gate.rules import Gate, Rule
+
+# What a reason adds to the sentence on its decisive check, in every release.
+AFTER_THE_CHECK = re.compile(r", and the rule asks for at (?:most|least) .*?\.( .*)?\Z", re.DOTALL)
 
 
 def publish_verdict(verdict: Verdict, gate: Gate, metrics: Published) -> Verdict:
@@ -27,8 +31,9 @@ def _publish(rule: Rule, result: RuleResult, metrics: Published) -> RuleResult:
             checks.append(check)
         elif check is result.decisive:
             rounded = _rounded(check, users)
-            exact = explain(rule, check, result.against, len(result.checks))
-            reason = result.reason.replace(exact, explain_rounded(rule, rounded, result.against), 1)
+            if not _shows_its_outcome(rule, rounded):
+                rounded = _blank(check)
+            reason = explain_rounded(rule, rounded, result.against) + "".join(AFTER_THE_CHECK.findall(result.reason))
             result = replace(result, decisive=rounded, reason=reason)
             checks.append(rounded)
         else:
@@ -53,11 +58,20 @@ def _blank(check: Check) -> Check:
     )
 
 
+def _shows_its_outcome(rule: Rule, check: Check) -> bool:
+    """It looks at the rounded figures alone, so a blank tells no more than they would."""
+    ends = (check.value,) if rule.evidence == "point" else (check.low, check.high)
+    inside = [replace(check, value=end).slack >= 0 for end in ends]
+    if check.outcome == Outcome.FAIL:
+        return not any(inside)
+    return all(inside) == (check.outcome == Outcome.PASS)
+
+
 def _rounded(check: Check, users: int) -> Check:
     # A step in a ratio is a smaller step in the values behind it.
     scale = min(1, max(value or 0 for value in check.compared)) if check.kind == "min_ratio" else 1
     decimals = safe_decimals(users * scale)
-    if not decimals or check.value is None:
+    if not decimals or check.value is None or 0 < abs(check.bound) < 10**-decimals:
         return _blank(check)
     exact = check.value
     steps = round(exact * 10**decimals)
