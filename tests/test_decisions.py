@@ -251,6 +251,16 @@ def test_a_users_own_file_is_never_overwritten(decision, tmp_path, plain_pages, 
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "mine"}
 
 
+def test_no_decision_is_written_beside_the_sums_of_an_audit_that_died(decision, tmp_path, plain_pages):
+    (tmp_path / "sums.parquet").write_text("each user's clicks")
+    with pytest.raises(InputError, match=r"sums\.parquet.*Delete it"):
+        decision.write(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["sums.parquet"]
+    (tmp_path / "sums.parquet").rename(tmp_path / f".sums.parquet.{uuid.uuid4().hex}")
+    decision.write(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == set(FILES)
+
+
 @contextmanager
 def files_of_at_most(size):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -18,6 +18,7 @@ REPORT = "report.html"
 SUMMARY = "summary.md"
 METRICS = "metrics.csv"
 FILES = (RULES, FIGURES, REPORT, SUMMARY, METRICS, MANIFEST)
+SUMS = "sums.parquet"  # only in format 1
 LOCK = ".fairrec-lock"
 INTENT = ".fairrec-unfinished"  # the checksums of what a writer is about to write, by which the next one knows it
 
@@ -35,6 +36,11 @@ def write_once(folder: UPath, contents: Mapping[str, bytes]) -> bool:
             raise
     with suppress(FileNotFoundError):
         remove(folder / LOCK)  # whoever holds one from now on is refused
+    if SUMS in in_the_way:
+        raise InputError(
+            f"{folder} holds {SUMS}, as an unfinished audit of an earlier release leaves it. "
+            "A user's clicks can be read from that file. Delete it, or use a new folder."
+        )
     if in_the_way and MANIFEST not in in_the_way:
         raise InputError(f"{folder} already holds {in_the_way[0]}, and nothing is ever overwritten. Use a new folder.")
     return not in_the_way
@@ -43,7 +49,7 @@ def write_once(folder: UPath, contents: Mapping[str, bytes]) -> bool:
 def _write(folder: UPath, contents: Mapping[str, bytes]) -> None:
     for name in contents.keys() & listing(folder):
         remove(folder / name)
-    remove_drafts(folder, (*contents, INTENT))
+    remove_drafts(folder, (*contents, INTENT, SUMS))
     write_json(folder / INTENT, checksums(contents))
     for name, content in contents.items():
         with _turn(folder):  # a writer whose lease was taken over stops here
@@ -64,8 +70,10 @@ def _turn(folder: UPath) -> AbstractContextManager[None]:
 
 
 def _foreign_files(folder: UPath, intended: Mapping[str, str]) -> list[str]:
-    """Those with our names that no writer before us has left."""
+    """Those with our names that no writer before us has left, and the sums, which no decision may lie beside."""
     present = listing(folder)
+    if SUMS in present:
+        return [SUMS]
     earlier = json.loads((folder / INTENT).read_bytes()) if INTENT in present else {}
     taken = (name for name in intended if name in present)
     return [name for name in taken if digest_of(folder / name) not in (earlier.get(name), intended[name])]
