@@ -1,13 +1,17 @@
 import json
+import shutil
 from contextlib import suppress
 from itertools import count
 
 import pytest
+from upath import UPath
 
 from fairrec.decisions import FILES, MANIFEST, Decision, redacting
-from fairrec.decisions.format1 import SUMS, without_labels
+from fairrec.decisions.folders import SUMS
+from fairrec.decisions.format1 import without_labels
 from fairrec.files import read_parquet
 from fairrec.operations.redaction import redact_decisions, redact_tables, redact_verdicts
+from fairrec.sealing import manifest_bytes, read_manifest
 from fairrec.steps.gate import VERDICTS
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
@@ -16,6 +20,8 @@ from fairrec_core.metrics import METRICS
 from tests.decision_support import RARE, unpack
 
 FIGURES = ("outcome", "segment", "other_segment", "value", "low", "high", "bound")
+ROUNDED_GAP = {"value": 0.5, "low": 0.4, "high": 0.6}  # it rests on `trial`, which hides the small segment
+EXACT_GAP = ("0.250 for trial", "0.406698", "0.407 to")
 
 
 @pytest.fixture
@@ -41,6 +47,7 @@ def figures(rules):
 def test_format_1_opens_whole_but_for_its_small_segments(folder):
     manifest = json.loads((folder / MANIFEST).read_text())
     decision = Decision.verify(folder)
+    manifest["rules"][1] |= ROUNDED_GAP
     assert (decision.verdict.outcome, figures(decision.rule_rows)) == ("fail", figures(manifest["rules"]))
     assert {row.segment: row.value for row in decision.metrics} == {None: 432 / 723, "free": 0.75, "paid": 0.5}
     assert RARE not in f"{decision.to_json()} {decision}" and "secret" not in str(decision)
@@ -66,9 +73,29 @@ def test_redaction_keeps_the_verdict_and_records_both_checksums(folder, warehous
     assert redact_decisions(warehouse) == 0 and json.loads((folder / MANIFEST).read_text()) == new
 
 
+def test_no_copy_keeps_the_exact_figures_of_a_check_on_a_withheld_segment(folder, warehouse, tmp_path):
+    Decision.read(folder).write(tmp_path / "copy")
+    redact_decisions(warehouse)
+    files = [*folder.iterdir(), *(tmp_path / "copy").iterdir(), warehouse.path / "work/r1/gate.json"]
+    assert [path.name for path in files if any(figure in path.read_text() for figure in EXACT_GAP)] == []
+    reason = Decision.verify(tmp_path / "copy").verdict.reasons[0]
+    assert "the gap is about 0.5" in reason and reason.endswith("Some segments have too few users to be covered.")
+    assert json.loads(files[-1].read_text())["notes"][0] == reason
+
+
+def test_a_rule_on_a_withheld_segment_loses_its_figures_of_earlier_nights(folder):
+    manifest = read_manifest(UPath(folder))
+    trend = [{"day": "2025-03-03", **rule} for rule in manifest["rules"][:2]]
+    trend = [{name: row[name] for name in ("day", "rule", "outcome", "value", "low", "high", "bound")} for row in trend]
+    (folder / MANIFEST).write_bytes(manifest_bytes(manifest | {"trend": trend}, manifest["sha256"]))
+    assert [row["low"] for row in Decision.read(folder).trend] == [trend[0]["low"], None]
+
+
 def test_the_released_warehouses_decision_keeps_its_new_items(tmp_path):
     folder = unpack("v1", tmp_path)
     before = Decision.read(folder)
+    before.write(tmp_path / "copy")
+    assert "MDG by item" in (tmp_path / "copy" / "report.html").read_text()
     assert redact_decisions(Warehouse(tmp_path / "warehouse")) == 1
     after = Decision.verify(folder)
     assert (after.to_json(), after.metrics) == (before.to_json(), before.metrics)
@@ -138,12 +165,23 @@ def test_the_sentences_of_format_1_lose_the_labels_of_users(text, redacted):
     assert without_labels(text) == (redacted or text)
 
 
-def test_verdicts_lose_the_labels_and_keep_the_figures(warehouse):
+def test_verdicts_lose_the_labels_and_keep_the_figures_that_the_decision_does(warehouse):
     before = warehouse.rows("verdicts")
     assert (redact_verdicts(warehouse), redact_verdicts(warehouse)) == (1, 0)
     after = warehouse.rows("verdicts")
-    assert RARE in str(before) and RARE not in str(after)
+    assert RARE in str(before) and RARE not in str(after) and not any(figure in str(after) for figure in EXACT_GAP)
+    before[1] |= ROUNDED_GAP
     assert [row | {"reason": ""} for row in after] == [row | {"reason": ""} for row in before]
+
+
+def test_the_log_of_verdicts_keeps_no_exact_figure_of_a_withheld_segment(warehouse):
+    gap = warehouse.rows("verdicts")[1]
+    shutil.rmtree(warehouse.path / "verdicts")
+    warehouse.replace_run("verdicts", VERDICTS, "r1", [gap])  # with no label in its statistics
+    redact_verdicts(warehouse)
+    log = (warehouse.path / "verdicts" / "_delta_log").glob("0*")
+    texts = [str(read_parquet(path).to_pylist()) if path.suffix == ".parquet" else path.read_text() for path in log]
+    assert texts and not any(figure in text for figure in EXACT_GAP for text in texts)
 
 
 def test_the_log_of_verdicts_keeps_no_label_and_the_table_goes_on(warehouse):

@@ -10,23 +10,24 @@ from typing import Any
 from pydantic import TypeAdapter
 from upath import UPath
 
-from fairrec.decisions.figures import OF_CHECK, Figures, RuleChecks
-from fairrec.decisions.folders import METRICS
+from fairrec.decisions.figures import OF_CHECK, Figures, RuleChecks, outcomes, stored_verdict
+from fairrec.decisions.folders import METRICS, SUMS
 from fairrec.files import from_parquet_bytes
 from fairrec.report.spreadsheet import as_typed
 from fairrec.report.wording import withholding_notes
 from fairrec.sealing import read_intact
 from fairrec_core.errors import InputError
-from fairrec_core.evidence import Evidence, MetricRow
+from fairrec_core.evidence import CANDIDATE, Evidence, MetricRow
 from fairrec_core.evidence.arrow import from_table
 from fairrec_core.evidence.new_items import NewItems
-from fairrec_core.evidence.withholding import is_small, publish
+from fairrec_core.evidence.withholding import Place, is_small, publish
 from fairrec_core.gate import Check, Gate, Outcome, Rule
 from fairrec_core.gate.checks import LOWER_BOUNDS
 from fairrec_core.gate.decide import warnings_on
+from fairrec_core.gate.withholding import publish_verdict
 
-SUMS = "sums.parquet"
 ESTIMATOR = 1
+SIDES = ("segment", "other_segment")
 # The sentences of format 1 that name a segment, however small. Later ones word these differently for users.
 TOO_THIN = re.compile(
     r"has (?:only \d users|no evidence) for (?P<by>[^=]*user\.[^=]*) = (?P<labels>.*?)"
@@ -79,8 +80,17 @@ def upgraded(folder: UPath, manifest: Mapping[str, Any], gate: Gate) -> tuple[di
     }
     with suppress(InputError):  # the package of a rule's metric is gone
         changes["warnings"] = list(warnings_on(gate))
-    checks = [_decisive_check(rule, row) for rule, row in rules]
-    return {**manifest, **changes}, Figures(rules=checks, metrics=published.rows, new_items=NewItems())
+    manifest = {**manifest, **changes}
+    exact = stored_verdict(manifest, gate, [_decisive_check(rule, row, rows) for rule, row in rules])
+    verdict = publish_verdict(exact, gate, published)
+    withheld = {old.rule for old, new in zip(exact.results, verdict.results, strict=True) if old != new}
+    blank = dict.fromkeys(("value", "low", "high"))
+    trend = [row | blank if row["rule"] in withheld else row for row in manifest["trend"]]
+    new_items = NewItems()
+    with suppress(InputError):  # a damaged decision loses its sums
+        new_items = NewItems.of(sums(folder, manifest))
+    figures = Figures(rules=list(map(RuleChecks.of, verdict.results)), metrics=published.rows, new_items=new_items)
+    return {**manifest, **outcomes(verdict), "trend": trend}, figures
 
 
 def sums(folder: UPath, manifest: Mapping[str, Any]) -> Evidence:
@@ -111,10 +121,14 @@ def without_observed_value(row: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
-def _decisive_check(rule: Rule, row: Mapping[str, Any]) -> RuleChecks:
+def _decisive_check(rule: Rule, row: Mapping[str, Any], rows: Collection[MetricRow]) -> RuleChecks:
     if row["bound"] is None:
         return RuleChecks(checks=(), decisive=None)
     kind = min(rule.bounds, key=lambda kind: rule.bounds[kind] != row["bound"])
     figures = {name: row[name] for name in OF_CHECK}
+    if kind == "min_ratio":  # how coarsely a ratio is rounded depends on the values behind it
+        values = {Place.of(one): one.value for one in rows}
+        places = (Place(CANDIDATE, row["metric"], row["attribute"], row[side], row["level"]) for side in SIDES)
+        figures["compared"] = tuple(map(values.get, places))
     check = Check(Outcome(row["outcome"]), kind, "at least" if kind in LOWER_BOUNDS else "at most", **figures)
     return RuleChecks(checks=(check,), decisive=0)

@@ -12,13 +12,12 @@ from upath import UPath
 
 from fairrec.decisions import format1
 from fairrec.decisions.figures import differences
-from fairrec.decisions.folders import FIGURES, FILES, REPORT, RULES, SUMMARY, remove_drafts
+from fairrec.decisions.folders import FIGURES, FILES, REPORT, RULES, SUMMARY, SUMS, remove_drafts
 from fairrec.decisions.record import Decision, description_of, figures_of, pages_of
 from fairrec.files import digest_of, exists, listing, remove, write_whole
 from fairrec.sealing import MANIFEST, checksum_of, checksums, is_sealed, manifest_bytes, read_intact, read_manifest
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import estimate
-from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.evidence.withholding import publish
 from fairrec_core.gate import RuleResult, decide
 
@@ -28,7 +27,7 @@ COPIED_AS = {REPORT: ".html", SUMMARY: ".md"}
 def may_need_redaction(folder: UPath) -> bool:
     """A quick look, which needs no lock."""
     if not is_sealed(folder):
-        return any(format1.SUMS in name for name in listing(folder))
+        return any(SUMS in name for name in listing(folder))
     try:
         manifest = read_manifest(folder)
     except InputError:
@@ -51,7 +50,7 @@ def redact(folder: UPath, copies: Iterable[UPath]) -> bool:
             _begin(folder, manifest)
             manifest = read_manifest(folder)
     except InputError:
-        remove(folder / format1.SUMS)
+        remove(folder / SUMS)
         raise
     if not _is_half_done(manifest):
         return False
@@ -61,10 +60,10 @@ def redact(folder: UPath, copies: Iterable[UPath]) -> bool:
 
 def _clear_unfinished(folder: UPath) -> None:
     """The gate writes it anew if its run is ever finished."""
-    remove_drafts(folder, [format1.SUMS])
-    if exists(folder / format1.SUMS):
+    remove_drafts(folder, [SUMS])
+    if exists(folder / SUMS):
         remove_drafts(folder, FILES)
-        for name in (*FILES, format1.SUMS):
+        for name in (*FILES, SUMS):
             remove(folder / name)
 
 
@@ -89,9 +88,8 @@ def _begin(folder: UPath, manifest: Mapping[str, Any]) -> None:
 
 
 def _with_what_the_sums_give(decision: Decision, folder: UPath, manifest: Mapping[str, Any]) -> Decision:
-    """The new items, and each rule's checks if this estimator gives the stored figures."""
+    """Each rule's checks, if this estimator gives the stored figures."""
     sums = format1.sums(folder, manifest)
-    decision = replace(decision, new_items=NewItems.of(sums))
     if decision.estimator != estimate.ESTIMATOR:
         return decision
     try:
@@ -117,8 +115,8 @@ def _with_checks(stored: RuleResult, judged: RuleResult) -> RuleResult:
 
 
 def _finish(folder: UPath, manifest: Mapping[str, Any], copies: Iterable[UPath]) -> None:
-    remove(folder / format1.SUMS)
-    remove_drafts(folder, (*FILES, format1.SUMS))
+    remove(folder / SUMS)
+    remove_drafts(folder, (*FILES, SUMS))
     decision = Decision.read(folder)
     pages = {} if REPORT in manifest["sha256"] else pages_of(decision)
     for name, content in pages.items():

@@ -3,17 +3,22 @@
 import html
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from deltalake import CommitProperties
 from upath import UPath
 
+from fairrec.decisions import Decision
 from fairrec.decisions.format1 import without_labels
 from fairrec.decisions.redacting import may_need_redaction, redact
 from fairrec.files import children, files_below, is_file, read_parquet, remove, write_json, write_whole
+from fairrec.sealing import read_manifest
 from fairrec.spark import tables
 from fairrec.steps.gate import VERDICTS
 from fairrec.store_errors import accessing
@@ -27,6 +32,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 RUNS_A_COMMIT = 50
+REDACTED = "fairrec-redacted"  # marks a commit of `verdicts` before which the log must go
 WITH_REASONS = ("train.json", "gate.json", "promote.json")
 # The reasons of format 1 that come to a user segment's label within the 64 characters of a Delta statistic.
 LABEL_IN_LOG = re.compile(r'has (only \d users|no evidence) for [^"=]*user\.|user\.[^";]*; the rule covers only')
@@ -39,6 +45,7 @@ def redact_decisions(warehouse: Warehouse) -> int:
     for name, day, folder in _folders_to_redact(warehouse):
         with warehouse.lock(f"run-{folder.name}"):
             try:
+                _redact_reasons(warehouse, folder)
                 redacted += redact(folder, [warehouse.path / "reports" / name / stem for stem in (day, "latest")])
             except InputError as error:
                 damaged.append(str(error))
@@ -53,6 +60,19 @@ def _folders_to_redact(warehouse: Warehouse) -> Iterator[tuple[str, str, UPath]]
     for name in children(warehouse.path / "decisions"):
         for day in children(name):
             yield from ((name.name, day.name, folder) for folder in children(day) if may_need_redaction(folder))
+
+
+def _redact_reasons(warehouse: Warehouse, folder: UPath) -> None:
+    """The run's step results repeat its reasons. They go first, while the decision still has the old ones."""
+    with suppress(InputError):  # `redact` deals with a decision that is unfinished or damaged
+        reasons = list(zip(read_manifest(folder)["rules"], Decision.read(folder).verdict.results, strict=True))
+        for path in filter(is_file, (warehouse.work_folder(folder.name) / name for name in WITH_REASONS)):
+            result = json.loads(path.read_bytes())
+            notes = result["notes"]
+            for old, new in reasons:
+                notes = [note.replace(old["reason"], new.reason) for note in notes]
+            if notes != result["notes"]:
+                write_json(path, result | {"notes": notes})
 
 
 def _redact_comparisons(warehouse: Warehouse) -> None:
@@ -109,24 +129,51 @@ def _published_rows(warehouse: Warehouse, run_id: str) -> pa.Table:
 
 
 def redact_verdicts(warehouse: Warehouse) -> int:
-    """Returns how many runs had a label in a reason. A row's `segment` was judged, so it is never a small one."""
-    stored = warehouse.rows("verdicts")
-    rows = [row | {"reason": without_labels(row["reason"], row["attribute"])} for row in stored]
-    run_ids = {new["run_id"] for old, new in zip(stored, rows, strict=True) if old["reason"] != new["reason"]}
-    for run_id in sorted(run_ids):
-        warehouse.replace_run("verdicts", VERDICTS, run_id, [row for row in rows if row["run_id"] == run_id])
-    _drop_log_with_labels(warehouse)
-    return len(run_ids)
+    """Returns how many runs it changed. A row's `segment` was judged, so it is never a small one."""
+    runs = defaultdict(list)
+    for row in warehouse.rows("verdicts"):
+        runs[row["run_id"]].append(row)
+    changed = 0
+    for run_id, stored in runs.items():
+        rows = _as_published(warehouse, stored)
+        rows = [row | {"reason": without_labels(row["reason"], row["attribute"])} for row in rows]
+        if rows != stored:
+            marked = CommitProperties(custom_metadata={REDACTED: run_id})
+            table = pa.Table.from_pylist(rows, VERDICTS)
+            warehouse.overwrite(
+                "verdicts", table, predicate=of_run(run_id), schema_mode="merge", commit_properties=marked
+            )
+            changed += 1
+    _drop_unredacted_log(warehouse)
+    return changed
 
 
-def _drop_log_with_labels(warehouse: Warehouse) -> None:
-    """The log keeps each old file's least and greatest reason. It goes by content, so a killed call is finished."""
+def _as_published(warehouse: Warehouse, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One run's rows with the figures of its decision, which rounds those that rest on a withheld segment."""
+    if not any("user." in (row["attribute"] or "") and row["value"] is not None for row in rows):
+        return rows
+    folder = warehouse.decision_folder(rows[0]["name"], rows[0]["day"], rows[0]["run_id"])
+    try:
+        published = Decision.read(folder).rule_rows
+    except InputError:  # `redact_decisions` names a damaged one
+        return rows
+    by_rule = defaultdict(list)  # two rules may share a label
+    for row in published:
+        by_rule[row["rule"]].append({name: row[name] for name in ("reason", "value", "low", "high")})
+    return [row | by_rule[row["rule"]].pop(0) if by_rule[row["rule"]] else row for row in rows]
+
+
+def _drop_unredacted_log(warehouse: Warehouse) -> None:
+    """The log keeps each old file's least and greatest values. It goes by content, so a killed call is finished."""
     with warehouse.lock("verdicts"):
         if (table := warehouse.table("verdicts")) is None:
             return
-        log = [path for path in children(warehouse.path / "verdicts" / "_delta_log") if path.name[:20].isdigit()]
-        earlier = [path for path in log if int(path.name[:20]) < table.version()]
-        if any(LABEL_IN_LOG.search(_text_of(path)) for path in earlier):
+        files = children(warehouse.path / "verdicts" / "_delta_log")
+        log = {path: int(path.name[:20]) for path in sorted(files, key=str) if path.name[:20].isdigit()}
+        earlier = [path for path in log if log[path] < table.version()]
+        oldest = min(log.values())
+        is_redacted = any(REDACTED in _text_of(path) for path in log if log[path] > oldest)
+        if is_redacted or any(LABEL_IN_LOG.search(_text_of(path)) for path in earlier):
             table.create_checkpoint()
             for path in earlier:
                 remove(path)
