@@ -142,6 +142,21 @@ def test_configs_may_share_it_and_only_the_first_may_change_the_catalogue(bound)
         require_own_sources(config("other"), warehouse)
 
 
+def test_of_the_files_of_one_name_those_that_shared_the_sources_may_change_them(bound):
+    config, warehouse = bound
+
+    def saved_as(file, **changes):
+        saved = config(**changes)
+        saved._path = file
+        return saved
+
+    for file in ("plain.yaml", "repaired.yaml"):
+        bind(saved_as(file), warehouse)
+    require_own_sources(saved_as("repaired.yaml", items="new.csv"), warehouse)
+    with pytest.raises(InputError, match=r"new\.csv"):
+        require_own_sources(saved_as("copy.yaml", items="new.csv"), warehouse)
+
+
 def test_a_project_may_move_as_a_whole(bound, tmp_path):
     config, _ = bound
     moved = Warehouse(shutil.copytree(tmp_path / "project", tmp_path / "moved") / "warehouse")

@@ -29,8 +29,8 @@ class BoundSource(BaseModel, frozen=True):
 class Binding(BaseModel, frozen=True):
     sources: tuple[BoundSource, ...]
     warehouse: str  # where it lay, which shows when a project has moved as a whole
-    name: str | None = None  # these two say which config bound it. Format 1 did not record that
-    config_file: str | None = None
+    name: str | None = None  # of the config that bound it. Format 1 did not record that
+    config_files: tuple[str, ...] = ()  # all of that name that have had these sources
 
     @classmethod
     def of(cls, config: Config, warehouse: Warehouse) -> Self:
@@ -39,8 +39,8 @@ class Binding(BaseModel, frozen=True):
             for kind, source in config.sources.by_kind
         )
         name = re.sub(r"-(compare|monitor)$", "", config.name)
-        config_file = config.path and Path(config.path).name
-        return cls(sources=sources, warehouse=str(warehouse), name=name, config_file=config_file)
+        files = (Path(config.path).name,) if config.path else ()
+        return cls(sources=sources, warehouse=str(warehouse), name=name, config_files=files)
 
     def moved_like(self, new: "Binding") -> set[BoundSource]:
         """Its sources, each under the path of `new` that lies beside the warehouse just as it did."""
@@ -57,8 +57,8 @@ class Binding(BaseModel, frozen=True):
         return path if "://" in path + self.warehouse else relpath(path, self.warehouse)
 
     def is_edited_as(self, new: "Binding") -> bool:
-        """Whether `new` comes from the config that bound it."""
-        same_file = None in (self.config_file, new.config_file) or self.config_file == new.config_file
+        """Whether `new` comes from a config that bound it."""
+        same_file = not self.config_files or set(new.config_files) <= set(self.config_files)
         return self.name in (None, new.name) and same_file
 
 
@@ -89,7 +89,8 @@ def bind(config: Config, warehouse: Warehouse) -> None:
     new = Binding.of(config, warehouse)
     old = _stored(warehouse)
     if old and old.name and set(old.sources) == set(new.sources):
-        new = old.model_copy(update={"warehouse": new.warehouse})
+        files = {*old.config_files, *(new.config_files if new.name == old.name else ())}
+        new = old.model_copy(update={"warehouse": new.warehouse, "config_files": tuple(sorted(files))})
     if new != old:
         write_json(warehouse.path / BINDING, new)
 
