@@ -11,11 +11,12 @@ from fairrec.warehouse import Warehouse
 from fairrec.warehouse.ledger import Ledger
 from fairrec.warehouse.models import StoredModel
 from fairrec.warehouse.runs import Run
+from fairrec.warehouse.store import FORMAT
 from tests.operations_support import fairrec
 from tests.warehouses.write import EXPECTED, contents
 
 
-@pytest.fixture(params=[1])
+@pytest.fixture(params=range(1, FORMAT + 1))
 def folder(request, tmp_path):
     with tarfile.open(Path(__file__).parent / "warehouses" / f"v{request.param}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
