@@ -128,7 +128,7 @@ def test_dense_matrices(tmp_path):
         ("a.csv", "user_id,score\n1,2\n3,4,5\n6,7\n", "do not fit.*'3,4,5'"),
         ("a.csv", "user_id,score\n1,2\n3\n", "do not fit.*'3'"),
         ("a.jsonl", '{"user_id": 1, "score": 2}\n{"user_id": 2, "sc', "do not fit.*user_id"),
-        ("a.csv.gz", gzip.compress(b"user_id,score\n" + b"1,2\n" * 99)[:-9], "is damaged"),
+        ("a.csv.gz", gzip.compress(b"user_id,score\n" + b"1,2\n" * 99, mtime=0)[:-9], "is damaged"),
         ("a.parquet", "user_id,score\n1,2\n", "cannot be read as parquet"),
     ],
 )
