@@ -1,5 +1,6 @@
 """A value with what its interval needs: a jackknife over user buckets, and one worst-case user."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,16 @@ from fairrec_core.evidence.store import BUCKETS, Cell
 ESTIMATOR = 1
 WORST_CASE_FACTOR = 1.5
 POWER_Z = 0.84  # the normal quantile of 80% power
+PULL_CONFIDENCE = 0.95  # up to this level, one worst-case user is enough
+
+
+def pull_growth(confidence: float) -> float:
+    """A sample of n misses a kind of user with the share ln(1/α)/n with the chance α, so the pull grows as ln(1/α).
+
+    >>> [round(pull_growth(confidence), 2) for confidence in (0.9, 0.95, 0.999)]
+    [1.0, 1.0, 2.31]
+    """
+    return max(1.0, math.log(1 - confidence) / math.log(1 - PULL_CONFIDENCE))
 
 
 class Side(NamedTuple):
@@ -42,8 +53,9 @@ class Spread:
     error: float
     pull: float
 
-    def reach(self, t: float) -> float:
-        return self.pull + float(np.hypot(self.pull, t * self.error))
+    def reach(self, t: float, growth: float) -> float:
+        pull = growth * self.pull
+        return pull + float(np.hypot(pull, t * self.error))
 
 
 @dataclass(frozen=True)
@@ -56,15 +68,18 @@ class Basis:
     df: float
     possible: tuple[float, float] | None = None
 
-    def interval(self, confidence: float) -> tuple[float, float]:
-        """Two one-sided limits, each at `confidence`."""
-        low, high = np.clip(self.uncut_interval(confidence), *(self.possible or (-np.inf, np.inf)))
+    def interval(self, confidence: float, *, pull_at: float | None = None) -> tuple[float, float]:
+        """Two one-sided limits, each at `confidence`. The worst-case user pulls as at `pull_at`, if that is given."""
+        low, high = np.clip(self.uncut_interval(confidence, pull_at=pull_at), *(self.possible or (-np.inf, np.inf)))
         return float(low), float(high)
 
-    def uncut_interval(self, confidence: float) -> tuple[float, float]:
+    def uncut_interval(self, confidence: float, *, pull_at: float | None = None) -> tuple[float, float]:
         t = stdtrit(self.df, confidence)
+        growth = pull_growth(pull_at or confidence)
         with np.errstate(invalid="ignore"):
-            return float(self.lower.centre - self.lower.reach(t)), float(self.upper.centre + self.upper.reach(t))
+            low = self.lower.centre - self.lower.reach(t, growth)
+            high = self.upper.centre + self.upper.reach(t, growth)
+        return float(low), float(high)
 
 
 @dataclass(frozen=True)
@@ -94,14 +109,15 @@ class Estimate:
     def uncut_interval(self, confidence: float) -> tuple[float, float]:
         return self.basis.uncut_interval(confidence)
 
-    def growth_to_settle(self, bound: float, confidence: float) -> float:
+    def growth_to_settle(self, bound: float, confidence: float, *, pull_at: float | None = None) -> float:
         """About how many times today's users would put the whole interval on one side of `bound`."""
         side = self.upper if bound > self.value else self.lower
         distance = abs(bound - self.value)
         if not distance:
             return np.inf
         spread = (stdtrit(self.df, confidence) + POWER_Z) * side.error
-        return float((spread**2 + 2 * (side.pull + abs(side.centre - self.value)) * distance) / distance**2)
+        pull = pull_growth(pull_at or confidence) * side.pull
+        return float((spread**2 + 2 * (pull + abs(side.centre - self.value)) * distance) / distance**2)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self._against(other, operator.sub)

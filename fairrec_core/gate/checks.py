@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fairrec_core.evidence import Estimate, Reading
 from fairrec_core.evidence.estimate import Basis
 from fairrec_core.evidence.readings import defined
+from fairrec_core.gate.budget import pass_confidence
 from fairrec_core.gate.outcomes import Check, Outcome
 from fairrec_core.gate.rules import Rule
 from fairrec_core.metrics import metric_named
@@ -45,10 +46,28 @@ def _comparisons(rule: Rule, candidate: Readings, reference: Readings) -> Iterat
                     yield Comparison(kind, estimate, (own, theirs), segment, level, other)
 
 
-def run_checks(rule: Rule, candidate: Readings, reference: Readings, confidence: float) -> list[Check]:
+class Levels(NamedTuple):
+    """The confidences at which the checks of one rule are judged."""
+
+    stated: float
+    passing: float
+    next_passing: float  # of the attempt after this one
+    failing: float
+
+    @classmethod
+    def of(cls, confidence: float, checks: int, attempt: int | None = None) -> "Levels":
+        passing = pass_confidence(confidence, attempt)
+        next_passing = pass_confidence(confidence, attempt and attempt + 1)
+        return cls(confidence, passing, next_passing, shared_confidence(confidence, checks))
+
+
+def run_checks(
+    rule: Rule, candidate: Readings, reference: Readings, confidence: float, attempt: int | None = None
+) -> list[Check]:
+    """`attempt` counts from 1 since the last promotion. Without one, this decision has the whole error rate."""
     comparisons = list(_comparisons(rule, candidate, reference))
-    fail_confidence = shared_confidence(confidence, len(comparisons))
-    return [_check(rule, comparison, confidence, fail_confidence) for comparison in comparisons]
+    levels = Levels.of(confidence, len(comparisons), attempt)
+    return [_check(rule, comparison, levels) for comparison in comparisons]
 
 
 def shared_confidence(confidence: float, checks: int) -> float:
@@ -56,13 +75,20 @@ def shared_confidence(confidence: float, checks: int) -> float:
     return 1 - (1 - confidence) / max(checks, 1)
 
 
-def outcome_of(rule: Rule, kind: str, basis: Basis, confidence: float, fail_confidence: float) -> Outcome:
+def limits_of(kind: str, basis: Basis, levels: Levels) -> tuple[float, float]:
+    """The limit that must clear the bound is at the level of a pass, and the other at the stated confidence."""
+    passing = basis.interval(levels.passing)
+    stated = basis.interval(levels.stated)
+    return (passing[0], stated[1]) if kind in LOWER_BOUNDS else (stated[0], passing[1])
+
+
+def outcome_of(rule: Rule, kind: str, basis: Basis, levels: Levels) -> Outcome:
     bound = rule.bounds[kind]
     at_least = kind in LOWER_BOUNDS
     passing = failing = (basis.value, basis.value)
     if rule.evidence == "interval":
-        passing = basis.interval(confidence)
-        failing = basis.interval(fail_confidence)
+        passing = basis.interval(levels.passing)
+        failing = basis.interval(levels.failing, pull_at=levels.stated)
     if passing[0] >= bound - ROUNDING if at_least else passing[1] <= bound + ROUNDING:
         return Outcome.PASS
     if failing[1] < bound if at_least else failing[0] > bound:
@@ -70,18 +96,21 @@ def outcome_of(rule: Rule, kind: str, basis: Basis, confidence: float, fail_conf
     return Outcome.INCONCLUSIVE
 
 
-def _check(rule: Rule, comparison: Comparison, confidence: float, fail_confidence: float) -> Check:
+def _check(rule: Rule, comparison: Comparison, levels: Levels) -> Check:
     estimate = comparison.estimate
     bound = rule.bounds[comparison.kind]
     at_least = comparison.kind in LOWER_BOUNDS
-    low, high = estimate.interval(confidence)
-    outcome = outcome_of(rule, comparison.kind, estimate.basis, confidence, fail_confidence)
+    low, high = limits_of(comparison.kind, estimate.basis, levels)
+    outcome = outcome_of(rule, comparison.kind, estimate.basis, levels)
 
     users = min(reading.users for reading in comparison.readings)
     more_users = None
     if outcome == Outcome.INCONCLUSIVE:
         inside = estimate.value >= bound if at_least else estimate.value <= bound
-        growth = estimate.growth_to_settle(bound, confidence if inside else fail_confidence)
+        if inside:
+            growth = estimate.growth_to_settle(bound, levels.next_passing)
+        else:
+            growth = estimate.growth_to_settle(bound, levels.failing, pull_at=levels.stated)
         if growth <= TOO_CLOSE:
             more_users = max(1, math.ceil((growth - 1) * users))
     return Check(
@@ -98,6 +127,6 @@ def _check(rule: Rule, comparison: Comparison, confidence: float, fail_confidenc
         compared=tuple(defined(reading.estimate.value) for reading in comparison.readings),
         users=users,
         more_users=more_users,
-        reach=defined(abs(estimate.uncut_interval(confidence)[0 if at_least else 1] - estimate.value)),
+        reach=defined(abs(estimate.uncut_interval(levels.passing)[0 if at_least else 1] - estimate.value)),
         basis=estimate.basis,
     )

@@ -3,25 +3,26 @@
 from dataclasses import replace
 
 from fairrec_core.evidence.readings import defined
-from fairrec_core.gate.checks import outcome_of, shared_confidence
+from fairrec_core.gate.checks import Levels, limits_of, outcome_of
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, overall_outcome
 from fairrec_core.gate.rules import Gate, Rule
 
 
-def recheck(gate: Gate, verdict: Verdict) -> Verdict:
+def recheck(gate: Gate, verdict: Verdict, attempt: int | None = None) -> Verdict:
     """A check whose figures are withheld keeps its outcome."""
-    results = tuple(_again(rule, result, gate) for rule, result in zip(gate.rules, verdict.results, strict=True))
+    judged = zip(gate.rules, verdict.results, strict=True)
+    results = tuple(_again(rule, result, gate, attempt) for rule, result in judged)
     return replace(verdict, outcome=overall_outcome(results), results=results)
 
 
-def _again(rule: Rule, result: RuleResult, gate: Gate) -> RuleResult:
-    fail_confidence = shared_confidence(gate.confidence, len(result.checks))
+def _again(rule: Rule, result: RuleResult, gate: Gate, attempt: int | None) -> RuleResult:
+    levels = Levels.of(gate.confidence, len(result.checks), attempt)
 
     def again(check: Check) -> Check:
         if check.basis is None:
             return check
-        low, high = check.basis.interval(gate.confidence)
-        outcome = outcome_of(rule, check.kind, check.basis, gate.confidence, fail_confidence)
+        low, high = limits_of(check.kind, check.basis, levels)
+        outcome = outcome_of(rule, check.kind, check.basis, levels)
         check = replace(check, value=defined(check.basis.value), low=defined(low), high=defined(high))
         return replace(check, outcome=outcome, bound=rule.bounds[check.kind])
 
