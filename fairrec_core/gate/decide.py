@@ -33,7 +33,12 @@ NEEDS = {
 
 
 def decide(
-    gate: Gate, evidence: Evidence, *, refused: Mapping[str, str] | None = None, observational: bool = False
+    gate: Gate,
+    evidence: Evidence,
+    *,
+    refused: Mapping[str, str] | None = None,
+    observational: bool = False,
+    attempt: int | None = None,
 ) -> Verdict:
     """Judge the candidate.
 
@@ -42,11 +47,13 @@ def decide(
         evidence: The sums of the candidate and of its reference models.
         refused: For each model that must not be compared with, the reason why.
         observational: Whether the pairs come from ordinary traffic. Every result that rests on them then says so.
+        attempt: Its number since the last promotion, which sets the level of a pass. None gives it the whole error
+            rate.
 
     >>> decide(Gate(rules=[{"metric": "ndcg@10", "min": 0.1}]), Evidence()).exit_code
     4
     """
-    results = [_judge(rule, gate, evidence, refused or {}) for rule in gate.rules]
+    results = [_judge(rule, gate, evidence, refused or {}, attempt) for rule in gate.rules]
     if observational:
         label = " The pairs are observational, so what users were shown biases them."
         results = [replace(r, reason=r.reason + label) if _uses_pairs(r.metric) else r for r in results]
@@ -67,7 +74,7 @@ def warnings_on(gate: Gate) -> tuple[str, ...]:
     return tuple(warnings)
 
 
-def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str]) -> RuleResult:
+def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str], attempt: int | None) -> RuleResult:
     metric = metric_named(rule.metric)
     attribute = rule.slicing.name
     covered, left_out = _coverage(rule, gate, metric, evidence)
@@ -97,7 +104,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
     readings = [{cell: read(evidence, model, metric, attribute, *cell) for cell in cells} for model in models]
     thin = {cell: why for cell in cells for own in readings if (why := _too_thin(rule, metric, evidence, own, cell))}
     solid = [{cell: reading for cell, reading in own.items() if cell not in thin} for own in readings]
-    checks = run_checks(rule, solid[0], solid[-1], gate.confidence)
+    checks = run_checks(rule, solid[0], solid[-1], gate.confidence, attempt)
 
     # A segment that cannot be judged does not excuse one that clearly fails.
     if thin and not any(check.outcome == Outcome.FAIL for check in checks):

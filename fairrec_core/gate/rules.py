@@ -104,6 +104,7 @@ class Gate(Settings):
     rules: tuple[Rule, ...] = ()
     mode: Literal["enforce", "observe"] = "enforce"  # observe reports, blocks nothing and promotes nothing
     confidence: float = Field(0.95, gt=0.5, lt=1)
+    error_budget: Literal["per_release", "per_decision"] | None = None  # by default a night's is per release
     min_share: float = Field(0.01, ge=0, le=1)  # of the catalogue or the users, for a rule to cover a segment
     max_unknown: float = Field(0.10, ge=0, le=1)  # of the evidence: with no attribute, or left out by the metric
     ties: Literal["half", "zero"] = "half"  # what a tied pair counts; the paper has zero
