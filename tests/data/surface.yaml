@@ -178,14 +178,14 @@ config:
   top: [airflow, approval, evaluation, gate, mlflow, model, monitor, name, pairs, quality, remedies, retention,
     schedule, seed, sources, spark, split, training, tuning, warehouse]
   sources: [clicks, impressions, items, late_days, missing_days, removed_files, timezone, users]
-  sources.impressions: [clicked_from_rating, columns, decimal, delimiter, encoding, format, header, header_file,
-    optional, path, quote, randomized, skip, time_format]
-  sources.clicks: [columns, decimal, delimiter, encoding, format, header, header_file, optional, path,
-    quote, skip, time_format, within]
-  sources.items: [attributes, columns, decimal, delimiter, encoding, format, header, header_file, optional,
-    path, quote, separator, skip, time_format]
-  sources.users: [attributes, columns, decimal, delimiter, encoding, format, header, header_file, optional,
-    path, quote, skip, time_format]
+  sources.impressions: [clicked_from_rating, columns, decimal, delimiter, encoding, explode, format, header,
+    header_file, optional, path, quote, randomized, sheet, skip, time_format, where]
+  sources.clicks: [columns, decimal, delimiter, encoding, explode, format, header, header_file, optional,
+    path, quote, sheet, skip, time_format, where, within]
+  sources.items: [attributes, columns, decimal, delimiter, encoding, explode, format, header, header_file,
+    optional, path, quote, separator, sheet, skip, time_format, where]
+  sources.users: [attributes, columns, decimal, delimiter, encoding, explode, format, header, header_file,
+    optional, path, quote, sheet, skip, time_format, where]
   quality: [expectations, max_quarantined, max_request_items, min_known_items, tolerated_rows, volume]
   quality.volume: [max_ratio, min_ratio]
   quality.expectations: [kwargs, type]

@@ -9,6 +9,7 @@ import pyarrow as pa
 from narwhals.dependencies import is_pandas_dataframe
 from upath import UPath
 
+from fairrec.config.validation import validated
 from fairrec.io.columns import ColumnMapping, find_columns
 from fairrec.io.files import digest_of, is_file
 from fairrec.io.paths import refuse_secrets
@@ -50,6 +51,10 @@ class Loader:
             raise InputError(f"an audit has no column {name!r} to map. {suggest(name, known)}")
         if unnamed := [name for name, theirs in self.columns.items() if not theirs]:
             raise InputError(f"the column {unnamed[0]!r} is mapped to no name. Give its name in your tables.")
+
+    @classmethod
+    def of(cls, read: Mapping[str, Any] | None, columns: Mapping[str, str] | None) -> "Loader":
+        return cls(validated(ReadOptions, read or {}, "`read`"), columns or {})
 
     def load(self, given: Any, kind: str, label: str, attributes: Sequence[str] = ()) -> Input:
         """`given` is a path or a frame. `attributes` are required too, unless they are optional for this `kind`."""

@@ -1,14 +1,15 @@
 """What the caller asked for, checked before any table is read."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
 from upath import UPath
 
 from fairrec.config import load_gate
-from fairrec.config.loading import load_evaluation
-from fairrec.config.night import Evaluation
+from fairrec.config.loading import load_evaluation, load_pairing
+from fairrec.config.night import Evaluation, Pairing
 from fairrec.config.validation import validated
 from fairrec_core.data import Slicing
 from fairrec_core.errors import InputError
@@ -34,6 +35,44 @@ def repeats_of(given: bool | None, gate: Rules) -> bool:
     if given is None and isinstance(gate, str | PathLike | UPath):
         return load_evaluation(gate).repeats
     return validated(Evaluation, {} if given is None else {"repeats": given}, "`audit`").repeats
+
+
+@dataclass(frozen=True)
+class Measuring:
+    cut_offs: list[int]  # the first is the length of a served list
+    mdg_k: int
+    engagement_levels: int
+    repeats: bool
+    observational: bool
+
+
+def measuring_of(
+    gate: Rules,
+    *,
+    k: int | Iterable[int] | None,
+    mdg_k: int | None,
+    engagement_levels: int | None,
+    repeats: bool | None,
+    observational: bool,
+) -> Measuring:
+    """Each argument, or else what the config file says, or else the default of a night.
+
+    The order of the cut-offs decides nothing, and a config's `evaluation.k` stays the length of a list.
+    """
+    evaluation = load_evaluation(gate) if isinstance(gate, str | PathLike | UPath) else Evaluation()
+    pairing = load_pairing(gate) if isinstance(gate, str | PathLike | UPath) else Pairing()
+    cut_offs = [evaluation.k] if k is None else list(k) if isinstance(k, Iterable) else [k]
+    mdg_k = evaluation.mdg_k if mdg_k is None else mdg_k
+    engagement_levels = pairing.engagement_levels if engagement_levels is None else engagement_levels
+    require_counts(k=cut_offs, mdg_k=[mdg_k], engagement_levels=[engagement_levels])
+    length = evaluation.k if "k" in evaluation.model_fields_set or evaluation.k in cut_offs else min(cut_offs)
+    return Measuring(
+        cut_offs=[length, *sorted(set(cut_offs) - {length})],
+        mdg_k=mdg_k,
+        engagement_levels=engagement_levels,
+        repeats=repeats_of(repeats, gate),
+        observational=observational or pairing.observational,
+    )
 
 
 def slicings_of(by: str | Iterable[str | Sequence[str]]) -> list[Slicing]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import typer
 
 from fairrec.cli import audit, changes, nights, status, upkeep
+from fairrec.cli.repeats import StrictCommand
 from fairrec.io.store_errors import describe, store_failure
 from fairrec_core.errors import BusyError, InputError
 
@@ -27,7 +28,7 @@ app = typer.Typer(
 )
 for task, commands in COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=task)(command)
+        app.command(cls=StrictCommand, rich_help_panel=task)(command)
 
 
 def main() -> None:

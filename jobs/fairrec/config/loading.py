@@ -13,7 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.resolver import VersionedResolver
 
-from fairrec.config.night import Evaluation
+from fairrec.config.night import Evaluation, Pairing
 from fairrec.config.schema import Config
 from fairrec.config.validation import validated
 from fairrec.io.paths import PASSWORD
@@ -81,6 +81,11 @@ def load_gate(path: str | PathLike[str]) -> Gate:
 def load_evaluation(path: str | PathLike[str]) -> Evaluation:
     """Only the `evaluation:` section of a file, or the defaults if it has none."""
     return validated(Evaluation, _read(Path(path)).get("evaluation") or {}, Path(path), "evaluation")
+
+
+def load_pairing(path: str | PathLike[str]) -> Pairing:
+    """Only the `pairs:` section of a file, or the defaults if it has none."""
+    return validated(Pairing, _read(Path(path)).get("pairs") or {}, Path(path), "pairs")
 
 
 def load_recipes(path: str | PathLike[str]) -> dict[str, Recipe]:

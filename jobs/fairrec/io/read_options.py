@@ -1,14 +1,24 @@
 """How to read one table: the settings for what its bytes leave open."""
 
 import codecs
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
+from pydantic_core import to_jsonable_python
 
 from fairrec.io.paths import Location
 from fairrec_core.settings import Settings
 
-Format = Literal["csv", "jsonl", "parquet", "delta", "matrix", "one_hot"]
+Format = Literal["csv", "jsonl", "parquet", "delta", "orc", "avro", "feather", "xlsx", "matrix", "one_hot"]
+Value = str | bool | int | float | None
+
+
+def _one_or_many(given: Any) -> Any:
+    return to_jsonable_python(given if isinstance(given, list | tuple) else [given])  # YAML reads a day as a date
+
+
+# By column, the values that it may have. A row must fit every column.
+Condition = dict[str, Annotated[tuple[Value, ...], Field(min_length=1), BeforeValidator(_one_or_many)]]
 
 
 class ReadOptions(Settings):
@@ -22,6 +32,9 @@ class ReadOptions(Settings):
     header: tuple[str, ...] | None = Field(None, min_length=1)  # the column names of a file that has none
     header_file: Location | None = None  # the same, from a file with one name a line
     decimal: Literal[".", ","] = "."
+    sheet: str | None = None  # of a workbook that has several
+    explode: str | None = Field(None, min_length=1)  # a column of lists, whose elements become the rows
+    where: Condition = Field(default_factory=dict)  # the rows to keep
 
     @field_validator("encoding")
     @classmethod

@@ -19,6 +19,9 @@ TRUE = ("true", "t", "yes", "y", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "0", "0.0")
 NO_TEXT = ("", "NULL", "null", "\\N")  # as databases export a null. NA and None can be real labels
 NO_VALUE = ("", "null", "\\n", "none", "nan", "na", "n/a")  # for numbers, times and booleans, in any case
+NO_ID = (*NO_TEXT, "NA", "N/A", "<NA>", "nan", "NaN", "None")  # as R and pandas write a missing id
+ROUNDED_ID = r"^\d([.,]\d{1,5})?E\+[1-9]\d$"  # a spreadsheet saves many long ids as one 1.23457E+17
+PACKED_IDS = r"^(\[.*\]|\S+-[01]( \S+-[01])+)$"  # a list, or items with their clicks as MIND writes them
 PADDING = " \t\r\n\u00a0"  # what pasting leaves around a value. Each further character slows Spark's trim
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'([^']*)'""")
 
@@ -45,6 +48,17 @@ def as_text(table: pa.Table, column: str, path: object) -> pa.Array:
 def clean_text(text: pa.Array) -> pa.Array:
     trimmed = pc.utf8_trim(text, PADDING)
     return pc.if_else(pc.is_in(trimmed, pa.array(NO_TEXT)), None, trimmed)
+
+
+def clean_ids(text: pa.Array) -> pa.Array:
+    """Null also for what stands for a missing id, or for one that a spreadsheet has rounded.
+
+    >>> clean_ids(pa.array([" 007", "nan", "1.23457E+17"])).to_pylist()
+    ['007', None, None]
+    """
+    trimmed = pc.utf8_trim(text, PADDING)
+    is_lost = pc.or_(pc.is_in(trimmed, pa.array(NO_ID)), pc.match_substring_regex(trimmed, ROUNDED_ID))
+    return pc.if_else(is_lost, None, trimmed)
 
 
 def as_labels(table: pa.Table, column: str, path: object) -> pa.Array:
