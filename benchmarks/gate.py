@@ -18,9 +18,12 @@ from fairrec_core.metrics import Observations, ScoredPairs, metric_named
 PROMISE = 0.05
 
 
-def pass_rates(scenario: Scenario, decisions: int, rng: np.random.Generator) -> tuple[float, float]:
+def pass_rates(
+    scenario: Scenario, decisions: int, rng: np.random.Generator, confidence: float = 1 - PROMISE
+) -> tuple[float, float]:
     """The share of nights that the gate passes, and the share on which the value alone is within the bound."""
-    gate, passes = Gate(rules=(scenario.rule,)), Counter[str]()
+    gate = Gate(rules=(scenario.rule,), confidence=confidence)
+    passes = Counter[str]()
     segments = everyone(scenario.draw(rng)[CANDIDATE], scenario.rule)
     for _ in range(decisions):
         evidence = segments

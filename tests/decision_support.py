@@ -4,8 +4,11 @@ import tarfile
 from pathlib import Path
 
 import pandas as pd
+from upath import UPath
 
 from fairrec.audit import audit
+from fairrec.decision import MANIFEST
+from fairrec.warehouse import manifest as manifests
 
 RARE = "rare@example.com"
 PLANS = {"free": (400, 300), "paid": (200, 100), "trial": (120, 30), RARE: (3, 2)}  # users, and those with a hit
@@ -36,3 +39,10 @@ def unpack(archive, folder):
         tar.extractall(folder, filter="data")
     (decision,) = folder.glob("warehouse/decisions/*/*/*")
     return decision
+
+
+def rewrite_manifest(folder, **changes):
+    """Changes the manifest, and makes every checksum right again."""
+    manifest = manifests.read_manifest(UPath(folder)) | changes
+    pinned = manifests.checksums({name: (folder / name).read_bytes() for name in manifest.pop("sha256")})
+    (folder / MANIFEST).write_bytes(manifests.manifest_bytes(manifest, pinned))

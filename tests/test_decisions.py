@@ -25,7 +25,7 @@ from fairrec_core.gate import Gate, Rule
 from fairrec_core.tuning.search import Trial
 from infra.processes import Services
 from infra.services import BUCKET, start_store
-from tests.decision_support import FLOOR, GAP, audit_plans, unpack
+from tests.decision_support import FLOOR, GAP, audit_plans, rewrite_manifest, unpack
 from tests.s3_support import aws_variables
 
 LARGE = {"free": (400, 300), "paid": (200, 100)}
@@ -47,13 +47,6 @@ def folder(decision, tmp_path):
 
 def contents(folder):
     return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
-
-
-def rewrite_manifest(folder, **changes):
-    """Changes the manifest, and makes every checksum right again."""
-    manifest = manifests.read_manifest(UPath(folder)) | changes
-    pinned = manifests.checksums({name: (folder / name).read_bytes() for name in manifest.pop("sha256")})
-    (folder / MANIFEST).write_bytes(manifests.manifest_bytes(manifest, pinned))
 
 
 def test_a_decision_comes_back_whole_from_any_file_system(decision):
@@ -160,6 +153,7 @@ def test_another_formula_changes_no_stored_decision(either_format, monkeypatch):
     assert before.verdict.outcome == "fail" and "was recomputed" in before.verification
     widen_every_interval(monkeypatch)
     assert Decision.read(folder) == before
+    monkeypatch.setattr(estimate, "ESTIMATOR", before.estimator)
     with pytest.raises(InputError, match="stored as fail but comes out as inconclusive"):
         Decision.verify(folder)  # the version was not raised
 
@@ -167,7 +161,7 @@ def test_another_formula_changes_no_stored_decision(either_format, monkeypatch):
     assert Decision.verify(folder) == Decision.read(folder) == before
     verified = CliRunner().invoke(app, ["verify", str(folder), "--json"])
     assert (verified.exit_code, json.loads(verified.stdout)) == (3, before.to_json())
-    assert "not recomputed: estimator 1 made it" in verified.stderr
+    assert f"not recomputed: estimator {before.estimator} made it" in verified.stderr
     (folder / "summary.md").write_text("Pass")
     with pytest.raises(InputError, match=r"summary\.md"):
         Decision.verify(folder)

@@ -20,7 +20,10 @@ CONFIG = {
         "users": {"path": "users.csv", "attributes": ["zone", "email"]},
     },
     "model": {"kind": "ease"},
-    "gate": {"rules": [{"metric": "exposure_share@10", "by": "item.maker", "min": 0.01}]},
+    "gate": {
+        "error_budget": "per_decision",
+        "rules": [{"metric": "exposure_share@10", "by": "item.maker", "min": 0.01}],
+    },
 }
 
 

@@ -64,7 +64,7 @@ def test_redaction_keeps_the_verdict_and_records_both_checksums(folder, warehous
     after = Decision.verify(folder)
     assert telling_files(warehouse.path) == []
     assert (after.to_json(), after.gate.digest, after.estimator) == (before.to_json(), before.gate.digest, 1)
-    assert ("was recomputed" in after.verification) == (not raised_by)
+    assert "was recomputed" in after.verification
     assert (new["redaction"]["old_sha256"], new["redaction"]["old_checksum"]) == (old["sha256"], old["checksum"])
     assert {*new["sha256"], MANIFEST} == {path.name for path in folder.iterdir()} == set(FILES)
     for copy, name in {"latest.html": "report.html", "2025-03-04.md": "summary.md"}.items():

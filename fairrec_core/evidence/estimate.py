@@ -12,9 +12,9 @@ from scipy.special import stdtrit
 
 from fairrec_core.evidence.store import BUCKETS, Cell
 
-# Raise it with any change that gives the same sums another figure or outcome, here or in the gate. A stored decision is
-# recomputed only under the version that made it.
-ESTIMATOR = 1
+# Raise it with any change that gives the same sums another figure or outcome, here or in the gate. A stored decision
+# must come out the same only under the version that made it.
+ESTIMATOR = 2
 WORST_CASE_FACTOR = 1.5
 POWER_Z = 0.84  # the normal quantile of 80% power
 PULL_CONFIDENCE = 0.95  # up to this level, one worst-case user is enough
@@ -53,9 +53,11 @@ class Spread:
     error: float
     pull: float
 
-    def reach(self, t: float, growth: float) -> float:
-        pull = growth * self.pull
-        return pull + float(np.hypot(pull, t * self.error))
+    def reach(self, t: float) -> float:
+        return self.pull + float(np.hypot(self.pull, t * self.error))
+
+    def pulled(self, growth: float) -> "Spread":
+        return Spread(self.centre, self.error, growth * self.pull)
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,8 @@ class Basis:
         t = stdtrit(self.df, confidence)
         growth = pull_growth(pull_at or confidence)
         with np.errstate(invalid="ignore"):
-            low = self.lower.centre - self.lower.reach(t, growth)
-            high = self.upper.centre + self.upper.reach(t, growth)
+            low = self.lower.centre - self.lower.pulled(growth).reach(t)
+            high = self.upper.centre + self.upper.pulled(growth).reach(t)
         return float(low), float(high)
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import CANDIDATE, Evidence, Measure, read
 from fairrec_core.gate import Gate, decide
+from fairrec_core.gate.budget import pass_confidence
 from fairrec_core.metrics import metric_named
 from fairrec_core.scoring import Model
 from fairrec_core.training import HeldOut, TrainingData
@@ -29,6 +30,7 @@ class TrialEvaluator:
     references: Mapping[str, Model]
     margin: float
     spec: EvalSpec
+    attempt: int | None = None
 
     def __call__(
         self, model: Model, setting: Setting, metrics: Sequence[str], goals: Mapping[int, Goal]
@@ -38,8 +40,10 @@ class TrialEvaluator:
         ideals = self.gate.model_copy(update={"rules": tuple(goal.ideal for goal in goals.values())})
         measures = [*self.gate.measures, *ideals.measures, *map(Measure, metrics)]
         own = measure(model, self.data, self.held_out, measures, spec=self.spec)
-        results = zip(self.gate.rules, decide(self.gate, own | self._of_references).results, strict=True)
-        statuses = [ConstraintStatus.of(rule, result, self.gate.confidence, self.margin) for rule, result in results]
+        verdict = decide(self.gate, own | self._of_references, attempt=self.attempt)
+        results = zip(self.gate.rules, verdict.results, strict=True)
+        confidence = pass_confidence(self.gate.confidence, self.attempt)
+        statuses = [ConstraintStatus.of(rule, result, confidence, self.margin) for rule, result in results]
         merits = {name: sign(name) * read(own, CANDIDATE, metric_named(name)).estimate.value for name in metrics}
         unfairness = {
             index: max((-check.slack for check in result.checks if check.value is not None), default=math.nan)

@@ -69,6 +69,7 @@ def search(
     references: Mapping[str, Model],
     previous: Sequence[float] | None = None,
     spec: EvalSpec | None = None,
+    attempt: int | None = None,
 ) -> Search:
     """The best model that `recipe` gives, with all the trials that led to it.
 
@@ -82,11 +83,12 @@ def search(
         references: The baseline and the champion, by those names.
         previous: Last night's strengths, to start from.
         spec: How trials are evaluated. None takes the defaults, with the gate's `tie_credit`.
+        attempt: The number under which the gate will judge the model, and so the level to aim at.
     """
     spec = spec or EvalSpec(tie_credit=gate.tie_credit)
     remedies = recipe.remedies
     model_cache = ModelCache(recipe, data, held_out, replace(context, mdg_k=spec.mdg_k, repeats=spec.repeats))
-    evaluate = TrialEvaluator(data, held_out, gate, references, tuning.margin, spec)
+    evaluate = TrialEvaluator(data, held_out, gate, references, tuning.margin, spec, attempt)
     searched = [index for index in model_cache.order if remedies[index].strength == "auto"]
     dimensions = [_dimension(recipe, index, gate, previous) for index in searched]
     goals = {

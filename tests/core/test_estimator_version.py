@@ -1,4 +1,4 @@
-"""A stored decision is recomputed only under its own estimator, so the version must change with any figure."""
+"""A stored decision must come out the same only under its own estimator, so the version must change with any figure."""
 
 from pytest import approx
 
@@ -21,7 +21,7 @@ RULES = [
 ]
 # If these must change, raise ESTIMATOR, and put the new figures under the new number in place of these.
 PINNED = {
-    1: [
+    2: [
         ("inconclusive", 0.14277777778, 0.05532103421, 0.21913266576),
         ("inconclusive", 0.66666666667, 0.49957380268, 0.87040750504),
         ("inconclusive", -0.01382926512, -0.03763525832, 0.01009941763),

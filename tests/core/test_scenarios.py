@@ -11,19 +11,20 @@ from fairrec_core.tuning.recipe import Recipe
 from fairrec_core.tuning.search import Tuning, search
 
 
-def outcomes(night, gate, model, remedies=(), **tuning):
+def outcomes(night, gate, model, remedies=(), attempt=None, **tuning):
     """Of each rule, on the gate's data, for the model that the search chooses."""
     recipe, baseline = Recipe(model=model, remedies=remedies), Popular().fit(night.data, Context())
-    found = search(recipe, night.data, night.tuning, gate, Tuning(**tuning), Context(), references={BASELINE: baseline})
+    options = {"references": {BASELINE: baseline}, "attempt": attempt}
+    found = search(recipe, night.data, night.tuning, gate, Tuning(**tuning), Context(), **options)
     own = measure(found.model, night.data, night.gate, gate.measures)
     reference = measure(baseline, night.data, night.gate, gate.measures, name=BASELINE)
-    return [result.outcome for result in decide(gate, own | reference).results]
+    return [result.outcome for result in decide(gate, own | reference, attempt=attempt).results]
 
 
 def test_the_plain_ranker_is_blocked_for_its_gap_and_the_regularised_one_passes():
     night, gate = SMALL.simulation.world().night(), Gate(**SMALL.gate)
-    assert outcomes(night, gate, SMALL.model) == [Outcome.FAIL, Outcome.PASS]
-    assert outcomes(night, gate, SMALL.model, SMALL.remedies) == [Outcome.PASS, Outcome.PASS]
+    assert outcomes(night, gate, SMALL.model, attempt=1) == [Outcome.FAIL, Outcome.PASS]
+    assert outcomes(night, gate, SMALL.model, SMALL.remedies, attempt=2) == [Outcome.PASS, Outcome.PASS]
 
 
 def test_a_content_model_is_blocked_for_starving_new_items_and_the_floor_passes():

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import date
 from os import PathLike
@@ -23,6 +24,7 @@ from fairrec_core.evidence import CANDIDATE, Evidence, Measure, estimate, metric
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.evidence.withholding import publish
 from fairrec_core.gate import Gate, Verdict, decide
+from fairrec_core.gate.budget import explain_attempt
 from fairrec_core.gate.recheck import recheck
 from fairrec_core.gate.withholding import publish_verdict
 from fairrec_core.tuning.search import Trial
@@ -40,6 +42,7 @@ class Decision(Record):
         print(decision.verdict.outcome, decision.verdict.reasons)
     """
 
+    attempt: int | None = None  # its number since the last promotion. None if it had the whole error rate
     verification: str | None = field(default=None, compare=False)  # what `verify` did, if it returned this decision
 
     @classmethod
@@ -50,12 +53,17 @@ class Decision(Record):
             gate: The rules.
             evidence: The sums of every model.
             measures: What to report beside the rules' own metrics.
-            description: The fields of `Record` from `name` on. `refused` and `observational` bear on the verdict.
+            description: The fields of `Record` from `name` on, and `attempt`. That, `refused` and `observational`
+                bear on the verdict.
         """
         refused = description.get("refused")
-        verdict = decide(gate, evidence, refused=refused, observational=description.get("observational", False))
+        attempt = description.get("attempt")
+        observational = description.get("observational", False)
+        verdict = decide(gate, evidence, refused=refused, observational=observational, attempt=attempt)
         metrics = publish(metric_rows(evidence, [*measures, *gate.measures], gate.confidence))
         description["notes"] = [*description.get("notes", ()), *withholding_notes(metrics)]
+        if attempt:
+            description["notes"].append(explain_attempt(gate.confidence, attempt, passed=verdict.promotes))
         description["evaluation"] = EvalSpec.stored_in(evidence)
         verdict = publish_verdict(verdict, gate, metrics)
         return cls(gate, verdict, metrics.rows, NewItems.of(evidence), estimate.ESTIMATOR, **description)
@@ -133,17 +141,13 @@ class Decision(Record):
         for name in manifest["sha256"]:
             read_intact(folder, name, manifest)
         if decision.estimator != estimate.ESTIMATOR:
+            with suppress(InputError):  # the package of a rule's metric is gone
+                found, done = _recompute(decision, folder, manifest)
+                if not found:
+                    return replace(decision, verification=f"Every file is intact. {done}")
             versions = f"estimator {decision.estimator} made it, and this fairrec has estimator {estimate.ESTIMATOR}"
             return replace(decision, verification=f"Every file is intact. It was not recomputed: {versions}.")
-        if manifest["format"] == 1:
-            sums = format1.sums(folder, manifest)
-            again = decide(decision.gate, sums, refused=decision.refused, observational=decision.observational)
-            found = list(differences(manifest, again))
-            done = "The verdict was recomputed from the stored sums, and is the same."
-        else:
-            again = recheck(decision.gate, decision.verdict)
-            found = [*differences(manifest, again), *check_differences(decision.verdict, again)]
-            done = _rechecked(decision.verdict)
+        found, done = _recompute(decision, folder, manifest)
         if found:
             raise InputError(
                 f"{folder}: its figures do not give the stored verdict: {'; '.join(found[:10])}. "
@@ -153,6 +157,17 @@ class Decision(Record):
 
 
 _DESCRIPTION = [one.name for one in fields(Record) if one.name not in ("gate", "verdict", "metrics", "new_items")]
+_DESCRIPTION.append("attempt")
+
+
+def _recompute(decision: Decision, folder: UPath, manifest: Mapping[str, Any]) -> tuple[list[str], str]:
+    """What comes out differently, and the sentence to say if nothing does."""
+    if manifest["format"] == 1:
+        sums = format1.sums(folder, manifest)
+        again = decide(decision.gate, sums, refused=decision.refused, observational=decision.observational)
+        return list(differences(manifest, again)), "The verdict was recomputed from the stored sums, and is the same."
+    again = recheck(decision.gate, decision.verdict, decision.attempt)
+    return [*differences(manifest, again), *check_differences(decision.verdict, again)], _rechecked(decision.verdict)
 
 
 def _rechecked(verdict: Verdict) -> str:

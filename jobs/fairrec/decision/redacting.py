@@ -17,7 +17,6 @@ from fairrec.decision.record import Decision, description_of, figures_of, pages_
 from fairrec.io.files import digest_of, exists, listing, remove, write_whole
 from fairrec.warehouse import manifest as manifests
 from fairrec_core.errors import InputError
-from fairrec_core.evidence import estimate
 from fairrec_core.evidence.withholding import publish
 from fairrec_core.gate import RuleResult, decide
 
@@ -90,8 +89,6 @@ def _begin(folder: UPath, manifest: Mapping[str, Any]) -> None:
 def _with_what_the_sums_give(decision: Decision, folder: UPath, manifest: Mapping[str, Any]) -> Decision:
     """Each rule's checks, if this estimator gives the stored figures."""
     sums = format1.sums(folder, manifest)
-    if decision.estimator != estimate.ESTIMATOR:
-        return decision
     try:
         again = decide(decision.gate, sums, refused=decision.refused, observational=decision.observational)
     except InputError:  # the package of a rule's metric is gone

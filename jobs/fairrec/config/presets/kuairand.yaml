@@ -21,6 +21,7 @@ model: {kind: dropoutnet}
 remedies:
   - {kind: floor, strength: 0.7}
 gate:
+  error_budget: per_decision           # a fixed data set is judged once. Delete this line for nightly logs
   rules:                               # most new videos get one to three clicks, too few for a rule on the tail
     - {metric: mdg_all, min: 0.04}     # ranking at random gives about 0.033
     - {metric: ndcg@10, against: champion, max_drop: 0.005}

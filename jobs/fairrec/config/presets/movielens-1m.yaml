@@ -28,6 +28,7 @@ remedies:
   - {kind: calibration, over: categories}
   - {kind: calibration, over: popularity}
 gate:
+  error_budget: per_decision           # a fixed data set is judged once. Delete this line for nightly logs
   rules:
     - {metric: miscalibration, by: user.gender, max: 0.30}
     - {metric: miscalibration, by: user.gender, max_gap: 0.03}

@@ -6,9 +6,12 @@ from fairrec.decision import Decision
 from fairrec.decision.format1 import without_labels, without_observed_value
 from fairrec.io.files import remove
 from fairrec.pipeline import graph
+from fairrec.pipeline.attempts import attempt_of
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.outputs import GateOutput
+from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import open_model
+from fairrec.registry.successors import current_form
 from fairrec.report.record import QualityRow, TrendRow
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.tables import INPUTS
@@ -21,7 +24,8 @@ TREND_NIGHTS = 60
 def gate(night: RunContext) -> StepResult[GateOutput]:
     if not night.is_decided:
         remove(night.decision_folder)  # what a killed attempt left, in whatever format
-        _decide(night).write(night.decision_folder)
+        with night.warehouse.lock(f"attempts-{night.run.name}"):  # or two runs could take the same number
+            _decide(night).write(night.decision_folder)
     decision = Decision.read(night.decision_folder)
     verdict = decision.verdict
     rules = decision.gate
@@ -55,13 +59,14 @@ def _decide(night: RunContext) -> Decision:
         models=trained.models,
         refused=trained.refused,
         observational=config.pairs.observational,
-        notes=[*_changed_rules(run, earlier), *notes],
+        notes=[*_changed_rules(run, earlier), *_repetition(night), *notes],
         disclosures=open_model(night.warehouse, trained.models[CANDIDATE]).manifest.disclosures,
         lineage=_lineage(night),
         quality=_quality(night),
         remedies=config.remedy_labels,
         trials=trained.trials,
         trend=_trend(night, earlier),
+        attempt=attempt_of(night),
     )
 
 
@@ -80,6 +85,22 @@ def _changed_rules(run: Run, earlier: list[Run]) -> list[str]:
     changes += [f"added `{label}`" for label in run.rules_beyond(earlier[-1])]
     what = "; ".join(changes) or "the bounds are the same, but a severity, the mode or another setting differs"
     return [f"The rules changed since the run of {earlier[-1].day}: {what}."]
+
+
+def _repetition(night: RunContext) -> list[str]:
+    """What to say of a run that repeats the night which made the champion."""
+    run = night.run
+    entries = Ledger(night.warehouse, run.name).entries()[: run.champion_entry]
+    if not entries or entries[-1].model_id is None:
+        return []
+    champion = current_form(night.warehouse, entries[-1].model_id)
+    notes = []
+    if run.champion_id is None or current_form(night.warehouse, run.champion_id) != champion:
+        reference = "the champion before it" if run.champion_id else "the baseline, as there was no champion before it"
+        notes.append(f"This day's champion is of the same recipe, so the candidate is compared with {reference}.")
+    if current_form(night.warehouse, night.models[CANDIDATE]) == champion:
+        notes.append("Nothing changed: the candidate is the very model that is champion already.")
+    return notes
 
 
 def _trend(night: RunContext, earlier: list[Run]) -> list[TrendRow]:

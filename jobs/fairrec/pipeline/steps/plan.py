@@ -8,10 +8,12 @@ from typing import Literal
 import pyarrow.dataset as ds
 
 from fairrec.config import Config
-from fairrec.config.stored import without_secrets
+from fairrec.config.stored import decides_alike, without_secrets
+from fairrec.external.kinds import External
+from fairrec.io.files import exists
 from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.external.changed_files import changed_input, has_taken_in
-from fairrec.registry.ledger import Ledger, promoted_runs
+from fairrec.registry.ledger import Ledger, choice_since, promoted_runs
 from fairrec.registry.models import StoredModel
 from fairrec.registry.successors import usable
 from fairrec.warehouse import Warehouse
@@ -51,6 +53,9 @@ def plan(
                 return run
         champion = usable(warehouse, entry.model_id) if entry and entry.model_id else None
         way = _way_to_split(config, warehouse, events_version, days, day, champion)
+        repeated = None if champion_of else _repeated_night(config, warehouse, ledger, day)
+        if repeated:  # or the model would be compared with itself
+            champion = usable(warehouse, repeated.champion_id) if repeated.champion_id else None
         boundaries = SplitBoundaries.of(config.split, way, day)
         _require_days(warehouse, boundaries, days)
         run = Run(
@@ -72,6 +77,22 @@ def plan(
         )
         run.save(warehouse)
     return run
+
+
+def _repeated_night(config: Config, warehouse: Warehouse, ledger: Ledger, day: date) -> Run | None:
+    """The run of this very day that made the champion from the same recipe, if what it was compared with is still kept.
+
+    An external model can be any other under the same config, so it is always compared with the champion.
+    """
+    choice = choice_since([entry for entry in ledger.entries() if entry.day <= day], 0)
+    if isinstance(config.model, External) or not choice or (choice.action, choice.day) != ("promote", day):
+        return None
+    judging = config.model_dump(mode="json", include={"gate", "evaluation"})
+    for run in Run.find(warehouse, name=config.name, day=day):
+        if run.run_id == choice.run_id and decides_alike(config, run.stored_config | judging):
+            is_gone = run.champion_id is not None and not exists(warehouse.model_folder(run.champion_id))
+            return None if is_gone else run
+    return None
 
 
 def _same_inputs(

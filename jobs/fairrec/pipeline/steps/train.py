@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from fairrec.external.statements import ArtifactStatement
 from fairrec.external.storing import save_artifact
 from fairrec.io.files import remove
+from fairrec.pipeline.attempts import attempt_of
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.distributed import train_distributed
 from fairrec.pipeline.external.candidate import ImportedModel, take_in
@@ -97,6 +98,7 @@ def _search(
         references=references,
         previous=_last_choice(night),
         spec=config.evaluation.spec(config.gate),
+        attempt=attempt_of(night),
     )
 
 
