@@ -210,10 +210,10 @@ def test_rmse_needs_the_same_ratings_from_both_models():
 @pytest.mark.parametrize(
     ("own", "references", "outcome"),
     [
-        ("ab", {"champion": {"recommendations": everyone("a")}}, Outcome.PASS),
+        ("ab", {"champion": {"recommendations": everyone("ba")}}, Outcome.PASS),
         ("b", {"champion": {"recommendations": everyone("a")}}, Outcome.FAIL),
         ("ab", {}, Outcome.INCONCLUSIVE),
-        ("ab", {"baseline": {"recommendations": everyone("b")}}, Outcome.PASS),
+        ("ab", {"baseline": {"recommendations": everyone("bc")}}, Outcome.PASS),
         (
             "ab",
             {

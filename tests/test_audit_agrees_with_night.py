@@ -154,7 +154,8 @@ def test_audit_and_the_executors_give_the_same_rows_and_verdict(tmp_path, seed, 
 
     scorer = batch_scorer(tmp_path, case, spec, measures, case.outputs)
     scored = {role: case.scored_rows(role, scorer.k, scorer.cold_k) for role in case.outputs}
-    aggregator = EvidenceAggregator(scorer, measures, seed % 3 + 1, {role: list(rows) for role, rows in scored.items()})
+    kinds = {role: list(rows) for role, rows in scored.items()}
+    aggregator = EvidenceAggregator(scorer, measures, seed % 3 + 1, kinds, gate.measures)
     evidence = summed(aggregator, [*case.event_rows(), *(part for rows in scored.values() for part in rows.values())])
     night = Decision.judge(gate, evidence, measures)
 

@@ -14,6 +14,9 @@ from fairrec_core.data.segments import MAX_SEGMENTS, Segments
 from fairrec_core.data.vocabulary import Vocabulary
 from fairrec_core.errors import InputError, suggest
 
+OUTSIDE = "_outside"  # these two are boolean columns of a catalogue
+FILLER = "_filler"
+
 
 class Role(StrEnum):
     """What an item is to one night. An item that was never logged has no role."""
@@ -119,7 +122,21 @@ class Catalogue(Entities):
     """
 
     side = "item"
-    reserved = ("item_id", "role", "popularity", "text", "numbers", "embedding", "first_day")
+    reserved = ("item_id", "role", "popularity", "text", "numbers", "embedding", "first_day", OUTSIDE, FILLER)
+
+    def _marked(self, name: str) -> np.ndarray:
+        marks = self.column(name)
+        return np.zeros(len(self), bool) if marks is None else marks.to_numpy(zero_copy_only=False)
+
+    @cached_property
+    def outside(self) -> np.ndarray:
+        """A mask of the ids that an audit's tables hold, but its catalogue does not."""
+        return self._marked(OUTSIDE)
+
+    @cached_property
+    def fillers(self) -> np.ndarray:
+        """A mask of the ids that only pad a model's lists. Their slots count as empty."""
+        return self._marked(FILLER)
 
     def has_role(self, role: Role) -> np.ndarray:
         """A mask of the items that have this `role`."""

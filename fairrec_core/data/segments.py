@@ -13,6 +13,7 @@ from fairrec_core.data.records import incidence, owners
 from fairrec_core.errors import InputError
 
 UNKNOWN = "unknown"
+SPELLINGS_OF_UNKNOWN = (UNKNOWN, "n/a", "#n/a", "(not set)")  # in any case. NA and None can be real labels
 CROSS = " × "
 MAX_SEGMENTS = 500
 
@@ -99,6 +100,7 @@ class Segments:
             rows = np.concatenate([pc.list_parent_indices(values).to_numpy(), empty])
             values = pa.concat_arrays([values.flatten().cast(pa.string()), pa.nulls(len(empty), pa.string())])
         values = values.cast(pa.string()).fill_null(UNKNOWN)
+        values = pc.if_else(pc.is_in(pc.ascii_lower(values), pa.array(SPELLINGS_OF_UNKNOWN)), UNKNOWN, values)
         labels = pc.unique(values).sort()
         codes = pc.index_in(values, value_set=labels).to_numpy()
         return cls(tuple(labels.to_pylist()), incidence(rows, codes, (size, len(labels))))

@@ -126,7 +126,7 @@ def census(items: Catalogue, users: Users, cold: np.ndarray | None, measures: Se
         counted = _known(users.segments("taste")) if "taste" in by.user else np.ones(len(users), bool)
         user_sizes = user_groups.sizes(counted)
         user_shares = user_sizes / max(counted.sum(), 1)
-        populations = {(SHARE, ITEMS): np.ones(len(items), bool)}
+        populations = {(SHARE, ITEMS): ~items.outside}
         if cold is not None and cold.any():
             populations[COLD_SHARE, COLD_ITEMS] = cold
         for (share, count), among in populations.items():

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairrec_core.evidence.collect import COLD_ITEMS, ITEMS, Measure
 from fairrec_core.evidence.estimate import Estimate, of_means
-from fairrec_core.evidence.store import Evidence, Key
+from fairrec_core.evidence.store import Cell, Evidence, Key
 from fairrec_core.evidence.tails import of_items
 from fairrec_core.metrics import ItemMetric, Metric, metric_named
 from fairrec_core.metrics.privacy import Fact
@@ -65,8 +65,13 @@ def read(
     attribute: str | None = None,
     segment: str | None = None,
     level: int | None = None,
+    *,
+    capped: bool = True,
 ) -> Reading:
-    """One segment's value, at one level or averaged over all. It is NaN if a level, or all evidence, is missing."""
+    """One segment's value, at one level or averaged over all. It is NaN if a level, or all evidence, is missing.
+
+    Without `capped`, the estimate is that of the plain mean, in which a user weighs as much as all their rows.
+    """
     if isinstance(metric, Fact):
         value = evidence.facts.get(Key(model, metric.name), math.nan)
         return Reading(Estimate.exact(value), value)
@@ -88,7 +93,14 @@ def read(
     with np.errstate(divide="ignore", invalid="ignore"):
         raw_means = [np.array([sums.raw_total.sum() / sums.raw_count.sum() for sums in row]) for row in chosen]
         raw = float(metric.finish(raw_means).mean())
+    if not capped:
+        chosen = [list(map(_uncapped, row)) for row in chosen]
     return Reading(of_means(chosen, metric.finish), raw, n, users, left_out)
+
+
+def _uncapped(sums: Cell) -> Cell:
+    """The users' plain counts are not kept. Taking each bucket for one user can only widen the interval."""
+    return sums._replace(total=sums.raw_total, count=sums.raw_count, count_squares=sums.raw_count**2)
 
 
 def metric_rows(evidence: Evidence, measures: Iterable[Measure], confidence: float = 0.95) -> list[MetricRow]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -43,20 +43,40 @@ class ItemSums(NamedTuple):
     count: np.ndarray  # type: ignore[assignment]
 
 
+InputName: TypeAlias = tuple[str | None, str]  # a model's role, or None for what all share, and the kind of table
+
+
+class Flaw(NamedTuple):
+    """What is wrong with some inputs. No rule that reads all of them can pass."""
+
+    inputs: tuple[InputName, ...]
+    sentence: str  # it is stored, so it names no id
+
+
 @dataclass
 class Evidence:
+    """The last three fields come from whoever read the files, and are not part of the stored sums."""
+
     cells: dict[Key, dict[int | None, Cell]] = field(default_factory=dict)  # by level; None pools the levels
     items: dict[Key, ItemSums] = field(default_factory=dict)
-    facts: dict[Key, float] = field(
-        default_factory=dict
-    )  # the census, the spec, and what models state about themselves
+    facts: dict[Key, float] = field(default_factory=dict)  # the census, the spec, the joins, and what models state
+    sources: dict[InputName, str] = field(default_factory=dict)  # what a message calls each input
+    flaws: tuple[Flaw, ...] = ()
+    unjoined: tuple[str, ...] = ()  # sentences with ids that join nothing, for the terminal only
 
     def __or__(self, other: "Evidence") -> "Evidence":
         """The evidence of other models or statistics, side by side. Equal keys are refused, as one would be lost."""
         for own, theirs in ((self.cells, other.cells), (self.items, other.items), (self.facts, other.facts)):
             if shared := [key for key in theirs if key in own]:
                 raise ValueError(f"both sides hold evidence for {shared[0]}. Add each model, and the census, once.")
-        return Evidence(self.cells | other.cells, self.items | other.items, self.facts | other.facts)
+        return Evidence(
+            self.cells | other.cells,
+            self.items | other.items,
+            self.facts | other.facts,
+            self.sources | other.sources,
+            self.flaws + other.flaws,
+            self.unjoined + other.unjoined,
+        )
 
     @classmethod
     def of_facts(cls, model: str, facts: Mapping[str, float]) -> "Evidence":

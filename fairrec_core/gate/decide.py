@@ -7,16 +7,18 @@ from dataclasses import replace
 from fairrec_core.data import Slicing
 from fairrec_core.data.segments import is_unknown
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, Evidence, read
-from fairrec_core.evidence.collect import COLD_SHARE, SHARE, USERS
 from fairrec_core.evidence.readings import levels_of, segments_of
-from fairrec_core.evidence.store import Cell, Key
+from fairrec_core.evidence.store import Cell
 from fairrec_core.evidence.withholding import MIN_USERS
-from fairrec_core.gate.checks import Readings, run_checks
+from fairrec_core.gate.breaches import hidden_breach
+from fairrec_core.gate.checks import ROUNDING, Readings, run_checks
+from fairrec_core.gate.coverage import cells_of, coverage, evidence_shares, may_name
+from fairrec_core.gate.doubts import Scrutiny, is_no_floor
 from fairrec_core.gate.explain import MODEL_NAMES, counted, explain, explain_coverage, place
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, overall_outcome
 from fairrec_core.gate.randomization import ALARM, sample_ratio_p
 from fairrec_core.gate.rules import Gate, Rule
-from fairrec_core.metrics import ItemMetric, Metric, metric_named
+from fairrec_core.metrics import Metric, metric_named
 from fairrec_core.metrics.privacy import Fact
 
 NEEDS = {
@@ -57,7 +59,17 @@ def decide(
     if observational:
         label = " The pairs are observational, so what users were shown biases them."
         results = [replace(r, reason=r.reason + label) if _uses_pairs(r.metric) else r for r in results]
-    return Verdict(overall_outcome(results), tuple(results), gate.mode == "enforce", warnings_on(gate))
+    warnings = (*warnings_on(gate), *_without_floor(gate, results))
+    return Verdict(overall_outcome(results), tuple(results), gate.mode == "enforce", warnings)
+
+
+def _without_floor(gate: Gate, results: Sequence[RuleResult]) -> list[str]:
+    guards = [
+        (rule, one) for rule, one in zip(gate.rules, results, strict=True) if one.blocking and rule.guards_accuracy
+    ]
+    if guards and all(one.checks and all(is_no_floor(rule, check) for check in one.checks) for rule, one in guards):
+        return ["No blocking rule is a floor under accuracy, as max_drop is above the reference model's whole value."]
+    return []
 
 
 def _uses_pairs(metric: str) -> bool:
@@ -77,8 +89,8 @@ def warnings_on(gate: Gate) -> tuple[str, ...]:
 def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str], attempt: int | None) -> RuleResult:
     metric = metric_named(rule.metric)
     attribute = rule.slicing.name
-    covered, left_out = _coverage(rule, gate, metric, evidence)
-    not_covered = tuple(segment for segment in left_out if _may_name(rule, metric, evidence, segment))
+    covered, left_out = coverage(rule, gate, metric, evidence)
+    not_covered = tuple(segment for segment in left_out if may_name(rule, metric, evidence, segment))
     against: str | None = rule.against
     if against == CHAMPION and CHAMPION not in evidence.models and CHAMPION not in refused:
         against = BASELINE
@@ -89,14 +101,16 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
         head = (rule.label, rule.metric, attribute, outcome, rule.severity == "block", reason)
         return RuleResult(*head, decisive, tuple(checks), against, not_covered)
 
+    allowed = gate.max_unknown if rule.max_unknown is None else rule.max_unknown
     models = [CANDIDATE, against] if against else [CANDIDATE]
     for model in models:
-        if problem := refused.get(model) or _broken_evidence(rule, gate, metric, evidence, model):
-            return result(f"{rule.metric} cannot be judged: {problem}.")
+        if problem := refused.get(model) or _broken_evidence(rule, allowed, metric, evidence, model):
+            cause = Scrutiny(rule, metric, evidence, against, allowed, covered, ()).first_flaw()
+            return result(f"{rule.metric} cannot be judged: {problem}." + (f" Also, {cause}." if cause else ""))
     if len(covered) < (2 if rule.compares_segments else 1):
         found = f"only {covered[0]}" if covered else "none"
         if covered and rule.slicing.user:
-            found = f"{covered[0] if _may_name(rule, metric, evidence, covered[0]) else 'one'} alone"
+            found = f"{covered[0] if may_name(rule, metric, evidence, covered[0]) else 'one'} alone"
         return result(f"{rule.metric} needs more segments of {attribute}; the rule covers {found}.")
 
     levels: Sequence[int | None] = levels_of(evidence, CANDIDATE, metric, attribute) if rule.per_level else []
@@ -106,39 +120,34 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
     solid = [{cell: reading for cell, reading in own.items() if cell not in thin} for own in readings]
     checks = run_checks(rule, solid[0], solid[-1], gate.confidence, attempt)
 
-    # A segment that cannot be judged does not excuse one that clearly fails.
-    if thin and not any(check.outcome == Outcome.FAIL for check in checks):
-        more = f", and evidence is lacking for {counted(len(thin) - 1, 'more segment')}" if len(thin) > 1 else ""
-        return result(f"{next(iter(thin.values()))}{more}.", checks)
+    doubt = Scrutiny(rule, metric, evidence, against, allowed, covered, checks).first_doubt()
+
+    # Neither a segment that cannot be judged nor a doubt excuses one that clearly fails.
+    if not any(check.outcome == Outcome.FAIL for check in checks):
+        if thin:
+            return result(f"{_lacking(rule, thin)}." + (f" Also, {doubt}." if doubt else ""), checks)
+        if not doubt and all(check.outcome == Outcome.PASS for check in checks):
+            doubt = hidden_breach(rule, metric, evidence, models, covered, gate.confidence)
+        if doubt:
+            return result(f"{rule.metric} cannot pass: {doubt}.", checks)
     outcome = Outcome.worst(check.outcome for check in checks)
     decisive = min((check for check in checks if check.outcome == outcome), key=lambda check: check.slack)
-    return result(explain(rule, decisive, against, len(checks)), checks, decisive)
+    return result(
+        explain(rule, decisive, against, len(checks)) + (f" Also, {doubt}." if doubt else ""), checks, decisive
+    )
 
 
-def _coverage(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence) -> tuple[list[str | None], tuple[str, ...]]:
-    """The segments that the rule covers, and those that it leaves out."""
-    attribute = rule.slicing.name
-    if attribute is None:
-        return [None], ()
-    statistic = COLD_SHARE if isinstance(metric, ItemMetric) and metric.of_cold_items else SHARE
-    least = gate.min_share if rule.min_share is None else rule.min_share
-    known = evidence.segments(None, statistic, attribute)
-    large = [segment for segment in known if evidence.facts[Key(None, statistic, attribute, segment)] >= least]
-    covered = list(dict.fromkeys([*large, *rule.segments]))
-    return covered, tuple(str(segment) for segment in known if segment not in covered)
+def _lacking(rule: Rule, thin: Mapping[tuple[str | None, int | None], str]) -> str:
+    """Every segment that the rule names is named, and the others are counted."""
+    first, *rest = sorted(thin, key=lambda cell: cell[0] not in rule.segments)
+    others = list(dict.fromkeys(segment for segment, _ in rest if segment != first[0]))
+    parts = [str(segment) for segment in others if segment in rule.segments]
+    if unnamed := len(others) - len(parts):
+        parts.append(counted(unnamed, "more segment"))
+    return thin[first] + (f", and evidence is lacking for {' and '.join(parts)}" if parts else "")
 
 
-def _may_name(rule: Rule, metric: Metric, evidence: Evidence, segment: str | None) -> bool:
-    """The label of a few users can be an address or a name, so it is shown only if the rule itself states it."""
-    if not rule.slicing.user or segment in rule.segments:
-        return True
-    attribute = rule.slicing.name
-    cell = evidence.cells.get(Key(CANDIDATE, metric.statistics[0], attribute, segment))
-    measured = cell[None].users.sum() if cell else 0
-    return max(measured, evidence.facts.get(Key(None, USERS, attribute, segment), 0)) >= MIN_USERS
-
-
-def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence, model: str) -> str | None:
+def _broken_evidence(rule: Rule, allowed: float, metric: Metric, evidence: Evidence, model: str) -> str | None:
     attribute = rule.slicing.name
     if not segments_of(evidence, model, metric, attribute):
         needs = " and ".join(NEEDS.get(need, need) for need in metric.needs) or "a model that states it"
@@ -147,14 +156,11 @@ def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence,
     if isinstance(metric, Fact):
         return None
     rows_are_held_out = metric.is_accuracy or not {"pairs", "cold_truth"}.isdisjoint(metric.needs)
-    cells = _cells(evidence, model, metric, attribute)
-    if rows_are_held_out and _row_counts(cells) != _row_counts(_cells(evidence, CANDIDATE, metric, attribute)):
+    cells = cells_of(evidence, model, metric, attribute)
+    if rows_are_held_out and _row_counts(cells) != _row_counts(cells_of(evidence, CANDIDATE, metric, attribute)):
         return f"the candidate and {MODEL_NAMES[model]} were not measured on the same held-out data"
-    allowed = gate.max_unknown if rule.max_unknown is None else rule.max_unknown
-    weights = {segment: (c.raw_total if metric.is_share else c.raw_count).sum() for segment, c in cells.items()}
-    unknown = sum(weight for segment, weight in weights.items() if is_unknown(segment))
-    if unknown > allowed * sum(weights.values()):
-        share = unknown / sum(weights.values())
+    share = sum(share for segment, share in evidence_shares(cells, metric).items() if is_unknown(segment))
+    if share > allowed + ROUNDING:
         return f"{attribute} is missing for {share:.0%} of the evidence, above max_unknown ({allowed:.0%})"
     left_out, used = (sum(getattr(c, name).sum() for c in cells.values()) for name in ("left_out", "raw_count"))
     if left_out > allowed * (left_out + used):
@@ -166,11 +172,6 @@ def _broken_evidence(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence,
         if p is not None and p < ALARM:
             return f"the randomization is broken, as an item's slot depends on {by_item} (sample-ratio p = {p:.1g})"
     return None
-
-
-def _cells(evidence: Evidence, model: str, metric: Metric, attribute: str | None) -> dict[str | None, Cell]:
-    segments = segments_of(evidence, model, metric, attribute)
-    return {segment: evidence.cells[Key(model, metric.statistics[0], attribute, segment)][None] for segment in segments}
 
 
 def _row_counts(cells: Mapping[str | None, Cell]) -> dict[str | None, list[float]]:
@@ -187,7 +188,7 @@ def _too_thin(
         found = f"only {counted(reading.users, 'user')}" if reading.users else "no evidence"
         if rule.slicing.user:
             found = "too few users" if reading.users else "no user"
-        if not _may_name(rule, metric, evidence, cell[0]):
+        if not may_name(rule, metric, evidence, cell[0]):
             where = f" in a segment of {rule.slicing.name}"
         return f"{rule.metric} has {found}{where}, and at least {MIN_USERS} users are needed"
     if not math.isfinite(reading.estimate.value):

@@ -21,6 +21,15 @@ def number(value: float | None) -> str:
     return f"{value:.4f}" if 0 < abs(value) < 0.02 else f"{value:.3f}"
 
 
+def percent(share: float) -> str:
+    """Only none is 0%, and only all is 100%.
+
+    >>> [percent(share) for share in (0, 0.001, 0.25, 0.999, 1)]
+    ['0%', 'under 1%', '25%', 'over 99%', '100%']
+    """
+    return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
 def place(rule: Rule, segment: str | None, level: int | None = None) -> str:
     where = f" for {rule.slicing.name} = {segment}" if segment is not None else ""
     return where + (f" at engagement level {level}" if level else "")

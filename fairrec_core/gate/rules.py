@@ -38,6 +38,13 @@ class Rule(Settings):
     def _one_or_many(cls, given: Any) -> Any:
         return (given,) if isinstance(given, str) else given
 
+    @field_validator(*BOUNDS, mode="before")
+    @classmethod
+    def _no_booleans(cls, given: Any) -> Any:
+        if isinstance(given, bool):
+            raise ValueError(f"a bound is a number in the metric's own units, and not {str(given).lower()}.")
+        return given
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         metric = metric_named(self.metric)
@@ -48,6 +55,14 @@ class Rule(Settings):
         lacks_items = metric.by_item == "must" and not by.item
         badly_sliced = by.name and not lacks_items and not can_slice(metric, by)
         half_a_drop = (self.max_drop is None) != (self.against is None)
+        lowest, highest = metric.value_range
+        span = highest - lowest
+        beyond = [
+            self.max_gap is not None and self.max_gap >= span,
+            self.max_drop is not None and self.max_drop >= span,
+            self.max is not None and self.max > highest and self.min is None,
+            self.min is not None and self.min < lowest and self.max is None,
+        ]
         problems = {
             "only describes the data, so no rule can use it.": not metric.gates,
             f"cannot be sliced by {by.name}. Slice it another way, or drop `by`.": badly_sliced,
@@ -58,6 +73,7 @@ class Rule(Settings):
             "has no better direction, so it cannot drop.": self.max_drop is not None and metric.better is None,
             "has no engagement levels. Drop per_level.": self.per_level and "pairs" not in metric.needs,
             "has min above max. Swap them.": self.min is not None and self.max is not None and self.min > self.max,
+            f"cannot fail, as its values lie from {lowest:g} to {highest:g}. Write 5% as 0.05.": any(beyond),
         }
         for problem, found in problems.items():
             if found:

@@ -70,6 +70,12 @@ class Metric(ABC):
         """The names under which its sums are stored. Metrics with the same names share their sums."""
         return (self.name,)
 
+    @property
+    def value_range(self) -> tuple[float, float]:
+        """What its value can be, as far as that follows from `bounds`."""
+        is_a_mean = type(self).finish is Metric.finish
+        return self.bounds if self.bounds and is_a_mean else (-np.inf, np.inf)
+
     @abstractmethod
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:
         """One `Rows` for each statistic.

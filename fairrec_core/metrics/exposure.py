@@ -55,8 +55,11 @@ class Coverage(ItemMetric):
 
     def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         top = seen.top(seen.k).tocoo()
-        index, segment = groups.explode(top.col)
-        return [Rows(top.row[index], top.data[index], segment, item=top.col[index], resampled=False)]
+        inside = ~seen.items.outside[top.col]
+        user = top.row[inside]
+        item = top.col[inside]
+        index, segment = groups.explode(item)
+        return [Rows(user[index], top.data[inside][index], segment, item=item[index], resampled=False)]
 
     def over_items(self, totals: np.ndarray, counts: np.ndarray, catalogue_size: int) -> float:
         return len(totals) / catalogue_size

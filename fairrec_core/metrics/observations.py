@@ -109,9 +109,9 @@ class Observations:
         return np.flatnonzero(owed)
 
     def top(self, k: int) -> sparse.csr_array:
-        """Each user's first k served items, as users × items."""
+        """Each user's first k served items, without fillers, as users × items."""
         assert self.lists is not None
         items = self.lists.items[:, :k]
-        filled = items >= 0
+        filled = np.append(~self.items.fillers, False)[items] if self.items.fillers.any() else items >= 0
         bounds = np.concatenate([[0], np.cumsum(filled.sum(axis=1))])
         return sparse.csr_array((np.ones(bounds[-1]), items[filled], bounds), shape=(len(self.users), len(self.items)))

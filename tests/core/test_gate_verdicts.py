@@ -198,10 +198,11 @@ def test_point_evidence_is_inclusive_and_says_that_it_promises_nothing():
     assert "no promise" in verdict.warnings[0]
 
 
-def test_opposite_gaps_cancel_unless_each_level_is_asked():
+def test_opposite_gaps_at_two_levels_do_not_cancel():
     mirrored = [p | {"level": 2} for p in pair_night(A=0.5, B=0.8).pairs]
     night = replace(UNFAIR, pairs=UNFAIR.pairs + mirrored)
-    assert night.result(**GAP).outcome == "pass"
+    averaged = night.result(**GAP)
+    assert averaged.outcome == "inconclusive" and "clearly breaks the bound for item.group = A at" in averaged.reason
     result = night.result(**GAP, per_level=True)
     assert result.outcome == "fail" and "at engagement level" in result.reason
 
@@ -233,7 +234,7 @@ def test_a_vanished_group_does_not_excuse_a_clear_fail():
 
 @pytest.mark.parametrize("evidence", ["interval", "point"])
 def test_a_segment_needs_ten_users(evidence):
-    rule = GAP | {"max_gap": 1, "evidence": evidence}
+    rule = GAP | {"max_gap": 0.99, "evidence": evidence}
     assert pair_night(10, A=0.8, B=0.8).result(**rule).outcome == "pass"
     result = pair_night(9, A=0.8, B=0.8).result(**rule)
     assert result.outcome == "inconclusive" and "only 9 users" in result.reason

@@ -23,6 +23,14 @@ class SharedIds(Vocabulary):
         assert isinstance(ids, pa.ChunkedArray)
         return ids.chunk(0).indices.to_numpy()
 
+    def present(self, given: Input, side: str = "item") -> np.ndarray:
+        """A mask of the ids that any of the table's columns of `side` holds."""
+        found = np.zeros(len(self), bool)
+        for name in given.table.column_names:
+            if IDS.get(name) == side:
+                found[self.encode(given.table[name])] = True
+        return found
+
 
 def code_ids(groups: Sequence[dict[str, Input]], side: str) -> SharedIds:
     """Replace the inputs in `groups` by ones whose columns of `side` share one dictionary of strings."""

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
-import numpy as np
-
 from fairrec.audit import request
 from fairrec.audit.ids import code_ids
 from fairrec.audit.inputs import Input, Loader
+from fairrec.audit.inspection import Inspection
 from fairrec.audit.notes import notes_on
 from fairrec.audit.outputs import OutputReader
 from fairrec.audit.population import Population, gather
@@ -19,6 +18,7 @@ from fairrec_core.data import Slicing
 from fairrec_core.errors import InputError, suggest
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, census, collect
+from fairrec_core.evidence.joins import tally
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import metric_named
 
@@ -103,6 +103,8 @@ def audit(
     population = gather(shared, ids, slicings)
     if population.cold is None and metrics is None:
         measures = request.without_new_items(measures, len(population.items))
+    uncounted = [one.metric for one in measures if items is None and _counts_the_catalogue(one.metric)]
+    measures = [one for one in measures if one.metric not in uncounted]
     measures = list(dict.fromkeys([*measures, *rules.measures]))
 
     spec = EvalSpec(cut_offs[0], mdg_k, rules.tie_credit, repeats)
@@ -110,11 +112,14 @@ def audit(
     ground_truth = _ground_truth(population)
     candidate = reader.read(outputs[CANDIDATE], ModelOutput())
     seen = observe(spec, ground_truth, candidate)
-    new = np.ones(len(population.items), bool) if population.cold is None else population.cold
+    new = ~population.items.fillers if population.cold is None else population.cold
     evidence = census(population.items, population.users, new, measures) | spec.as_evidence()
+    observed = {}
     for role, tables in outputs.items():
-        observed = seen if role == CANDIDATE else observe(spec, ground_truth, reader.read(tables, candidate))
-        evidence |= collect(observed, measures, role)
+        observed[role] = seen if role == CANDIDATE else observe(spec, ground_truth, reader.read(tables, candidate))
+        evidence |= collect(observed[role], measures, role)
+    inspection = Inspection(shared, outputs, ids, population)
+    evidence |= inspection.evidence(rules.measures) | tally(observed, rules.measures, inspection.strays)
 
     # The baseline may stand in for a champion who is absent, but never for one whose files gave no evidence.
     refused = {}
@@ -131,7 +136,7 @@ def audit(
         models=_model_ids(outputs) | dict(models or {}),
         refused=refused,
         observational=observational,
-        notes=notes_on(seen, population, measures, repeats, [*shared, *outputs[CANDIDATE]]),
+        notes=notes_on(seen, population, measures, repeats, [*shared, *outputs[CANDIDATE]], uncounted),
         lineage=lineage,
     )
 
@@ -145,9 +150,13 @@ def _ground_truth(population: Population) -> GroundTruth:
     return GroundTruth(population.users, population.items, population.history, population.truth, cold_clicks)
 
 
+def _counts_the_catalogue(metric: str) -> bool:
+    return "times_listed" in metric_named(metric).statistics
+
+
 def _require_catalogue(gate: Gate, items: Table) -> None:
     for rule in gate.rules:
-        if items is None and "times_listed" in metric_named(rule.metric).statistics:
+        if items is None and _counts_the_catalogue(rule.metric):
             raise InputError(f"a rule on {rule.metric} must count the items that no list holds too. Give `items`.")
 
 

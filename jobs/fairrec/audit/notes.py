@@ -21,9 +21,14 @@ INPUTS = {  # what gives each need of a metric, unless it is the table of that n
 
 
 def notes_on(
-    seen: Observations, population: Population, measures: Sequence[Measure], repeats: bool, given: Collection[str]
+    seen: Observations,
+    population: Population,
+    measures: Sequence[Measure],
+    repeats: bool,
+    given: Collection[str],
+    uncounted: Sequence[str],
 ) -> list[str]:
-    """`given` are the kinds of table that the candidate was audited with."""
+    """`given` are the kinds of table that the candidate was audited with. `uncounted` metrics lack a catalogue."""
     missing = defaultdict(list)
     measured = set()
     for name in dict.fromkeys(measure.metric for measure in measures):
@@ -34,6 +39,8 @@ def notes_on(
         elif metric.gates and not name.endswith(("_tie_rate", "no_list_share")):
             absent = [kind for kind in lacking if kind not in given] or [INPUTS["new_items"]]
             missing[" and ".join(absent)].append(name)
+    if uncounted:
+        missing["items"] += dict.fromkeys(uncounted)
     notes = [f"Not measured, for want of {absent}: {', '.join(names)}." for absent, names in missing.items()]
     too_many_new = population.cold is None and len(seen.items) > MAX_ALL_NEW
     if too_many_new and seen.lists is not None and "cold_lists" not in measured:
@@ -41,8 +48,6 @@ def notes_on(
     notes += [*population.notes, *_on_accuracy(seen, population.truth), *_on_repeats(seen, population, repeats)]
     if "cold_lists" in measured:
         notes += _on_new_items(seen, population.cold)
-    if measured & {"coverage", "gini"} and "items" not in given:
-        notes.append(f"Without items, coverage and gini count only the {len(seen.items):,} items in the other tables.")
     if "history" in measured and seen.history is not None:
         strangers = np.count_nonzero(np.diff(seen.history.indptr)[seen.owed_a_list] == 0)
         if strangers:

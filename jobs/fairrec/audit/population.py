@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from fairrec.audit.ids import SharedIds
 from fairrec.audit.inputs import Input
 from fairrec.io.readers import as_booleans, as_label_lists, as_labels
 from fairrec_core.data import Catalogue, Role, Slicing, Users
+from fairrec_core.data.entities import FILLER, OUTSIDE
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES, with_profiles
 from fairrec_core.errors import InputError
 from fairrec_core.metrics import tables
 
+PADDING = ("-1", "pad", "<pad>", "[pad]")  # without a catalogue, only these are known to be no item
 _READERS = {"cold": as_booleans, "categories": as_label_lists}  # any other attribute is a label
 
 
@@ -34,11 +37,11 @@ def gather(shared: Mapping[str, Input], ids: Mapping[str, SharedIds], slicings: 
     sides = {}
     for side in ids:
         listing = shared.get(f"{side}s")
-        sides[side], unlisted = _entities(f"{side}_id", listing, ids[side])
+        sides[side], unlisted = _entities(side, listing, ids[side])
         if listing and unlisted:
             notes.append(f"{side.capitalize()}s missing from {listing.source}, with unknown attributes: {unlisted:,}.")
     users = Users(sides["user"])
-    items = Catalogue(sides["item"])
+    items = Catalogue(sides["item"]).with_columns(**_marks(shared, ids["item"]))
     cold = None
     if (marks := items.column("cold")) is not None:
         cold = marks.fill_null(False).to_numpy(zero_copy_only=False)
@@ -59,6 +62,16 @@ def gather(shared: Mapping[str, Input], ids: Mapping[str, SharedIds], slicings: 
     return Population(users, items, truth, history, cold, notes)
 
 
+def _marks(shared: Mapping[str, Input], ids: SharedIds) -> dict[str, np.ndarray]:
+    """Neither mask depends on a model's output, so one model's ids never change another's values."""
+    given = {kind: ids.present(shared[kind]) for kind in ("items", "truth", "history") if kind in shared}
+    unheard_of = ~np.any([np.zeros(len(ids), bool), *given.values()], axis=0)
+    if "items" in given:
+        return {OUTSIDE: ~given["items"], FILLER: unheard_of}
+    padding = pc.is_in(pc.ascii_lower(ids.ids), pa.array(PADDING)).to_numpy(zero_copy_only=False)
+    return {OUTSIDE: unheard_of & padding, FILLER: unheard_of & padding}
+
+
 def _require_attributes(slicings: Sequence[Slicing], users: Users, items: Catalogue) -> None:
     for by in slicings:
         for side, wanted, entities in (("item", by.item, items), ("user", by.user, users)):
@@ -71,16 +84,18 @@ def _require_attributes(slicings: Sequence[Slicing], users: Users, items: Catalo
                 raise InputError(f"cannot slice by {side}.{name}. {remedy}")
 
 
-def _entities(key: str, listing: Input | None, ids: SharedIds) -> tuple[pa.Table, int]:
+def _entities(side: str, listing: Input | None, ids: SharedIds) -> tuple[pa.Table, int]:
     """A row for each id, and how many of them `listing` lacks."""
+    key = f"{side}_id"
+    reserved = Users.reserved if side == "user" else Catalogue.reserved
     if listing is None:
         return pa.table({key: ids.ids}), len(ids)
     codes = ids.encode(listing.table[key])
     rows = np.full(len(ids), -1)
     rows[codes] = np.arange(len(codes))
     attributes = {}
-    for name in sorted(set(listing.table.column_names) - {key, *Catalogue.reserved}):
-        values = _READERS.get(name, as_labels)(listing.table, name, listing.source)
+    for name in sorted(set(listing.table.column_names) - set(reserved)):
+        values = (_READERS.get(name, as_labels) if side == "item" else as_labels)(listing.table, name, listing.source)
         _refuse_conflicts(listing, name, values, rows[codes])
         attributes[name] = values.take(pa.array(rows, mask=rows < 0))
     return pa.table({key: ids.ids, **attributes}), int(np.count_nonzero(rows < 0))

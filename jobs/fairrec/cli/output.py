@@ -13,7 +13,7 @@ from rich.text import Text
 from fairrec.report.shown import Shown
 from fairrec.report.wording import headline, interval, printable, rule_texts
 from fairrec_core.gate import Rule
-from fairrec_core.gate.explain import number
+from fairrec_core.gate.explain import number, percent
 
 if TYPE_CHECKING:
     from fairrec.decision import Decision
@@ -79,6 +79,10 @@ def _metric_tables(decision: "Decision") -> Iterator[RenderableType]:
             if rows := sorted(shown.valued(metric, attribute), key=lambda row: row.value or 0):
                 ends = (f"{number(row.value)} {printable(row.segment)}" for row in (rows[0], rows[-1]))
                 tables[-1].add_row(metric, *ends)
+    tables.append(_table("Input", "Counted", "Joined"))
+    for rate in decision.joins:
+        joined = f"{rate['joined']:,} of {rate['of']:,} ({percent(rate['share'])})"
+        tables[-1].add_row((rate["model"] or "shared").capitalize(), rate["what"], joined)
     return (table for table in tables if table.row_count)
 
 

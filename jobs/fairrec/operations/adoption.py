@@ -5,13 +5,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import pyarrow as pa
+from pyarrow import acero
 from scipy import sparse
 from upath import UPath
 
 from fairrec.config import Config
+from fairrec.external.joins import require_join
 from fairrec.external.statements import ArtifactStatement, Statement
 from fairrec.external.storing import save_artifact
-from fairrec.external.vectors import read_vectors
+from fairrec.external.vectors import FILES, read_vectors
 from fairrec.operations.changes import ChampionChange, change
 from fairrec.registry.forgotten import forgotten_hashes, keep_users, remembered
 from fairrec.registry.ledger import Entry
@@ -21,6 +23,7 @@ from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec.warehouse.runs import Run
 from fairrec_core.data import Catalogue
 from fairrec_core.errors import InputError
+from fairrec_core.scoring import Model
 
 
 class Adoption(NamedTuple):
@@ -64,9 +67,19 @@ def _held_out(config: Config, warehouse: Warehouse, statement: Statement) -> Tra
     )
 
 
+def _require_join(warehouse: Warehouse, folder: UPath, model: Model) -> None:
+    """A champion whose ids are not those of the logs would lose to any candidate."""
+    for file, key, ids in zip(FILES, ("user_id", "item_id"), (model.users, model.items), strict=True):
+        if table := warehouse.table("events"):
+            scan = acero.Declaration("scan", acero.ScanNodeOptions(warehouse.dataset("events", table), columns=[key]))
+            distinct = acero.Declaration("aggregate", acero.AggregateNodeOptions([], keys=[key]), [scan])
+            require_join(folder / file, ids.ids, distinct.to_table()[key])
+
+
 def _save_vectors(warehouse: Warehouse, folder: UPath, statement: Statement, seen: TrainingCoverage) -> StoredModel:
     """Its clicks are not known, so `load_champion` leaves none out of its lists."""
     model = replace(read_vectors(folder), disclosures=(statement.disclosure,))
+    _require_join(warehouse, folder, model)
     model = keep_users(model, remembered(model.users.ids, forgotten_hashes(warehouse)))
     origin = Origin(recipe={"model": {"kind": "vectors"}, "remedies": []}, seen=seen)
     history = sparse.csr_array((len(model.users), len(model.items)), dtype=bool)

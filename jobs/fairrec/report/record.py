@@ -7,6 +7,7 @@ from typing import NotRequired, TypedDict, cast
 
 from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import MetricRow
+from fairrec_core.evidence.joins import JoinRate
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.gate import Gate, RuleResult, Verdict
 from fairrec_core.tuning.search import Trial
@@ -87,6 +88,7 @@ class Record:
     remedies: Sequence[str] = ()  # a label for each of a trial's strengths
     trials: Sequence[Trial] = ()
     trend: Sequence[TrendRow] = ()  # of earlier nights
+    joins: Sequence[JoinRate] = ()  # none if an earlier release summed the evidence
 
     @property
     def rule_rows(self) -> list[RuleRow]:

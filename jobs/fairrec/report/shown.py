@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from fairrec_core.evidence import BASELINE, CANDIDATE, MetricRow
+from fairrec_core.evidence.withholding import MIN_USERS
 
 HEADLINES = ("pairwise_accuracy", "ndcg@", "mdg_min10", "miscalibration", "popularity_lift", "coverage", "rmse")
 
@@ -49,6 +50,7 @@ class Shown:
         return [[rows.get(row.segment) for rows in by_model] for row in self.rows(metric, attribute)]
 
     def headline_metrics(self, ruled: Iterable[str]) -> list[str]:
-        """Of the overall metrics, those that a rule names and the best known of each family."""
+        """The overall metrics that a rule names, and the best known of each family if it rests on enough users."""
         ruled = set(ruled)
-        return [metric for metric in self.metrics() if metric in ruled or metric.startswith(HEADLINES)]
+        solid = {metric for metric in self.metrics() if any(row.users >= MIN_USERS for row in self.rows(metric))}
+        return [one for one in self.metrics() if one in ruled or (one in solid and one.startswith(HEADLINES))]

@@ -17,6 +17,7 @@ from fairrec_core.errors import naming_model
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
 from fairrec_core.evidence import BUCKETS, CANDIDATE, Evidence, Measure, census, collect
 from fairrec_core.evidence.arrow import from_table, to_table
+from fairrec_core.evidence.joins import tally
 from fairrec_core.metrics import tables
 from fairrec_core.scoring import Model, TopK
 from fairrec_core.scoring.topk import use_device
@@ -116,6 +117,7 @@ class EvidenceAggregator:
     measures: Sequence[Measure]
     shards: int
     kinds: Mapping[str, Sequence[str]]  # what was scored, by role: a shard with no such row must still count it
+    ruled: Sequence[Measure] = ()  # those of the gate's rules, whose evidence is checked
 
     def sums(self, key: tuple[pa.Scalar], rows: pa.Table) -> pa.Table:
         """Of the shard `key`, whose `rows` have the columns of `measuring.ROW`."""
@@ -130,6 +132,7 @@ class EvidenceAggregator:
         clicks = (tables.item_sets(of(part), users, items) for part in (Part.HISTORY, Part.TRUTH, Part.COLD_TRUTH))
         truth = GroundTruth(users, items, *clicks)
         evidence = Evidence()
+        observed = {}
         for role, kinds in self.kinds.items():
             source = f"the {role} model {self.scorer.models[role]}"
             output = ModelOutput()
@@ -145,8 +148,9 @@ class EvidenceAggregator:
             if PREDICTIONS in kinds:
                 rated = of(PREDICTIONS, role, score="prediction", other_score="rating")
                 output.predictions = tables.predictions(rated, users, items, source)
-            evidence |= collect(observe(self.scorer.spec, truth, output), self.measures, role)
-        return to_table(evidence)
+            observed[role] = observe(self.scorer.spec, truth, output)
+            evidence |= collect(observed[role], self.measures, role)
+        return to_table(evidence | tally(observed, self.ruled))
 
     def completed(self, sums: pa.Table) -> Evidence:
         """The merged `sums` of all shards, with what no shard may add: the census and the spec."""

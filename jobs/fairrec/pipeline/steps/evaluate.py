@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from fairrec.external.joins import vector_joins
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.run_tables import dataset_events, read_run, replace_run
@@ -18,7 +19,7 @@ from fairrec.spark.executors import EvidenceAggregator
 from fairrec.warehouse.datasets import Part
 from fairrec.warehouse.tables import TABLES
 from fairrec_core.data import Role
-from fairrec_core.evidence import BUCKETS, Evidence, metric_rows
+from fairrec_core.evidence import BUCKETS, CHAMPION, Evidence, metric_rows
 from fairrec_core.evidence.arrow import to_table
 from fairrec_core.evidence.withholding import publish
 
@@ -31,12 +32,15 @@ def evaluate(night: RunContext) -> StepResult:
     measures = night.config.measures_of(night.dataset.items)
     events = dataset_events(night)
     shards = min(BUCKETS, math.ceil(night.output(graph.DATASET).users / USERS_A_SHARD))
-    aggregator = EvidenceAggregator(batch_scorer_of(night), measures, shards, scored.kinds)
+    aggregator = EvidenceAggregator(batch_scorer_of(night), measures, shards, scored.kinds, night.config.gate.measures)
     parts = [measuring.scored_rows(table, read_run(night, table)) for table in scored.tables]
     # The sums grow with the segments and the cold items, and not with the events.
     evidence = aggregator.completed(measuring.evidence([measuring.event_rows(events), *parts], aggregator).toArrow())
     for role, model_id in models.items():
-        evidence |= Evidence.of_facts(role, open_model(night.warehouse, model_id).manifest.facts)
+        stored = open_model(night.warehouse, model_id)
+        evidence |= Evidence.of_facts(role, stored.manifest.facts)
+        if role == CHAMPION and stored.manifest.origin.recipe.get("model", {}).get("kind") == "vectors":
+            evidence |= vector_joins(role, stored.scorable().model, night.dataset.users, night.dataset.items)
     replace_run(night, "evidence", night.spark.createDataFrame(to_table(evidence)).coalesce(1))
 
     published = publish(metric_rows(evidence, measures, night.config.gate.confidence))

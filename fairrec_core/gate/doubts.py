@@ -1,0 +1,283 @@
+"""The checks of the evidence. A rule with a doubt can fail, but it cannot pass.
+
+Each doubt is a sentence without its full stop. It names inputs, shares and a remedy, and never an id.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, permutations
+
+from fairrec_core.data import Slicing
+from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
+from fairrec_core.data.segments import is_unknown
+from fairrec_core.evidence import CANDIDATE, Evidence
+from fairrec_core.evidence.collect import SHARE
+from fairrec_core.evidence.joins import Lack, Tally, shorter, tallies_of, tally_of, unranked
+from fairrec_core.evidence.store import InputName
+from fairrec_core.evidence.withholding import MIN_USERS
+from fairrec_core.gate.coverage import cells_of, evidence_shares, may_name
+from fairrec_core.gate.explain import MODEL_NAMES, percent, place
+from fairrec_core.gate.outcomes import Check
+from fairrec_core.gate.rules import Rule
+from fairrec_core.metrics import Metric, metric_named
+
+NEARLY_ALL = 0.99
+REVERSED = 0.9  # a re-ranker moves items against their scores, but not as many as this
+MUCH = 0.25  # by which two segments' shares without a list may differ
+STANDARD_ERRORS = 3
+MOST_WITHOUT_VECTOR = 0.5  # a live model lacks the newest users and items, but not most
+SAFETY = 2  # the users whom a reference model lacks may be this many times as easy to serve as the others
+OUTPUT_OF = {
+    "lists": "recommendations",
+    "cold_lists": "recommendations",
+    "pairs": "pairs",
+    "predictions": "predictions",
+}
+SPELL_ALIKE = "Spell the ids alike in all inputs"
+
+
+def is_no_floor(rule: Rule, check: Check) -> bool:
+    """Whether a drop is allowed so much that even a value of 0 would pass."""
+    metric = metric_named(rule.metric)
+    if check.kind != "max_drop" or metric.better != "higher" or metric.signed:
+        return False
+    return check.compared[1] is not None and check.compared[1] <= check.bound
+
+
+@dataclass(frozen=True)
+class Scrutiny:
+    """One rule, with all that its doubts are drawn from."""
+
+    rule: Rule
+    metric: Metric
+    evidence: Evidence
+    against: str | None
+    allowed: float  # max_unknown
+    covered: Sequence[str | None]
+    checks: Sequence[Check]
+
+    def first_doubt(self) -> str | None:
+        """The causes come before what follows from them."""
+        found = (self._flaws(), self._vectors(), self._truth(), self._scores(), self._depth(), self._contents())
+        return next(chain(*found, self._segments(), self._service(), self._bound()), None)
+
+    def first_flaw(self) -> str | None:
+        """Of the inputs alone, for a rule whose evidence allows no check."""
+        return next(self._flaws(), None)
+
+    @property
+    def _models(self) -> list[str]:
+        return [CANDIDATE, self.against] if self.against else [CANDIDATE]
+
+    @cached_property
+    def _reads_truth(self) -> bool:
+        return self.metric.better == "higher" and not {"truth", "cold_truth"}.isdisjoint(self.metric.needs)
+
+    @cached_property
+    def _is_floor(self) -> bool:
+        """What the candidate's output lacks can only lower such a value, so it cannot earn a wrong pass."""
+        is_earned = self._reads_truth or (self.metric.is_accuracy and self.metric.better == "higher")
+        return is_earned and set(self.rule.bounds) == {"min"}
+
+    @cached_property
+    def _inputs(self) -> set[InputName]:
+        needs = set(self.metric.needs)
+        shared = {
+            "items": True,
+            "users": bool(self.rule.slicing.user),
+            "truth": bool(needs & {"truth", "cold_truth"}),
+            "history": bool(needs & {"truth", "cold_truth", "history"}) or self._by_habit,
+            "cold": "cold_lists" in needs,
+        }
+        outputs = {(model, OUTPUT_OF[need]) for model in self._models for need in needs & OUTPUT_OF.keys()}
+        return {*outputs, *((None, kind) for kind, is_read in shared.items() if is_read)}
+
+    @property
+    def _by_habit(self) -> bool:
+        return not set(BUILT_IN_ATTRIBUTES).isdisjoint(self.rule.slicing.user)
+
+    def _name(self, model: str | None, kind: str = "recommendations") -> str:
+        whose = "the" if model is None else f"the {model}'s"
+        return self.evidence.sources.get((model, kind), f"{whose} {kind}")
+
+    def _share(self, model: str | None, name: str) -> float:
+        return tally_of(self.evidence, model, name).share
+
+    def _by_segment(self, model: str, name: str) -> dict[str | None, Tally]:
+        return tallies_of(self.evidence, model, name, self.rule.slicing.user)
+
+    def _worst(self, model: str, name: str) -> tuple[float, str]:
+        """The share over everyone, or that of the worst user segment which can be judged, and words for which."""
+        tallies = self._by_segment(model, name)
+        overall = Tally(sum(one.lacking for one in tallies.values()), sum(one.of for one in tallies.values())).share
+        cells = cells_of(self.evidence, CANDIDATE, self.metric, self.rule.slicing.name)
+        large = {segment for segment, cell in cells.items() if cell.users.sum() >= MIN_USERS}
+        shares = [
+            one.share
+            for segment, one in tallies.items()
+            if (one.of >= MIN_USERS if self.rule.slicing.item else segment in large)
+        ]
+        if overall > self.allowed or max(shares, default=0) <= overall:
+            return overall, percent(overall)
+        # A segment's own share could be one of the figures that are withheld.
+        size = f"over {percent(self.allowed)}" if max(shares) > self.allowed else "some"
+        return max(shares), f"in one segment, {size}"
+
+    def _flaws(self) -> Iterator[str]:
+        return (flaw.sentence for flaw in self.evidence.flaws if self._inputs.issuperset(flaw.inputs))
+
+    def _vectors(self) -> Iterator[str]:
+        if not self.against:
+            return
+        users, items = (
+            self._share(self.against, name) for name in (Lack.USERS_WITHOUT_VECTOR, Lack.ITEMS_WITHOUT_VECTOR)
+        )
+        respelled = int(tally_of(self.evidence, self.against, Lack.RESPELLED_VECTORS).lacking)
+        if respelled or max(users, items) > MOST_WITHOUT_VECTOR:
+            numbers = f", and {respelled:,} of the other ids are there as the same number" if respelled else ""
+            yield (
+                f"{MODEL_NAMES[self.against]}'s users.parquet and items.parquet join {percent(1 - users)} of the users "
+                f"and {percent(1 - items)} of the items{numbers}. Export all its vectors with the logs' ids, then "
+                "`fairrec retire` it and adopt it again"
+            )
+
+    def _truth(self) -> Iterator[str]:
+        if not self._reads_truth:
+            return
+        truth = self._name(None, "truth")
+        lists = self._name(CANDIDATE)
+        cells = cells_of(self.evidence, CANDIDATE, self.metric, self.rule.slicing.name)
+        if not any(cell.raw_total.any() for cell in cells.values()):
+            served = percent(1 - self._share(CANDIDATE, Lack.NO_LIST))
+            yield f"no list in {lists} holds a positive of {truth}, and {served} of its users have one. {SPELL_ALIKE}"
+        if self._is_floor:
+            return
+        # Positives that no model can find shrink every gap and drop.
+        lost = self._share(self.against, Lack.NO_LIST_AT_ALL) if self.against else self._share(CANDIDATE, Lack.NO_LIST)
+        if lost > self.allowed:
+            yield f"only {percent(1 - lost)} of the users in {truth} have a list in {lists}. {SPELL_ALIKE}"
+        if (lost := self._share(None, Lack.STRAY_TRUTH)) > self.allowed:
+            yield f"only {percent(1 - lost)} of the clicks in {truth} are on a known item. {SPELL_ALIKE}"
+
+    def _scores(self) -> Iterator[str]:
+        for model in () if self._is_floor else self._models:
+            for kind, name in (("pairs", Lack.TIED_PAIRS), ("recommendations", Lack.ORDERED_BY_CHANCE)):
+                if (model, kind) in self._inputs and (tied := self._share(model, name)) >= NEARLY_ALL:
+                    yield (
+                        f"{percent(tied)} of the scores in {self._name(model, kind)} tie, so they order nothing. "
+                        "Check the job that made them"
+                    )
+            if (model, "recommendations") in self._inputs and (
+                up := self._share(model, Lack.RISING_SCORES)
+            ) >= REVERSED:
+                yield (
+                    f"rank and score disagree in {self._name(model)}: the score rises at {percent(up)} of the steps "
+                    "down a list. Give the best item rank 1 or, if the score is a distance, leave it out"
+                )
+
+    def _depth(self) -> Iterator[str]:
+        if "cold_lists" in self.metric.needs and not self._is_floor:
+            for model in self._models:
+                share, size = self._worst(model, unranked(self.metric))
+                if share > self.allowed or (model == self.against and self._could_overturn(share)):
+                    yield (
+                        f"for {size} of the users, the list in {self._name(model)} ends before a new item that "
+                        "they liked. Give lists with as many new items as the metric reads"
+                    )
+        if self.against and "lists" in self.metric.needs:
+            share, size = self._worst(self.against, shorter(self.metric))
+            if share > self.allowed or self._could_overturn(share):
+                joined = f", so {percent(1 - share)} join in full" if size == percent(share) else ""
+                yield (
+                    f"for {size} of the users, {self._name(self.against)} and {self._name(CANDIDATE)} do not list as "
+                    f"many known items{joined}. Give both the same users to the same depth, with ranks from 1 for each "
+                    "user and ids that are spelled alike"
+                )
+
+    def _could_overturn(self, share: float) -> bool:
+        """Whether a check that passes might not, had the reference model served this share of the users in full."""
+        for check in self.checks:
+            drop = check.value if self.rule.evidence == "point" else check.high
+            if share and drop is not None and drop <= check.bound:
+                unseen = SAFETY * abs(check.compared[1] or 0) * share / (1 - share) if share < 1 else math.inf
+                if drop + unseen > check.bound:
+                    return True
+        return False
+
+    def _contents(self) -> Iterator[str]:
+        if "lists" not in self.metric.needs or "truth" in self.metric.needs:
+            return
+        history = self._name(None, "history")
+        for model in self._models:
+            lists = self._name(model)
+            if (lost := self._share(model, Lack.STRAY_SLOTS)) > self.allowed:
+                yield (
+                    f"only {percent(1 - lost)} of the slots in {lists} hold a known item. {SPELL_ALIKE}, give the "
+                    "whole catalogue, and drop fillers"
+                )
+            if "history" not in self.metric.needs:
+                continue
+            if "categories" not in self.metric.needs and self._share(model, Lack.UNSEEN_SLOTS) == 1:
+                yield f"0% of the items in {lists} are in {history}. {SPELL_ALIKE}"
+            if (lost := self._share(None, Lack.STRAY_HISTORY)) > self.allowed:
+                yield f"only {percent(1 - lost)} of the clicks in {history} are on a known item. {SPELL_ALIKE}"
+            for name, rows in (
+                (Lack.NO_CATEGORY, f"slots in {lists}"),
+                (Lack.NO_PAST_CATEGORY, f"clicks in {history}"),
+            ):
+                share, size = self._worst(model, name)
+                if "categories" in self.metric.needs and share > self.allowed:
+                    yield f"{size} of the {rows} have no category. Fill them in, in {self._name(None, 'items')}"
+
+    def _segments(self) -> Iterator[str]:
+        attribute = self.rule.slicing.name
+        if attribute is None:
+            return
+        limit = f"max_unknown ({percent(self.allowed)})"
+        labels = self.evidence.segments(None, SHARE, attribute)
+        if len({str(label).casefold() for label in labels}) < len(labels):
+            yield f"some labels of {attribute} differ only in case, which splits a group. Spell each label one way"
+        for model in self._models:
+            cells = cells_of(self.evidence, model, self.metric, attribute)
+            for segment, cell in cells.items():
+                left_out = cell.left_out.sum()
+                is_judged = segment in self.covered and not is_unknown(segment)
+                if is_judged and left_out > self.allowed * (left_out + cell.raw_count.sum()):
+                    named = may_name(self.rule, self.metric, self.evidence, segment)
+                    yield (
+                        f"it had to leave out more than {limit} of the evidence"
+                        f"{place(self.rule, segment) if named else ' of one segment'}. "
+                        f"Give those users a list in {self._name(model)}, and all else that the metric needs"
+                    )
+        held = evidence_shares(cells_of(self.evidence, CANDIDATE, self.metric, attribute), self.metric)
+        outside = sum(share for segment, share in held.items() if is_unknown(segment) or segment not in self.covered)
+        if outside > self.allowed + 1e-9:
+            yield (
+                f"{percent(outside)} of the evidence lies in segments of {attribute} that are unknown or too small to "
+                f"be covered, above {limit}. Merge small segments, or lower min_share"
+            )
+
+    def _service(self) -> Iterator[str]:
+        """Lists are often made only for the users with a positive, and those are the more active ones."""
+        if "lists" not in self.metric.needs or (self._by_habit and tally_of(self.evidence, CANDIDATE, Lack.NO_LIST).of):
+            return
+        tallies = self._by_segment(CANDIDATE, Lack.UNLISTED)
+        groups = {name: one for name, one in tallies.items() if one.of >= MIN_USERS and not is_unknown(name)}
+        for (name, own), (other, theirs) in permutations(groups.items(), 2):
+            error = math.sqrt(sum(one.share * (1 - one.share) / one.of for one in (own, theirs)))
+            if own.share - theirs.share > max(MUCH, self.allowed, STANDARD_ERRORS * error):
+                yield (
+                    f"far fewer users of {Slicing(user=self.rule.slicing.user).name} = {name} than of {other} have a "
+                    f"list in {self._name(CANDIDATE)}. List all users, or sample all segments alike"
+                )
+
+    def _bound(self) -> Iterator[str]:
+        for check in self.checks:
+            drop = check.value if self.rule.evidence == "point" else check.low
+            if is_no_floor(self.rule, check) and drop is not None and drop > 0:
+                yield (
+                    f"the candidate is clearly worse than {MODEL_NAMES[str(self.against)]}, and max_drop "
+                    f"{check.bound:g} cannot fail, as it is above that model's whole value. Set a smaller bound"
+                )

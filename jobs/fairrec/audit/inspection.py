@@ -1,0 +1,225 @@
+"""What only an audit's files can have wrong: ids in another spelling, a file given twice, two lists for a user."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, permutations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairrec.audit.ids import SharedIds
+from fairrec.audit.inputs import Input
+from fairrec.audit.population import Population
+from fairrec_core.data.spelling import are_plain_integers, plain_numbers, shapes
+from fairrec_core.evidence import CANDIDATE, Evidence, Measure
+from fairrec_core.evidence.joins import Lack, stated
+from fairrec_core.evidence.store import Flaw, InputName
+from fairrec_core.gate.doubts import SPELL_ALIKE
+from fairrec_core.gate.explain import percent
+
+EXAMPLES = 3
+FEW_SHAPES = 10  # ids with more shapes than this are hashes or names, and a new shape says nothing
+TRUTH: InputName = (None, "truth")
+HISTORY: InputName = (None, "history")
+ITEMS: InputName = (None, "items")
+
+
+@dataclass(frozen=True)
+class Inspection:
+    shared: Mapping[str, Input]
+    outputs: Mapping[str, Mapping[str, Input]]
+    ids: Mapping[str, SharedIds]  # by side
+    population: Population
+
+    def evidence(self, ruled: Sequence[Measure]) -> Evidence:
+        """The flaws that only a rule reads are looked for only if there is one."""
+        respelled = [found for side in self.ids for found in self._respelled(side)]
+        flaws = [flaw for flaw, _ in respelled]
+        if ruled:
+            flaws += [*self._given_twice(), *self._apart(), *self._merged_lists(), *self._unmarked()]
+        evidence = Evidence(
+            sources={name: given.source for name, given in self._inputs.items()},
+            flaws=tuple(flaws),
+            unjoined=(*(examples for _, examples in respelled[:EXAMPLES]), *self._unjoined()),
+        )
+        for counted in self._counts():
+            evidence |= counted
+        return evidence
+
+    @cached_property
+    def strays(self) -> np.ndarray:
+        """A mask of the items that are not in the catalogue or, without one, look like no id of another table."""
+        fillers = self.population.items.fillers
+        return fillers | (self._lonely if ITEMS in self._inputs else self._foreign)
+
+    @cached_property
+    def _inputs(self) -> dict[InputName, Input]:
+        found: dict[InputName, Input] = {(None, kind): given for kind, given in self.shared.items()}
+        return found | {(role, kind): given for role, own in self.outputs.items() for kind, given in own.items()}
+
+    @cached_property
+    def _present(self) -> dict[str, dict[InputName, np.ndarray]]:
+        """By side, a mask of the ids of each input that has any."""
+        masks = {side: {n: ids.present(one, side) for n, one in self._inputs.items()} for side, ids in self.ids.items()}
+        return {side: {name: mask for name, mask in own.items() if mask.any()} for side, own in masks.items()}
+
+    @cached_property
+    def _lonely(self) -> np.ndarray:
+        """The items that only one table holds."""
+        return np.sum(list(self._present["item"].values()), axis=0) == 1
+
+    @cached_property
+    def _foreign(self) -> np.ndarray:
+        ids = self.ids["item"].ids
+        foreign = np.zeros(len(ids), bool)
+        if are_plain_integers(ids):
+            return foreign
+        shape = shapes(ids).dictionary_encode().indices.to_numpy()
+        for own in self._present["item"].values():
+            alone = own & self._lonely
+            usual = np.unique(shape[~alone])
+            if 0 < len(usual) <= FEW_SHAPES:
+                foreign |= alone & ~np.isin(shape, usual)
+        return foreign
+
+    def _source(self, name: InputName) -> str:
+        return self._inputs[name].source
+
+    def _examples(self, side: str, mask: np.ndarray) -> str:
+        return ", ".join(map(repr, self.ids[side].decode(np.flatnonzero(mask)[:EXAMPLES]).to_pylist()))
+
+    def _respelled(self, side: str) -> Iterator[tuple[Flaw, str]]:
+        """Two spellings of a number are two ids only where the table of users or items has both."""
+        ids = self.ids[side].ids
+        if are_plain_integers(ids):
+            return
+        numbers = plain_numbers(ids).dictionary_encode()
+        if len(numbers.dictionary) == len(ids):
+            return
+        number = numbers.indices.to_numpy()
+        present = self._present[side]
+        listed = present.get((None, f"{side}s"), np.zeros(len(ids), bool))
+        told = set()
+        for (name, own), (other, theirs) in permutations(present.items(), 2):
+            found = own & ~theirs & ~listed & np.isin(number, number[theirs])
+            if found.any() and (other, name) not in told:
+                told.add((name, other))
+                sentence = (
+                    f"{percent(np.mean(theirs[own]))} of the {side} ids in {self._source(name)} join "
+                    f"{self._source(other)}, and {found.sum():,} more would as numbers: a decimal point, an exponent "
+                    "or leading zeros differ. Export the ids as text"
+                )
+                twins = theirs & np.isin(number, number[found][:EXAMPLES])
+                examples = (
+                    f"{self._source(name)} has the {side} ids {self._examples(side, found)}, "
+                    f"where {self._source(other)} has {self._examples(side, twins)}."
+                )
+                yield Flaw((name, other), sentence), examples
+
+    def _given_twice(self) -> Iterator[Flaw]:
+        for (name, one), (other, two) in combinations(self._inputs.items(), 2):
+            kinds = {name[1], other[1]}
+            if len(one.table) != len(two.table):
+                continue
+            if len(kinds) == 1:
+                is_twice = CANDIDATE in (name[0], other[0]) and _same_rows(one.table, two.table)
+            elif kinds == {"truth", "history"}:
+                is_twice = _same_rows(one.table, two.table)
+            else:  # a perfect model's lists are the truth too, so here only the very same file counts
+                is_twice = kinds < {"recommendations", "truth", "history"} and bool(one.checksum)
+                is_twice = is_twice and one.checksum == two.checksum
+            if is_twice:
+                first, second = (
+                    f"the {kind}" if role is None else f"the {role}'s {kind}" for role, kind in (name, other)
+                )
+                sentence = f"{first} ({one.source}) and {second} ({two.source}) hold the same rows. Give each its own"
+                yield Flaw((name, other), sentence)
+
+    def _apart(self) -> Iterator[Flaw]:
+        """A reference model or a history that joins nothing lowers no value of the candidate, so nothing else tells."""
+        for name, own in self._present["item"].items():
+            is_reference = name[0] not in (None, CANDIDATE) and name[1] == "recommendations"
+            if (is_reference or name == HISTORY) and self._lonely[own].all():
+                remedy = SPELL_ALIKE if ITEMS in self._inputs else f"{SPELL_ALIKE}, or give the catalogue as `items`"
+                yield Flaw((name,), f"0% of the items in {self._source(name)} are in any other input. {remedy}")
+        users = self._present["user"]
+        lists = (CANDIDATE, "recommendations")
+        if HISTORY in users and lists in users and not (users[HISTORY] & users[lists]).any():
+            sentence = f"0% of the users in {self._source(HISTORY)} have a list in {self._source(lists)}. {SPELL_ALIKE}"
+            yield Flaw((HISTORY, lists), sentence)
+
+    def _merged_lists(self) -> Iterator[Flaw]:
+        for name, given in self._inputs.items():
+            if name[1] == "recommendations" and (users := _users_with_two_lists(given.table, self.ids["user"])):
+                share = percent(users / self._present["user"][name].sum())
+                yield Flaw(
+                    (name,),
+                    f"{share} of the users in {given.source} have several items at one rank, as when two days' lists "
+                    "are put together. Keep one list for each user, or give real ties equal scores",
+                )
+
+    def _unmarked(self) -> Iterator[Flaw]:
+        if self.population.cold is None:
+            remedy = "Give `items` with a column `cold`, which is true for each new item"
+            yield Flaw(((None, "cold"),), f"no column marks the new items, so all would count as new. {remedy}")
+
+    def _counts(self) -> Iterator[Evidence]:
+        for clicks, name, among in (
+            (self.population.truth, Lack.STRAY_TRUTH, self.strays),
+            (self.population.history, Lack.STRAY_HISTORY, self._foreign),  # it may hold items that have left
+        ):
+            if clicks is not None:
+                yield stated(None, name, np.count_nonzero(among[clicks.indices]) if among.any() else 0, clicks.nnz)
+        for side, name in (("user", Lack.USERS_NOT_IN_TABLE), ("item", Lack.ITEMS_NOT_IN_TABLE)):
+            present = dict(self._present[side])
+            if (listed := present.pop((None, f"{side}s"), None)) is not None:
+                used = np.any(list(present.values()), axis=0)
+                yield stated(None, name, np.count_nonzero(used & ~listed), np.count_nonzero(used))
+
+    def _unjoined(self) -> Iterator[str]:
+        users = self._present["user"]
+        for name, own in self._present["item"].items():
+            if name != ITEMS and (found := own & self.strays).any():
+                yield f"{self._source(name)} has item ids that join nothing, such as {self._examples('item', found)}."
+            wanted = TRUTH if TRUTH in users else (CANDIDATE, "recommendations")
+            if name[1] == "recommendations" and wanted in users and (found := users[wanted] & ~users[name]).any():
+                extra = users[name] & ~users[wanted]
+                instead = f" Only it has {self._examples('user', extra)}." if extra.any() else ""
+                yield (
+                    f"{self._source(name)} lacks user ids of {self._source(wanted)}, "
+                    f"such as {self._examples('user', found)}.{instead}"
+                )
+
+
+def _same_rows(one: pa.Table, two: pa.Table) -> bool:
+    """Of two tables whose ids share their codes, in the columns that both have and in any row order."""
+    names = [name for name in one.column_names if name in two.column_names]
+    if not {"user_id", "item_id"}.symmetric_difference(names) and one.column_names != two.column_names:
+        return False  # one has ranks and the other scores, so the same items may be in another order
+
+    def ordered(table: pa.Table) -> list[np.ndarray]:
+        columns = [table[name].combine_chunks() for name in names]
+        values = [(one.indices if pa.types.is_dictionary(one.type) else one) for one in columns]
+        arrays = [one.to_numpy(zero_copy_only=False) for one in values]
+        order = np.lexsort(arrays)
+        return [array[order] for array in arrays]
+
+    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(ordered(one), ordered(two), strict=True))
+
+
+def _users_with_two_lists(table: pa.Table, users: SharedIds) -> int:
+    """Real ties have equal scores or, without scores, leave the next rank free, as 1, 1, 3 does."""
+    if "rank" not in table.column_names:
+        return 0
+    slot = (users.encode(table["user_id"]).astype(np.int64) << 32) + pc.cast(table["rank"], pa.int64()).to_numpy()
+    order = np.argsort(slot, kind="stable")
+    slot = slot[order]
+    shared = np.flatnonzero(slot[1:] == slot[:-1])
+    if "score" in table.column_names:
+        scores = table["score"].to_numpy()[order]
+        merged = scores[shared] != scores[shared + 1]
+    else:
+        merged = np.isin(slot[shared] + 1, slot)
+    return len(np.unique(slot[shared[merged]] >> 32))
