@@ -65,7 +65,7 @@ python:
     weights=None)
   fairrec.audit:
   - audit(*, pairs=None, recommendations=None, predictions=None, truth=None, history=None, items=None,
-    users=None, champion=None, baseline=None, by=(), k=10, gate=None, metrics=None, mdg_k=100, engagement_levels=4,
+    users=None, champion=None, baseline=None, by=(), k=None, gate=None, metrics=None, mdg_k=None, engagement_levels=None,
     repeats=None, observational=False, columns=None, read=None, name='audit', models=None)
   fairrec.airflow:
   - config_dags(*folders, on_block=None, on_alert=None, **dag_kwargs)
@@ -249,7 +249,7 @@ json:
   history ledger: [action, at, day, entry, model_id, name, previous_id, reason, rules, rules_changed,
     run_id, verdict, who]
   recommend: [item_id, rank, score]
-  decision.json: [checksum, day, disclosures, estimator, evaluation, format, lineage, models, name, notes,
+  decision.json: [checksum, day, disclosures, estimator, evaluation, format, joins, lineage, models, name, notes,
     observational, quality, refused, remedies, rules, run_id, sha256, trend, trials, verdict, warnings]
   request.json: [answers, champion, cold_k, day, k, kind, last_day, name, run_id, tables, train_until,
     warehouse]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.audit.inputs import IDS, Input
-from fairrec.io.readers.values import clean_text
+from fairrec.io.readers.values import clean_ids
 from fairrec_core.data import Vocabulary
 from fairrec_core.data.vocabulary import Strings
 from fairrec_core.errors import InputError
@@ -48,8 +48,8 @@ def code_ids(groups: Sequence[dict[str, Input]], side: str) -> SharedIds:
         if blank >= 0 and blank in indices:
             rows = np.flatnonzero(indices == blank)
             raise InputError(
-                f"{group[kind].source}, row {rows[0] + 1}: {name} is empty or NULL ({len(rows):,} such rows in all). "
-                "Fill in the id, or drop the row."
+                f"{group[kind].source}, row {rows[0] + 1}: {name} is empty or NULL, a marker such as NA or nan, or "
+                f"rounded like 1.23457E+17 ({len(rows):,} such rows in all). Fill in the id, or drop the row."
             )
         table = group[kind].table
         coded = pa.DictionaryArray.from_arrays(indices, ids, safe=False)
@@ -78,7 +78,7 @@ def _hashed(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, list[np.ndarr
     coded = pc.dictionary_encode(together, null_encoding="encode")
     ids = coded.chunk(coded.num_chunks - 1).dictionary.cast(pa.string())
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in coded.chunks])
-    if not (cleaned := clean_text(ids)).equals(ids):
+    if not (cleaned := clean_ids(ids)).equals(ids):
         merged = cleaned.dictionary_encode(null_encoding="encode")
         ids = merged.dictionary
         codes = merged.indices.to_numpy()[codes]

@@ -11,9 +11,7 @@ from fairrec.audit.inspection import Inspection
 from fairrec.audit.notes import notes_on
 from fairrec.audit.outputs import OutputReader
 from fairrec.audit.population import Population, gather
-from fairrec.config.validation import validated
 from fairrec.decision import Decision
-from fairrec.io.readers import ReadOptions
 from fairrec_core.data import Slicing
 from fairrec_core.errors import InputError, suggest
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
@@ -38,11 +36,11 @@ def audit(
     champion: Mapping[str, Table] | None = None,
     baseline: Mapping[str, Table] | None = None,
     by: str | Iterable[str | Sequence[str]] = (),
-    k: int | Iterable[int] = 10,
+    k: int | Iterable[int] | None = None,
     gate: request.Rules = None,
     metrics: str | Iterable[str] | None = None,
-    mdg_k: int = 100,
-    engagement_levels: int = 4,
+    mdg_k: int | None = None,
+    engagement_levels: int | None = None,
     repeats: bool | None = None,
     observational: bool = False,
     columns: Mapping[str, str] | None = None,
@@ -65,16 +63,18 @@ def audit(
         champion: The output of the model in use, as in `{"recommendations": frame}`.
         baseline: The same for a most-popular model. It stands in where no champion is given.
         by: The attributes to slice by, such as `item.size`. A tuple or a comma crosses two.
-        k: One or more cut-offs. The first is also the list length for metrics that have none in their name.
+        k: One or more cut-offs. None takes `evaluation.k` of the config. The list length, for metrics that have no
+            cut-off in their name, is that key, or else 10 if it is among them, or else the smallest.
         gate: A config file, or its `gate:` section as a dict.
         metrics: The metrics to compute beside those of the rules. None computes all that the tables allow.
-        mdg_k: The last rank that counts for MDG.
-        engagement_levels: How many quantiles the pairs' engagement is cut into.
+        mdg_k: The last rank that counts for MDG. None takes it from the config, and is 100 without one.
+        engagement_levels: How many quantiles the pairs' engagement is cut into. None takes it from the config, and
+            is 4 without one.
         repeats: Whether a held-out click on an item of the user's history is a positive. None takes
             `evaluation.repeats` from the file given as `gate`, and is false without one.
         observational: Whether the pairs come from traffic that was not randomized.
         columns: Your names for columns, as in `{"item_id": "sku"}`.
-        read: How to read the files, as in `{"decimal": ","}`.
+        read: How to read the files, as in `{"decimal": ",", "truth.where": {"event": ["click"]}}`.
         name: What the report calls the model.
         models: The models' ids by role. By default an id is the checksum of the model's files.
 
@@ -88,14 +88,15 @@ def audit(
     0.5
     """
     rules = request.gate_of(gate)
-    repeats = request.repeats_of(repeats, gate)
-    cut_offs = list(k) if isinstance(k, Iterable) else [k]
-    request.require_counts(k=cut_offs, mdg_k=[mdg_k], engagement_levels=[engagement_levels])
+    measuring = request.measuring_of(
+        gate, k=k, mdg_k=mdg_k, engagement_levels=engagement_levels, repeats=repeats, observational=observational
+    )
+    cut_offs = measuring.cut_offs
     slicings = list(dict.fromkeys([*request.slicings_of(by), *(rule.slicing for rule in rules.rules)]))
     measures = request.measures_of(metrics, slicings, cut_offs, by_taste=history is not None)
     _require_catalogue(rules, items)
 
-    loader = Loader(validated(ReadOptions, read or {}, "`read`"), columns or {})
+    loader = Loader.of(read, columns)
     own = {"pairs": pairs, "recommendations": recommendations, "predictions": predictions}
     outputs = _load_outputs(loader, {CANDIDATE: own, CHAMPION: champion or {}, BASELINE: baseline or {}})
     shared = _load_shared(loader, {"items": items, "users": users, "truth": truth, "history": history}, slicings)
@@ -107,8 +108,8 @@ def audit(
     measures = [one for one in measures if one.metric not in uncounted]
     measures = list(dict.fromkeys([*measures, *rules.measures]))
 
-    spec = EvalSpec(cut_offs[0], mdg_k, rules.tie_credit, repeats)
-    reader = OutputReader(population, measures, spec, engagement_levels)
+    spec = EvalSpec(cut_offs[0], measuring.mdg_k, rules.tie_credit, measuring.repeats)
+    reader = OutputReader(population, measures, spec, measuring.engagement_levels)
     ground_truth = _ground_truth(population)
     candidate = reader.read(outputs[CANDIDATE], ModelOutput())
     seen = observe(spec, ground_truth, candidate)
@@ -127,7 +128,7 @@ def audit(
         refused[CHAMPION] = "the champion's output for it was not given"
     lineage = {kind: one.lineage for kind, one in shared.items()}
     lineage |= {f"{role}'s {kind}": one.lineage for role, tables in outputs.items() for kind, one in tables.items()}
-    lineage["cut-offs"] = f"k {', '.join(map(str, cut_offs))}; MDG {mdg_k}"
+    lineage["cut-offs"] = f"k {', '.join(map(str, cut_offs))}; MDG {spec.mdg_k}"
     return Decision.judge(
         rules,
         evidence,
@@ -135,8 +136,8 @@ def audit(
         name=name,
         models=_model_ids(outputs) | dict(models or {}),
         refused=refused,
-        observational=observational,
-        notes=notes_on(seen, population, measures, repeats, [*shared, *outputs[CANDIDATE]], uncounted),
+        observational=measuring.observational,
+        notes=notes_on(seen, population, measures, spec.repeats, [*shared, *outputs[CANDIDATE]], uncounted),
         lineage=lineage,
     )
 
