@@ -34,7 +34,11 @@ def run(*arguments):
 def test_stdout_holds_only_the_contracts_json(bound, verdict, code):
     result = run("audit", *FILES, "-c", f"{bound}.yaml", "--json")
     printed = json.loads(result.stdout)
-    assert (result.exit_code, list(printed), printed["verdict"]) == (code, ["verdict", "rules", "metrics"], verdict)
+    assert (result.exit_code, list(printed), printed["verdict"]) == (
+        code,
+        ["verdict", "rules", "metrics", "joins"],
+        verdict,
+    )
     assert (printed["rules"][0]["value"], printed["rules"][0]["bound"]) == (0.75, bound)
     assert " ".join(printed["metrics"][0]) == "metric attribute segment level value raw low high n users"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, SupportsFloat, TypedDict
 
 import numpy as np
 
@@ -80,7 +80,7 @@ def _keys(model: str | None, name: str, attribute: str | None, segment: str | No
     return Key(model, f"lacking.{name}", attribute, segment), Key(model, f"counted.{name}", attribute, segment)
 
 
-def stated(model: str | None, name: str, lacking: float, of: float) -> Evidence:
+def stated(model: str | None, name: str, lacking: SupportsFloat, of: SupportsFloat) -> Evidence:
     """One count that its caller made, over everyone."""
     return Evidence(facts=dict(zip(_keys(model, name, None, None), (float(lacking), float(of)), strict=True)))
 
@@ -132,6 +132,7 @@ def tally(observed: Mapping[str, Observations], ruled: Sequence[Measure], strays
             counts += _for_rule(seen, observed[CANDIDATE], metric_named(name), by.user, strays)
         for count in counts:
             groups = seen.users.segments(*count.by)
+            assert groups.codes is not None  # a user has one label
             sums = (np.bincount(groups.codes, column, len(groups)) for column in (count.lacking, count.of))
             for segment, lacking, of in zip(groups.labels, *sums, strict=True):
                 if of:

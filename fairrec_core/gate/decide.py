@@ -128,7 +128,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
             return result(f"{_lacking(rule, thin)}." + (f" Also, {doubt}." if doubt else ""), checks)
         if not doubt and all(check.outcome == Outcome.PASS for check in checks):
             doubt = hidden_breach(rule, metric, evidence, models, covered, gate.confidence)
-        if doubt:
+        if doubt and all(check.value is not None for check in checks):  # an undefined one is said first
             return result(f"{rule.metric} cannot pass: {doubt}.", checks)
     outcome = Outcome.worst(check.outcome for check in checks)
     decisive = min((check for check in checks if check.outcome == outcome), key=lambda check: check.slack)
@@ -161,7 +161,12 @@ def _broken_evidence(rule: Rule, allowed: float, metric: Metric, evidence: Evide
         return f"the candidate and {MODEL_NAMES[model]} were not measured on the same held-out data"
     share = sum(share for segment, share in evidence_shares(cells, metric).items() if is_unknown(segment))
     if share > allowed + ROUNDING:
-        return f"{attribute} is missing for {share:.0%} of the evidence, above max_unknown ({allowed:.0%})"
+        sides = [kind for kind, names in (("items", rule.slicing.item), ("users", rule.slicing.user)) if names]
+        tables = " and ".join(evidence.sources.get((None, kind), f"the {kind}") for kind in sides)
+        return (
+            f"{attribute} is missing for {share:.0%} of the evidence, above max_unknown ({allowed:.0%}). "
+            f"Fill it in, in {tables}, with ids that are spelled as in the other inputs"
+        )
     left_out, used = (sum(getattr(c, name).sum() for c in cells.values()) for name in ("left_out", "raw_count"))
     if left_out > allowed * (left_out + used):
         share = left_out / (left_out + used)

@@ -65,7 +65,7 @@ class Scrutiny:
 
     def first_flaw(self) -> str | None:
         """Of the inputs alone, for a rule whose evidence allows no check."""
-        return next(self._flaws(), None)
+        return next(chain(self._flaws(), self._contents()), None)
 
     @property
     def _models(self) -> list[str]:

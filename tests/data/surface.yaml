@@ -238,8 +238,8 @@ metrics: [cold_ndcg, cold_share, coverage, epsilon, exposure, exposure_share, gi
 
 # What `--json` prints, the files that others read or write, and the Asset's extra.
 json:
-  status: [metrics, rules, verdict]
-  audit: [metrics, rules, verdict]
+  status: [joins, metrics, rules, verdict]
+  audit: [joins, metrics, rules, verdict]
   audit rules: [against, attribute, blocking, bound, high, level, low, metric, more_users, not_covered,
     other_segment, outcome, reason, rule, segment, value]
   audit metrics: [attribute, high, level, low, metric, n, raw, segment, users, value]

@@ -32,6 +32,7 @@ class Inspection:
     outputs: Mapping[str, Mapping[str, Input]]
     ids: Mapping[str, SharedIds]  # by side
     population: Population
+    handed: Mapping[InputName, object]  # the paths and frames as the caller gave them
 
     def evidence(self, ruled: Sequence[Measure]) -> Evidence:
         """The flaws that only a rule reads are looked for only if there is one."""
@@ -127,9 +128,10 @@ class Inspection:
                 is_twice = CANDIDATE in (name[0], other[0]) and _same_rows(one.table, two.table)
             elif kinds == {"truth", "history"}:
                 is_twice = _same_rows(one.table, two.table)
-            else:  # a perfect model's lists are the truth too, so here only the very same file counts
-                is_twice = kinds < {"recommendations", "truth", "history"} and bool(one.checksum)
-                is_twice = is_twice and one.checksum == two.checksum
+            else:  # a perfect model's lists are the truth too, so here only the very same file or frame counts
+                is_copy = one.checksum is not None and one.checksum == two.checksum
+                is_same = self.handed[name] is self.handed[other] or one.source == two.source
+                is_twice = kinds < {"recommendations", "truth", "history"} and (is_copy or is_same)
             if is_twice:
                 first, second = (
                     f"the {kind}" if role is None else f"the {role}'s {kind}" for role, kind in (name, other)

@@ -98,8 +98,10 @@ def audit(
 
     loader = Loader.of(read, columns)
     own = {"pairs": pairs, "recommendations": recommendations, "predictions": predictions}
-    outputs = _load_outputs(loader, {CANDIDATE: own, CHAMPION: champion or {}, BASELINE: baseline or {}})
-    shared = _load_shared(loader, {"items": items, "users": users, "truth": truth, "history": history}, slicings)
+    given_outputs = {CANDIDATE: own, CHAMPION: champion or {}, BASELINE: baseline or {}}
+    given_shared = {"items": items, "users": users, "truth": truth, "history": history}
+    outputs = _load_outputs(loader, given_outputs)
+    shared = _load_shared(loader, given_shared, slicings)
     ids = {side: code_ids([shared, *outputs.values()], side) for side in ("user", "item")}
     population = gather(shared, ids, slicings)
     if population.cold is None and metrics is None:
@@ -119,7 +121,9 @@ def audit(
     for role, tables in outputs.items():
         observed[role] = seen if role == CANDIDATE else observe(spec, ground_truth, reader.read(tables, candidate))
         evidence |= collect(observed[role], measures, role)
-    inspection = Inspection(shared, outputs, ids, population)
+    groups = [(None, given_shared), *given_outputs.items()]
+    handed = {(role, kind): table for role, tables in groups for kind, table in tables.items()}
+    inspection = Inspection(shared, outputs, ids, population, handed)
     evidence |= inspection.evidence(rules.measures) | tally(observed, rules.measures, inspection.strays)
 
     # The baseline may stand in for a champion who is absent, but never for one whose files gave no evidence.

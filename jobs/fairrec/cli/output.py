@@ -29,7 +29,12 @@ def show(decision: "Decision", *, as_json: bool) -> None:
     else:
         for table in _metric_tables(decision):
             console.print(table)
-    remarks = {"Note": decision.notes, "Disclosure": decision.disclosures, "Warning": decision.verdict.warnings}
+    remarks = {
+        "Note": decision.notes,
+        "Not joined": decision.unjoined,
+        "Disclosure": decision.disclosures,
+        "Warning": decision.verdict.warnings,
+    }
     for label, sentences in remarks.items():
         for sentence in sentences:
             console.print(Text.assemble((f"{label}: ", "bold"), printable(sentence)))

@@ -1,7 +1,7 @@
 """A record that is judged once, stored in a folder, and from then on only read."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import date
@@ -21,6 +21,7 @@ from fairrec.warehouse.manifest import MANIFEST, checksums, has_manifest, manife
 from fairrec_core.errors import InputError
 from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import CANDIDATE, Evidence, Measure, estimate, metric_rows
+from fairrec_core.evidence.joins import join_rates
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.evidence.withholding import publish
 from fairrec_core.gate import Gate, Verdict, decide
@@ -44,6 +45,7 @@ class Decision(Record):
 
     attempt: int | None = None  # its number since the last promotion. None if it had the whole error rate
     verification: str | None = field(default=None, compare=False)  # what `verify` did, if it returned this decision
+    unjoined: Sequence[str] = field(default=(), compare=False, repr=False)  # names ids, so it is never stored
 
     @classmethod
     def judge(cls, gate: Gate, evidence: Evidence, measures: Iterable[Measure], **description: Any) -> Self:
@@ -65,13 +67,16 @@ class Decision(Record):
         if attempt:
             description["notes"].append(explain_attempt(gate.confidence, attempt, passed=verdict.promotes))
         description["evaluation"] = EvalSpec.stored_in(evidence)
+        description["joins"] = join_rates(evidence)
+        description["unjoined"] = evidence.unjoined
         verdict = publish_verdict(verdict, gate, metrics)
         return cls(gate, verdict, metrics.rows, NewItems.of(evidence), estimate.ESTIMATOR, **description)
 
     def to_json(self) -> dict[str, Any]:
-        """What `--json` prints: the verdict, each rule's outcome and the candidate's metrics."""
+        """What `--json` prints: the verdict, each rule's outcome, the candidate's metrics and the join rates."""
         rows = [asdict(row) for row in self.metrics]
-        return outcomes(self.verdict) | {"metrics": [row for row in rows if row.pop("model") == CANDIDATE]}
+        own = [row for row in rows if row.pop("model") == CANDIDATE]
+        return outcomes(self.verdict) | {"metrics": own, "joins": list(self.joins)}
 
     def write(self, folder: Folder) -> None:
         """Store it with its report.

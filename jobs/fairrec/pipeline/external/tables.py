@@ -24,8 +24,15 @@ from fairrec.spark.executors import COLD, SERVED
 from fairrec.warehouse.datasets import Part
 from fairrec_core.data import Role
 from fairrec_core.errors import InputError, suggest
+from fairrec_core.metrics import metric_named
 
 LIST_TABLES = {SERVED: LISTS, COLD: COLD_LISTS}
+
+
+def asks_for_cold_lists(night: RunContext) -> bool:
+    """A team has to rank the new items only where a rule reads that ranking."""
+    ruled = any("cold_lists" in metric_named(rule.metric).needs for rule in night.config.gate.rules)
+    return ruled and night.dataset.has(Part.COLD_TRUTH)
 
 
 def export(night: RunContext) -> None:
@@ -44,7 +51,7 @@ def export(night: RunContext) -> None:
         }
     if isinstance(model, Scores) or reference:
         tables["users"] = frames.users_to_list(served_users(night), repeats=night.config.evaluation.repeats)
-        answers = [LISTS, COLD_LISTS] if night.dataset.has(Part.COLD_TRUTH) else [LISTS]
+        answers = [LISTS, COLD_LISTS] if asks_for_cold_lists(night) else [LISTS]
         if night.output(graph.PAIRS).gate:
             tables[PAIRS] = frames.items_of_pairs(gate_pairs(night))
             answers.append(PAIRS)

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from fairrec.io.files import read_parquet, remove
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
-from fairrec.pipeline.external.tables import Answers
+from fairrec.pipeline.external.tables import Answers, asks_for_cold_lists
 from fairrec.pipeline.outputs import ScoreOutput
 from fairrec.pipeline.run_tables import dataset_events, gate_pairs, list_lengths, replace_run, served_users
 from fairrec.registry.models import ExternalModel, ScorableModel, StoredModel, open_model
@@ -40,6 +40,10 @@ def score(night: RunContext) -> StepResult[ScoreOutput]:
     scorer = batch_scorer_of(night)
     has_pairs = night.output(graph.PAIRS).gate > 0
     stored = {role: _verified(night, model_id) for role, model_id in night.models.items()}
+    artifacts = {role: model.artifact for role, model in stored.items() if isinstance(model, ExternalModel)}
+    if not asks_for_cold_lists(night):
+        spared = stored if CANDIDATE in artifacts else artifacts  # a reference is ranked only beside the candidate
+        scorer = replace(scorer, without_cold_lists=[*scorer.without_cold_lists, *spared])
     kinds = {role: [SERVED] for role in stored}
     for role in kinds:
         if night.dataset.has(Part.COLD_TRUTH) and role not in scorer.without_cold_lists:
@@ -47,7 +51,6 @@ def score(night: RunContext) -> StepResult[ScoreOutput]:
         if has_pairs:
             kinds[role].append(PAIRS)
 
-    artifacts = {role: model.artifact for role, model in stored.items() if isinstance(model, ExternalModel)}
     answers = Answers(night, artifacts, kinds)
     their_lists = answers.recommendations()
     their_pairs = answers.pair_scores()
