@@ -1,5 +1,7 @@
 """One table of cases for cleaning values, which `audit` passes in Arrow and ingest in Spark."""
 
+from decimal import Decimal
+
 import pyarrow as pa
 import pytest
 
@@ -21,7 +23,8 @@ CASES = {  # by kind: what a cell holds, and what it is read as
         (1e15, "1000000000000000"),
         (b"7", "7"),
         ("\u00a0a  b\t\r\n", "a  b"),
-        ("NA", "NA"),
+        (Decimal("7.00"), "7"),
+        *((lost, REFUSED) for lost in ("NA", "nan", "1.23457E+17", 2.0**53, "[1, 2]", "N1-1 N2-0", ["7"])),
         *((blank, REFUSED) for blank in ("", " ", "NULL", "null", " \\N", NAN)),
     ],
     "label": [
@@ -41,11 +44,13 @@ CASES = {  # by kind: what a cell holds, and what it is read as
         (f"{DECOMPOSED}|{COMPOSED}|NULL", [COMPOSED]),
         ('["a|b", " c", null, 7]', ["a|b", "c", "7"]),
         ("['Drama', \"Children's\"]", ["Drama", "Children's"]),
+        *((spelled, ["a", "b c"]) for spelled in ("['a' 'b c']", '{a,"b c"}', "[a, b c]")),
+        ('{"a, b",c}', ["a, b", "c"]),
         ("[0,10)|x", ["[0,10)", "x"]),
         (["b ", "a", None, "", "b"], ["b", "a"]),
         ([7.0, NAN], ["7"]),
         (7, ["7"]),
-        *((blank, []) for blank in ("", "NULL", "[]")),
+        *((blank, []) for blank in ("", "NULL", "[]", "{}", "(no genres listed)", "(not set)")),
     ],
     "boolean": [
         (" Yes", True),
@@ -91,7 +96,7 @@ def test_in_spark(spark):
     def read(kind, cell):
         """The value, and whether it must have one."""
         if kind == "id":
-            return cell.text(), F.lit(True)
+            return cell.id(), F.lit(True)
         if kind == "label":
             return cell.label(), F.lit(False)
         if kind == "list":

@@ -42,6 +42,20 @@ def test_a_sound_setup_has_no_problem(slot):
     assert f"{model_id} is intact" in said and "1 files are new" in said
 
 
+@pytest.mark.parametrize(
+    ("log", "state", "text"),
+    [
+        ("uid,item_id\nann,a\n", "problem", "no column 'user_id'"),
+        ("user_id,item_id,clicked\nann,a,view\n", "warning", "clicked is 'view'"),
+        ("user_id,item_id\nann,[1]\n", "warning", "rounded or a list"),
+    ],
+)
+def test_the_mapping_is_tried_on_real_rows(slot, log, state, text):
+    (slot.folder / "logs" / "day.csv").write_text(log)
+    (finding,) = (finding for finding in examine(slot.path) if finding.subject == "sources")
+    assert finding.state == state and text in finding.text
+
+
 def test_each_problem_is_found_at_once_with_its_remedy(slot):
     (slot.warehouse.model_folder(slot.crown(1)) / "users.parquet").unlink()
     (slot.folder / "logs" / "day.csv").unlink()

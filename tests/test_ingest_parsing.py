@@ -7,20 +7,24 @@ from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from unittest.mock import patch
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
+from pyarrow.feather import write_feather
 from pyspark.sql import functions as F
 
 from fairrec.config.sources import Sources
 from fairrec.ingest.batch import read_batch
 from fairrec.ingest.discovery import discover
 from fairrec.ingest.expectations import Check, validate
+from fairrec.ingest.judging import respelled_users
 from fairrec.ingest.merging import attribute_clicks
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
+from tests.ingest_support import settings
 
 pytestmark = pytest.mark.spark
 NOON = datetime(2026, 3, 1, 11, tzinfo=UTC)  # in Berlin
@@ -137,9 +141,36 @@ def test_parquet_that_spark_would_abort_on_or_pass_through(read, tmp_path):
         "time is not an ISO ",
     }
 
-    pq.write_table(log.append_column("trace", pa.array([bytes(16)] * 3, pa.uuid())), tmp_path / "uuid.parquet")
-    with pytest.raises(InputError, match=r"cannot read .*uuid\.parquet.*UUID.*as text"):
-        read(impressions={"path": str(tmp_path / "uuid.parquet")})
+    traced = log.slice(0, 1).set_column(0, "user_id", pa.array([bytes(16)], pa.uuid()))
+    pq.write_table(traced, tmp_path / "uuid.parquet", compression="brotli")
+    rows = read(impressions={"path": str(tmp_path / "uuid.parquet")}).usable("impressions")
+    assert rows.select("user_id", "day").collect() == [(str(UUID(int=0)), date(2026, 3, 1))]
+
+
+def test_one_event_table_in_partitions_with_nested_lists(read, tmp_path):
+    shown = [[{"id": "a", "event": "view"}, {"id": "b", "event": "Click"}]]
+    pages = pa.table({"user": [{"id": 7}] * 2, "page": ["home", "cart"], "items": shown * 2})
+    for name, write in {"a.parquet": pq.write_table, "a.feather": write_feather}.items():
+        (folder := tmp_path / "log" / f"request_id=00{name}%2F+" / "randomized=true").mkdir(parents=True)
+        write(pages, folder / name)
+    source = {"path": str(tmp_path / "log"), "explode": "items", "where": {"page": "home"}}
+    source |= {"columns": {"user_id": "user.id", "item_id": "items.id"}, "clicked_when": {"items.event": ["click"]}}
+    rows = read(impressions=source).usable("impressions")
+    assert sorted(rows.select("request_id", "user_id", "randomized", "item_id", "position", "clicked").collect()) == [
+        (f"00a.{format}/+", "7", True, *item)
+        for format in ("feather", "parquet")
+        for item in [("a", 1, False), ("b", 2, True)]
+    ]
+
+
+def test_known_users_under_ids_like_floats_fail_the_batch(spark, read, tmp_path):
+    for name, suffix in {"1.csv": "", "2.csv": ".0"}.items():
+        (tmp_path / name).write_text("user_id,item_id\n" + "".join(f"{n}{suffix},a\n" for n in range(10)))
+    source = {"path": str(tmp_path / "*.csv")}
+    batch = read(impressions=source)
+    (result,) = respelled_users(spark, Warehouse(tmp_path / "warehouse"), settings(impressions=source), batch)
+    assert (result.success, result.observed) == (False, "10")
+    assert "2.csv has user ids like 7.0" in result.detail
 
 
 def test_the_clocks_change_and_a_day_of_reach_stays_24_hours(read, tmp_path):

@@ -65,15 +65,12 @@ def test_parquet_at_a_url_keeps_its_partitions_and_lets_the_process_end(tmp_path
     code = (
         "import sys, fsspec; from fairrec.io.readers import read_table; "
         "fsspec.filesystem('memory').put(sys.argv[1], 'lake', recursive=True); "
-        "assert read_table('memory://lake').to_pydict() == {'id': list('abcdefgh'), 'part': list(range(8))}"
+        "assert read_table('memory://lake').to_pydict() == {'id': list('abcdefgh'), 'part': list('01234567')}"
     )
     assert [subprocess.call([sys.executable, "-c", code, tmp_path]) for _ in range(5)] == [0] * 5
 
 
-def test_text_in_parts_is_refused_with_the_remedy(tmp_path):
-    saved(tmp_path, "part-0.csv", CLEAN)
-    with pytest.raises(InputError, match=r"is a folder.*Name one csv file"):
-        read_table(tmp_path, ReadOptions(format="csv"))
+def test_a_wildcard_is_refused_with_the_remedy(tmp_path):
     with pytest.raises(InputError, match="without a wildcard"):
         read_table(tmp_path / "*.parquet")
 

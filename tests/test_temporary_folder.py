@@ -21,7 +21,7 @@ ENDED_WHILE_READING = """
 import os, sys
 from fairrec.audit import audit
 from fairrec.io.readers import text
-text.find_columns = lambda *_: os.kill(os.getpid(), int(sys.argv[2]))  # by now the copy is whole
+text.Selection = lambda *_, **__: os.kill(os.getpid(), int(sys.argv[2]))  # by now the copy is whole
 audit(recommendations=sys.argv[1], truth=sys.argv[1])
 """
 

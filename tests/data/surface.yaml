@@ -7,7 +7,7 @@ commands:
     --champion-pairs, --champion-predictions, --baseline-recommendations, --baseline-pairs, --baseline-predictions,
     --config/-c, --by, --k, --metric, --mdg-k, --engagement-levels, --observational, --column, --read,
     --name, --out, --json]
-  init: [FOLDER, --preset, --data]
+  init: [FOLDER, --preset, --data, --from]
   run: [--config/-c, --day, --from, --to, --json]
   doctor: [--config/-c]
   status: [--config/-c, --json]
@@ -178,7 +178,7 @@ config:
   top: [airflow, approval, evaluation, gate, mlflow, model, monitor, name, pairs, quality, remedies, retention,
     schedule, seed, sources, spark, split, training, tuning, warehouse]
   sources: [clicks, impressions, items, late_days, missing_days, removed_files, timezone, users]
-  sources.impressions: [clicked_from_rating, columns, decimal, delimiter, encoding, explode, format, header,
+  sources.impressions: [clicked_from_rating, clicked_when, columns, decimal, delimiter, encoding, explode, format, header,
     header_file, optional, path, quote, randomized, sheet, skip, time_format, where]
   sources.clicks: [columns, decimal, delimiter, encoding, explode, format, header, header_file, optional,
     path, quote, sheet, skip, time_format, where, within]

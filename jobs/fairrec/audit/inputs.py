@@ -1,19 +1,24 @@
 """The tables of an audit, from files or frames, with their columns checked and typed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from narwhals.dependencies import is_pandas_dataframe
 from upath import UPath
 
+from fairrec.audit.positives import OUTCOMES, Positives
 from fairrec.config.validation import validated
-from fairrec.io.columns import ColumnMapping, find_columns
+from fairrec.io.columns import ColumnMapping
 from fairrec.io.files import digest_of, is_file
 from fairrec.io.paths import refuse_secrets
-from fairrec.io.readers import ReadOptions, as_numbers, read_table
+from fairrec.io.readers import ReadOptions, as_numbers, as_text, read_table
+from fairrec.io.readers.conditions import fitting
+from fairrec.io.readers.selection import Selection
+from fairrec.io.readers.values import EXACT_FLOATS, PACKED_IDS
 from fairrec_core.errors import InputError, suggest
 
 COLUMNS = {  # required, optional
@@ -27,6 +32,13 @@ COLUMNS = {  # required, optional
 }
 IDS = {"user_id": "user", "item_id": "item", "clicked_item": "item", "other_item": "item"}
 NUMBERS = ("clicked_score", "other_score", "engagement", "rank", "score", "rating", "prediction")
+CLICK_TABLES = ("truth", "history")
+FILES = (
+    *COLUMNS,
+    *(f"{role}-{kind}" for role in ("champion", "baseline") for kind in ("pairs", "recommendations", "predictions")),
+)
+_IDS_LOOKED_AT = 10_000  # enough to show a column of lists
+Setting = TypeVar("Setting")
 
 
 @dataclass(frozen=True)
@@ -44,9 +56,11 @@ class Input:
 class Loader:
     options: ReadOptions
     columns: Mapping[str, str]  # the name in the user's tables, by ours
+    positives: Positives = field(default_factory=Positives)
+    of_file: Mapping[str, "Loader"] = field(default_factory=dict)  # for the files that have settings of their own
 
     def __post_init__(self) -> None:
-        known = {name for groups in COLUMNS.values() for group in groups for name in group}
+        known = {name for groups in COLUMNS.values() for group in groups for name in group} | {"clicked"}
         for name in set(self.columns) - known:
             raise InputError(f"an audit has no column {name!r} to map. {suggest(name, known)}")
         if unnamed := [name for name, theirs in self.columns.items() if not theirs]:
@@ -54,20 +68,42 @@ class Loader:
 
     @classmethod
     def of(cls, read: Mapping[str, Any] | None, columns: Mapping[str, str] | None) -> "Loader":
-        return cls(validated(ReadOptions, read or {}, "`read`"), columns or {})
+        """A key such as `truth.where` holds for that file alone."""
+        settings = _by_file(read or {})
+        names = _by_file(columns or {})
+
+        def loader(file: str, of_file: Mapping[str, Loader]) -> Loader:
+            given = settings[""] | settings.get(file, {})
+            of_clicks = {key: given.pop(key) for key in Positives.model_fields if key in given}
+            if file not in ("", *CLICK_TABLES) and {*of_clicks} & {*settings.get(file, {})}:
+                raise InputError(f"the {file} file has no clicks to choose. Keep some of its rows with `where`.")
+            options = validated(ReadOptions, given, "`read`", file)
+            positives = validated(Positives, of_clicks, "`read`", file)
+            return cls(options, names[""] | names.get(file, {}), positives, of_file)
+
+        return loader("", {file: loader(file, {}) for file in {*settings, *names} if file})
 
     def load(self, given: Any, kind: str, label: str, attributes: Sequence[str] = ()) -> Input:
         """`given` is a path or a frame. `attributes` are required too, unless they are optional for this `kind`."""
+        if own := self.of_file.get(label.replace("'s ", "-")):
+            return own.load(given, kind, label, attributes)
         needed, offered = COLUMNS[kind]
         mapping = ColumnMapping([*needed, *(name for name in attributes if name not in offered)], offered, self.columns)
+        required = mapping.required
+        optional = mapping.optional
+        if kind in CLICK_TABLES:
+            required = [*required, *self.positives.columns(self.columns)]
+            optional = [self.columns.get(name, name) for name in OUTCOMES]
         if isinstance(given, str | PathLike | UPath):
             source = _path(given, label)
-            table = read_table(given, self.options, required=mapping.required, optional=mapping.optional)
+            table = read_table(given, self.options, required=required, optional=optional)
             checksum = digest_of(given) if is_file(UPath(given)) else None
         else:
             source = f"the {label} frame"
-            table = _from_frame(given, source, mapping)
+            table = _from_frame(given, source, self.options, required, optional)
             checksum = None
+        if kind in CLICK_TABLES:
+            table = self.positives.among(table, kind, source, self.options, self.columns)
         table = pa.table({name: table[theirs] for name, (theirs,) in mapping.among(table.column_names).items()})
         if kind == "recommendations" and not {"rank", "score"} & set(table.column_names):
             raise InputError(f"{source} has neither a `rank` nor a `score` column. Add one, to put each list in order.")
@@ -89,6 +125,17 @@ class Loader:
         return numbers
 
 
+def _by_file(settings: Mapping[str, Setting]) -> dict[str, dict[str, Setting]]:
+    """Those for every file stand under the empty name."""
+    grouped: dict[str, dict[str, Setting]] = {"": {}}
+    for key, value in settings.items():
+        file, _, name = key.rpartition(".")
+        if file and file not in FILES:
+            raise InputError(f"an audit has no file {file!r}, as in {key}. {suggest(file, FILES)}")
+        grouped.setdefault(file, {})[name] = value
+    return grouped
+
+
 def _path(given: str | PathLike[str] | UPath, label: str) -> str:
     try:
         if "://" in str(given):
@@ -98,20 +145,25 @@ def _path(given: str | PathLike[str] | UPath, label: str) -> str:
     return str(given)
 
 
-def _from_frame(frame: Any, source: str, mapping: ColumnMapping) -> pa.Table:
+def _from_frame(frame: Any, source: str, options: ReadOptions, required: list[str], optional: list[str]) -> pa.Table:
+    required = [*required, *options.where]
     if is_pandas_dataframe(frame):  # read column by column, as Arrow may not be able to hold the others
         if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
             frame = frame.reset_index(named)
-        places = find_columns(source, [str(name) for name in frame.columns], mapping.required, mapping.optional)
-        table = pa.table({name: _from_series(frame.iloc[:, place]) for name, place in places.items()})
+        selection = Selection(source, list(map(str, frame.columns)), required, optional, explode=options.explode)
+        table = pa.table({str(place): _from_series(frame.iloc[:, place]) for place in selection.places})
     elif hasattr(frame, "__arrow_c_stream__"):
         table = pa.table(frame)
-        places = find_columns(source, table.column_names, mapping.required, mapping.optional)
-        table = pa.table({name: table[place] for name, place in places.items()})
+        selection = Selection(source, table.column_names, required, optional, explode=options.explode)
+        table = table.select(selection.places)
     else:
         raise InputError(f"{source} is a {type(frame).__name__}. Pass a path, or a pandas, Polars or Arrow frame.")
+    table = selection.apply(table)
+    if options.where:
+        table = table.filter(fitting(table, options.where, source))
     if not table.num_rows:
-        raise InputError(f"{source} has no rows. Check the job that made it.")
+        fault = " that fit `where`. Check its values." if options.where else ". Check the job that made it."
+        raise InputError(f"{source} has no rows{fault}")
     return table
 
 
@@ -129,15 +181,26 @@ def _ids(values: pa.ChunkedArray, column: str, source: str) -> pa.ChunkedArray:
             values = values.cast(pa.dictionary(values.type.index_type, pa.string()))
         values = values.cast(values.type.value_type)
     if pa.types.is_floating(values.type):  # as pandas stores integers that once had a gap
+        if (pc.max(pc.abs(values.cast(pa.float64()))).as_py() or 0) >= (limit := EXACT_FLOATS[values.type.bit_width]):
+            raise InputError(
+                f"{source}: {column} holds floats of {values.type.bit_width} bits, in which ids from {limit:,} on are "
+                "rounded. Store ids as text or integers."
+            )
         try:
             values = values.cast(pa.int64())
         except pa.ArrowInvalid as error:
             raise InputError(f"{source}: {column} holds floats ({error}). Store ids as text or integers.") from None
     if pa.types.is_integer(values.type):
         return values
+    if values.type == pa.uuid():
+        return pa.chunked_array([[value and str(value) for value in values.to_pylist()]], pa.string())
+    if pa.types.is_decimal(values.type):
+        return pa.chunked_array([as_text(pa.table({column: values}), column, source)])
+    remedy = f"Give each row one id, as text or an integer. For lists, set `explode` to the column of {column}."
     try:
-        return values if pa.types.is_string(values.type) else values.cast(pa.large_string())
+        values = values if pa.types.is_string(values.type) else values.cast(pa.large_string())
     except pa.ArrowException:
-        raise InputError(
-            f"{source}: {column} holds {values.type}. Give each row one id, as text or an integer."
-        ) from None
+        raise InputError(f"{source}: {column} holds {values.type}. {remedy}") from None
+    if (row := pc.index(pc.match_substring_regex(values[:_IDS_LOOKED_AT], PACKED_IDS), True).as_py()) >= 0:
+        raise InputError(f"{source}, row {row + 1}: {column} is a list. {remedy}")
+    return values

@@ -15,7 +15,7 @@ MODEL = "The model's output"
 DATA = "The data"
 REFERENCES = "Reference models, for max_drop"
 READING = "Reading the files"
-CONFIG_HELP = "A file with `gate:`. Its `evaluation.repeats` is read too."
+CONFIG_HELP = "A file with `gate:`. Its `evaluation:` and `pairs:` give the flags' defaults."
 
 
 def _file(panel: str, help: str) -> Any:
@@ -52,13 +52,17 @@ def audit(
     baseline_predictions: Baseline = None,
     config: Annotated[str | None, typer.Option("--config", "-c", metavar="FILE", help=CONFIG_HELP)] = None,
     by: Annotated[list[str] | None, _many("ATTRIBUTE", "Such as item.gender; a comma crosses two.")] = None,
-    k: Annotated[list[int] | None, _many("K", "A cut-off, by default 10.", "--k")] = None,
+    k: Annotated[list[int] | None, _many("K", "A cut-off, by default the config's or 10.", "--k")] = None,
     metric: Annotated[list[str] | None, _many("NAME", "Compute only this, and what the rules need.")] = None,
-    mdg_k: Annotated[int, typer.Option(help="The last rank that counts for MDG.")] = 100,
-    engagement_levels: Annotated[int, typer.Option(help="How many quantiles the pairs' engagement is cut into.")] = 4,
+    mdg_k: Annotated[int | None, typer.Option(help="The last rank that counts for MDG, by default 100.")] = None,
+    engagement_levels: Annotated[
+        int | None, typer.Option(help="How many quantiles the pairs' engagement is cut into, by default 4.")
+    ] = None,
     observational: Annotated[bool, typer.Option("--observational", help="The pairs were not randomized.")] = False,
-    column: Annotated[list[str] | None, _setting("Your name for a column, such as item_id=sku.")] = None,
-    read: Annotated[list[str] | None, _setting("Such as encoding=cp1252 or decimal=,.")] = None,
+    column: Annotated[
+        list[str] | None, _setting("Your name for a column, as in item_id=sku or truth.item_id=sku.")
+    ] = None,
+    read: Annotated[list[str] | None, _setting("Such as decimal=, or 'truth.where={event: click}'.")] = None,
     name: Annotated[str, typer.Option(help="What the report calls the model.")] = "audit",
     out: Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep the report and the decision here.")] = None,
     as_json: AsJson = False,
@@ -84,14 +88,14 @@ def audit(
             champion=_output(champion_pairs, champion_recommendations, champion_predictions),
             baseline=_output(baseline_pairs, baseline_recommendations, baseline_predictions),
             by=by or (),
-            k=k or 10,
+            k=k or None,
             gate=config,
             metrics=metric or None,
             mdg_k=mdg_k,
             engagement_levels=engagement_levels,
             observational=observational,
             columns=_settings("--column", column),
-            read=_settings("--read", read),
+            read={key: _read_value(key, text) for key, text in _settings("--read", read).items()},
             name=name,
         )
     if out:
@@ -157,7 +161,20 @@ def _naming_flags() -> Iterator[None]:
 
 
 def _settings(flag: str, entries: list[str] | None) -> dict[str, str]:
+    settings: dict[str, str] = {}
     for entry in entries or ():
-        if "=" not in entry:
+        name, equals, value = entry.partition("=")
+        if not equals:
             raise InputError(f"{flag} {entry} has no value. Write {flag} NAME=VALUE.")
-    return dict(entry.split("=", 1) for entry in entries or ())
+        if settings.setdefault(name, value) != value:
+            raise InputError(f"{flag} gives {name} two values. Keep one, or name each one's file, as in truth.{name}.")
+    return settings
+
+
+def _read_value(key: str, text: str) -> Any:
+    from fairrec.config.loading import parse_yaml
+
+    name = key.rpartition(".")[2]
+    if name == "header":
+        return [column.strip() for column in text.strip("[]").split(",")]
+    return parse_yaml(text.encode(), f"--read {key}") if name in ("where", "clicked_when") else text

@@ -44,10 +44,21 @@ def init(
         str | None, typer.Option(help="coat, kuairand, movielens-100k, movielens-1m or federated.")
     ] = None,
     data: Annotated[str | None, typer.Option(metavar="PATH", help="The folder that holds the data.")] = None,
+    log: Annotated[
+        str | None, typer.Option("--from", metavar="PATH", help="A log of impressions, whose columns are proposed.")
+    ] = None,
 ) -> None:
     """Write DIR/fairrec.yaml, for your own logs or for a public data set."""
-    from fairrec.config.presets import write_config
+    from fairrec.config.presets import write_config, write_proposal
 
+    if log:
+        from fairrec.operations.sampling import propose_source
+
+        if preset or data:
+            raise InputError("--from proposes a config for your own log. Give it without --preset and --data.")
+        path = write_proposal(folder, propose_source(log))
+        print(f"{path.read_text(encoding='utf-8')}\nWrote {path}. Check it, then run: fairrec doctor -c {path}")
+        return
     path = write_config(folder, preset, data)
     advice = "Run it" if preset else "Fill in your paths and columns, then run it"
     print(f"Wrote {path}. {advice}: fairrec run -c {path}")

@@ -94,19 +94,28 @@ def load_recipes(path: str | PathLike[str]) -> dict[str, Recipe]:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Resolver = _Resolver
-    yaml.max_depth = MAX_DEPTH
-    yaml.composer.warn_double_anchors = False  # the warning would quote the line
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(
                 f"{path} is larger than {MAX_BYTES:,} bytes, the limit for a config. Is it the right file?"
             )
-        root = yaml.compose(path.read_bytes())
-        content = root and yaml.constructor.construct_document(_screened(root, path))
+        content = parse_yaml(path.read_bytes(), path)
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}. {WHERE_FROM}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds no keys such as `name:` and `gate:`. `fairrec init DIR` writes an example.")
+    return content
+
+
+def parse_yaml(text: bytes, path: object) -> Any:
+    """`path` is what an error calls the text."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver = _Resolver
+    yaml.max_depth = MAX_DEPTH
+    yaml.composer.warn_double_anchors = False  # the warning would quote the line
+    try:
+        root = yaml.compose(text)
+        return root and yaml.constructor.construct_document(_screened(root, path))
     except MaxDepthExceededError:
         raise InputError(f"{path} is past the limit of {MAX_DEPTH} levels. Simplify it.") from None
     except DuplicateKeyError as error:  # such as `on` and `yes`. Its own text quotes the values
@@ -120,16 +129,13 @@ def _read(path: Path) -> dict[str, Any]:
         raise
     except ValueError as error:
         raise InputError(f"{path} holds a date or a number that is not one: {error}. Mend it, or quote it.") from None
-    if not isinstance(content, dict):
-        raise InputError(f"{path} holds no keys such as `name:` and `gate:`. `fairrec init DIR` writes an example.")
-    return content
 
 
-def _place(path: Path, mark: Any) -> str:
+def _place(path: object, mark: Any) -> str:
     return f"{path}, line {mark.line + 1}" if mark else str(path)
 
 
-def _screened(root: Node, path: Path) -> Node:
+def _screened(root: Node, path: object) -> Node:
     """Refuses too many values, a repeated key, and a password, which a later error could repeat."""
     nodes = [root]
     for node in nodes:
@@ -148,7 +154,7 @@ def _screened(root: Node, path: Path) -> Node:
     return root
 
 
-def _check_keys(mapping: MappingNode, path: Path) -> None:
+def _check_keys(mapping: MappingNode, path: object) -> None:
     """ruamel.yaml overlooks a repeated key beside a `<<`, and its error quotes the values, which may be secrets."""
     seen = set()
     for key, value in (pair for pair in mapping.value if isinstance(pair[0], ScalarNode)):

@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from fairrec.io.columns import ColumnMapping
 from fairrec.io.paths import Location
-from fairrec.io.read_options import ReadOptions
+from fairrec.io.read_options import Condition, ReadOptions
 from fairrec_core.errors import suggest
 from fairrec_core.settings import Settings
 
@@ -41,6 +41,11 @@ class Source(ReadOptions):
     def mapping(self) -> ColumnMapping:
         return ColumnMapping(self.required, self.offered, self.columns)
 
+    @property
+    def required_columns(self) -> list[str]:
+        """The file's names for all that it must have."""
+        return list(dict.fromkeys([*self.mapping.required, *self.where]))
+
     def _names(self) -> tuple[str, ...]:
         return (*self.needed, *self.offered)
 
@@ -64,6 +69,11 @@ class Impressions(Source):
 
     randomized: bool = False  # every row of this source is randomized traffic
     clicked_from_rating: float | None = None  # a rating of at least this is a click
+    clicked_when: Condition = Field(default_factory=dict)  # the rows that are clicks, in a log of several kinds
+
+    @property
+    def required_columns(self) -> list[str]:
+        return list(dict.fromkeys([*super().required_columns, *self.clicked_when]))
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -71,6 +81,8 @@ class Impressions(Source):
 
     @model_validator(mode="after")
     def _one_origin_each(self) -> Self:
+        if self.clicked_when and (self.clicked_from_rating is not None or self.columns.get("clicked")):
+            raise ValueError("clicked_when says what a click is. Remove clicked_from_rating and columns.clicked.")
         if self.clicked_from_rating is not None and self.columns.get("clicked"):
             raise ValueError("both clicked_from_rating and columns.clicked say what a click is. Keep one.")
         if self.clicked_from_rating is not None and "rating" not in self.mapping.columns:
@@ -174,6 +186,8 @@ class Sources(Settings):
 
     @model_validator(mode="after")
     def _one_kind_of_click(self) -> Self:
+        if self.clicks and any(source.clicked_when for source in self.impressions):
+            raise ValueError("both `clicks` and clicked_when say what a click is. Keep one.")
         if self.clicks and any(source.clicked_from_rating is not None for source in self.impressions):
             raise ValueError("both `clicks` and clicked_from_rating say what a click is. Keep one.")
         return self

@@ -10,7 +10,22 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from fairrec.io.readers.values import FALSE, NO_TEXT, NO_VALUE, PADDING, TRUE, number_pattern
+from fairrec.io.readers.values import (
+    AROUND_ELEMENT,
+    BETWEEN_ELEMENTS,
+    BRACKETED,
+    EXACT_FLOATS,
+    FALSE,
+    NO_CATEGORY,
+    NO_ID,
+    NO_TEXT,
+    NO_VALUE,
+    PACKED_IDS,
+    PADDING,
+    ROUNDED_ID,
+    TRUE,
+    number_pattern,
+)
 
 _SECONDS_TO_1980 = 315_532_800
 _SPACES = r"(?U)[\s\x1c-\x1f]+"  # those of Python's str.split
@@ -34,6 +49,17 @@ class Cell:
         text = self._string()
         return text if isinstance(self.type, T.FloatType | T.DoubleType) else F.when(~text.isin(*NO_TEXT), text)
 
+    def id(self) -> Column:
+        """Like `text`, and null for what stands for a missing id, for many ids, or for one that was rounded."""
+        text = self._string()
+        if isinstance(self.type, T.FloatType | T.DoubleType):
+            return F.when(F.abs(self.column) < EXACT_FLOATS[32 if isinstance(self.type, T.FloatType) else 64], text)
+        if isinstance(self.type, T.NumericType):
+            return text
+        if isinstance(self.type, T.ArrayType):
+            return F.lit(None).cast("string")
+        return F.when(~text.isin(*NO_ID) & ~text.rlike(f"{ROUNDED_ID}|{PACKED_IDS}"), text)
+
     def label(self) -> Column:
         """Like `text`, and labels that differ only in their spaces or in the Unicode form of accents become one."""
         spaced = F.trim(F.regexp_replace(self._string(), _SPACES, " "))
@@ -45,13 +71,15 @@ class Cell:
         """The distinct labels of a list, in any form that `elements` takes."""
         values, kind = self.elements(separator)
         labels = F.transform(values, lambda value: Cell(self.name, value, kind).label())
-        return F.array_distinct(F.filter(labels, lambda label: label.isNotNull()))
+        return F.array_distinct(F.filter(labels, lambda label: label.isNotNull() & ~label.isin(*NO_CATEGORY)))
 
     def _string(self) -> Column:
         if isinstance(self.type, T.FloatType | T.DoubleType):
             whole = self.column.try_cast("long")
             text = F.when(whole == self.column, whole.cast("string"))
             return text.when(~F.isnan(self.column), self.column.cast("string"))
+        if isinstance(self.type, T.DecimalType):
+            return F.regexp_replace(self.column.cast("string"), r"\.0+$", "")
         if isinstance(self.type, T.ArrayType):
             return F.array_join(self.column.cast("array<string>"), "|")
         if isinstance(self.type, T.BinaryType):  # a cast keeps bytes that are no text, and Arrow cannot read them
@@ -111,4 +139,8 @@ class Cell:
         if isinstance(self.type, T.ArrayType):
             return self.column, self.type.elementType
         from_json = F.when(self.text().startswith("["), F.from_json(self.text(), "array<string>"))
-        return F.coalesce(from_json, F.split(self.text(), re.escape(separator))), T.StringType()
+        inside = F.split(F.regexp_extract(self.text(), BRACKETED, 1), BETWEEN_ELEMENTS)
+        bracketed = F.when(
+            self.text().rlike(BRACKETED), F.transform(inside, lambda one: F.btrim(one, F.lit(AROUND_ELEMENT)))
+        )
+        return F.coalesce(from_json, bracketed, F.split(self.text(), re.escape(separator))), T.StringType()

@@ -12,8 +12,10 @@ from pyspark.sql import functions as F
 from fairrec.config.sources import Quality
 from fairrec.ingest.loading import Part
 from fairrec.ingest.records import LOGS, File
+from fairrec.io.layout import is_part
 
 FORGOTTEN = "forgotten"  # the reason of a row that is left out of everything, quarantine included
+FLOAT_ID = r"^(\d+)\.0$"  # as pandas writes a column of integers that has a gap
 _OF_CLICKS = ("engagement", "rating")  # a few rows without a click rightly have neither
 
 
@@ -40,6 +42,7 @@ class Count:
     rows: int
     clicks: int
     filled: dict[str, int]  # by column, the values that are not null
+    float_users: int = 0  # the rows whose user id reads like 7.0
 
     @property
     def quarantined(self) -> bool:
@@ -60,6 +63,7 @@ def count_rows(parsed: dict[str, DataFrame]) -> DataFrame:
             F.count("*"),
             F.count_if("clicked") if kind == "impressions" else F.count("*"),
             F.map_from_arrays(F.array(*map(F.lit, values)), F.array(*map(F.count, values.values()))),
+            F.count_if(F.col("user_id").rlike(FLOAT_ID) if "user_id" in values else F.lit(False)),
         )
 
     return reduce(lambda one, other: one.union(other), (counts(kind, rows) for kind, rows in parsed.items()))
@@ -86,7 +90,8 @@ def check_source(parts: list[Part], counts: list[Count], known: list[File], limi
         for file in part.files:
             own = of_file[file.path]
             # Writers of Parquet leave empty parts, and a handful of rows may well lack a value.
-            if own or part.is_text:
+            may_be_empty = source.where or source.explode or is_part(file.path.rpartition("/")[2])
+            if own or (part.is_text and not may_be_empty):
                 judged = list(part.cells) if sum(count.rows for count in own) > limits.tolerated_rows else []
                 yield from (result for result in _check_rows(file.path, own, judged, limits) if not result.success)
 

@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date, timedelta
+from functools import reduce
 from statistics import median
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from fairrec.config import Config
 from fairrec.ingest.batch import Batch, stored
 from fairrec.ingest.binding import reread_command
-from fairrec.ingest.checks import Result
+from fairrec.ingest.checks import FLOAT_ID, Result
 from fairrec.ingest.discovery import days_missing, gap_remedy
 from fairrec.ingest.expectations import row_checks, validate, volume_checks
 from fairrec.ingest.rebuild import Rebuilt
@@ -37,7 +38,30 @@ def judge_events(
     unread = {"position", "engagement", "rating"}.difference(*batch.carried.values())
     if None in batch.days("impressions"):
         unread |= {"time", "day"}
-    return validate(events, row_checks(config.quality, filled, unread, with_catalogue=catalogue is not None))
+    results = validate(events, row_checks(config.quality, filled, unread, with_catalogue=catalogue is not None))
+    return [*results, *respelled_users(spark, warehouse, config, batch)]
+
+
+def respelled_users(spark: SparkSession, warehouse: Warehouse, config: Config, batch: Batch) -> Iterator[Result]:
+    """New users are no fault, but known ones under a new spelling would lose their history and their segments."""
+    files = sorted({count.file for count in batch.counts if count.float_users and count.reason is None})
+    if not files:
+        return
+    new = [batch.usable(kind).select("user_id") for kind in ("impressions", "clicks", "users") if kind in batch.rows]
+    old = [stored(spark, warehouse, table) for table in ("events", "users")]
+    everyone = _union([*new, *(table.select("user_id") for table in old if table is not None)])
+    floats = _union(new).where(F.col("user_id").rlike(FLOAT_ID))
+    whole = floats.select(F.regexp_extract("user_id", FLOAT_ID, 1).alias("user_id")).distinct()
+    if (twins := whole.join(everyone, "user_id", "left_semi").count()) > config.quality.tolerated_rows:
+        detail = (
+            f"{files[0]} has user ids like 7.0, and {twins:,} of those users are known as 7. pandas writes that after "
+            "one row without an id. Write the ids as text or integers, and replace the file."
+        )
+        yield Result("known_users", "user_id", False, str(twins), detail)
+
+
+def _union(frames: list[DataFrame]) -> DataFrame:
+    return reduce(lambda one, other: one.union(other), frames)
 
 
 def after(before: DayCounts, rebuilt: Rebuilt) -> DayCounts:

@@ -1,10 +1,11 @@
 """The files that a source's path matches now. A folder that cannot be listed is an error, and never an empty one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date, datetime
+from functools import cache
 from glob import has_magic
 from itertools import chain
 from typing import Any, NamedTuple
@@ -20,11 +21,11 @@ from upath import UPath
 from fairrec.config.sources import Source
 from fairrec.ingest.records import File, digest
 from fairrec.io.files import exists, listing, reaching
+from fairrec.io.layout import HIDDEN, above_partitions, holds_no_rows
 from fairrec.io.readers.tables import reading
 from fairrec_core.errors import InputError
 
 _DAY = "{day}"
-_HIDDEN = (".", "_")  # markers and unfinished files, such as _SUCCESS and .part-0.crc
 _LISTINGS_AT_ONCE = 16
 
 
@@ -63,7 +64,10 @@ def list_files(kind: str, source: Source, timezone: str, *, since: date | None =
         for part in parts[fixed:]:
             below = chain.from_iterable(pool.map(_step, matches, [part] * len(matches)))
             matches = [match for match in below if not (since and match.day and match.day < since)]
-        found = chain.from_iterable(pool.map(lambda match: _files(match, template, source), matches))
+        live_files = cache(lambda folder: _live_files(folder, template, source))
+        # Ahead of the files, so that all partitions of a table are of one version.
+        list(pool.map(live_files, {_table_folder(match) for match in matches} - {match.path for match in matches}))
+        found = chain.from_iterable(pool.map(lambda match: _files(match, template, source, live_files), matches))
         return sorted({file.path: file for file in found}.values(), key=lambda file: file.path)
 
 
@@ -80,7 +84,7 @@ def _step(folder: _Match, part: str) -> list[_Match]:
         dated = re.compile(pattern.replace(re.escape(_DAY), r"(\d{4}-\d\d-\d\d)"))
         matches = []
         for name, info in inside.items():
-            if (found := dated.fullmatch(name)) and (part.startswith(_HIDDEN) or not name.startswith(_HIDDEN)):
+            if (found := dated.fullmatch(name)) and (part.startswith(HIDDEN) or not name.startswith(HIDDEN)):
                 try:
                     day = date.fromisoformat(found[1]) if _DAY in part else folder.day
                 except ValueError:  # such as 0000-00-00
@@ -93,25 +97,46 @@ def _step(folder: _Match, part: str) -> list[_Match]:
 
 def _below(folder: _Match) -> Iterator[_Match]:
     for name, info in listing(folder.path).items():
-        if not name.startswith(_HIDDEN):
+        if not name.startswith(HIDDEN):
             yield (match := _Match(folder.path / name, folder.day, info))
             if info["type"] == "directory":
                 yield from _below(match)
 
 
-def _files(match: _Match, template: File, source: Source) -> list[File]:
+def _table_folder(match: _Match) -> UPath:
+    """Where the log of a Delta table would lie that holds this partition or data file."""
+    return above_partitions(match.path.parent if match.path.suffix == ".parquet" else match.path)
+
+
+def _live_files(folder: UPath, template: File, source: Source) -> list[File] | None:
+    """None if the folder is no Delta table."""
+    return _delta_files(replace(template, path=_spelled(folder, source))) if exists(folder / "_delta_log") else None
+
+
+def _spelled(path: UPath, source: Source) -> str:
+    scheme = scheme_of(source.path).removeprefix("file://")
+    return scheme + path.path.removeprefix(scheme)
+
+
+def _files(
+    match: _Match, template: File, source: Source, live_files: Callable[[UPath], list[File] | None]
+) -> list[File]:
     try:
         info = _details(match)
     except (FileNotFoundError, NotADirectoryError):
         return []
-    scheme = scheme_of(source.path).removeprefix("file://")
-    file = replace(template, path=scheme + match.path.path.removeprefix(scheme), day=match.day)
+    file = replace(template, path=_spelled(match.path, source), day=match.day)
+    # A Delta table's folders also hold the files of deleted rows, so only its log can say which count.
+    if (folder := _table_folder(match)) != match.path and (live := live_files(folder)) is not None:
+        return [replace(one, day=match.day) for one in live if f"{one.path}/".startswith(f"{file.path}/")]
     if info["type"] != "directory":
+        if match.info and holds_no_rows(match.path.name, info["size"]):
+            return []
         return [replace(file, size=info["size"], mtime=_mtime(info), tag=_tag(info))]
     if source.format == "delta" or exists(match.path / "_delta_log"):
         return _delta_files(file)
     members = (member for member in _below(match) if _details(member)["type"] != "directory")
-    return [file for member in members for file in _files(member, template, source)]
+    return [file for member in members for file in _files(member, template, source, live_files)]
 
 
 def _details(match: _Match) -> dict[str, Any]:
@@ -142,13 +167,23 @@ def _delta_files(root: File) -> list[File]:
     return [
         replace(
             member,
-            path=f"{root.path}/{unquote(path)}",
+            path=_data_file(root.path, unquote(path)),
             size=size,
             mtime=milliseconds / 1000,
             tag=deleted.get(path.rpartition("/")[2], ""),
         )
         for path, size, milliseconds in zip(*columns, strict=True)
     ]
+
+
+def _data_file(table: str, path: str) -> str:
+    """A shallow clone names the files of its original by their whole URLs, in Hadoop's schemes.
+
+    >>> _data_file("/clone", "a.parquet"), _data_file("/clone", "file:/lake/a.parquet")
+    ('/clone/a.parquet', '/lake/a.parquet')
+    """
+    whole = re.fullmatch(r"(?:[a-z0-9]+:)?/+(.*)", path)
+    return f"{scheme_of(table) or '/'}{whole[1]}" if whole else f"{table}/{path}"
 
 
 def _deleted_rows(table: DeltaTable) -> dict[str, str]:

@@ -1,7 +1,11 @@
-"""A source's files as DataFrames. Text passes through all-string Parquet; Spark reads Parquet and Delta itself."""
+"""A source's files as DataFrames. Spark reads Parquet and Delta itself, and any other file once it is staged."""
 
+import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import and_
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,15 +15,19 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from upath import UPath
 
-from fairrec.config.sources import Source
+from fairrec.config.sources import Impressions
 from fairrec.ingest.cells import Cell
 from fairrec.ingest.discovery import Feed
 from fairrec.ingest.listing import scheme_of
 from fairrec.ingest.records import File
-from fairrec.io.columns import find_columns
-from fairrec.io.read_options import Format
+from fairrec.ingest.staging import numbered, stage
+from fairrec.io.columns import find_columns, fold
+from fairrec.io.layout import NO_PARTITION_VALUE, partition_of
+from fairrec.io.read_options import Condition, Format
+from fairrec.io.readers.conditions import spellings
+from fairrec.io.readers.selection import MALFORMED, PLACES
 from fairrec.io.readers.tables import format_of, reading
-from fairrec.io.readers.text import MALFORMED, open_text
+from fairrec.io.readers.typed import OPENERS, range_indexes
 from fairrec_core.errors import InputError
 
 
@@ -35,74 +43,124 @@ class Part:
 
 
 def load(spark: SparkSession, feed: Feed, staging: UPath) -> list[Part]:
-    mapping = feed.source.mapping
     alike: dict[tuple, list[File]] = defaultdict(list)
     for file in feed.files:
-        format: Format = "delta" if file.table else format_of(UPath(file.path), feed.source)
+        path = UPath(file.path)
+        format: Format = "delta" if file.table else format_of(path, feed.source)
         if format == "delta" and not file.table:
             raise InputError(f"{file.path} is a file, but `format` is delta. Give the table's folder.")
         if format == "delta":
-            alike[format, file.table].append(file)
-        elif format == "parquet":
-            with reading(UPath(file.path), format), UPath(file.path).open("rb") as stream:
-                alike[format, pq.read_schema(stream).remove_metadata()].append(file)
+            alike[format, file.table, ()].append(file)
+        elif format == "parquet" and (schema := _schema_for_spark(path)) is not None:
+            alike[format, schema, tuple(partition_of(path.parent))].append(file)
         else:
-            alike["text", _stage(file, format, feed.source, staging)].append(file)
-
-    parts = []
-    for (origin, layout), files in alike.items():
-        path = UPath(files[0].table or files[0].path)
-        try:
-            frame, names = _read(spark, origin, layout, files, staging)
-        except AnalysisException as error:
-            cause = str(error).split("\n")[0]
-            raise InputError(
-                f"Spark cannot read {path}: {cause}. If Spark lacks a column's type, store that as text, or drop it."
-            ) from error
-        if origin == "text":  # staging has found the columns already
-            places = {name: place for place, name in enumerate(names)}
-        else:
-            places = find_columns(path, names, mapping.required, mapping.optional)
-        columns = {theirs: _cell(theirs, frame.schema[place], layout, place) for theirs, place in places.items()}
-        cells = {ours: [columns[name] for name in theirs] for ours, theirs in mapping.among(columns).items()}
-        read = [replace(file, columns=tuple(cells)) for file in files]
-        parts.append(Part(feed, read, frame, cells, is_text=origin == "text"))
-    return parts
+            alike["typed" if format in OPENERS else "text", stage(file, format, feed.source, staging), ()].append(file)
+    return [_part(spark, feed, origin, layout, files, staging) for (origin, layout, _), files in alike.items()]
 
 
-def _stage(file: File, format: Format, source: Source, staging: UPath) -> tuple[str, ...]:
-    """Streams one file to Parquet, and returns the names of the columns that it holds."""
-    staging.mkdir(parents=True, exist_ok=True)
-    with open_text(UPath(file.path), format, source, source.mapping.required, source.mapping.optional) as batches:
-        names = tuple(batches.schema.names[:-1])
-        schema = pa.schema((name, pa.string()) for name in _numbered(len(names), MALFORMED, "file"))
-        with (staging / f"{file.id}.parquet").open("wb") as stream, pq.ParquetWriter(stream, schema) as writer:
-            for batch in batches:
-                writer.write_batch(pa.record_batch([*batch.columns, pa.repeat(file.path, len(batch))], schema=schema))
-    return names
+def _schema_for_spark(path: UPath) -> pa.Schema | None:
+    """None for a file with a type, a codec or an encoding that Spark lacks, or with ids in pandas' metadata."""
+    with reading(path, "parquet"), path.open("rb") as stream:
+        file = pq.ParquetFile(stream)
+        schema = file.schema_arrow
+        footer = file.metadata
+    groups = map(footer.row_group, range(min(footer.num_row_groups, 1)))
+    chunks = [group.column(place) for group in groups for place in range(group.num_columns)]
+    has_odd_chunk = any(chunk.compression == "BROTLI" or "BYTE_STREAM_SPLIT" in chunk.encodings for chunk in chunks)
+    types = {footer.schema.column(place).logical_type.type for place in range(footer.num_columns)}
+    if has_odd_chunk or types & {"UUID", "TIME", "FLOAT16"} or range_indexes(schema):
+        return None
+    return schema.remove_metadata()
 
 
-def _numbered(count: int, *others: str) -> list[str]:
-    """Columns go by their place, so that no name from a file is ever parsed as SQL."""
-    return [*(f"c{place}" for place in range(count)), *others]
+def _part(spark: SparkSession, feed: Feed, origin: str, layout: object, files: list[File], staging: UPath) -> Part:
+    source = feed.source
+    path = UPath(files[0].table or files[0].path)
+    try:
+        frame, names = _read(spark, origin, layout, files, staging)
+    except AnalysisException as error:
+        cause = str(error).split("\n")[0]
+        raise InputError(
+            f"Spark cannot read {path}: {cause}. If Spark lacks a column's type, store that as text, or drop it."
+        ) from error
+    stored = [_cell(name, frame.schema[place], layout, place) for place, name in enumerate(names)]
+    if origin in ("text", "typed"):  # staging has found the columns already
+        columns = {cell.name: cell for cell in stored}
+    else:
+        stored = [inner for cell in stored for inner in _with_fields(cell)]
+        stored = _with_defaults(stored, _partition_cells(files) if origin == "parquet" else [])
+        if source.explode:
+            frame, stored = _exploded(frame, stored, source.explode, path)
+        places = find_columns(path, [cell.name for cell in stored], source.required_columns, source.mapping.optional)
+        columns = {name: replace(stored[place], name=name) for name, place in places.items()}
+    cells = {ours: [columns[name] for name in theirs] for ours, theirs in source.mapping.among(columns).items()}
+    if source.where:
+        frame = frame.where(_fits(source.where, columns) | F.col(MALFORMED).isNotNull())
+    if isinstance(source, Impressions) and source.clicked_when:
+        cells["clicked"] = [Cell("clicked_when", _fits(source.clicked_when, columns), T.BooleanType())]
+    read = [replace(file, columns=tuple(cells)) for file in files]
+    return Part(feed, read, frame, cells, is_text=origin == "text")
 
 
 def _read(
     spark: SparkSession, origin: str, layout: object, files: list[File], staging: UPath
 ) -> tuple[DataFrame, list[str]]:
     reader = spark.read.option("__globPaths__", False)  # these are names, even where they hold * or [
-    if isinstance(layout, tuple):
-        schema = ", ".join(f"{name} string" for name in _numbered(len(layout), MALFORMED, "file"))
-        staged = [str(staging / f"{file.id}.parquet") for file in files]
-        return reader.schema(schema).parquet(*staged), list(layout)
+    if origin != "parquet" and isinstance(layout, pa.Schema):
+        if origin == "text":
+            reader = reader.schema(", ".join(f"{name} string" for name in numbered(len(layout))))
+        return reader.parquet(*(str(staging / f"{file.id}.parquet") for file in files)), layout.names
     if origin == "delta":
         frame = spark.read.format("delta").option("versionAsOf", files[0].version).load(str(layout))
     else:
         frame = reader.parquet(*(file.path for file in files))
     names = frame.columns
     frame = frame.select("*", F.lit(None).cast("string"), _path_like(files[0].path))
-    frame = frame.toDF(*_numbered(len(names), MALFORMED, "file"))
+    frame = frame.toDF(*numbered(len(names)))
     return frame.where(F.col("file").isin([file.path for file in files])) if origin == "delta" else frame, names
+
+
+def _with_fields(cell: Cell) -> Iterator[Cell]:
+    """The cell, and under dotted names all that it holds."""
+    yield cell
+    for field in cell.type.fields if isinstance(cell.type, T.StructType) else ():
+        yield from _with_fields(Cell(f"{cell.name}.{field.name}", cell.column.getField(field.name), field.dataType))
+
+
+def _with_defaults(cells: list[Cell], defaults: list[Cell]) -> list[Cell]:
+    taken = {fold(cell.name) for cell in cells}
+    return [*cells, *(cell for cell in defaults if fold(cell.name) not in taken)]
+
+
+def _partition_cells(files: list[File]) -> list[Cell]:
+    """Spark finds none for files that it is given by name."""
+
+    def cell(key: str) -> Cell:
+        # The greedy start takes the innermost folder of that name, as `partition_of` does.
+        folder = F.regexp_extract("file", rf".*/{re.escape(key)}=([^/]*)/", 1)
+        decoded = F.coalesce(F.try_url_decode(F.replace(folder, F.lit("+"), F.lit("%2B"))), folder)
+        return Cell(key, F.when(folder != NO_PARTITION_VALUE, decoded), T.StringType())
+
+    return [cell(key) for key in partition_of(UPath(files[0].path).parent)]
+
+
+def _exploded(frame: DataFrame, cells: list[Cell], name: str, path: UPath) -> tuple[DataFrame, list[Cell]]:
+    lists = cells[find_columns(path, [cell.name for cell in cells], [name], ())[name]]
+    if not isinstance(lists.type, T.ArrayType | T.StringType):
+        raise InputError(f"{path}: `explode` needs lists, but {name} holds {lists.type.simpleString()}.")
+    values, kind = lists.elements("|")
+    if isinstance(lists.type, T.StringType):  # packed with spaces or commas, where it is no other list
+        values = F.when(values == F.array(lists.text()), F.split(lists.text(), r"[\s,]+")).otherwise(values)
+    frame = frame.select("*", F.posexplode(values).alias("place", "element"))
+    others = [cell for cell in cells if cell is not lists]
+    elements = _with_fields(Cell(lists.name, F.col("element"), kind))
+    places = [Cell(place, F.col("place") + 1, T.IntegerType()) for place in PLACES]
+    return frame, _with_defaults([*others, *elements], places)
+
+
+def _fits(condition: Condition, columns: dict[str, Cell]) -> Column:
+    texts = {name: F.lower(F.coalesce(columns[name].text(), F.lit(""))) for name in condition}
+    return reduce(and_, (texts[name].isin(spellings(values)) for name, values in condition.items()))
 
 
 def _path_like(example: str) -> Column:

@@ -10,7 +10,8 @@ from pyspark.sql import types as T
 from fairrec.config.sources import Impressions, ItemSource, Source
 from fairrec.ingest.cells import Cell
 from fairrec.ingest.loading import Part
-from fairrec.io.readers.text import MALFORMED
+from fairrec.io.readers.selection import MALFORMED
+from fairrec_core.errors import InputError
 
 _LOG_TYPES = {
     **dict.fromkeys(("request_id", "user_id", "item_id"), "string"),
@@ -18,6 +19,7 @@ _LOG_TYPES = {
     **{"engagement": "double", "rating": "double", "randomized": "boolean"},
 }
 _TIME = "is not an ISO or epoch time; `time_format` reads other forms, and settles the order of day and month"
+_ID = "is a list, which needs `explode`, or a number that a spreadsheet or a float has rounded"
 _BOOLEAN = "is not true/false, yes/no or 1/0"
 _NUMBER = "is not a number with the `decimal` mark"
 _FLOAT_LIMIT = 3.4e38  # even a strict cast to float turns more into infinity
@@ -54,7 +56,7 @@ def parse_entities(part: Part, key: str) -> DataFrame:
     fields = {
         name: _item_field(name, cells, source)
         if isinstance(source, ItemSource) and name in source.offered
-        else _text_field(cells[0], Cell.text if name == key else Cell.label)
+        else (_id_field if name == key else _label_field)(cells[0])
         for name, cells in part.cells.items()
     }
     return _with_reasons(part, fields, [key])
@@ -81,10 +83,20 @@ def _with_reasons(part: Part, fields: dict[str, Field], needed: list[str]) -> Da
     )
 
 
-def _text_field(cell: Cell, read: Callable[[Cell], Column] = Cell.text) -> Field:
+def _label_field(cell: Cell) -> Field:
+    return _text_field(cell, cell.label())
+
+
+def _id_field(cell: Cell) -> Field:
     if isinstance(cell.type, T.BinaryType):
-        return Field(read(cell), ~F.is_valid_utf8(cell.column.cast("string")), "holds bytes that are not UTF-8 text")
-    return Field(read(cell))
+        return _text_field(cell, cell.id())
+    return Field(cell.id(), cell.has_value(), _ID)
+
+
+def _text_field(cell: Cell, text: Column) -> Field:
+    if isinstance(cell.type, T.BinaryType):
+        return Field(text, ~F.is_valid_utf8(cell.column.cast("string")), "holds bytes that are not UTF-8 text")
+    return Field(text)
 
 
 def _time_field(cell: Cell, source: Source, first_year: int) -> Field:
@@ -96,7 +108,7 @@ def _time_field(cell: Cell, source: Source, first_year: int) -> Field:
 def _log_field(name: str, cell: Cell, part: Part) -> Field:
     source = part.feed.source
     if name.endswith("_id"):
-        return _text_field(cell)
+        return _id_field(cell)
     if name == "time":
         return _time_field(cell, source, 1980)
     if _LOG_TYPES[name] == "boolean":
@@ -127,6 +139,8 @@ def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
         names = F.array_distinct(F.array_compact(F.array(*(F.when(each.boolean(), each.name) for each in cells))))
         return _list_field(names, F.array(*(each.has_value() & each.boolean().isNull() for each in cells)), _BOOLEAN)
     if name == "categories":
+        if "struct<" in cell.type.simpleString():
+            raise InputError(f"{source.path}: {cell.name} holds {cell.type.simpleString()}. Store it as lists of text.")
         return Field(cell.labels(source.separator))
 
     def number(each: Cell) -> Column:

@@ -1,10 +1,17 @@
-"""The folder in which text files wait as Parquet for Spark."""
+"""The folder in which files that Spark does not read itself wait for it as Parquet."""
 
 import re
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from upath import UPath
 
+from fairrec.config.sources import Source
+from fairrec.ingest.records import File
 from fairrec.io.files import children, remove
+from fairrec.io.read_options import Format
+from fairrec.io.readers.selection import MALFORMED
+from fairrec.io.readers.tables import open_rows
 from fairrec.warehouse import Warehouse
 
 _STAGED = re.compile(r"[0-9a-f]{64}\.parquet")
@@ -12,6 +19,23 @@ _STAGED = re.compile(r"[0-9a-f]{64}\.parquet")
 
 def staging_folder(warehouse: Warehouse) -> UPath:
     return warehouse.path / "staging"
+
+
+def numbered(count: int) -> list[str]:
+    """Columns go by their place, so that no name from a file is ever parsed as SQL."""
+    return [*(f"c{place}" for place in range(count)), MALFORMED, "file"]
+
+
+def stage(file: File, format: Format, source: Source, staging: UPath) -> pa.Schema:
+    """Streams one file to Parquet, and returns the columns that it holds."""
+    staging.mkdir(parents=True, exist_ok=True)
+    with open_rows(UPath(file.path), format, source, source.required_columns, source.mapping.optional) as batches:
+        held = pa.schema(list(batches.schema)[:-1])
+        schema = pa.schema(zip(numbered(len(held)), [*held.types, pa.string(), pa.string()], strict=True))
+        with (staging / f"{file.id}.parquet").open("wb") as stream, pq.ParquetWriter(stream, schema) as writer:
+            for batch in batches:
+                writer.write_batch(pa.record_batch([*batch.columns, pa.repeat(file.path, len(batch))], schema=schema))
+    return held
 
 
 def clear_staging(warehouse: Warehouse) -> None:

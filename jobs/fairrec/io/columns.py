@@ -60,7 +60,8 @@ def find_columns(
         shown = ", ".join(repr(name[:60]) for name in found[:30]) or "none"
         raise InputError(
             f"{path} has no column {', '.join(map(repr, missing))}. Its columns are: {shown}. "
-            f"Rename the column, map it under `columns`, or take it out of the config. {hint}".strip()
+            f"Rename the column, map it under `columns`, or take it out of the config. "
+            f"For lists within a row, set `explode` and map names such as items.item_id. {hint}".strip()
         )
     if optional is None:
         optional = [name for name in folded if name and name not in map(fold, required)]

@@ -4,7 +4,6 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from operator import itemgetter
@@ -207,19 +206,6 @@ def parquet_dataset(path: UPath) -> "FileSystemDataset":
 
     filesystem = fs.PyFileSystem(_StrictHandler(path.fs)) if is_on_s3(path) else arrow_filesystem(path)
     return ds.dataset(path.path, filesystem=filesystem, format="parquet", partitioning="hive")
-
-
-def fetched(dataset: "FileSystemDataset", path: UPath) -> "Dataset":
-    """The same rows in Arrow's own memory, as a scan through Python's files can abort the process when it ends."""
-    import pyarrow.dataset as ds
-
-    def fetch(part: ds.Fragment) -> ds.Fragment:
-        copy = pa.BufferOutputStream()
-        copy.write(path.fs.cat_file(part.path))
-        return dataset.format.make_fragment(copy.getvalue(), partition_expression=part.partition_expression)
-
-    with ThreadPoolExecutor(8) as pool:
-        return ds.FileSystemDataset(list(pool.map(fetch, dataset.get_fragments())), dataset.schema, dataset.format)
 
 
 def remove(path: UPath) -> None:

@@ -129,12 +129,15 @@ def _sources(config: Config) -> str:
     from fairrec.ingest.binding import require_own_sources
     from fairrec.ingest.discovery import discover
     from fairrec.ingest.records import known_files
+    from fairrec.operations.sampling import check_mapping
 
     warehouse = Warehouse(config.warehouse)
     require_own_sources(config, warehouse)
     known = known_files(warehouse)
-    new = len(discover(config.sources, known, None).to_read)
-    return f"{new:,} files are new, and {len(known):,} have been read"
+    changes = discover(config.sources, known, None)
+    if doubts := [doubt for feed in changes.feeds for doubt in check_mapping(feed.files[-1], feed.source)]:
+        raise Doubt(" ".join(doubts))
+    return f"{len(changes.to_read):,} files are new, and {len(known):,} have been read"
 
 
 def _warehouse(config: Config) -> str:

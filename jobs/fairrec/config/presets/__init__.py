@@ -3,10 +3,27 @@
 import json
 from importlib.resources import files
 from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+import yaml
 
 from fairrec_core.errors import InputError, suggest
 
 TEMPLATE = "template"
+_PROPOSAL = """\
+# Proposed from the first rows of your log. Check the columns, and what counts as a click.
+name: my_recommender
+sources:
+  impressions:
+$impressions\
+  # items: {path: items.csv, attributes: [creator_size]}   # the groups that rules can compare
+model: {kind: bpr}
+gate:
+  mode: observe   # reports and never promotes. Delete this line once the bounds suit you
+  rules:
+    - {metric: ndcg@10, against: champion, max_drop: 0.01}
+"""
 
 
 def preset_names() -> list[str]:
@@ -24,6 +41,16 @@ def write_config(folder: Path, preset: str | None = None, data: str | None = Non
         data = str(Path(data).resolve())
     quoted = json.dumps((data or "data").rstrip("/"), ensure_ascii=False)[1:-1]  # the presets put it inside "..."
     text = (files(__name__) / f"{preset or TEMPLATE}.yaml").read_text(encoding="utf-8").replace("$data", quoted)
+    return _write_new(folder, text)
+
+
+def write_proposal(folder: Path, impressions: dict[str, Any]) -> Path:
+    """Write `folder`/fairrec.yaml around this source."""
+    source = yaml.safe_dump(impressions, sort_keys=False, allow_unicode=True)
+    return _write_new(folder, _PROPOSAL.replace("$impressions", indent(source, "    ")))
+
+
+def _write_new(folder: Path, text: str) -> Path:
     path = folder / "fairrec.yaml"
     if path.exists() and path.read_text(encoding="utf-8", errors="replace") != text:
         raise InputError(f"{path} exists already. Delete it, or choose another folder.")

@@ -3,7 +3,7 @@ name: my_recommender
 schedule: "0 2 * * *"
 sources:
   timezone: UTC
-  impressions:                         # a row for each item shown: CSV, Parquet, JSON Lines or Delta
+  impressions:                         # a row for each item shown: CSV, Parquet, JSON, Delta and more
     path: "$data/impressions/{day}/*.parquet"
     columns:                           # our name: yours. Delete all that you lack but user_id and item_id
       user_id: user_id

@@ -1,48 +1,76 @@
 """One table, whatever its format."""
 
+import zlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from os import PathLike
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from upath import UPath
 
-from fairrec.io.columns import find_columns
-from fairrec.io.files import delta_dataset, exists, fetched, is_dir, parquet_dataset, reaching
+from fairrec.io.files import exists, is_dir, listing, reaching
+from fairrec.io.layout import HIDDEN, above_partitions, holds_no_rows, partition_of
 from fairrec.io.read_options import Format, ReadOptions
-from fairrec.io.readers.text import MALFORMED, open_text
+from fairrec.io.readers.conditions import fitting
+from fairrec.io.readers.selection import MALFORMED
+from fairrec.io.readers.text import open_text
+from fairrec.io.readers.typed import OPENERS, read_typed
+from fairrec.io.readers.values import as_text
 from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError
 
+_FILES_AT_ONCE = 8
 _SUFFIXES: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".feather", ".arrow", ".ipc"), "feather"),
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    ".orc": "orc",
+    ".avro": "avro",
+    ".xlsx": "xlsx",
 }
 
 
-def format_of(path: UPath, options: ReadOptions) -> Format:
-    """The format that is set, or else that of the name. A folder is Delta or Parquet, and any other file CSV."""
+def format_of(path: UPath, options: ReadOptions, otherwise: Format = "csv") -> Format:
+    """The format that is set, or else that of the name. A folder is Delta or Parquet."""
     if options.format:
         return options.format
     if named := [_SUFFIXES[suffix.lower()] for suffix in path.suffixes[-2:] if suffix.lower() in _SUFFIXES]:
         return named[-1]
     if is_dir(path):
         return "delta" if exists(path / "_delta_log") else "parquet"
-    return "csv"
+    return otherwise
 
 
 @contextmanager
-def reading(path: UPath, format: Format) -> Iterator[None]:
-    """Reports a failure of the Parquet or Delta library as bad input, unless it is the store that failed."""
+def reading(path: UPath, format: Format, *others: type[Exception]) -> Iterator[None]:
+    """Reports a failure of the format's library as bad input, unless it is the store that failed."""
     from deltalake.exceptions import DeltaError
 
+    failures: tuple[type[Exception], ...] = (pa.ArrowException, DeltaError, OSError, *others)
     try:
         with accessing(path):
             yield
-    except (pa.ArrowException, DeltaError, OSError) as error:
+    except InputError:
+        raise
+    except failures as error:
         cause = str(error).strip().split("\n")[0]
         raise InputError(f"{path} cannot be read as {format}: {cause} Replace it, or set `format`.") from error
+
+
+@contextmanager
+def open_rows(
+    path: UPath, format: Format, options: ReadOptions, required: Sequence[str], optional: Sequence[str] | None
+) -> Iterator[pa.RecordBatchReader]:
+    """One file of any format: the columns asked for, and then `MALFORMED`. `where` is the caller's to apply."""
+    if format not in OPENERS:
+        with open_text(path, format, options, required, optional) as batches:
+            yield batches
+        return
+    with reading(path, format, *([ValueError, EOFError, IndexError, zlib.error] if format == "avro" else [])):
+        table = read_typed(path, format, options, required, optional)
+    yield table.append_column(MALFORMED, pa.nulls(table.num_rows, pa.string())).to_reader()
 
 
 def read_table(
@@ -54,11 +82,11 @@ def read_table(
 ) -> pa.Table:
     """A user's table, with its columns spelled as they were asked for. One without rows is refused.
 
-    A text format gives strings, null where a cell is blank; Parquet and Delta keep their types. `as_text`,
+    A text format gives strings, null where a cell is blank; the others keep their types. `as_text`,
     `as_numbers` and the like take either.
 
     Args:
-        path: A file, or a folder of Parquet or Delta, on this machine or at a URL.
+        path: A file, a folder of parts or a Delta table, on this machine or at a URL.
         options: What its name and its content leave open.
         required: The columns that it must have.
         optional: Those that are read if it has them. With None, or with no column named at all, every other
@@ -70,32 +98,66 @@ def read_table(
             remedy = "Name the folder, without a wildcard" if "*" in str(path) else "Check the path"
             raise InputError(f"{path} does not exist. {remedy}.")
     optional = optional if required or optional else None
-    format = format_of(path, options)
-    if format in ("parquet", "delta"):
-        table = _read_typed(path, format, required, optional)
-    elif is_dir(path):
-        raise InputError(f"{path} is a folder, and only Parquet and Delta are read from one. Name one {format} file.")
+    where = dict(options.where)
+    root = above_partitions(path) if is_dir(path) else None
+    if root is not None and (options.format == "delta" or exists(root / "_delta_log")):
+        where |= {key: (value,) for key, value in partition_of(path).items() if key not in partition_of(root)}
+        files: dict[UPath, Format] = {root: "delta"}
+    elif root is not None:
+        files = {file: format_of(file, options, format_of(path, options)) for file in _members(path)}
     else:
-        with open_text(path, format, options, required, optional) as batches:
-            table = batches.read_all()
-        if malformed := table[MALFORMED].drop_null():
-            raise InputError(
-                f"{path}: {len(malformed):,} line(s) do not fit the rest of the file, such as "
-                f"{malformed[0].as_py()[:200]!r}. Mend them, or set `format`, `delimiter`, `quote` or `skip`."
-            )
-        table = table.drop_columns(MALFORMED)
+        files = {path: format_of(path, options)}
+
+    def read(file: UPath) -> pa.Table:
+        part = _read_file(file, files[file], options, [*required, *where], optional)
+        part = part.filter(fitting(part, where, file)) if where else part
+        return part if optional is None else part.drop_columns(list({*where} - {*required, *optional}))
+
+    if len(files) == 1:
+        table = read(*files)
+    else:
+        with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+            table = _joined(dict(zip(files, pool.map(read, files), strict=True)))
     if not table.num_rows:
-        raise InputError(f"{path} has no rows. Check the job that wrote it.")
+        fault = " that fit `where`. Check its values." if options.where else ". Check the job that wrote it."
+        raise InputError(f"{path} has no rows{fault}")
     return table
 
 
-def _read_typed(path: UPath, format: Format, required: Sequence[str], optional: Sequence[str] | None) -> pa.Table:
-    from deltalake import DeltaTable
+def _members(folder: UPath) -> Iterator[UPath]:
+    for name, info in listing(folder).items():
+        if not name.startswith(HIDDEN) and info["type"] == "directory":
+            yield from _members(folder / name)
+        elif not name.startswith(HIDDEN) and not holds_no_rows(name, info["size"]):
+            yield folder / name
 
-    with reading(path, format):
-        dataset = delta_dataset(DeltaTable(str(path)), path) if format == "delta" else parquet_dataset(path)
-        found = dataset.schema.names
-        places = find_columns(path, found, required, optional)
-        if format == "parquet" and path.protocol:
-            dataset = fetched(dataset, path)
-        return dataset.to_table(columns={name: pc.field(found[place]) for name, place in places.items()})
+
+def _read_file(
+    path: UPath, format: Format, options: ReadOptions, required: Sequence[str], optional: Sequence[str] | None
+) -> pa.Table:
+    with open_rows(path, format, options, required, optional) as batches:
+        table = batches.read_all()
+    if malformed := table[MALFORMED].drop_null():
+        raise InputError(
+            f"{path}: {len(malformed):,} line(s) do not fit the rest of the file, such as "
+            f"{malformed[0].as_py()[:200]!r}. Mend them, or set `format`, `delimiter`, `quote` or `skip`."
+        )
+    return table.drop_columns(MALFORMED)
+
+
+def _joined(parts: dict[UPath, pa.Table]) -> pa.Table:
+    """A column that the parts store in different types becomes text."""
+    parts = {path: part for path, part in parts.items() if part.num_rows}
+    columns = {}
+    for name in dict.fromkeys(name for part in parts.values() for name in part.column_names):
+        if lacking := [path for path, part in parts.items() if name not in part.column_names]:
+            raise InputError(f"{lacking[0]} has no column {name!r}, which other parts have. Write them alike.")
+        pieces = [part.select([name]) for part in parts.values()]
+        kinds = {piece[0].type for piece in pieces}
+        if len(kinds) > 1 and not all(map(pa.types.is_nested, kinds)):
+            pieces = [pa.table({name: as_text(part, name, path)}) for path, part in parts.items()]
+        try:
+            columns[name] = pa.concat_tables(pieces, promote_options="permissive")[name]
+        except pa.ArrowException as error:
+            raise InputError(f"the parts beside {next(iter(parts))} differ: {error}. Write them alike.") from error
+    return pa.table(columns)

@@ -21,8 +21,14 @@ NO_TEXT = ("", "NULL", "null", "\\N")  # as databases export a null. NA and None
 NO_VALUE = ("", "null", "\\n", "none", "nan", "na", "n/a")  # for numbers, times and booleans, in any case
 NO_ID = (*NO_TEXT, "NA", "N/A", "<NA>", "nan", "NaN", "None")  # as R and pandas write a missing id
 ROUNDED_ID = r"^\d([.,]\d{1,5})?E\+[1-9]\d$"  # a spreadsheet saves many long ids as one 1.23457E+17
+EXACT_FLOATS = {16: 2**11, 32: 2**24, 64: 2**53}  # by its bits, from where a float makes several ids one
 PACKED_IDS = r"^(\[.*\]|\S+-[01]( \S+-[01])+)$"  # a list, or items with their clicks as MIND writes them
 PADDING = " \t\r\n\u00a0"  # what pasting leaves around a value. Each further character slows Spark's trim
+NO_CATEGORY = ("(no genres listed)", "(not set)")  # as MovieLens and Google Analytics write it
+# A list that is no JSON: ['a' 'b'] from NumPy, {a,"b, c"} from PostgreSQL, [a, b] from Spark.
+BRACKETED = r"^[\[{]([^\[\]{}]*)[\]}]$"
+BETWEEN_ELEMENTS = r"""(?:,|(?<=['"])\s+(?=['"]))(?=(?:[^"]*"[^"]*")*[^"]*$)"""
+AROUND_ELEMENT = " '\""
 _QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'([^']*)'""")
 
 
@@ -77,12 +83,13 @@ def as_label_lists(table: pa.Table, column: str, path: object) -> pa.Array:
     lists = table[column].combine_chunks()
     if not pa.types.is_nested(lists.type):
         cells = as_text(table, column, path).fill_null("").dictionary_encode()
-        split = [_split(cell) for cell in cells.dictionary.to_pylist()]
+        split = [split_list(cell) for cell in cells.dictionary.to_pylist()]
         lists = pa.array(split, pa.list_(pa.string())).take(cells.indices)
     try:
         labels = _labels(_strings(pc.list_flatten(lists), column, path))
     except pa.ArrowException as error:
         raise InputError(f"{path}: column {column!r} holds {lists.type}. Store it as lists of text.") from error
+    labels = pc.if_else(pc.is_in(labels, pa.array(NO_CATEGORY)), None, labels)
     pairs = pa.table({"row": pc.list_parent_indices(lists), "label": labels, "place": np.arange(len(labels))})
     distinct = pairs.drop_null().group_by(["row", "label"]).aggregate([("place", "min")]).sort_by("place_min")
     bounds = np.searchsorted(distinct["row"].to_numpy(), np.arange(len(lists) + 1))
@@ -129,6 +136,8 @@ def _strings(values: pa.Array | pa.ChunkedArray, column: str, path: object) -> p
         text = values.cast(pa.string())
     except pa.ArrowException as error:
         raise InputError(f"{path}: column {column!r} holds {values.type}. Store it as text.") from error
+    if pa.types.is_decimal(values.type):
+        return pc.replace_substring_regex(text, r"\.0+$", "")
     if not pa.types.is_floating(values.type):
         return text
     whole = values.cast(pa.int64(), safe=False)  # Arrow would write a large one with an exponent
@@ -146,13 +155,15 @@ def _labels(text: pa.Array) -> pa.Array:
     return clean_text(pa.array(tidy, pa.string())).take(coded.indices)
 
 
-def _split(cell: str) -> list[str]:
-    """Spark's JSON allows single quotes, in which pandas saves a list."""
+def split_list(cell: str) -> list[str]:
+    """The elements of a list in one cell. JSON may have single quotes, in which pandas saves a list."""
     if cell.startswith("["):
         as_json = _QUOTED.sub(lambda quoted: quoted[1] or json.dumps(quoted[2]), cell)
         with suppress(ValueError, RecursionError):
-            values = json.loads(as_json, parse_int=str, parse_float=str)
-            return [value if isinstance(value, str) else json.dumps(value, separators=(",", ":")) for value in values]
+            values = zip(json.loads(as_json, parse_int=str, parse_float=str), json.loads(as_json), strict=True)
+            return [text if isinstance(text, str) else json.dumps(one, separators=(",", ":")) for text, one in values]
+    if inside := re.match(BRACKETED, cell):
+        return [element.strip(AROUND_ELEMENT) for element in re.split(BETWEEN_ELEMENTS, inside[1])]
     return cell.split("|")
 
 

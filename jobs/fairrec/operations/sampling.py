@@ -1,0 +1,120 @@
+"""A look at the first rows of real logs: to propose a config, and to check one before a night. No Spark."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from upath import UPath
+
+from fairrec.config.sources import Impressions, Source
+from fairrec.config.validation import validated
+from fairrec.ingest.listing import list_files
+from fairrec.ingest.records import File
+from fairrec.io.columns import fold
+from fairrec.io.readers import as_booleans, as_numbers, as_text
+from fairrec.io.readers.conditions import fitting
+from fairrec.io.readers.selection import MALFORMED, Selection
+from fairrec.io.readers.tables import format_of, open_rows, reading
+from fairrec.io.readers.values import PACKED_IDS, clean_ids
+from fairrec_core.errors import InputError
+
+SAMPLE_ROWS = 100_000
+_USUAL_NAMES = {  # in lower case and without _, the likeliest first
+    "user_id": ("userid", "user", "uid", "customerid", "visitorid", "memberid", "reviewerid"),
+    "item_id": ("itemid", "item", "iid", "movieid", "videoid", "productid", "articleid", "trackid", "sku", "asin"),
+    "request_id": ("requestid", "impressionid", "slateid"),
+    "time": ("time", "timestamp", "ts", "eventtime", "datetime", "createdat", "timems"),
+    "position": ("position", "slot", "rank"),
+    "clicked": ("clicked", "click", "isclick", "isclicked", "label"),
+    "engagement": ("engagement", "watchtime", "watchratio", "dwelltime", "playtimems", "playduration"),
+    "rating": ("rating", "stars", "overall"),
+    "randomized": ("randomized", "isrand", "israndom"),
+}
+_EVENT_TYPES = ("event", "eventtype", "eventname", "action", "behavior", "behaviortype")
+_CLICKS = re.compile(r"click|purchase|buy|order|transaction|cart|^like|^fav")
+_HIGH_RATING = 0.8  # of the highest: 4 stars of 5
+
+
+def first_rows(file: File, source: Source, required: Sequence[str], optional: Sequence[str] | None) -> pa.Table:
+    if file.table:
+        return _delta_rows(file, source, required, optional)
+    path = UPath(file.path)
+    with open_rows(path, format_of(path, source), source, required, optional) as batches:
+        first = next((batch for batch in batches if batch.num_rows), None)
+        rows = batches.schema.empty_table() if first is None else pa.table(first.slice(0, SAMPLE_ROWS))
+    return rows.filter(rows[MALFORMED].is_null()).drop_columns(MALFORMED)
+
+
+def _delta_rows(file: File, source: Source, required: Sequence[str], optional: Sequence[str] | None) -> pa.Table:
+    """From one batch of a scan, as the whole table may not fit in memory."""
+    from deltalake import DeltaTable
+
+    with reading(UPath(str(file.table)), "delta"):
+        batches = pa.RecordBatchReader.from_stream(DeltaTable(str(file.table)).scan())
+        rows = pa.Table.from_batches(list(islice(batches, 1)), batches.schema)
+    selection = Selection(file.table, rows.column_names, required, optional, explode=source.explode)
+    return selection.apply(rows.select(selection.places))
+
+
+def check_mapping(file: File, source: Source) -> list[str]:
+    """Raises if a column is missing, and returns doubts about the values of the others."""
+    rows = first_rows(file, source, source.required_columns, source.mapping.optional)
+    kept = rows.filter(fitting(rows, source.where, file.path))
+    if not kept.num_rows:
+        return [f"None of the first {rows.num_rows:,} rows of {file.path} fits `where`."] if rows.num_rows else []
+    doubts = []
+    for ours, (theirs, *_) in source.mapping.among(kept.column_names).items():
+        try:
+            if ours.endswith("_id") and ours in _USUAL_NAMES:
+                _check_ids(kept, theirs, file.path)
+            elif ours in ("clicked", "randomized"):
+                as_booleans(kept, theirs, file.path)
+            elif ours in ("position", "engagement", "rating"):
+                as_numbers(kept, theirs, file.path, decimal=source.decimal)
+        except InputError as error:
+            doubts.append(str(error))
+    if isinstance(source, Impressions) and not fitting(kept, source.clicked_when, file.path).any():
+        doubts.append(f"None of the first {kept.num_rows:,} rows of {file.path} fits `clicked_when`.")
+    return doubts
+
+
+def _check_ids(rows: pa.Table, column: str, path: str) -> None:
+    if pa.types.is_nested(rows[column].type):
+        raise InputError(f"{path}: {column} holds {rows[column].type}. For lists, set `explode`.")
+    usable = pc.sum(pc.invert(pc.match_substring_regex(clean_ids(as_text(rows, column, path)), PACKED_IDS))).as_py()
+    if unusable := rows.num_rows - (usable or 0):
+        raise InputError(
+            f"{path}: in {unusable:,} of the first {rows.num_rows:,} rows, {column} is missing, rounded or a list. "
+            "Such rows go to quarantine."
+        )
+
+
+def propose_source(location: str) -> dict[str, Any]:
+    """The `impressions` of a config, from the names and the first rows of the last file at `location`."""
+    source = validated(Impressions, {"path": location}, "--from")
+    files = list_files("impressions", source, "UTC")
+    if not files:
+        raise InputError(f"no file matches {source.path}. Give --from a log's file, folder or pattern.")
+    rows = first_rows(files[-1], source, (), None)
+    names = {re.sub(r"[\W_]", "", fold(name)): name for name in rows.column_names}
+    columns = {}
+    for ours, usual in _USUAL_NAMES.items():
+        if found := [names[name] for name in usual if name in names]:
+            columns[ours] = found[0]
+    if lacking := [name for name in Impressions.needed if name not in columns]:
+        raise InputError(
+            f"no column of {files[-1].path} looks like {lacking[0]}. It has {', '.join(rows.column_names[:30])}. "
+            "Run `fairrec init` without --from, and fill in `columns`."
+        )
+    proposal: dict[str, Any] = {"path": source.path, "columns": columns}
+    events = [names[name] for name in _EVENT_TYPES if name in names]
+    if "clicked" not in columns and events:
+        kinds = sorted(pc.unique(as_text(rows, events[0], location).drop_null()).to_pylist())
+        proposal["clicked_when"] = {events[0]: [kind for kind in kinds if _CLICKS.search(kind.lower())] or kinds[:20]}
+    elif "clicked" not in columns and "rating" in columns:
+        highest = pc.max(as_numbers(rows, columns["rating"], files[-1].path)).as_py()
+        proposal["clicked_from_rating"] = round(_HIGH_RATING * (highest or 0), 2)
+    return proposal
