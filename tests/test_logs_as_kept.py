@@ -110,6 +110,21 @@ def test_a_partition_of_a_delta_table_gives_its_live_rows(tmp_path, features):
         assert [(file.table, file.day) for file in listed] == [(str(tmp_path), date(2026, 3, day)) for day in (1, 2)]
 
 
+def test_a_shallow_clone_has_the_files_of_its_original(tmp_path):
+    write_deltalake(tmp_path / "original", TABLE)
+    (data,) = (tmp_path / "original").glob("*.parquet")
+    (log,) = (tmp_path / "original").glob("_delta_log/*.json")
+    save(tmp_path, {f"clone/_delta_log/{log.name}": log.read_text().replace(data.name, f"file:{data}")})
+    listed = list_files("impressions", Impressions(path=str(tmp_path / "clone")), "UTC")
+    assert [file.path for file in listed] == [str(data)]
+    assert texts(tmp_path / "clone") == CLEAN
+
+
+def test_a_delta_table_with_column_mapping(tmp_path):
+    write_deltalake(tmp_path, TABLE, configuration={"delta.columnMapping.mode": "name"})
+    assert texts(tmp_path) == CLEAN
+
+
 @pytest.mark.parametrize(
     "content",
     [

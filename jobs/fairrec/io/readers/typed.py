@@ -1,5 +1,6 @@
 """The formats whose columns have types. Each is read whole into memory."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -85,7 +86,8 @@ def _delta(path: UPath) -> _Stored:
     from deltalake import DeltaTable
 
     table = DeltaTable(str(path))
-    if table.protocol().min_reader_version > 1:  # deletion vectors or column mapping, which only DataFusion reads
+    is_clone = any(re.match(r"[a-z0-9]+:/|/", name) for name in table.get_add_actions().column("path").to_pylist())
+    if is_clone or table.protocol().min_reader_version > 1:  # only DataFusion reads deletion vectors and column mapping
         return _Stored([field.name for field in table.schema().fields], lambda wanted: pa.table(table.scan(wanted)))
     dataset = delta_dataset(table, path)
     return _Stored(dataset.schema.names, lambda wanted: dataset.to_table(columns=wanted))
