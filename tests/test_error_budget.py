@@ -18,7 +18,9 @@ from fairrec.pipeline.steps.plan import plan
 from fairrec.registry.ledger import Entry, Ledger
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
-from tests.decision_support import rewrite_manifest
+from fairrec_core.evidence import Evidence
+from fairrec_core.gate import Gate
+from tests.decision_support import FLOOR, rewrite_manifest
 
 
 class Nights:
@@ -109,6 +111,11 @@ def test_the_gate_stores_its_attempt_and_says_what_the_next_pass_needs(nights):
     rewrite_manifest(Path(nights.first.decision_folder), attempt=None)
     with pytest.raises(InputError, match="do not give the stored verdict"):
         Decision.verify(nights.first.decision_folder)
+
+
+def test_an_audit_says_that_it_keeps_no_budget():
+    decision = Decision.judge(Gate(rules=[FLOOR], error_budget="per_release"), Evidence(), [])
+    assert decision.attempt is None and "judged on its own" in decision.notes[-1]
 
 
 def test_a_finished_night_is_not_run_again_for_the_new_key(nights):

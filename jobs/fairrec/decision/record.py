@@ -31,6 +31,7 @@ from fairrec_core.gate.withholding import publish_verdict
 from fairrec_core.tuning.search import Trial
 
 Folder = UPath | PathLike[str] | str
+NO_ATTEMPT = "Only a night that can promote spends from `error_budget: per_release`, so this is judged on its own."
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class Decision(Record):
         description["notes"] = [*description.get("notes", ()), *withholding_notes(metrics)]
         if attempt:
             description["notes"].append(explain_attempt(gate.confidence, attempt, passed=verdict.promotes))
+        elif gate.error_budget == "per_release":
+            description["notes"].append(NO_ATTEMPT)
         description["evaluation"] = EvalSpec.stored_in(evidence)
         description["joins"] = join_rates(evidence)
         description["unjoined"] = evidence.unjoined
