@@ -27,7 +27,7 @@ RULES = [
     {"metric": "inter_group_accuracy", "by": "item.maker", "max_gap": 0.05},
     {"metric": "miscalibration", "by": "user.plan", "max_gap": 0.3, "severity": "warn", "min_share": 0},
 ]
-SECTIONS = "verdict rules models trend engagement new-items calibration trials segments notes quality lineage"
+SECTIONS = "verdict rules models trend engagement new-items calibration trials segments joins notes quality lineage"
 
 
 @pytest.fixture(scope="module")
