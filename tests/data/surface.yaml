@@ -195,7 +195,7 @@ config:
   training: [device, from_champion, processes]
   tuning: [margin, trials, users]
   evaluation: [by, k, mdg_k, repeats]
-  gate: [confidence, max_unknown, min_share, mode, rules, ties]
+  gate: [confidence, error_budget, max_unknown, min_share, mode, rules, ties]
   gate.rules: [against, by, evidence, max, max_drop, max_gap, max_unknown, metric, min, min_ratio, min_share,
     per_level, segments, severity]
   retention: [rollbacks, runs_days, unfinished_days]
@@ -249,7 +249,7 @@ json:
   history ledger: [action, at, day, entry, model_id, name, previous_id, reason, rules, rules_changed,
     run_id, verdict, who]
   recommend: [item_id, rank, score]
-  decision.json: [checksum, day, disclosures, estimator, evaluation, format, joins, lineage, models, name, notes,
+  decision.json: [attempt, checksum, day, disclosures, estimator, evaluation, format, joins, lineage, models, name, notes,
     observational, quality, refused, remedies, rules, run_id, sha256, trend, trials, verdict, warnings]
   request.json: [answers, champion, cold_k, day, k, kind, last_day, name, run_id, tables, train_until,
     warehouse]
