@@ -175,6 +175,7 @@ def test_audit_and_the_executors_give_the_same_rows_and_verdict(tmp_path, seed, 
     )
     assert_same_rows(audited.metrics, night.metrics)
     assert [rule.outcome for rule in audited.verdict.results] == [rule.outcome for rule in night.verdict.results]
+    assert night.joins == [rate for rate in audited.joins if rate["model"]] != []
     assert EvalSpec.stored_in(evidence) == spec
     wanted = {"ndcg@3", "miscalibration", "exposure", "rmse", *(["mdg_min10"] if len(case.cold_ids) else [])}
     assert wanted <= {row.metric for row in night.metrics}

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from datetime import date
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,14 @@ import pytest
 from deltalake import write_deltalake
 from pydantic import ValidationError
 
+from fairrec import load_config
 from fairrec.audit import audit
 from fairrec.cli.output import show
 from fairrec.decision import Decision
 from fairrec.external.joins import vector_joins
 from fairrec.external.statements import Statement
 from fairrec.operations import adoption
+from fairrec.pipeline.external.tables import asks_for_cold_lists
 from fairrec.report.shown import Shown
 from fairrec.warehouse import Warehouse
 from fairrec_core.data import Catalogue, Users, Vocabulary
@@ -258,6 +261,13 @@ def test_no_headline_rests_on_under_ten_users():
         assert Shown(decision.metrics).headline_metrics([]) == headlines
 
 
+@pytest.mark.parametrize(("metric", "asked"), [("ndcg@10", False), ("cold_share@10", False), ("mdg_all", True)])
+def test_a_team_is_asked_for_cold_lists_only_if_a_rule_reads_them(metric, asked):
+    config = SimpleNamespace(gate=Gate(rules=[{"metric": metric, "min": 0.1}]))
+    night = SimpleNamespace(config=config, dataset=SimpleNamespace(has=lambda part: True))
+    assert asks_for_cold_lists(night) == asked
+
+
 def test_join_rates_are_stored_and_ids_that_do_not_join_are_only_shown(tmp_path, capsys):
     lists = BETTER.assign(user_id=[f"secret{user}" if user < "1150" else user for user in BETTER["user_id"]])
     decision = judged(DROP, champion={"recommendations": lists})
@@ -298,8 +308,6 @@ def test_a_night_doubts_a_champion_whose_vectors_do_not_join(users, cause):
 
 @pytest.mark.parametrize(("spelled", "cause"), [("{}.0", "same number"), ("u{}", "0% of its ids"), ("{}", None)])
 def test_adopt_refuses_vectors_whose_ids_are_not_those_of_the_logs(tmp_path, spelled, cause):
-    from fairrec import load_config
-
     config = {"name": "feed", "sources": {"impressions": {"path": "log.csv"}}, "gate": {"rules": [DROP]}}
     (tmp_path / "fairrec.yaml").write_text(json.dumps(config | {"model": {"kind": "ease"}}))
     warehouse = Warehouse(tmp_path / "warehouse")
