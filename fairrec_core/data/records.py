@@ -1,7 +1,7 @@
 """Columns of coded rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Self
 
 import numpy as np
@@ -34,12 +34,13 @@ class Records:
         return len(self.user)
 
     def __getitem__(self, index: np.ndarray | slice) -> Self:
-        return type(self)(*(getattr(self, field.name)[index] for field in fields(self)))
+        return type(self)(**{column.name: getattr(self, column.name)[index] for column in fields(self)})
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         """The rows of all `parts`, one part after the other."""
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        names = [column.name for column in fields(cls)]
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Events(Records):
         clicked: Booleans.
         engagement: What followed a click, such as the seconds watched. NaN where there is none.
         rating: NaN where there is none.
+        age: The days from the event to the end of the window that is trained on. A keyword; NaN without a time.
 
     Example:
         >>> events = Events.of_clicks(user=np.array([0, 0, 1]), item=np.array([4, 5, 4]))
@@ -63,6 +65,11 @@ class Events(Records):
     clicked: np.ndarray
     engagement: np.ndarray
     rating: np.ndarray
+    age: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32), kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not len(self.age):
+            object.__setattr__(self, "age", np.full(len(self), np.nan, np.float32))
 
     @classmethod
     def of_clicks(cls, user: np.ndarray, item: np.ndarray, rating: np.ndarray | None = None) -> "Events":

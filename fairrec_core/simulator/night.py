@@ -1,7 +1,7 @@
 """Cuts simulated logs in memory, as the `split`, `pairs` and `dataset` steps cut real ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +36,8 @@ class SimulatedNight:
 def cut(logs: Sequence[Log], sides: Sequence[np.ndarray], users: Users, items: Catalogue, seed: int) -> SimulatedNight:
     """The last day is the gate's, and the one before it is for tuning. `sides` has a side for each row of each log."""
     period = np.repeat([FIT] * (len(logs) - 2) + [TUNE, GATE], [len(log) for log in logs])
-    log = Log.concat(logs)
+    days = np.repeat(np.arange(len(logs), dtype=np.float32), [len(log) for log in logs])
+    log = replace(Log.concat(logs), age=len(logs) - 2.5 - days)  # from the middle of a day to the end of training
     side = np.concatenate(sides)
 
     # A tune or gate request serves no other purpose, whatever its day.

@@ -22,7 +22,7 @@ class Log(Events):
 
     @property
     def events(self) -> Events:
-        return Events(self.user, self.item, self.clicked, self.engagement, self.rating)
+        return Events(self.user, self.item, self.clicked, self.engagement, self.rating, age=self.age)
 
 
 def attention(settings: Simulation) -> np.ndarray:

@@ -143,6 +143,7 @@ python:
   - Events.clicked
   - Events.engagement
   - Events.rating
+  - Events.age
   - Context
   - Context.seed
   - Context.device
