@@ -55,7 +55,6 @@ def test_a_file_as_an_editor_saves_it_is_the_same_config(tmp_path, saved):
         (CONFIG + "spark: {conf: {on: a, yes: b}}", "this key means the same as another"),
         (CONFIG + "a: &a [*a]", "100,000 values"),
         (CONFIG.replace("  items", "\titems"), "line 5.*indent with spaces"),
-        (CONFIG.replace("model: bpr", ""), "model: this key is missing"),
         (
             CONFIG.replace("bpr", "{kind: federated, privacy: {mode: central, epsilon: 8}}\nremedies: [calibration]"),
             "the stated ε would not hold",

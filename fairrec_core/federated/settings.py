@@ -96,6 +96,7 @@ class FairnessScaling(Remedy):
     alpha: Literal[1, 2] = 1  # the power of the gap in the objective
     weights: Literal["paper", "exact"] = "paper"
 
+    reads_tuning_events = False
     stage = Stage.LOSS
     ladder = (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9)
     repairs = ("rmse",)

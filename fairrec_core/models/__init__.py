@@ -9,6 +9,7 @@ MODELS: Registry[ModelSettings] = Registry(
     "model",
     "fairrec.models",
     {
+        "auto": "fairrec_core.models.auto:Auto",
         "popular": "fairrec_core.models.popular:Popular",
         "bpr": "fairrec_core.models.bpr:Bpr",
         "ranker": "fairrec_core.models.ranker:Ranker",
@@ -17,6 +18,7 @@ MODELS: Registry[ModelSettings] = Registry(
         "biased_mf": "fairrec_core.models.ratings:BiasedMf",
         "svdpp": "fairrec_core.models.ratings:SvdPlusPlus",
         "ease": "fairrec_core.models.ease:Ease",
+        "svd": "fairrec_core.models.svd:Svd",
         "heater": "fairrec_core.models.cold_start:Heater",
         "dropoutnet": "fairrec_core.models.cold_start:DropoutNet",
         "deepmusic": "fairrec_core.models.cold_start:DeepMusic",

@@ -41,6 +41,7 @@ class Remedy(Settings, ABC):
         stage: When it applies.
         ladder: The strengths that `auto` may try, from mild to strong.
         repairs: How the names of the metrics that it acts on begin. The first is its goal where no rule speaks for it.
+        reads_tuning_events: `apply` may fit on `tuning.events`, so a night holds some out even for a fixed strength.
 
     Example:
         >>> from dataclasses import replace
@@ -63,6 +64,7 @@ class Remedy(Settings, ABC):
     stage: ClassVar[Stage]
     ladder: ClassVar[tuple[float, ...]]
     repairs: ClassVar[tuple[str, ...]]
+    reads_tuning_events: ClassVar[bool] = True
 
     @property
     def slicing(self) -> Slicing:

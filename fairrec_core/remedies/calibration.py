@@ -90,6 +90,7 @@ class Calibration(Remedy):
     objective: Literal["hellinger", "steck"] = "hellinger"  # `steck` is the paper's, which costs more accuracy
     candidates: int = Field(100, ge=2, le=1000)  # how many of the scorer's best items it chooses from
 
+    reads_tuning_events = False
     stage = Stage.RERANK
     ladder = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.75, 0.9)
 

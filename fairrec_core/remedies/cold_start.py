@@ -18,6 +18,7 @@ from fairrec_core.training import Context, HeldOut, TrainingData
 class NewItemRemedy(Remedy):
     min_share: float = Field(0.02, ge=0, le=1)  # of the first ten served slots, for all new items together
 
+    reads_tuning_events = False
     stage = Stage.TRANSFORM
     repairs = ("mdg_",)
 

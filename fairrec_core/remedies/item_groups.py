@@ -17,6 +17,8 @@ class ItemGroupRemedy(Remedy, ABC):
     by: str
     fairness: Literal["inter_group", "overall"] = "inter_group"  # which pairwise accuracy it makes equal
 
+    reads_tuning_events = False
+
     @field_validator("by")
     @classmethod
     def _names_an_item_attribute(cls, by: str) -> str:

@@ -1,18 +1,24 @@
 """A model and its remedies."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from typing import Any, Self
 
+import numpy as np
 from pydantic import SerializeAsAny, ValidationInfo, field_validator, model_validator
 
+from fairrec_core.data import Events
 from fairrec_core.errors import naming_model
 from fairrec_core.models import MODELS, ModelSettings
+from fairrec_core.models.auto import Auto, Blend
 from fairrec_core.registry import Registry
 from fairrec_core.remedies import REMEDIES, Remedy, Stage
 from fairrec_core.scoring import Model
 from fairrec_core.settings import Settings
 from fairrec_core.training import Context, HeldOut, TrainingData
+from fairrec_core.tuning.candidates import candidates
 
 
 def _of_kind(registry: Registry[Any], given: Any, info: ValidationInfo) -> Any:
@@ -24,8 +30,22 @@ def _of_kind(registry: Registry[Any], given: Any, info: ValidationInfo) -> Any:
     return registry[str(given["kind"])].model_validate(given, context=info.context)
 
 
+class Choice(Settings):
+    """All that tuning decided. With it, `Recipe.fit` repeats the fit on other data, and measures nothing.
+
+    Attributes:
+        strengths: One for each of the recipe's remedies.
+        model: What `auto` picked, as plain data, so that it opens under any release. None for a named model.
+        day: The night on which it was picked. None where there was nothing to pick it on.
+    """
+
+    strengths: tuple[float, ...] = ()
+    model: dict[str, Any] | None = None
+    day: date | None = None
+
+
 class Recipe(Settings):
-    model: SerializeAsAny[ModelSettings]
+    model: SerializeAsAny[ModelSettings] = Auto()
     remedies: tuple[SerializeAsAny[Remedy], ...] = ()
 
     @field_validator("model", mode="before")
@@ -45,6 +65,9 @@ class Recipe(Settings):
                 f"a model of the kind {self.model.kind} is served by its own team, so no remedy of ours would reach "
                 "its users. Drop `remedies`, and add fairrec.pairwise_regulariser to its loss."
             )
+        if isinstance(self.model, Auto):
+            candidates(self.model, self.remedies)
+            return self
         for remedy in self.remedies:
             remedy.check(self.model)
             if self.model.is_private and remedy.stage != Stage.LOSS:
@@ -54,14 +77,83 @@ class Recipe(Settings):
                 )
         return self
 
+    @property
+    def encodes_items(self) -> bool:
+        """Whether its model scores new items from their content. Under `auto`, a remedy can ask for that."""
+        blend = self.blend()
+        return (blend.base if blend else self.model).encodes_items
+
+    def blend(self, choice: Choice | None = None) -> Blend | None:
+        """Under `auto`, the model of `choice` if that still suits the remedies, and else the default."""
+        if isinstance(self.model, Auto):
+            return self._kept_blend(choice) or Blend(base=candidates(self.model, self.remedies)[0])
+        return self.model if isinstance(self.model, Blend) else None
+
+    def _kept_blend(self, choice: Choice | None) -> Blend | None:
+        if isinstance(self.model, Auto) and choice and choice.model:
+            with suppress(ValueError):  # another release stored a setting that this one lacks
+                blend = Blend.model_validate(choice.model)
+                allowed = [(model.kind, model.encodes_items) for model in candidates(self.model, self.remedies)]
+                return blend if (blend.base.kind, blend.base.encodes_items) in allowed else None
+        return None
+
+    def chooses_model(self, last: Choice | None, day: date | None) -> bool:
+        """Whether `auto` picks anew on the night of `day`. A choice from a later night has seen this one's data."""
+        if not isinstance(self.model, Auto):
+            return False
+        if not (last and last.day and day and self._kept_blend(last)):
+            return True
+        return not 0 <= (day - last.day).days < self.model.every_days
+
+    def needs_tuning(self, last: Choice | None, day: date) -> bool:
+        """Whether the night of `day` needs held-out events to tune on, after the choice of an earlier night."""
+        of_remedies = any(remedy.strength == "auto" or remedy.reads_tuning_events for remedy in self.remedies)
+        return of_remedies or self.chooses_model(last, day)
+
+    def untuned(self, last: Choice | None) -> Choice:
+        """The choice of a night that tunes nothing: the fixed strengths, and the model that `auto` last picked."""
+        strengths = tuple(0.0 if remedy.strength == "auto" else remedy.strength for remedy in self.remedies)
+        blend = self.blend(last)
+        day = last.day if last and self._kept_blend(last) else None
+        return Choice(strengths=strengths, model=blend.model_dump(mode="json") if blend else None, day=day)
+
+    def describe(self, choice: Choice) -> str | None:
+        """A sentence on the model that `auto` picked. None for a named model."""
+        if not (blend := self.blend(choice)):
+            return None
+        if choice.day is None:
+            return f"`auto` had no tuning data to choose on, and uses {blend.describe()}."
+        return f"`auto` uses {blend.describe()}, as chosen on the night of {choice.day}."
+
+    def with_model_of(self, choice: Choice) -> Self:
+        """The recipe with what `auto` picked in the place of `auto`."""
+        blend = self.blend(choice)
+        return self.model_copy(update={"model": blend}) if blend else self
+
+    def fit(self, data: TrainingData, choice: Choice, context: Context, tuning: HeldOut | None = None) -> Model:
+        """The model with all of its remedies, as `choice` has them.
+
+        Args:
+            data: What to train on, which may be more than the choice was made with.
+            choice: From `search` or `untuned`.
+            context: The seed, the device and where progress goes.
+            tuning: What remedies fit on, in the codes of `data`. Of ours only `offset` reads it, and only its pairs.
+        """
+        recipe = self.with_model_of(choice)
+        tuning = tuning or HeldOut(Events.of_clicks(*np.zeros((2, 0), np.int32)))
+        return recipe.repair(recipe.train(data, choice.strengths, context), data, tuning, choice.strengths, context)
+
     def train(self, data: TrainingData, strengths: Sequence[float], context: Context) -> Model:
         """The model with its loss remedies. `strengths` has an entry for each of `remedies`."""
-        settings = self.model
+        blend = self.blend()
+        settings = blend.base if blend else self.model
         penalties = context.penalties
         for remedy, strength in self._active(strengths):
             if remedy.stage == Stage.LOSS:
                 settings = remedy.adjust(settings, strength)
                 penalties += remedy.penalties(data, strength, context)
+        if blend:
+            settings = blend.model_copy(update={"base": settings})
         with naming_model(f"model.kind {settings.kind}"):
             return settings.fit(data, replace(context, penalties=penalties))
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from itertools import count
 
 from pydantic import Field
@@ -11,17 +12,20 @@ from pydantic import Field
 from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence.readings import defined
 from fairrec_core.gate import Gate
+from fairrec_core.models.auto import Auto
 from fairrec_core.remedies import Stage
 from fairrec_core.scoring import Model
 from fairrec_core.settings import Settings
 from fairrec_core.training import Context, HeldOut, TrainingData
+from fairrec_core.tuning.candidates import candidates
 from fairrec_core.tuning.constraints import Setting, TrialResult
 from fairrec_core.tuning.coordinate_search import CoordinateSearch, OutOfTrials, SearchDimension
 from fairrec_core.tuning.evaluator import TrialEvaluator, sign
 from fairrec_core.tuning.goals import Goal, acts_on, objective
 from fairrec_core.tuning.model_cache import ModelCache
+from fairrec_core.tuning.model_choice import ModelChooser
 from fairrec_core.tuning.notes import describe, in_the_way
-from fairrec_core.tuning.recipe import Recipe
+from fairrec_core.tuning.recipe import Choice, Recipe
 
 TRIALS_A_GOAL = 5  # kept back for each remedy without a rule: enough to bisect a ladder
 
@@ -51,6 +55,7 @@ class Trial:
 class Search:
     model: Model
     trials: tuple[Trial, ...]
+    choice: Choice
     notes: tuple[str, ...] = ()  # such as the rule that is in the way
 
     @property
@@ -70,6 +75,8 @@ def search(
     previous: Sequence[float] | None = None,
     spec: EvalSpec | None = None,
     attempt: int | None = None,
+    last: Choice | None = None,
+    day: date | None = None,
 ) -> Search:
     """The best model that `recipe` gives, with all the trials that led to it.
 
@@ -84,18 +91,27 @@ def search(
         previous: Last night's strengths, to start from.
         spec: How trials are evaluated. None takes the defaults, with the gate's `tie_credit`.
         attempt: The number under which the gate will judge the model, and so the level to aim at.
+        last: The choice of an earlier night. `auto` keeps its model until that is due, and then starts from it.
+        day: The night's day.
     """
     spec = spec or EvalSpec(tie_credit=gate.tie_credit)
+    context = replace(context, mdg_k=spec.mdg_k, repeats=spec.repeats)
+    choice = recipe.untuned(last)
+    if isinstance(recipe.model, Auto) and recipe.chooses_model(last, day) and (blend := recipe.blend(last)):
+        chooser = ModelChooser(data, held_out, objective(gate, held_out, False, spec.k), spec, context)
+        if picked := chooser.choose(blend, candidates(recipe.model, recipe.remedies)):
+            choice = Choice(model=picked.model_dump(mode="json"), day=day)
+    recipe = recipe.with_model_of(choice)
     remedies = recipe.remedies
-    model_cache = ModelCache(recipe, data, held_out, replace(context, mdg_k=spec.mdg_k, repeats=spec.repeats))
+    model_cache = ModelCache(recipe, data, held_out, context)
     evaluate = TrialEvaluator(data, held_out, gate, references, tuning.margin, spec, attempt)
     searched = [index for index in model_cache.order if remedies[index].strength == "auto"]
     dimensions = [_dimension(recipe, index, gate, previous) for index in searched]
     goals = {
         dimension.index: Goal.of(remedies[dimension.index], spec.k) for dimension in dimensions if not dimension.rules
     }
-    last = tuple(_last_strength(recipe, index, previous) for index in range(len(remedies)))
-    start = tuple(0.0 if index in goals else strength for index, strength in enumerate(last))
+    earlier = tuple(_last_strength(recipe, index, previous) for index in range(len(remedies)))
+    start = tuple(0.0 if index in goals else strength for index, strength in enumerate(earlier))
     metrics: list[str] = []  # the first trial shows which accuracy metric has evidence
     numbers = count(1)
 
@@ -120,11 +136,12 @@ def search(
     for dimension in dimensions:
         if (goal := goals.get(dimension.index)) and not math.isnan(chosen.unfairness[dimension.index]):
             max_loss = remedies[dimension.index].max_loss
-            chosen = searcher.fairest(chosen, dimension, last[dimension.index], goal.accuracy, max_loss)
+            chosen = searcher.fairest(chosen, dimension, earlier[dimension.index], goal.accuracy, max_loss)
 
     trials = (_trial(n, one, searcher.objective, one is chosen) for n, one in enumerate(searcher.tried.values(), 1))
     notes = _notes(recipe, searcher, chosen, dimensions, goals) if dimensions else []
-    return Search(model_cache.model(chosen.setting), tuple(trials), tuple(notes))
+    choice = choice.model_copy(update={"strengths": chosen.setting})
+    return Search(model_cache.model(chosen.setting), tuple(trials), choice, tuple(notes))
 
 
 def _last_strength(recipe: Recipe, index: int, previous: Sequence[float] | None) -> float:

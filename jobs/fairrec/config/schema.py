@@ -136,7 +136,7 @@ class Config(Recipe):
         if self.split.cold_share is not None:
             return self.split.cold_share
         ruled = any("cold_lists" in metric_named(rule.metric).needs for rule in self.gate.rules)
-        return 0.2 if ruled or self.model.encodes_items else 0.0
+        return 0.2 if ruled or self.encodes_items else 0.0
 
     @property
     def uses_s3(self) -> bool:
