@@ -56,7 +56,7 @@ def searched(recipe, data, events, **keywords):
 
 @cache
 def simulated():
-    return Simulation(users=150, items=60, days=5, new_items=6, randomized_share=0.9).world().night()
+    return Simulation(users=150, items=60, days=5, new_items=6, requests=6, randomized_share=0.9).world().night()
 
 
 def test_a_recipe_without_a_model_is_auto():
