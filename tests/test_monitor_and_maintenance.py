@@ -89,6 +89,7 @@ def test_monitor_measures_the_champion_on_the_new_day_and_poses_as_no_night(life
     assert (result.status, result.facts.verdict, result.facts.day) == ("done", "pass", str(day))
     measured = life.warehouse.rows("metrics", run_id=result.facts.run_id, model="candidate")
     assert {(row["model_id"], row["day"]) for row in measured} == {(night.models["candidate"], day)}
+    assert not (life.warehouse.work_folder(result.facts.run_id) / "train.json").exists()
     assert "This is no night" in Path(fairrec(life.path, "report", result.facts.run_id).strip()).read_text()
     assert actions(life.warehouse) == ["promote"] and not actions(life.warehouse, "demo-monitor")
     assert len(json.loads(fairrec(life.path, "history", "--json"))["runs"]) == 2

@@ -8,6 +8,7 @@ from fairrec.io.files import write_json
 from fairrec.pipeline.context import StepResult
 from fairrec.pipeline.runner import run_step
 from fairrec.pipeline.steps.plan import plan
+from fairrec.pipeline.wording import sentences
 from fairrec.registry.ledger import Entry, Ledger
 
 pytestmark = pytest.mark.spark
@@ -71,7 +72,7 @@ def test_a_champion_changed_after_the_plan_makes_a_new_run(copied, passed):
 
 def test_a_backfill_never_replaces_a_later_champion(copied, passed):
     tonight = crown_another(copied, days_later=1)
-    assert "is newer, and stays" in run_step(passed, "promote").notes[0]
+    assert "is newer, and stays" in sentences(run_step(passed, "promote"))[0]
     assert entries(passed) == [tonight]
     assert plan(copied.config, copied.warehouse).champion_id is None
 

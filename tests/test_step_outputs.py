@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,8 @@ from fairrec import Decision, InputError
 from fairrec.io.files import write_json
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
-from fairrec.pipeline.runner import run_step
+from fairrec.pipeline.runner import recorded, run_step
+from fairrec.pipeline.steps.enter import enter
 from fairrec.registry.models import open_model
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
@@ -71,6 +73,23 @@ def test_a_candidate_says_whether_it_is_judged_with_repeats(night, repeats):
     night.result_path("train").unlink()
     origin = open_model(night.warehouse, run_step(night, "train").facts.models["candidate"]).manifest.origin
     assert (origin.repeats, "evaluation" in origin.recipe) == (repeats, repeats)
+
+
+def test_a_run_that_enters_its_champion_is_judged_without_an_output_of_train(night):
+    champion = night.models["candidate"]
+    night = RunContext(night.warehouse, replace(night.run, champion_id=champion))
+    shutil.rmtree(night.decision_folder)
+    night.result_path("train").unlink()
+    recorded(night.result_path("enter"), lambda: enter(night, "feed"))
+    run_step(night, "gate")
+    decision = Decision.verify(night.decision_folder)
+    assert (decision.lineage["Model"], decision.trials) == (f"{champion}, the champion of feed", ())
+    assert any(note.startswith("This is no night") for note in decision.notes)
+
+
+def test_an_earlier_releases_output_of_promote_is_read(night):
+    write_json(night.result_path("promote"), {"status": "done", "notes": ["It waits."], "facts": {"promoted": False}})
+    assert not night.output(graph.PROMOTE).promoted
 
 
 def test_a_step_that_met_bad_input_has_no_output(night):

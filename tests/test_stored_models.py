@@ -58,12 +58,12 @@ def test_a_champion_judged_with_repeats_serves_clicked_items_and_so_does_its_suc
 def test_each_kind_of_stored_model_answers_for_itself(tmp_path):
     warehouse = Warehouse(tmp_path)
     ours = open_model(warehouse, crown(warehouse).model_id)
-    assert (ours.uri, ours.digest, ours.scorable()) == (str(tmp_path / "models" / ours.model_id), None, ours)
+    assert (ours.uri, ours.scorable()) == (str(tmp_path / "models" / ours.model_id), ours)
     assert without_users(ours, {user_hash("up")}) != ours
 
     artifact = Artifact(uri="models:/ranker/1", digest="0" * 64)
     theirs = open_model(warehouse, save_files(warehouse, Manifest(origin=ORIGIN, artifact=artifact), {}).model_id)
-    assert (theirs.uri, theirs.digest, theirs.takes_new_items) == (artifact.uri, artifact.digest, False)
+    assert (theirs.uri, theirs.artifact) == (artifact.uri, artifact)
     assert without_users(theirs, {user_hash("up")}) == theirs
     with pytest.raises(InputError, match="kept by its team"):
         theirs.scorable()

@@ -17,8 +17,8 @@ def place_of(warehouse: Warehouse, model_id: str | None) -> dict[str, str | None
     if model_id is None:
         return {"uri": None, "digest": None}
     with suppress(InputError):  # an old entry's model may be past its retention, and must still be announced
-        stored = open_model(warehouse, model_id)
-        return {"uri": stored.uri, "digest": stored.digest}
+        if artifact := open_model(warehouse, model_id).manifest.artifact:
+            return {"uri": artifact.uri, "digest": artifact.digest}
     return {"uri": str(warehouse.model_folder(model_id)), "digest": None}
 
 

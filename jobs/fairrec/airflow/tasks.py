@@ -86,11 +86,12 @@ class WorkerStep(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         from fairrec.pipeline.runner import run_step
+        from fairrec.pipeline.wording import sentences
 
         with bad_input_is_final():
             night = _planned_night(self, self.plan_id, context)
             result = run_step(night, self.step)
-            for note in result.notes:
+            for note in sentences(result):
                 self.log.info("%s", note)
             return self.conclude(night, result)
 
@@ -112,12 +113,13 @@ class Promote(WorkerStep):
 
     def conclude(self, night: "RunContext", result: "StepResult") -> dict[str, Any]:
         from fairrec.airflow.entries import describe
+        from fairrec.pipeline.wording import sentences
         from fairrec.registry.ledger import Ledger
 
         entry = Ledger(night.warehouse, night.run.name).champion()
         # By run and not by model, because `forget` and `extend` put a child of the judged model in its place.
         if entry is None or entry.model_id is None or entry.run_id != night.run.run_id:
-            raise AirflowSkipException(" ".join(["This run's model is not the champion.", *result.notes]))
+            raise AirflowSkipException(" ".join(["This run's model is not the champion.", *sentences(result)]))
         return describe(night.warehouse, entry)
 
 

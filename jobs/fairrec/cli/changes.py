@@ -34,7 +34,12 @@ def approve(
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="A remark for the ledger.")] = None,
 ) -> None:
     """Promote a model that passed and waits, under `approval: required`."""
-    print(*operations.changes.approve(fairrec.load_config(config), run_id, reason).notes, sep="\n")
+    from fairrec.pipeline.wording import sentences
+
+    result = operations.changes.approve(fairrec.load_config(config), run_id, reason)
+    if result.facts.needless not in (None, "promoted_before"):
+        raise InputError(f"run {run_id} does not wait for an approval. {sentences(result)[0]}")
+    print(*sentences(result), sep="\n")
 
 
 def retire(reason: Reason, config: ConfigFile = DEFAULT_CONFIG) -> None:

@@ -103,6 +103,7 @@ def job(
     from fairrec.pipeline.context import RunContext
     from fairrec.pipeline.graph import step_named
     from fairrec.pipeline.outputs import GateOutput
+    from fairrec.pipeline.wording import sentences
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.runs import Run
 
@@ -129,7 +130,7 @@ def job(
                 print(night.run.run_id)
                 continue
             result = runner.run_step(night, name)
-        for note in result.notes:
+        for note in sentences(result):
             say(note)
         if result.status == "blocked":
             raise typer.Exit(GateOutput.of(result.facts).exit_code)

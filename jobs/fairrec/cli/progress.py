@@ -6,6 +6,7 @@ from rich.text import Text
 from fairrec.pipeline.context import StepResult
 from fairrec.pipeline.graph import Step
 from fairrec.pipeline.runner import RunListener
+from fairrec.pipeline.wording import sentences
 
 SPEAK_AT_ONCE = ("ingest", "promote", "report")  # the other steps' notes come with the verdict
 
@@ -34,5 +35,5 @@ class Terminal(RunListener):
 
     def finished(self, step: Step, result: StepResult, seconds: float) -> None:
         self.console.print(Text.assemble(("✓ ", "green"), step.doing, (f" ({seconds:.0f} s)", "dim")))
-        for note in result.notes if step.name in SPEAK_AT_ONCE else ():
+        for note in sentences(result) if step.name in SPEAK_AT_ONCE else ():
             self.console.print(f"  {note}", soft_wrap=True)

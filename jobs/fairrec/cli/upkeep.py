@@ -14,11 +14,17 @@ from fairrec_core.errors import InputError
 def monitor(config: ConfigFile = DEFAULT_CONFIG, day: Day = None) -> None:
     """Measure the champion on a new day of logs. Exits 3 if it breaks a rule or is too old."""
     from fairrec.cli.progress import Terminal
+    from fairrec.cli.wording import monitoring_result
+    from fairrec.pipeline.runner import recorded, result_path
     from fairrec.report.wording import printable
 
     settings = fairrec.load_config(config)
+    last_day = day and day.date()
     with Terminal() as terminal:
-        result = operations.monitor.monitor(settings, day and day.date(), terminal)
+        result = recorded(
+            result_path("monitor", settings, last_day),
+            lambda: monitoring_result(settings.name, operations.monitor.monitor(settings, last_day, terminal)),
+        )
     for note in result.notes:
         print(f"Alert: {printable(note)}" if result.status == "blocked" else printable(note))
     raise typer.Exit(result.facts.exit_code)

@@ -1,11 +1,12 @@
-"""The results of `forget` and `maintain` as sentences. A result with a problem becomes an error that tells it all."""
+"""The results of `forget`, `maintain` and `monitor` as sentences. A problem becomes an error that tells it all."""
 
 from collections.abc import Iterator
 
 from fairrec.operations.forget import Erasure, Succession
 from fairrec.operations.maintain import Maintenance
+from fairrec.operations.monitor import Monitoring
 from fairrec.pipeline.context import StepResult
-from fairrec.pipeline.outputs import MaintainOutput
+from fairrec.pipeline.outputs import MonitorOutput
 from fairrec_core.errors import InputError
 
 
@@ -26,7 +27,34 @@ def erasure_notes(erasure: Erasure) -> list[str]:
     return notes
 
 
-def maintenance_result(done: Maintenance) -> StepResult[MaintainOutput]:
+def monitoring_result(name: str, found: Monitoring | None) -> StepResult[MonitorOutput]:
+    """In the form that is stored for Airflow. An alert has the status `blocked`."""
+    if found is None:
+        facts = MonitorOutput(verdict=None, too_old=False, exit_code=0)
+        return StepResult(notes=[f"{name} has no champion to measure."], facts=facts)
+    alerts = found.verdict.reasons
+    if found.too_old:
+        alerts.append(
+            f"The champion has seen no event after {found.seen_through}, which is {found.age_days} days before "
+            f"{found.day}, and monitor.max_age_days is {found.max_age_days}. "
+            "`fairrec history` shows why no night has replaced it."
+        )
+    all_clear = f"The champion {found.champion.model_id} raises no alert on {found.day}."
+    notes = alerts or [*found.verdict.findings, all_clear]
+    if found.run_id is None:
+        notes.append("Only its files and its age were checked, as its scores come from outside fairrec.")
+    facts = MonitorOutput(
+        verdict=found.verdict.outcome,
+        too_old=found.too_old,
+        exit_code=found.exit_code,
+        day=str(found.day),
+        run_id=found.run_id,
+        report=found.report,
+    )
+    return StepResult(status="blocked" if found.exit_code else "done", notes=notes, facts=facts)
+
+
+def maintenance_result(done: Maintenance) -> StepResult:
     """In the form that is stored for Airflow."""
     notes = list(_maintenance_notes(done))
     problems = [f"a champion cannot be read: {problem}" for problem in done.succession.problems]
@@ -36,8 +64,7 @@ def maintenance_result(done: Maintenance) -> StepResult[MaintainOutput]:
     ]
     if problems:
         raise InputError(" ".join([*problems, "All else is done.", *notes]))
-    facts = MaintainOutput(runs_removed=done.runs_removed, models_removed=done.models_removed)
-    return StepResult(notes=notes, facts=facts)
+    return StepResult(notes=notes)
 
 
 def _maintenance_notes(done: Maintenance) -> Iterator[str]:

@@ -12,9 +12,8 @@ from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.outputs import PromoteOutput
 from fairrec.pipeline.steps.promote import promote
 from fairrec.registry.forgotten import fit_to_serve
-from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger, current_user, promoted_runs
-from fairrec.registry.succession import rollback_targets
-from fairrec.registry.successors import current_form, line_of
+from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger, current_user
+from fairrec.registry.successors import current_form, line_of, rollback_targets
 from fairrec.registry.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
@@ -70,8 +69,6 @@ def approve(config: Config, run_id: str, reason: str | None = None) -> StepResul
     night = _decided(config, run_id)
     with night.warehouse.lock(f"run-{run_id}"):
         result = promote(night, approved_by=current_user(), reason=reason)
-        if run_id not in promoted_runs(Ledger(night.warehouse, config.name).entries()):
-            raise InputError(f"run {run_id} does not wait for an approval. {result.notes[0]}")
         write_json(night.result_path("promote"), result)
     return result
 

@@ -24,13 +24,12 @@ def extend(config: Config) -> ChampionChange:
     def propose(entries: Sequence[Entry]) -> Entry | None:
         if not entries or (model_id := entries[-1].model_id) is None:
             raise InputError(f"{config.name} has no champion to extend. A night that passes its gate promotes one.")
-        champion = fit_to_serve(warehouse, model_id)
-        if not champion.takes_new_items:
+        parent = fit_to_serve(warehouse, model_id)
+        if not isinstance(parent, ScorableModel) or parent.model.encoder is None:
             raise InputError(
                 f"the champion {model_id} has no item encoder, so only a night can give it new items. Train a "
                 "cold-start model such as heater, or set `new_items: content` on a ranker or bpr."
             )
-        parent = champion.scorable()
         new = _new_items(warehouse, parent.catalogue, config.sources.today())
         if not len(new):
             return None

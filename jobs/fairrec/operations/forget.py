@@ -16,7 +16,7 @@ from fairrec.pipeline.context import spark_for
 from fairrec.registry.forgotten import TABLE as FORGOTTEN
 from fairrec.registry.forgotten import add_forgotten, fit_to_serve, forgotten_hashes, user_hash
 from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger, names
-from fairrec.registry.models import open_model
+from fairrec.registry.models import ExternalModel, open_model
 from fairrec.registry.tracking import tell_mlflow
 from fairrec.spark.erasing import erase_everywhere
 from fairrec.warehouse import Warehouse
@@ -111,7 +111,7 @@ def _propose(warehouse: Warehouse, entries: Sequence[Entry]) -> Entry | None:
 
 
 def _is_external(warehouse: Warehouse, model_id: str | None) -> bool:
-    return model_id is not None and not open_model(warehouse, model_id).holds_users
+    return model_id is not None and isinstance(open_model(warehouse, model_id), ExternalModel)
 
 
 def _mlflow_of(warehouse: Warehouse, name: str) -> Mlflow | None:

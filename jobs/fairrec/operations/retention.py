@@ -11,11 +11,10 @@ from fairrec.config.operations import Retention
 from fairrec.config.schema import Purpose
 from fairrec.decision import stored_outcome
 from fairrec.io.files import children, exists, is_file
-from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.steps.promote import is_still_open
 from fairrec.registry.ledger import Ledger, names
-from fairrec.registry.succession import rollback_targets
+from fairrec.registry.successors import rollback_targets
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.evidence import CANDIDATE
@@ -75,8 +74,8 @@ def _plan_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Rete
             plan.unfinished.append(run)
             if run.champion_id:
                 plan.in_use.add(run.champion_id)
-            if trained := night.find_output(graph.TRAIN):
-                plan.in_use.update(trained.models.values())
+            if lineup := night.find_output(night.lineup_step):
+                plan.in_use.update(lineup.models.values())
         else:
             plan.expired.append(run)
 

@@ -14,7 +14,7 @@ from fairrec.config.spark import Spark
 from fairrec.io.files import exists
 from fairrec.pipeline import graph
 from fairrec.pipeline.graph import OutputT, Step
-from fairrec.pipeline.outputs import Output
+from fairrec.pipeline.outputs import Lineup, Output
 from fairrec.registry.models import StoredModel, open_model
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import TrainingCoverage
@@ -90,9 +90,18 @@ class RunContext:
         return open_model(self.warehouse, self.run.champion_id) if self.run.champion_id else None
 
     @property
+    def lineup_step(self) -> Step[Lineup]:
+        """The step that names this run's models."""
+        return graph.ENTER if exists(self.result_path(graph.ENTER.name)) else graph.TRAIN
+
+    @property
+    def lineup(self) -> Lineup:
+        return self.output(self.lineup_step)
+
+    @property
     def models(self) -> dict[str, str]:
         """The ids of the models that are scored, by role."""
-        return self.output(graph.TRAIN).models
+        return self.lineup.models
 
     @property
     def seen(self) -> TrainingCoverage:

@@ -35,6 +35,7 @@ GATE = Step("gate", outputs.GateOutput, "evaluate", "Applying the rules")
 PROMOTE = Step("promote", outputs.PromoteOutput, "gate", "Promoting")
 REPORT = Step("report", outputs.Output, "gate", "Publishing the report")  # whatever the verdict
 STEPS: tuple[Step, ...] = (INGEST, PLAN, SPLIT, PAIRS, DATASET, TRAIN, SCORE, EVALUATE, GATE, PROMOTE, REPORT)
+ENTER = Step("enter", outputs.Lineup, "dataset", "Entering the champion")  # what `monitor` has in place of `train`
 
 
 def step_named(name: str) -> Step:

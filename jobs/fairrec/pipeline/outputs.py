@@ -1,6 +1,7 @@
 """What each step hands on to later ones. A field's name is its key in the warehouse, so it must not change."""
 
-from typing import Self
+from datetime import date
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
@@ -35,13 +36,18 @@ class DatasetOutput(Output, frozen=True):
     items: int
 
 
-class TrainOutput(Output, frozen=True):
+class Lineup(Output, frozen=True):
+    """The models that a run measures."""
+
     models: dict[str, str]  # the id of each role's model
     refused: dict[str, str]  # by role, why no rule may use its model
     without_cold_lists: list[str]  # the roles whose model was trained on the cold items
+    lineage: dict[str, str] = {}  # of a candidate that this run did not train
+
+
+class TrainOutput(Lineup, frozen=True):
     trials: list[Trial]
     digests: dict[str, str | None] = {}  # of the files of an external candidate, by address
-    lineage: dict[str, str] = {}  # of a candidate that this run did not train
     processes: int = 1
 
 
@@ -56,9 +62,20 @@ class GateOutput(Output, frozen=True):
     exit_code: int
 
 
+class LedgerEntry(BaseModel, frozen=True, from_attributes=True):
+    name: str
+    day: date
+    action: str
+    model_id: str | None
+    who: str
+
+
 class PromoteOutput(Output, frozen=True):
+    run_id: str | None = None  # None in the outputs of earlier releases
     promoted: bool
     waiting: bool = False  # for an approval
+    needless: Literal["observed", "promoted_before", "outdated", "settled"] | None = None  # why nothing changes
+    entry: LedgerEntry | None = None  # the one that it made, or the one that makes it needless
 
 
 class MonitorOutput(Output, frozen=True):
@@ -68,8 +85,3 @@ class MonitorOutput(Output, frozen=True):
     day: str | None = None  # None without a champion
     run_id: str | None = None  # None, as is the report, if the champion could not be scored
     report: str | None = None
-
-
-class MaintainOutput(Output, frozen=True):
-    runs_removed: int
-    models_removed: int

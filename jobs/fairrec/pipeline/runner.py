@@ -63,8 +63,9 @@ def run_step(night: RunContext, name: str) -> StepResult:
                 return StepResult()
 
         def attempt() -> StepResult:
-            if step.after != "plan" and not (night.is_decided or night.is_done(str(step.after))):
-                raise InputError(f"{name} needs {step.after}, which run {night.run.run_id} has not finished. Run it.")
+            after = night.lineup_step.name if step.after == "train" else str(step.after)
+            if after != "plan" and not (night.is_decided or night.is_done(after)):
+                raise InputError(f"{name} needs {after}, which run {night.run.run_id} has not finished. Run it.")
             return resolve_name(step.target)(night)
 
         return recorded(night.result_path(name), attempt)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
-from fairrec.registry.models import HISTORY, StoredModel, save_model, save_private_model
+from fairrec.registry.models import HISTORY, ExternalModel, StoredModel, save_model, save_private_model
 from fairrec.registry.successors import supersede, usable
 from fairrec.warehouse.store import Warehouse
 from fairrec_core.data import Vocabulary
@@ -50,9 +50,8 @@ def without_users(stored: StoredModel, hashes: Collection[str]) -> StoredModel:
 
     A private model gets one whenever more users were forgotten, or its line would show whether they took part.
     """
-    if not hashes or not stored.holds_users:
+    if not hashes or isinstance(stored, ExternalModel):
         return stored
-    stored = stored.scorable()
     kept = remembered(stored.user_ids, hashes)
     is_behind = stored.personal is not None and stored.personal.forgotten < len(hashes)
     if len(kept) == len(stored.user_ids) and not is_behind:

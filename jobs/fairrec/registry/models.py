@@ -103,16 +103,9 @@ class ExternalModel(_Stored):
 
     artifact: Artifact
 
-    holds_users = False  # so `forget` has nothing to remove
-    takes_new_items = False
-
     @property
     def uri(self) -> str:
         return self.artifact.uri
-
-    @property
-    def digest(self) -> str:
-        return self.artifact.digest
 
     def verify(self) -> None:
         self.artifact.verify()
@@ -127,16 +120,9 @@ class ExternalModel(_Stored):
 class ScorableModel(_Stored):
     """Each file is read when it is first needed, and checked against the id."""
 
-    holds_users = True
-    digest = None  # its id is its checksum
-
     @property
     def uri(self) -> str:
         return str(self.warehouse.model_folder(self.model_id))
-
-    @property
-    def takes_new_items(self) -> bool:
-        return self.model.encoder is not None
 
     def scorable(self) -> Self:
         return self

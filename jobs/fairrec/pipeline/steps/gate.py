@@ -42,11 +42,13 @@ def gate(night: RunContext) -> StepResult[GateOutput]:
 def _decide(night: RunContext) -> Decision:
     run = night.run
     config = night.config
-    trained = night.output(graph.TRAIN)
+    lineup = night.lineup
+    trained = night.find_output(graph.TRAIN)
     sums = night.warehouse.read("evidence", run_id=run.run_id)
     assert sums is not None
     earlier = _earlier_runs(night)
-    results = [night.result(step.name) for step in graph.STEPS[: graph.STEPS.index(graph.GATE)]]
+    steps = [night.lineup_step if step is graph.TRAIN else step for step in graph.STEPS]
+    results = [night.result(step.name) for step in steps[: steps.index(graph.GATE)]]
     # An earlier release may have run those steps.
     notes = [without_labels(note) for result in results if result for note in result.notes]
     return Decision.judge(
@@ -56,15 +58,15 @@ def _decide(night: RunContext) -> Decision:
         name=run.name,
         day=run.day,
         run_id=run.run_id,
-        models=trained.models,
-        refused=trained.refused,
+        models=lineup.models,
+        refused=lineup.refused,
         observational=config.pairs.observational,
         notes=[*_changed_rules(run, earlier), *_repetition(night), *notes],
-        disclosures=open_model(night.warehouse, trained.models[CANDIDATE]).manifest.disclosures,
+        disclosures=open_model(night.warehouse, lineup.models[CANDIDATE]).manifest.disclosures,
         lineage=_lineage(night),
         quality=_quality(night),
         remedies=config.remedy_labels,
-        trials=trained.trials,
+        trials=trained.trials if trained else (),
         trend=_trend(night, earlier),
         attempt=attempt_of(night),
     )
@@ -133,4 +135,4 @@ def _lineage(night: RunContext) -> dict[str, str]:
         lineage |= night.age_of_data(run.train_until)
         lineage["Judged on"] = f"the events after {run.tune_until}, up to {run.day}"
     tables = ", ".join(f"{table} version {version}" for table, version in versions.items() if version is not None)
-    return lineage | night.output(graph.TRAIN).lineage | {"Input tables": tables}
+    return lineage | night.lineup.lineage | {"Input tables": tables}

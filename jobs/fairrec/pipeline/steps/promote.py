@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from fairrec.config import Config, load_config
 from fairrec.decision import Decision
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.external.changed_files import has_taken_in
-from fairrec.pipeline.outputs import PromoteOutput
+from fairrec.pipeline.outputs import LedgerEntry, PromoteOutput
 from fairrec.registry.forgotten import fit_to_serve
 from fairrec.registry.ledger import CHAMPIONS_LOCK, OVERRULING, Entry, Ledger, choice_since, promoted_runs
 from fairrec.registry.successors import usable
@@ -27,7 +28,7 @@ def promote(
     decision = Decision.verify(night.decision_folder)
     verdict = decision.verdict
     if not verdict.enforced:
-        return _unchanged("The gate is in observe mode, so nothing is promoted.")
+        return StepResult(facts=PromoteOutput(run_id=run.run_id, promoted=False, needless="observed"))
     if not verdict.promotes:
         raise InputError(
             f"run {run.run_id} is not promoted, because its verdict is {verdict.outcome}: {' '.join(verdict.reasons)} "
@@ -36,12 +37,12 @@ def promote(
     judged = decision.models[CANDIDATE]
     rules = decision.gate.digest
     config = current_config(night)
-    result = _unchanged("")
+    output = PromoteOutput(run_id=run.run_id, promoted=False, waiting=True)
 
     def propose(entries: Sequence[Entry]) -> Entry | None:
-        nonlocal result
-        if why := _needless(warehouse, run, entries):
-            result = _unchanged(why)
+        nonlocal output
+        if needless := _needless(warehouse, run, entries):
+            output = needless
             return None
         if change := choice_since(entries, run.champion_entry):
             raise InputError(
@@ -52,7 +53,6 @@ def promote(
             raise InputError(f"the rules in {run.config_path} changed after the verdict. Run the night again.")
         if "required" in (config.approval, run.section("approval")) and approved_by is None:
             usable(warehouse, judged)
-            result = _unchanged(f"The model passed and waits for `fairrec approve {run.run_id}`.", waiting=True)
             return None
         model_id = fit_to_serve(warehouse, judged).model_id
         last_rules = next((entry.rules for entry in reversed(entries) if entry.rules), rules)
@@ -68,10 +68,8 @@ def promote(
     with warehouse.lock(CHAMPIONS_LOCK):
         entry = Ledger(warehouse, run.name).append(propose)
     if entry:
-        note = f"Model {entry.model_id} is now the champion of {run.name}."
-        result = StepResult(notes=[note], facts=PromoteOutput(promoted=True))
-    result.notes += tell_mlflow(warehouse, run.name, config.mlflow)
-    return result
+        output = PromoteOutput(run_id=run.run_id, promoted=True, entry=LedgerEntry.model_validate(entry))
+    return StepResult(notes=tell_mlflow(warehouse, run.name, config.mlflow), facts=output)
 
 
 def is_still_open(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> bool:
@@ -79,13 +77,14 @@ def is_still_open(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> b
     return not (choice_since(entries, run.champion_entry) or _needless(warehouse, run, entries))
 
 
-def _needless(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> str | None:
+def _needless(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> PromoteOutput | None:
     """Why a pass rightly changes nothing, if it does."""
+    unchanged = partial(PromoteOutput, run_id=run.run_id, promoted=False)
     promoted = promoted_runs(entries)
     if run.run_id in promoted:
-        return f"Run {run.run_id} was promoted before, so nothing changes."
+        return unchanged(needless="promoted_before")
     if entries and entries[-1].day > run.day:
-        return f"The model passed, but the champion of {entries[-1].day} is newer, and stays."
+        return unchanged(needless="outdated", entry=LedgerEntry.model_validate(entries[-1]))
     choice = choice_since(entries, 0)
     if not choice or choice.action not in OVERRULING or choice.day != run.day:
         return None
@@ -93,12 +92,8 @@ def _needless(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> str |
     if not has_taken_in(RunContext(warehouse, run)):
         same_day = Run.find(warehouse, name=run.name, day=run.day)
         if any(one.run_id in promoted and run.repeats(one) for one in same_day):
-            return f"The model passed, but it only repeats the night that the {choice.action} by {choice.who} settled."
+            return unchanged(needless="settled", entry=LedgerEntry.model_validate(choice))
     return None
-
-
-def _unchanged(note: str, *, waiting: bool = False) -> StepResult[PromoteOutput]:
-    return StepResult(notes=[note], facts=PromoteOutput(promoted=False, waiting=waiting))
 
 
 def current_config(night: RunContext) -> Config:

@@ -30,7 +30,7 @@ def batch_scorer_of(night: RunContext) -> BatchScorer:
         night.run.run_id,
         night.models,
         *list_lengths(night),
-        without_cold_lists=night.output(graph.TRAIN).without_cold_lists,
+        without_cold_lists=night.lineup.without_cold_lists,
         device=night.config.training.device,
         spec=night.config.evaluation.spec(night.config.gate),
     )
