@@ -82,7 +82,9 @@ def no_gap() -> Scenario:
     return Scenario("no gap, 1,000 users of 24 pairs", rule, pair_nights([0.75, 0.75], np.full((1_000, 2), 12)))
 
 
-def sampled(name: str, night_of: Callable[[np.ndarray], Night], size: int, metric: str, bound: str) -> Scenario:
+def sampled(
+    name: str, night_of: Callable[[np.ndarray], Night], size: int, metric: str, bound: str, *, relative: bool = False
+) -> Scenario:
     """Nights that draw their users from a population, whose own value is therefore the exact truth.
 
     `night_of` takes rows of the population. Even rows are user group a and odd rows b, in every night.
@@ -96,6 +98,8 @@ def sampled(name: str, night_of: Callable[[np.ndarray], Night], size: int, metri
             values.append(read(evidence, model, metric_named(metric), rule.slicing.name, segment).estimate.value)
     truth = values[0] if len(values) == 1 else abs(values[1] - values[0])
     rule = rule.model_copy(update={bound: truth * (1 + PAST if bound == "min" else 1 - PAST)})
+    if relative:
+        rule = rule.model_copy(update={bound: f"{100 * rule.bounds[bound] / values[1]:.6f}%"})
 
     def draw(rng: np.random.Generator) -> Night:
         return night_of(2 * rng.integers(POPULATION // 2, size=size) + np.arange(size) % 2)
@@ -125,6 +129,8 @@ def ndcg_scenarios(rng: np.random.Generator) -> Iterator[Scenario]:
 
     for size in (300, 1_000):
         yield sampled("max_drop of a near copy on sparse ndcg", night_of, size, "ndcg@10", "max_drop")
+    for size in (1_000, 10_000):
+        yield sampled("relative max_drop on sparse ndcg", night_of, size, "ndcg@10", "max_drop", relative=True)
 
 
 def mdg_scenarios(rng: np.random.Generator) -> Iterator[Scenario]:
@@ -154,7 +160,9 @@ def mdg_scenarios(rng: np.random.Generator) -> Iterator[Scenario]:
     yield sampled("min of mdg_min10, the tail seldom liked", sparse_items, 1_000, "mdg_min10", "min")
     yield sampled("max of mdg_max10", clear, 1_000, "mdg_max10", "max")
     yield sampled("min of mdg_max10, a flat model", nights(even, candidate=flat), 1_000, "mdg_max10", "min")
-    yield sampled("max_drop of mdg_min10", nights(even, candidate=split, champion=flat), 1_000, "mdg_min10", "max_drop")
+    compared = nights(even, candidate=split, champion=flat)
+    yield sampled("max_drop of mdg_min10", compared, 1_000, "mdg_min10", "max_drop")
+    yield sampled("relative max_drop of mdg_min10", compared, 1_000, "mdg_min10", "max_drop", relative=True)
     yield sampled("min of mdg_all, many items seldom liked", sparse_items, 300, "mdg_all", "min")
 
 
@@ -177,6 +185,12 @@ def rmse_scenarios(rng: np.random.Generator) -> Iterator[Scenario]:
         yield sampled("max of rmse", usual, size, "rmse", "max")
         yield sampled("max of rmse, heavy-tailed errors", heavy, size, "rmse", "max")
     yield sampled("max_gap of rmse", usual, 1_000, "rmse", "max_gap")
+
+    def beside_a_champion(rows: np.ndarray) -> Night:
+        return heavy(rows) | {CHAMPION: usual(rows)[CANDIDATE]}
+
+    name = "relative max_drop of rmse, heavy-tailed errors"
+    yield sampled(name, beside_a_champion, 1_000, "rmse", "max_drop", relative=True)
 
 
 def lift_scenarios(rng: np.random.Generator) -> Iterator[Scenario]:

@@ -327,3 +327,13 @@ def test_adopt_refuses_vectors_whose_ids_are_not_those_of_the_logs(tmp_path, spe
     else:
         with pytest.raises(InputError, match=rf"users\.parquet: .*{cause}"):
             adopt()
+
+
+@pytest.mark.parametrize("champion", [BETTER, ranked(lambda n: "34")], ids=["better", "finds nothing"])
+def test_a_relative_drop_is_stored_and_recomputed(tmp_path, champion):
+    decision = judged(DROP | {"max_drop": "2%"}, champion={"recommendations": champion}, items=catalogue("12347"))
+    decision.write(tmp_path)
+    stored = Decision.verify(tmp_path)
+    assert (stored.verdict, stored.gate.digest) == (decision.verdict, decision.gate.digest)
+    assert "was recomputed" in stored.verification
+    assert "at most 2% worse" in (tmp_path / "report.html").read_text()

@@ -121,6 +121,10 @@ class Estimate:
         pull = pull_growth(pull_at or confidence) * side.pull
         return float((spread**2 + 2 * (pull + abs(side.centre - self.value)) * distance) / distance**2)
 
+    def times(self, factor: float) -> "Estimate":
+        """For a factor above 0."""
+        return self._against(Estimate.exact(factor), operator.mul)
+
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self._against(other, operator.sub)
 

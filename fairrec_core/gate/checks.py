@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fairrec_core.evidence import Estimate, Reading
 from fairrec_core.evidence.estimate import Basis
 from fairrec_core.evidence.readings import defined
+from fairrec_core.evidence.relative import RelativeBasis, RelativeDrop
 from fairrec_core.gate.budget import pass_confidence
 from fairrec_core.gate.outcomes import Check, Outcome
 from fairrec_core.gate.rules import Rule
@@ -21,11 +22,18 @@ ROUNDING = 1e-12  # bounds are inclusive, and 0.8 - 0.75 is a hair above 0.05 in
 
 class Comparison(NamedTuple):
     kind: str
-    estimate: Estimate
+    estimate: Estimate | RelativeDrop
     readings: tuple[Reading, ...]
     segment: str | None
     level: int | None
     other_segment: str | None = None
+
+
+def _drop(rule: Rule, own: Estimate, reference: Estimate) -> Estimate | RelativeDrop:
+    higher = metric_named(rule.metric).better == "higher"
+    if rule.is_relative:
+        return RelativeDrop(own, reference, higher)
+    return reference - own if higher else own - reference
 
 
 def _comparisons(rule: Rule, candidate: Readings, reference: Readings) -> Iterator[Comparison]:
@@ -33,9 +41,8 @@ def _comparisons(rule: Rule, candidate: Readings, reference: Readings) -> Iterat
         if kind in ("min", "max"):
             yield from (Comparison(kind, own.estimate, (own,), *where) for where, own in candidate.items())
         elif kind == "max_drop":
-            higher = metric_named(rule.metric).better == "higher"
             for where, own in candidate.items():
-                drop = reference[where].estimate - own.estimate if higher else own.estimate - reference[where].estimate
+                drop = _drop(rule, own.estimate, reference[where].estimate)
                 yield Comparison(kind, drop, (own, reference[where]), *where)
         else:
             for ((segment, level), own), ((other, other_level), theirs) in permutations(candidate.items(), 2):
@@ -75,14 +82,14 @@ def shared_confidence(confidence: float, checks: int) -> float:
     return 1 - (1 - confidence) / max(checks, 1)
 
 
-def limits_of(kind: str, basis: Basis, levels: Levels) -> tuple[float, float]:
+def limits_of(kind: str, basis: Basis | RelativeBasis, levels: Levels) -> tuple[float, float]:
     """The limit that must clear the bound is at the level of a pass, and the other at the stated confidence."""
     passing = basis.interval(levels.passing)
     stated = basis.interval(levels.stated)
     return (passing[0], stated[1]) if kind in LOWER_BOUNDS else (stated[0], passing[1])
 
 
-def outcome_of(rule: Rule, kind: str, basis: Basis, levels: Levels) -> Outcome:
+def outcome_of(rule: Rule, kind: str, basis: Basis | RelativeBasis, levels: Levels) -> Outcome:
     bound = rule.bounds[kind]
     at_least = kind in LOWER_BOUNDS
     passing = failing = (basis.value, basis.value)
@@ -129,4 +136,5 @@ def _check(rule: Rule, comparison: Comparison, levels: Levels) -> Check:
         more_users=more_users,
         reach=defined(abs(estimate.uncut_interval(levels.passing)[0 if at_least else 1] - estimate.value)),
         basis=estimate.basis,
+        relative=rule.is_relative,
     )

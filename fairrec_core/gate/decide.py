@@ -128,7 +128,8 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
             return result(f"{_lacking(rule, thin)}." + (f" Also, {doubt}." if doubt else ""), checks)
         if not doubt and all(check.outcome == Outcome.PASS for check in checks):
             doubt = hidden_breach(rule, metric, evidence, models, covered, gate.confidence)
-        if doubt and all(check.value is not None for check in checks):  # an undefined one is said first
+        is_undefined = any(check.value is None and check.outcome != Outcome.PASS for check in checks)
+        if doubt and not is_undefined:  # which is said first
             return result(f"{rule.metric} cannot pass: {doubt}.", checks)
     outcome = Outcome.worst(check.outcome for check in checks)
     decisive = min((check for check in checks if check.outcome == outcome), key=lambda check: check.slack)

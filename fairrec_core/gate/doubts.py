@@ -41,7 +41,7 @@ SPELL_ALIKE = "Spell the ids alike in all inputs"
 def is_no_floor(rule: Rule, check: Check) -> bool:
     """Whether a drop is allowed so much that even a value of 0 would pass."""
     metric = metric_named(rule.metric)
-    if check.kind != "max_drop" or metric.better != "higher" or metric.signed:
+    if check.kind != "max_drop" or check.relative or metric.better != "higher" or metric.signed:
         return False
     return check.compared[1] is not None and check.compared[1] <= check.bound
 
@@ -201,7 +201,8 @@ class Scrutiny:
         for check in self.checks:
             drop = check.value if self.rule.evidence == "point" else check.high
             if share and drop is not None and drop <= check.bound:
-                unseen = SAFETY * abs(check.compared[1] or 0) * share / (1 - share) if share < 1 else math.inf
+                whole = 1 + abs(drop) if check.relative else abs(check.compared[1] or 0)
+                unseen = SAFETY * whole * share / (1 - share) if share < 1 else math.inf
                 if drop + unseen > check.bound:
                     return True
         return False

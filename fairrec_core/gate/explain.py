@@ -49,6 +49,8 @@ def explain(rule: Rule, check: Check, against: str | None, comparisons: int = 1)
     finding = f"{rule.metric} is {own}{place(rule, check.segment, check.level)}"
     if check.kind == "max_drop":
         size = "an undefined change" if check.value is None else _figure(check, check.value, number)
+        if check.relative and check.value is None and check.compared[0]:
+            size = "a rise from nothing"
         finding += f" against {others[0]} for {MODEL_NAMES[str(against)]}: {size}"
     elif noun := NOUNS.get(check.kind):
         size = f"an undefined {noun}" if check.value is None else f"a {noun} of {number(check.value)}"
@@ -89,10 +91,15 @@ def _figure(check: Check, value: float, digits: Callable[[float], str]) -> str:
     """A drop is said as better or worse, and never with a sign."""
     if check.kind != "max_drop":
         return digits(value)
-    return f"{digits(abs(value))} {'worse' if value > 0 else 'better'}" if value else "no change"
+    if not value:
+        return "no change"
+    size = f"{float(f'{100 * abs(value):.3g}'):,g}%" if check.relative else digits(abs(value))
+    return f"{size} {'worse' if value > 0 else 'better'}"
 
 
 def _likely(check: Check, digits: Callable[[float], str]) -> str:
+    if check.relative and check.low is None and check.high is not None:
+        return f" (likely {_figure(check, check.high, digits)} at the worst)"
     if check.low is None or check.high is None or check.low == check.high:
         return ""
     ends = (check.high, check.low) if check.kind == "max_drop" and check.low < 0 else (check.low, check.high)
@@ -102,15 +109,18 @@ def _likely(check: Check, digits: Callable[[float], str]) -> str:
 def _demand(check: Check) -> str:
     if check.kind != "max_drop":
         return f"asks for {check.limit} {check.bound:g}"
+    size = f"{100 * abs(check.bound):g}%" if check.relative else f"{abs(check.bound):g}"
     if check.bound > 0:
-        return f"allows at most {check.bound:g} worse"
-    return f"asks for at least {-check.bound:g} better" if check.bound else "asks that it be no worse"
+        return f"allows at most {size} worse"
+    return f"asks for at least {size} better" if check.bound else "asks that it be no worse"
 
 
 def _ending(rule: Rule, check: Check, comparisons: int) -> str:
     if check.outcome != Outcome.INCONCLUSIVE:
         return NO_PROMISE if rule.evidence == "point" else ""
     if check.value is None or check.low is None or check.high is None:
+        if check.relative:
+            return "; that cannot be judged, as the value that it is a share of may be 0. Give max_drop as a number"
         return "; that cannot be judged, as the value or its interval is undefined"
     misses = check.low > check.bound if check.limit == "at most" else check.high < check.bound
     lead = f"; one of {comparisons:,} comparisons can miss by that much by chance, and" if misses else ";"

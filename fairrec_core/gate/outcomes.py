@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 from fairrec_core.evidence.estimate import Basis
+from fairrec_core.evidence.relative import RelativeBasis
 
 
 class Outcome(StrEnum):
@@ -41,7 +42,8 @@ class Check:
     users: int = 0  # of the smaller segment
     more_users: int | None = None  # about how many more would settle it; None if settled or too close to call
     reach: float | None = None  # from the value to the uncut limit that must clear the bound
-    basis: Basis | None = field(default=None, compare=False, repr=False)  # None where the figures are withheld
+    basis: Basis | RelativeBasis | None = field(default=None, compare=False, repr=False)  # None where withheld
+    relative: bool = False  # the bound, the value and the limits are shares of the reference model's value
 
     @property
     def slack(self) -> float:

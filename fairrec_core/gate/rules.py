@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import re
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from fairrec_core.data import Slicing
 from fairrec_core.evidence import Measure
@@ -13,10 +14,11 @@ from fairrec_core.metrics import metric_named
 from fairrec_core.settings import Settings
 
 BOUNDS = ("min", "max", "max_gap", "min_ratio", "max_drop")
+PERCENTAGE = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)) ?%")
 
 
 class Rule(Settings):
-    """One metric and one bound, or `min` and `max` together. Bounds are absolute and inclusive."""
+    """One metric and one bound, or `min` and `max`. Bounds are inclusive, and only a drop can be relative."""
 
     metric: str
     by: tuple[str, ...] = ()
@@ -24,7 +26,7 @@ class Rule(Settings):
     max: float | None = None
     max_gap: float | None = Field(None, ge=0)
     min_ratio: float | None = Field(None, gt=0, le=1)
-    max_drop: float | None = None  # below 0 it demands an improvement
+    max_drop: float | str | None = None  # below 0 it demands an improvement
     against: Literal["champion", "baseline"] | None = None
     severity: Literal["block", "warn"] = "block"
     evidence: Literal["interval", "point"] = "interval"
@@ -40,10 +42,19 @@ class Rule(Settings):
 
     @field_validator(*BOUNDS, mode="before")
     @classmethod
-    def _no_booleans(cls, given: Any) -> Any:
+    def _number_or_percentage(cls, given: Any, info: ValidationInfo) -> Any:
         if isinstance(given, bool):
             raise ValueError(f"a bound is a number in the metric's own units, and not {str(given).lower()}.")
-        return given
+        if not isinstance(given, str):
+            return given
+        if found := PERCENTAGE.fullmatch(given.strip()):
+            if info.field_name != "max_drop":
+                raise ValueError(f"only max_drop can be a percentage. Write {given} as {float(found[1]) / 100:g}.")
+            return f"{float(found[1]):.10f}".rstrip("0").rstrip(".") + "%"
+        try:
+            return float(given)
+        except ValueError:
+            raise ValueError(f"a bound is a number such as 0.01, or for max_drop also 2%, and not {given!r}.") from None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -57,9 +68,11 @@ class Rule(Settings):
         half_a_drop = (self.max_drop is None) != (self.against is None)
         lowest, highest = metric.value_range
         span = highest - lowest
+        drop = self.bounds.get("max_drop", 0)
+        whole = 1 if metric.better == "higher" else -1  # the relative drop of a model whose value is 0
         beyond = [
             self.max_gap is not None and self.max_gap >= span,
-            self.max_drop is not None and self.max_drop >= span,
+            not self.is_relative and self.max_drop is not None and drop >= span,
             self.max is not None and self.max > highest and self.min is None,
             self.min is not None and self.min < lowest and self.max is None,
         ]
@@ -71,6 +84,10 @@ class Rule(Settings):
             "can be negative, so a ratio means nothing. Use max_gap.": self.min_ratio is not None and metric.signed,
             "needs max_drop and `against` (champion or baseline) together.": half_a_drop,
             "has no better direction, so it cannot drop.": self.max_drop is not None and metric.better is None,
+            "can be negative, so a percentage of it means nothing. Give a number.": self.is_relative and metric.signed,
+            f"would take its value to 0 or below. Keep it {'below' if whole > 0 else 'above'} {whole:.0%}.": (
+                self.is_relative and drop / whole >= 1
+            ),
             "has no engagement levels. Drop per_level.": self.per_level and "pairs" not in metric.needs,
             "has min above max. Swap them.": self.min is not None and self.max is not None and self.min > self.max,
             f"cannot fail, as its values lie from {lowest:g} to {highest:g}. Write 5% as 0.05.": any(beyond),
@@ -86,7 +103,14 @@ class Rule(Settings):
 
     @property
     def bounds(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in BOUNDS if getattr(self, name) is not None}
+        """A percentage is given as a share."""
+        stated = {name: getattr(self, name) for name in BOUNDS if getattr(self, name) is not None}
+        return {name: float(bound[:-1]) / 100 if isinstance(bound, str) else bound for name, bound in stated.items()}
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether `max_drop` is a percentage of the reference model's value."""
+        return isinstance(self.max_drop, str)
 
     @property
     def compares_segments(self) -> bool:
@@ -100,6 +124,8 @@ class Rule(Settings):
         """
         by = f" by {self.slicing.name}" if self.by else ""
         bounds = ", ".join(f"{name} {bound:g}" for name, bound in self.bounds.items())
+        if self.is_relative:
+            bounds = f"max_drop {self.max_drop}"
         against = f" against {self.against}" if self.against else ""
         return f"{self.metric}{by}: {bounds}{against}{' per level' if self.per_level else ''}"
 

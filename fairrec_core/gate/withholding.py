@@ -70,6 +70,8 @@ def _shows_its_outcome(rule: Rule, check: Check) -> bool:
 def _rounded(check: Check, users: int) -> Check:
     # A step in a ratio is a smaller step in the values behind it.
     scale = min(1, max(value or 0 for value in check.compared)) if check.kind == "min_ratio" else 1
+    if check.relative:
+        scale = min(1, *(value or 0 for value in check.compared))
     decimals = safe_decimals(users * scale)
     if not decimals or check.value is None or 0 < abs(check.bound) < 10**-decimals:
         return _blank(check)

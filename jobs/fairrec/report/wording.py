@@ -60,7 +60,7 @@ def _question(rule: Rule, result: RuleResult) -> str:
         return f"Is {topic} similar across {groups}?"
     everywhere = f" in every group of {groups}" if groups else ""
     if rule.max_drop is not None:
-        verb = "improve on" if rule.max_drop < 0 else "keep up with"
+        verb = "improve on" if rule.bounds["max_drop"] < 0 else "keep up with"
         return f"Does {topic} {verb} {MODEL_NAMES[str(result.against)]}{everywhere}?"
     quality = "low enough" if rule.min is None else "high enough" if rule.max is None else "within its range"
     return f"Is {topic} {quality}{everywhere}?"
@@ -95,11 +95,11 @@ def printable(text: object) -> str:
 def quantity(rule: Rule) -> str:
     """What a rule's bound applies to."""
     noun = {"max_gap": "gap in ", "min_ratio": "ratio of ", "max_drop": "drop in "}.get(next(iter(rule.bounds)))
-    return f"{noun or 'value of '}{rule.metric}"
+    return f"{'relative ' if rule.is_relative else ''}{noun or 'value of '}{rule.metric}"
 
 
 def allowed_range(rule: Rule) -> tuple[float | None, float | None]:
-    at_most = next((bound for bound in (rule.max, rule.max_gap, rule.max_drop) if bound is not None), None)
+    at_most = next((rule.bounds[kind] for kind in ("max", "max_gap", "max_drop") if kind in rule.bounds), None)
     return rule.min_ratio or rule.min, at_most
 
 
