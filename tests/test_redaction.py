@@ -1,6 +1,9 @@
 import json
+import re
 import shutil
 from contextlib import suppress
+from dataclasses import replace
+from datetime import date
 from itertools import count
 
 import pytest
@@ -11,12 +14,14 @@ from fairrec.decision.folders import SUMS
 from fairrec.decision.format1 import without_labels
 from fairrec.io.files import read_parquet
 from fairrec.operations.redaction import redact_decisions, redact_tables, redact_verdicts
+from fairrec.report.comparison import write_comparison
+from fairrec.report.record import TrendRow
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.manifest import manifest_bytes, read_manifest
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import estimate
 from fairrec_core.metrics import METRICS
-from tests.decision_support import RARE, unpack
+from tests.decision_support import RARE, audit_plans, unpack
 
 FIGURES = ("outcome", "segment", "other_segment", "value", "low", "high", "bound")
 ROUNDED_GAP = {"value": 0.5, "low": 0.4, "high": 0.6}  # it rests on `trial`, which hides the small segment
@@ -88,6 +93,46 @@ def test_a_rule_on_a_withheld_segment_loses_its_figures_of_earlier_nights(folder
     trend = [{name: row[name] for name in ("day", "rule", "outcome", "value", "low", "high", "bound")} for row in trend]
     (folder / MANIFEST).write_bytes(manifest_bytes(manifest | {"trend": trend}, manifest["sha256"]))
     assert [row["low"] for row in Decision.read(folder).trend] == [trend[0]["low"], None]
+
+
+def test_a_later_decision_loses_the_exact_figures_of_an_earlier_night(folder, warehouse):
+    floor, gap, _ = ({name: row[name] for name in TrendRow.__annotations__} for row in warehouse.rows("verdicts"))
+    later = warehouse.decision_folder("feed", date(2025, 3, 5), "r2")
+    decision = audit_plans({"free": (400, 300), "paid": (200, 100)})
+    replace(decision, day=date(2025, 3, 5), trend=[floor, gap]).write(later)
+    shutil.copy(later / "report.html", warehouse.path / "reports/feed/latest.html")
+    drawn = (later / "report.html").read_bytes()
+    redact_verdicts(warehouse)
+    assert (redact_decisions(warehouse), redact_decisions(warehouse)) == (2, 0)
+
+    after = Decision.verify(later)
+    assert after.trend == [floor, gap | dict.fromkeys(("value", "low", "high"))]
+    assert after.to_json() == decision.to_json() and "0.406698" not in (later / MANIFEST).read_text()
+    assert drawn != (later / "report.html").read_bytes() == (warehouse.path / "reports/feed/latest.html").read_bytes()
+
+
+def test_so_does_one_of_format_1_that_withholds_nothing_for_that_rule(folder, warehouse):
+    earlier = warehouse.rows("verdicts")[2] | {"run_id": "r0", "day": date(2025, 3, 3)}
+    warehouse.replace_run_rows("verdicts", "r0", [earlier | {"value": 0.5}])
+    trend = [{name: earlier[name] for name in TrendRow.__annotations__} | {"value": 0.4567}]
+    manifest = read_manifest(UPath(folder))
+    (folder / MANIFEST).write_bytes(manifest_bytes(manifest | {"trend": trend}, manifest["sha256"]))
+    assert Decision.read(folder).trend == trend
+    redact_decisions(warehouse)
+    assert [row["value"] for row in Decision.verify(folder).trend] == [None]
+
+
+def test_a_comparison_of_format_1_keeps_no_figure_of_a_rule_on_user_segments(warehouse):
+    old = warehouse.path / "reports/feed/compare-2025-03-04/comparison.html"
+    new = write_comparison(old.parent.with_name("compare-2025-03-05"), {"plain": audit_plans()})
+    before = {page: page.read_text() for page in (old, new)}
+    assert "0.407 to" in before[old]
+    redact_decisions(warehouse)
+    after = old.read_text()
+    assert not any(figure in after for figure in EXACT_GAP) and new.read_text() == before[new]
+    _, _, floor, gap, *_ = after.split("</tr>")
+    assert floor in before[old] and "0.598" in floor
+    assert set(re.findall("<td.*</td>", gap)) == {'<td class="n"><b class="word fail">fail</b></td>'}
 
 
 def test_the_released_warehouses_decision_keeps_its_new_items(tmp_path):

@@ -74,7 +74,7 @@ def _maintenance_notes(done: Maintenance) -> Iterator[str]:
     for table, run in done.pinned.items():
         yield f"The old files of {table} stay, because the unfinished run {run.run_id} reads them."
     if done.decisions_redacted:
-        yield f"Decisions of format 1 that lost their sums and small segments: {done.decisions_redacted:,}."
+        yield f"Decisions that lost what format 1 stored of sums and small segments: {done.decisions_redacted:,}."
     yield f"Runs whose rows and files were removed: {done.runs_removed:,}. Models removed: {done.models_removed:,}."
     for run in done.unfinished:
         yield (

@@ -1,10 +1,9 @@
 """Takes out of a warehouse what format 1 stored of single users and small segments."""
 
-import html
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, fields
 from typing import Any
@@ -17,7 +16,7 @@ from upath import UPath
 
 from fairrec.decision import Decision
 from fairrec.decision.format1 import without_labels
-from fairrec.decision.redacting import may_need_redaction, redact
+from fairrec.decision.redacting import ESTIMATES, Published, may_need_redaction, redact
 from fairrec.io.files import children, files_below, is_file, read_parquet, remove, write_json, write_whole
 from fairrec.io.store_errors import accessing
 from fairrec.spark import tables
@@ -33,17 +32,27 @@ REDACTED = "fairrec-redacted"  # marks a commit of `verdicts` before which the l
 WITH_REASONS = ("train.json", "gate.json", "promote.json")
 # The reasons of format 1 that come to a user segment's label within the 64 characters of a Delta statistic.
 LABEL_IN_LOG = re.compile(r'has (only \d users|no evidence) for [^"=]*user\.|user\.[^";]*; the rule covers only')
+# The parts of its comparison.html.
+FOOTER_OF_FORMAT_1 = "No value is shown for a user segment of under"
+RULE_ROW = re.compile(r'<th scope="row">(?P<label>.*?)</th>.*?</tr>', re.DOTALL)
+RULE_CELL = re.compile(r'<td class="n" title="[^"]*">\s*(?P<outcome><b .*?</b>).*?</td>', re.DOTALL)
+PLOTS = re.compile(r'<section id="plots">.*?</section>', re.DOTALL)
 
 
 def redact_decisions(warehouse: Warehouse) -> int:
-    """Returns how many decisions it redacted. A damaged one loses its sums, and is named in an error at the end."""
+    """Returns how many decisions it redacted. A damaged one loses its sums, and is named in an error at the end.
+
+    It follows `redact_tables`, as the trends go by `verdicts`.
+    """
+    published = _published_figures(warehouse)
     redacted = 0
     damaged = []
-    for name, day, folder in _folders_to_redact(warehouse):
+    for name, day, folder in _folders_to_redact(warehouse, published):
         with warehouse.lock(f"run-{folder.name}"):
             try:
                 _redact_reasons(warehouse, folder)
-                redacted += redact(folder, [warehouse.path / "reports" / name / stem for stem in (day, "latest")])
+                copies = [warehouse.path / "reports" / name / stem for stem in (day, "latest")]
+                redacted += redact(folder, copies, published[name])
             except InputError as error:
                 damaged.append(str(error))
     _redact_comparisons(warehouse)
@@ -53,10 +62,21 @@ def redact_decisions(warehouse: Warehouse) -> int:
     return redacted
 
 
-def _folders_to_redact(warehouse: Warehouse) -> Iterator[tuple[str, str, UPath]]:
+def _published_figures(warehouse: Warehouse) -> Mapping[str, Published]:
+    """Of the rules on user segments, by the config's name."""
+    published: dict[str, dict[tuple[str, str], set[float | None]]] = defaultdict(dict)
+    for row in warehouse.rows("verdicts", columns=["name", "day", "rule", "attribute", *ESTIMATES]):
+        if "user." in (row["attribute"] or ""):
+            figures = published[row["name"]].setdefault((str(row["day"]), row["rule"]), set())
+            figures.update(row[name] for name in ESTIMATES)
+    return published
+
+
+def _folders_to_redact(warehouse: Warehouse, published: Mapping[str, Published]) -> Iterator[tuple[str, str, UPath]]:
     for name in children(warehouse.path / "decisions"):
         for day in children(name):
-            yield from ((name.name, day.name, folder) for folder in children(day) if may_need_redaction(folder))
+            folders = (folder for folder in children(day) if may_need_redaction(folder, published[name.name]))
+            yield from ((name.name, day.name, folder) for folder in folders)
 
 
 def _redact_reasons(warehouse: Warehouse, folder: UPath) -> None:
@@ -73,18 +93,17 @@ def _redact_reasons(warehouse: Warehouse, folder: UPath) -> None:
 
 
 def _redact_comparisons(warehouse: Warehouse) -> None:
-    """Their figures are overall ones and the rules', but each rule's cell has its reason as a title."""
-
-    def title(found: re.Match[str]) -> str:
-        reason = html.unescape(found[1])
-        return found[0] if without_labels(reason) == reason else f'title="{html.escape(without_labels(reason))}"'
-
+    """A page of format 1 does not say which rules rest on a small segment, so none on user segments keeps a figure."""
     for name in children(warehouse.path / "reports"):
         pages = (folder / "comparison.html" for folder in children(name) if folder.name.startswith("compare-"))
         for page in filter(is_file, pages):
             before = page.read_bytes().decode()
-            if (after := re.sub(r'(?<=<td class="n" )title="([^"]*)"', title, before)) != before:
-                write_whole(page, after.encode())
+            if FOOTER_OF_FORMAT_1 in before and (after := RULE_ROW.sub(_outcomes_alone, before)) != before:
+                write_whole(page, PLOTS.sub("", after).encode())
+
+
+def _outcomes_alone(row: re.Match[str]) -> str:
+    return RULE_CELL.sub(r'<td class="n">\g<outcome></td>', row[0]) if "user." in row["label"] else row[0]
 
 
 def _redact_step_results(warehouse: Warehouse) -> None:
