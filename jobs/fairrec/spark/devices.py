@@ -1,15 +1,9 @@
 """Chooses between this machine's GPU and its CPU."""
 
-from pathlib import Path
-
 from fairrec_core.errors import InputError
-
-DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's and WSL's
 
 
 def has_gpu() -> bool:
-    if not any(Path(driver).exists() for driver in DRIVERS):  # importing torch takes seconds in each executor
-        return False
     import torch
 
     return torch.cuda.is_available()

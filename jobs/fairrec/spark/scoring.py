@@ -1,8 +1,11 @@
 """Lists, pair scores and predictions, computed in the executors."""
 
+from dataclasses import replace
+
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from fairrec.spark.devices import best_device
 from fairrec.spark.executors import BatchScorer
 from fairrec.spark.tables import spark_schema
 from fairrec.warehouse.datasets import Part
@@ -25,6 +28,7 @@ def users_to_serve(served: DataFrame, events: DataFrame) -> DataFrame:
 
 
 def recommendations(users: DataFrame, scorer: BatchScorer) -> DataFrame:
+    scorer = replace(scorer, device=best_device(scorer.device))  # or every executor would import torch to look
     return users.mapInArrow(scorer.lists, spark_schema("recommendations"))
 
 

@@ -1,4 +1,4 @@
-"""A file of ids, one a line."""
+"""A file of ids, one a line. The reader of tables would drop an id such as `Total`, and its errors quote rows."""
 
 import csv
 from pathlib import Path
