@@ -38,7 +38,8 @@ def most_popular() -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def main() -> None:
-    results, python = Results("agreement"), peer_python("rectools", "rectools==0.19.0")
+    results = Results("agreement")
+    python = peer_python("rectools", "rectools==0.19.0")
     lists, truth = most_popular()
     ragged = lists[lists["rank"] <= lists.user_id % 20].sample(frac=1, random_state=0)
     cases = {"Heater": heater(), "most popular": (lists, truth), "short, missing and shuffled lists": (ragged, truth)}

@@ -24,11 +24,13 @@ from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.data import Vocabulary
 from fairrec_core.scoring import Model, VectorScorer
 
-K, FACTORS = 10, 64
+K = 10
+FACTORS = 64
 
 
 def run(results: Results, users: int = 100_000, items: int = 20_000) -> None:
-    spark, rng = start_session(Spark(small_data=False)), np.random.default_rng(0)
+    spark = start_session(Spark(small_data=False))
+    rng = np.random.default_rng(0)
     user = np.arange(users, dtype=np.int32).repeat(2)
     ratings = pa.table({"user": user, "item": rng.permutation(len(user)) % items, "rating": rng.random(len(user))})
     als = ALS(rank=FACTORS, maxIter=0, numUserBlocks=2, numItemBlocks=2, seed=0).fit(spark.createDataFrame(ratings))
@@ -37,7 +39,8 @@ def run(results: Results, users: int = 100_000, items: int = 20_000) -> None:
     vectors = [side["features"].combine_chunks().flatten().to_numpy().reshape(-1, FACTORS) for side in sides]
 
     with tempfile.TemporaryDirectory() as folder:
-        warehouse, origin = Warehouse(folder), Origin(recipe={}, seen=TrainingCoverage(through=date.min))
+        warehouse = Warehouse(folder)
+        origin = Origin(recipe={}, seen=TrainingCoverage(through=date.min))
         warehouse.create()
         stored = save_model(warehouse, Model(VectorScorer.of(*vectors), *ids), origin)
         catalogue = parquet_bytes(pa.table({"item_id": ids[1].ids}))
@@ -56,7 +59,8 @@ def run(results: Results, users: int = 100_000, items: int = 20_000) -> None:
                 .agg(F.sum("score"))
             ),
         }
-        seconds, totals = {}, {}
+        seconds = {}
+        totals = {}
         for name in [*lists, *lists]:  # the second round is the warm one
             start = time.monotonic()
             totals[name] = lists[name]().first()[0]

@@ -23,8 +23,11 @@ SPEED_UPS = {"lenskit": 3, "implicit": 1 / 1.5}
 
 def run(results: Results) -> None:
     """With one thread it counts CPU time, which a busy machine disturbs less."""
-    split, threads, default = splits(seed=0)[1], torch.get_num_threads(), Bpr()
-    data, clock = split.data, "cpu" if threads == 1 else "wall"
+    split = splits(seed=0)[1]
+    threads = torch.get_num_threads()
+    default = Bpr()
+    data = split.data
+    clock = "cpu" if threads == 1 else "wall"
 
     def ndcg(model: Model) -> float:
         evidence = measure(model, data, HeldOut(split.held_out), [Measure(NDCG)])
@@ -45,7 +48,8 @@ def run(results: Results) -> None:
             Model(VectorScorer.of(users, items), data.users.ids, data.items.ids)
             for users, items in zip(peer["users"], peer["items"], strict=True)
         ]
-        final, whole_run = ndcg(models[-1]), peer["seconds"][-1]
+        final = ndcg(models[-1])
+        whole_run = peer["seconds"][-1]
         first = next(seconds for seconds, model in zip(peer["seconds"], models, strict=True) if ndcg(model) >= final)
         epochs = next((n for n in range(1, default.epochs) if ours(n)[1] >= final), default.epochs)
         seconds, reached = ours(epochs)

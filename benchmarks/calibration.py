@@ -26,7 +26,10 @@ from fairrec_core.training import Context, HeldOut, TrainingData
 from fairrec_core.tuning.recipe import Recipe
 
 K = 10
-PRECISION, LIFT, GAP, MISCALIBRATION = f"precision@{K}", "popularity_lift", "popularity_gap", "miscalibration"
+PRECISION = f"precision@{K}"
+LIFT = "popularity_lift"
+GAP = "popularity_gap"
+MISCALIBRATION = "miscalibration"
 MEASURES = [
     *map(Measure, (f"ndcg@{K}", "coverage", "gini", "rmse")),
     *(
@@ -75,7 +78,9 @@ class Split:
         return model.rank(self.data.users.ids.ids, self.data.items, self.data.history, k)
 
     def judge(self, model: Model, lists: TopK | None = None) -> Figures:
-        data, events, lists = self.data, self.held_out, lists or self.best(model, K)
+        data = self.data
+        events = self.held_out
+        lists = lists or self.best(model, K)
         truth = incidence(events.user, events.item, data.history.shape)
         seen = Observations(data.users, data.items, Lists(lists.items), truth, data.history, k=K)
         if model.predicts_ratings:
@@ -106,7 +111,8 @@ def load() -> tuple[Users, Catalogue, Events]:
     def read(name: str) -> pd.DataFrame:
         return pd.read_csv(folder / name, sep="::", engine="python", encoding="latin-1", header=None, dtype=str)
 
-    people, movies = read("users.dat"), read("movies.dat")
+    people = read("users.dat")
+    movies = read("movies.dat")
     users = Users(pa.table({"user_id": people[0], "gender": people[1]}))
     items = Catalogue(pa.table({"item_id": movies[0], "categories": movies[2].str.split("|")}))
     ratings = read("ratings.dat") if (folder / "ratings.dat").exists() else pd.read_csv(folder / "ratings.csv.gz")
@@ -143,7 +149,8 @@ def report_model(results: Results, kind: str, model: Model, figures: Figures) ->
     correlation = lift_miscalibration_correlation(figures.rows, CANDIDATE, "user.taste")
     results.report(f"{kind}: correlation of lift and miscalibration over taste groups", correlation)
     for metric in (LIFT, GAP, MISCALIBRATION):
-        niche, blockbuster = figures.row(metric, "G1"), figures.row(metric, "G10")
+        niche = figures.row(metric, "G1")
+        blockbuster = figures.row(metric, "G10")
         answer = (
             "yes" if niche.low > blockbuster.high else "no" if niche.high < blockbuster.low else "intervals overlap"
         )
@@ -194,7 +201,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0, help="of the split and of training")
     parser.add_argument("--ease-only", action="store_true", help="leave out the paper's five algorithms")
-    options, results = parser.parse_args(), Results("calibration")
+    options = parser.parse_args()
+    results = Results("calibration")
     validation, test = splits(options.seed)
     if not options.ease_only:
         report_papers_models(results, validation, test)

@@ -15,12 +15,14 @@ FEATURES = ("item.gender", "item.jackettype", "item.color", "item.onfrontpage", 
 
 def coat_night(seed: int) -> SimulatedNight:
     """Self-selected ratings train the model. Each user's random ratings go to one side, with one engagement level."""
-    folder, rng = research_data("coat"), np.random.default_rng(seed)
+    folder = research_data("coat")
+    rng = np.random.default_rng(seed)
     chosen, random = (np.loadtxt(folder / name, np.float32) for name in ("train.ascii", "test.ascii"))
     side = rng.choice(len(SIDE_SHARES), len(random), p=SIDE_SHARES)
     fit, tune, gate = (random * (side == one)[:, None] for one in (FIT, TUNE, GATE))
     events = _events(np.where(random > 0, fit, chosen))
-    users, items = Users(_attributes("user")), Catalogue(_attributes("item"))
+    users = Users(_attributes("user"))
+    items = Catalogue(_attributes("item"))
     data = TrainingData.in_memory(users, items, events[rng.permutation(len(events))], _pairs(fit))
     return SimulatedNight(data, HeldOut(_events(tune), _pairs(tune)), HeldOut(_events(gate), _pairs(gate)), [])
 

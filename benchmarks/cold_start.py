@@ -34,7 +34,8 @@ from fairrec_core.tuning.measure import measure
 from fairrec_core.tuning.recipe import Recipe
 from fairrec_core.tuning.search import Tuning, search
 
-K, MDG_K = 30, 100
+K = 30
+MDG_K = 100
 NDCG = f"ndcg@{K}"
 METRICS = {NDCG: f"cold_{NDCG}"} | {name: name for name in ("mdg_all", "mdg_min10", "mdg_min20", "mdg_max10")}
 PUBLISHED = {NDCG: 0.533159, "mdg_all": 0.052517, "mdg_max10": 0.227178}
@@ -47,7 +48,9 @@ TARGETS = {
 # What each accuracy target allows. Noise has none, and gets the loss that it has in the paper.
 MAX_LOSS = {kind: 1 - targets.get(NDCG, 0.4084) / PUBLISHED[NDCG] for kind, targets in TARGETS.items()}
 OWN_MODELS = ("heater", "dropoutnet", "deepmusic", "content_knn")
-MANY_USERS, MANY_ITEMS, MAX_GIGABYTES = 1_000_000, 10_000, 4
+MANY_USERS = 1_000_000
+MANY_ITEMS = 10_000
+MAX_GIGABYTES = 4
 
 
 class Trained(ModelSettings):
@@ -123,7 +126,8 @@ def add_vectors(results: Results, split: Split, name: str, model: Model, *, publ
 
 
 def add_own_models(results: Results, split: Split) -> None:
-    rng, data = np.random.default_rng(0), split.data
+    rng = np.random.default_rng(0)
+    data = split.data
     directions = rng.normal(size=(len(data.items), 64))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     chance = split.on_test_items(split.model_of(rng.normal(size=(len(data.users), 64)), directions))
@@ -142,7 +146,8 @@ def add_own_models(results: Results, split: Split) -> None:
 
 def floor_at_scale() -> dict[str, float]:
     """Synthetic vectors of 64 factors, with as many warm items as new ones and ten clicks a user."""
-    rng, warm = np.random.default_rng(0), np.arange(2 * MANY_ITEMS) < MANY_ITEMS
+    rng = np.random.default_rng(0)
+    warm = np.arange(2 * MANY_ITEMS) < MANY_ITEMS
     users = Users(pa.table(numbered("user_id", MANY_USERS)))
     items = Catalogue(pa.table(numbered("item_id", len(warm)) | {"role": np.where(warm, "warm", "cold_test")}))
     tastes, traits = (rng.standard_normal((len(side), 64), np.float32) for side in (users, items))
@@ -170,7 +175,8 @@ def main() -> None:
     files = list(vars(parser.parse_args()).values())
     if any(files) and not all(files):
         parser.error("--user-vectors and --item-vectors go together.")
-    folder, results = research_data("cold-start-ml1m"), Results("cold-start")
+    folder = research_data("cold-start-ml1m")
+    results = Results("cold-start")
     split = Split.load(folder)
     if all(files):
         try:

@@ -164,7 +164,8 @@ def fails_on_a_full_disk(config: Path, step: str) -> bool:
 def killed_copy(before: Path, folder: Path, step: str, seconds: dict[str, float], rng: random.Random) -> Path:
     """A copy in which `step` died at a random moment. `seconds` learns how long the step takes."""
     while True:
-        config, delay = copy_of(before, folder), rng.uniform(0, seconds[step])
+        config = copy_of(before, folder)
+        delay = rng.uniform(0, seconds[step])
         if (took := kill(config, step, delay)) is None:
             return config
         seconds[step] = min(took, delay)
@@ -179,7 +180,10 @@ def refuses(attempt: Callable[[], object]) -> bool:
 
 
 def kills(start: Path, states: dict, seconds: dict[str, float], rounds: int, results: Results) -> None:
-    rng, count, damaged, champions = random.Random(0), 0, [], 0
+    rng = random.Random(0)
+    count = 0
+    damaged = []
+    champions = 0
     for _ in range(rounds):
         config = start
         for step in STEPS:
@@ -216,7 +220,8 @@ def other_faults(copies: dict[str, Path], final: dict[str, list], folder: Path, 
         arrays.write_bytes(arrays.read_bytes()[:100])
     check("a model is cut short: refused, then same tables", refuses(lambda: do(config, "score")), config)
 
-    config, log = copy_of(copies["ingest"], folder / "gzip"), next(folder.glob("logs/*.gz"))
+    config = copy_of(copies["ingest"], folder / "gzip")
+    log = next(folder.glob("logs/*.gz"))
     whole = log.rename(folder / "whole.gz")
     log.write_bytes(whole.read_bytes()[:-1000])
     noticed = refuses(lambda: do(config, "ingest")) and "events" not in contents(config)
@@ -227,12 +232,17 @@ def other_faults(copies: dict[str, Path], final: dict[str, list], folder: Path, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=2, help="nights, each with 26 kills")
-    rounds, results = parser.parse_args().rounds, Results("faults")
+    rounds = parser.parse_args().rounds
+    results = Results("faults")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        config, copies, states, seconds = write_night(folder), {}, {}, {}
+        config = write_night(folder)
+        copies = {}
+        states = {}
+        seconds = {}
         for step in STEPS:
-            copies[step.name], start = copy_of(config, folder / f"before-{step.name}"), time.monotonic()
+            copies[step.name] = copy_of(config, folder / f"before-{step.name}")
+            start = time.monotonic()
             do(config, step.name)
             # A new JVM is slower than this warm one.
             seconds[step.name] = (time.monotonic() - start) * (3 if step.stage else 1)

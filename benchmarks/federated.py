@@ -85,7 +85,8 @@ def over_seeds(values: np.ndarray) -> str:
 
 def over_users(errors: np.ndarray, worse: np.ndarray, user: np.ndarray) -> str:
     """A bootstrap interval of the gap. Seeds share their test users, so they understate its noise."""
-    errors, size = errors.mean(axis=0), user.max() + 1
+    errors = errors.mean(axis=0)
+    size = user.max() + 1
     draws = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), 2000)
     first, second = (
         np.sqrt(draws @ np.bincount(user, errors * side, size) / (draws @ np.bincount(user, side, size)))
@@ -118,15 +119,18 @@ def strengths(results: Results) -> None:
     for by, label in (("gender", "F"), ("activity", "light")):
         worse = in_segment(split.data, by, label, split.test)
         for beta, weights in [*((beta, "paper") for beta in (0, 0.1, 0.3, 0.5, 0.7, 0.9)), (0.1, "exact")]:
-            errors, name = split.errors(scaled(by, beta, weights=weights)), f"2. by {by}, β = {beta}, {weights}"
+            errors = split.errors(scaled(by, beta, weights=weights))
+            name = f"2. by {by}, β = {beta}, {weights}"
             results.report(f"{name}: RMSE", over_seeds(rmse(errors)))
             intervals = f"{over_seeds(gap(errors, worse))}, over users {over_users(errors, worse, split.test.user)}"
             results.report(f"{name}: {label} minus the rest", intervals)
 
 
 def planted(results: Results) -> None:
-    betas, worlds = (0, 0.3, 0.4, 0.5, 0.6, 0.7), [simulate_ratings(seed) for seed in SEEDS]
-    figures, true_gaps = np.empty((2, 2, len(betas), len(SEEDS))), []  # tuning or test, RMSE or gap
+    betas = (0, 0.3, 0.4, 0.5, 0.6, 0.7)
+    worlds = [simulate_ratings(seed) for seed in SEEDS]
+    figures = np.empty((2, 2, len(betas), len(SEEDS)))  # tuning or test, RMSE or gap
+    true_gaps = []
     for seed, world in enumerate(worlds):
         parts = world.tuning.events, world.test.events
         minority = [in_segment(world.data, "group", "minority", part) for part in parts]
@@ -154,7 +158,9 @@ def with_user_biases(train: Events, item_biases: np.ndarray, part: Events) -> np
 
 def noisy_item_biases(split: Split, epsilon: float, seed: int) -> np.ndarray:
     """One Gaussian release of each item's sum of residuals and its count. A user's part has an L2 norm of 1 at most."""
-    train, items, rng = split.data.shards[0](), len(split.data.items), np.random.default_rng(seed)
+    train = split.data.shards[0]()
+    items = len(split.data.items)
+    rng = np.random.default_rng(seed)
     mechanism = plan_of(Federated(rounds=1, privacy={"mode": "central", "epsilon": epsilon, "clip": 1})).mechanism
     residuals = train.rating - np.bincount(train.user, train.rating)[train.user] / np.bincount(train.user)[train.user]
     columns = np.array([residuals, np.full(len(train), 0.5)])
@@ -169,7 +175,8 @@ def noisy_item_biases(split: Split, epsilon: float, seed: int) -> np.ndarray:
 
 def privacy(results: Results) -> None:
     for split in (movielens_100k(), movielens_1m()):
-        train, name = split.data.shards[0](), f"4. {split.name}"
+        train = split.data.shards[0]()
+        name = f"4. {split.name}"
         mean_rmse = rmse((split.test.rating - train.rating.mean()) ** 2)
         results.report(f"{name}, training mean", mean_rmse)
         alone = with_user_biases(train, np.zeros(len(split.data.items)), split.test)
@@ -189,7 +196,8 @@ def privacy(results: Results) -> None:
 
 def speed(results: Results) -> None:
     """In CPU seconds. Each seed times the second round, because in the first the matcher knows nobody."""
-    data, seconds = movielens_100k().data, np.empty((3, len(SEEDS)))
+    data = movielens_100k().data
+    seconds = np.empty((3, len(SEEDS)))
     for seed in SEEDS:
         for row in (0, 1):
             session = Session(Federated(), data, seed)

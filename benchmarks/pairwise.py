@@ -23,7 +23,9 @@ from fairrec_core.tuning.recipe import Recipe
 from fairrec_core.tuning.search import Tuning, search
 
 PARTS = ["simulator", "coat", "three-faults"]
-PLAIN, ALONE, WITH_OFFSET = "plain", "regulariser", "regulariser and offset"
+PLAIN = "plain"
+ALONE = "regulariser"
+WITH_OFFSET = "regulariser and offset"
 CREATORS = "item.creator_size"
 SIMULATED_RANKER = Ranker(features=(CREATORS, "item.categories", "user.audience"))
 SCENARIOS = ((0.15, True), (0.01, True), (0.15, False))  # share and long experiment. The targets are for the first
@@ -56,7 +58,8 @@ class Remembering(Recipe):
 def compare(
     night: SimulatedNight, ranker: Ranker, by: str, subgroup: str, max_gap: float, seed: int
 ) -> dict[str, Outcome]:
-    alone, context = Remembering(model=ranker, remedies=[Pairwise(by=by)]), Context(seed=seed)
+    alone = Remembering(model=ranker, remedies=[Pairwise(by=by)])
+    context = Context(seed=seed)
     plain = alone.train(night.data, [0], context)
     with_offset = alone.model_copy(update={"remedies": (*alone.remedies, Offset(by=by))})
     rules = (
@@ -96,10 +99,12 @@ def simulated_night(share: float, long_experiment: bool, seed: int) -> Simulated
 
 
 def simulator(results: Results, share: float, long_experiment: bool, seeds: int) -> None:
-    runs, mixed = [], []
+    runs = []
+    mixed = []
     for seed in range(1, seeds + 1):  # the ranker's defaults were chosen on seed 0
         night = simulated_night(share, long_experiment, seed)
-        group, pairs = night.data.items.segments("creator_size").codes, night.data.pairs
+        group = night.data.items.segments("creator_size").codes
+        pairs = night.data.pairs
         mixed.append(np.count_nonzero(group[pairs.clicked] != group[pairs.other]))
         runs.append(compare(night, SIMULATED_RANKER, CREATORS, "small", TWO_PERCENT, seed))
 
@@ -130,7 +135,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--seeds", type=int, default=5, help="for the part `simulator`")
-    options, results = parser.parse_args(), Results("pairwise")
+    options = parser.parse_args()
+    results = Results("pairwise")
     if "simulator" in options.parts:
         for share, long_experiment in SCENARIOS:
             simulator(results, share, long_experiment, options.seeds)

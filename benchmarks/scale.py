@@ -47,7 +47,8 @@ class Meter(RunListener):
 
     def finished(self, step: Step, result: StepResult, seconds: float) -> None:
         self._look()  # a short step can fall between two samples
-        self.steps[step.name], self.peak = (seconds, self.peak / GB), 0
+        self.steps[step.name] = (seconds, self.peak / GB)
+        self.peak = 0
         print(step.name, *self.steps[step.name], file=sys.stderr, flush=True)
 
 
@@ -75,7 +76,8 @@ def nightly_ingest(history: int) -> float:
 def nights(results: Results, fewer_users: int) -> None:
     totals = []
     for users in (fewer_users, 10 * fewer_users):
-        steps, size = night(users), f"{users * 40 / 1e6:g}M events"
+        steps = night(users)
+        size = f"{users * 40 / 1e6:g}M events"
         for step, (seconds, memory) in steps.items():
             results.report(f"{size}, {step}: seconds", seconds)
             results.report(f"{size}, {step}: peak GB", memory)

@@ -15,7 +15,11 @@ from benchmarks.timing import CLOCKS, best_time, run_peer
 from fairrec_core.data import incidence
 from fairrec_core.scoring import VectorScorer
 
-ITEMS, FACTORS, K, SEEN, LIKED = 20_000, 64, 100, 50, 10
+ITEMS = 20_000
+FACTORS = 64
+K = 100
+SEEN = 50
+LIKED = 10
 PARTS = ["top-k", "metrics", "bpr"]
 
 
@@ -27,7 +31,8 @@ def distinct_items(rng: np.random.Generator, users: int, each: int) -> np.ndarra
 def by_torch(users: np.ndarray, items: np.ndarray, seen: np.ndarray, block: int = 256) -> np.ndarray:
     import torch
 
-    right, found = torch.from_numpy(items).T, []
+    right = torch.from_numpy(items).T
+    found = []
     for left, masked in zip(torch.from_numpy(users).split(block), torch.from_numpy(seen).split(block), strict=True):
         found.append(torch.topk((left @ right).scatter_(1, masked, -torch.inf), K).indices)
     return torch.cat(found).numpy()
@@ -44,9 +49,11 @@ def top_k(results: Results, size: int, timing: dict[str, Any]) -> None:
     import torch
 
     torch.set_num_threads(timing["threads"])
-    rng, how = np.random.default_rng(0), (CLOCKS[timing["clock"]], timing["repeats"])
+    rng = np.random.default_rng(0)
+    how = (CLOCKS[timing["clock"]], timing["repeats"])
     users, items = (rng.standard_normal((rows, FACTORS), np.float32) for rows in (size, ITEMS))
-    seen, scorer = distinct_items(rng, size, SEEN), VectorScorer.of(users, items)
+    seen = distinct_items(rng, size, SEEN)
+    scorer = VectorScorer.of(users, items)
     mask = incidence(np.arange(size).repeat(SEEN), seen.ravel(), (size, ITEMS))
 
     rank = partial(scorer.top_k, np.arange(size), np.arange(ITEMS), K, mask)
@@ -75,7 +82,8 @@ def list_metrics(results: Results, size: int, timing: dict[str, Any]) -> None:
     """Both sides start from pandas frames with integer ids, in which each user's list is in rank order."""
     from fairrec.audit import audit
 
-    rng, user_ids = np.random.default_rng(0), np.random.default_rng(1).permutation(size)
+    rng = np.random.default_rng(0)
+    user_ids = np.random.default_rng(1).permutation(size)
     items = rng.permuted(distinct_items(rng, size, 3 * K), axis=1)
     lists = np.stack([user_ids.repeat(K), items[:, :K].ravel(), np.tile(np.arange(1, K + 1), size)])
     truth = np.stack([user_ids.repeat(LIKED), rng.permuted(items, axis=1)[:, :LIKED].ravel()])
@@ -104,7 +112,8 @@ def main() -> None:
     parser.add_argument("--clock", choices=CLOCKS, default="wall", help="on a busy machine, use cpu and one thread")
     parser.add_argument("--repeats", type=int, default=2, help="each side's best run counts")
     parser.add_argument("--users", type=int, default=100_000)
-    options, results = parser.parse_args(), Results("speed")
+    options = parser.parse_args()
+    results = Results("speed")
     timing = {"threads": options.threads, "clock": options.clock, "repeats": options.repeats}
     for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):  # for the peers' processes, and what is imported later
         os.environ[f"{library}_NUM_THREADS"] = str(options.threads)

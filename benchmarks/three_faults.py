@@ -92,7 +92,8 @@ class Story:
 
 
 def judge(model: Model, references: dict[str, Model], night: SimulatedNight, held_out: HeldOut) -> Judged:
-    evidence, models = Evidence(), {CANDIDATE: model, **references}
+    evidence = Evidence()
+    models = {CANDIDATE: model, **references}
     for name, one in models.items():
         evidence |= measure(one, night.data, held_out, GATE.measures, name=name, spec=SPEC)
     ndcg = {name: read(evidence, name, metric_named("ndcg@10")).estimate.value for name in models}
@@ -100,7 +101,8 @@ def judge(model: Model, references: dict[str, Model], night: SimulatedNight, hel
 
 
 def story(seed: int) -> Story:
-    world, context = SIMULATION.model_copy(update={"seed": seed}).world(), Context(seed=seed)
+    world = SIMULATION.model_copy(update={"seed": seed}).world()
+    context = Context(seed=seed)
     night = world.night()
     plain = RECIPE.model.fit(night.data, context)
     references = {CHAMPION: plain, BASELINE: Popular().fit(night.data, context)}

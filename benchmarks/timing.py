@@ -27,7 +27,8 @@ def best_time(work: Callable[[], T], clock: Callable[[], float], repeats: int) -
 def run_peer(python: Path, module: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """What the function that benchmarks/peers/`module`.py passes to `answer` returns for `given`."""
     with tempfile.TemporaryDirectory() as folder:
-        question, reply = Path(folder, "question.npz"), Path(folder, "reply.npz")
+        question = Path(folder, "question.npz")
+        reply = Path(folder, "reply.npz")
         np.savez(question, **given)
         command = [python, "-m", f"benchmarks.peers.{module}", question, reply]
         subprocess.run(command, check=True, cwd=Path(__file__).parents[1])

@@ -32,7 +32,9 @@ def ask(url: str, body: Any = None, **headers: str) -> Any:
 
 def start_store(services: Services) -> dict[str, str]:
     """SeaweedFS, with one bucket and keys made up for this start. Returns the AWS_* variables that reach it."""
-    home, key, secret = services.home("store"), secrets.token_hex(10), secrets.token_hex(20)
+    home = services.home("store")
+    key = secrets.token_hex(10)
+    secret = secrets.token_hex(20)
     identity = {"name": "fairrec", "credentials": [{"accessKey": key, "secretKey": secret}], "actions": ["Admin"]}
     (home / "keys.json").write_text(json.dumps({"identities": [identity]}))
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
@@ -100,7 +102,8 @@ def start_spark(services: Services) -> tuple[str, str]:
 def start_database(services: Services) -> str:
     """PostgreSQL, without a password. Returns its URL."""
     programs = Path(program("initdb", "PostgreSQL")).resolve().parent  # a link on PATH may lack its fellows
-    home, (port,) = services.home("postgres"), free_ports(1)
+    home = services.home("postgres")
+    (port,) = free_ports(1)
     options: dict[str, Any] = {"cwd": home}
     if os.geteuid() == 0:
         shutil.chown(home, options.setdefault("user", "nobody"))
@@ -115,7 +118,8 @@ def start_database(services: Services) -> str:
 
 def start_airflow(services: Services, database: str, configs: Path) -> str:
     """The API server, the scheduler and the DAG processor, without a login. Returns the URL."""
-    airflow, (port,) = Path(sys.executable).with_name("airflow"), free_ports(1)
+    airflow = Path(sys.executable).with_name("airflow")
+    (port,) = free_ports(1)
     url = f"http://{HOST}:{port}"
     services.env |= {
         "FAIRREC_CONFIGS": str(configs),

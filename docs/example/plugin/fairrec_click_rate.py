@@ -28,5 +28,6 @@ class Novelty(Metric):
     suffix = "@"
 
     def rows(self, seen, groups):
-        top, users = seen.top(self.number), seen.lists.served
+        top = seen.top(self.number)
+        users = seen.lists.served
         return [Rows(users, (top @ (1 - seen.items.popularity))[users] / top.sum(axis=1)[users])]

@@ -11,14 +11,17 @@ from torch import nn
 
 import fairrec
 
-FACTORS, HIDDEN = 8, 16
-EPOCHS, BATCH = 4, 1024
+FACTORS = 8
+HIDDEN = 16
+EPOCHS = 4
+BATCH = 1024
 
 
 class Ranker(nn.Module):
     def __init__(self, users, items):
         super().__init__()
-        self.users, self.items = pd.Index(users), pd.Index(items)
+        self.users = pd.Index(users)
+        self.items = pd.Index(items)
         # Row 0 stays zero, and is for whoever is unknown.
         self.user_rows = nn.Embedding(len(users) + 1, FACTORS, padding_idx=0)
         self.item_rows = nn.Embedding(len(items) + 1, FACTORS, padding_idx=0)
@@ -69,7 +72,8 @@ def train(folder, models: Path, strength: float):
     catalogue = handover.read("items").to_pandas().set_index("item_id")
     torch.manual_seed(0)
     ranker = Ranker(events.user_id.unique(), events.item_id.unique())
-    inputs, clicked = ranker.inputs(events.user_id, events.item_id, catalogue), torch.tensor(events.clicked.to_numpy())
+    inputs = ranker.inputs(events.user_id, events.item_id, catalogue)
+    clicked = torch.tensor(events.clicked.to_numpy())
     penalty = unfairness(ranker, handover.request, catalogue) if strength else lambda: 0
     optimizer = torch.optim.Adam(ranker.parameters(), lr=0.01, weight_decay=1e-4)
     for _ in range(EPOCHS):
@@ -86,7 +90,8 @@ def train(folder, models: Path, strength: float):
 def score(folder):
     """Answers the night, for the candidate and for the champion."""
     handover = fairrec.Handover(folder)
-    users, catalogue = handover.read("users").to_pandas(), handover.read("items").to_pandas()
+    users = handover.read("users").to_pandas()
+    catalogue = handover.read("items").to_pandas()
     # fairrec drops what a user has seen and keeps the best, so a small catalogue can be scored whole.
     asked = {
         "lists": users[["user_id"]].merge(catalogue[["item_id"]], "cross"),
