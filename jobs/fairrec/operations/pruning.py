@@ -7,6 +7,7 @@ from upath import UPath
 from fairrec.external.handover import Handover
 from fairrec.io.files import children, exists, remove
 from fairrec.operations.retention import RetentionPlan, last_written
+from fairrec.pipeline.context import RunContext
 from fairrec.registry.forgotten import forgotten_hashes, without_users
 from fairrec.registry.models import PERSONAL, model_ids_in, open_model, personal_folder
 from fairrec.registry.successors import clear_superseded, current_form
@@ -22,9 +23,8 @@ def prune_models(warehouse: Warehouse, plan: RetentionPlan) -> tuple[int, list[s
     # A save that was cut off can leave a personal folder without its model.
     stored = model_ids_in(warehouse.path / "models") | model_ids_in(warehouse.path / PERSONAL)
     # A run names its models only when `train` ends, a while after it has stored them.
-    training = [
-        run.planned_at for run in plan.unfinished if not exists(warehouse.work_folder(run.run_id) / "train.json")
-    ]
+    nights = (RunContext(warehouse, run) for run in plan.unfinished)
+    training = [night.run.planned_at for night in nights if night.result(night.lineup_step.name) is None]
     since = min([plan.at, *training])
     young = {one for one in stored if max(map(last_written, _folders(warehouse, one))) >= since}
     untouched = plan.champions | plan.in_use | young
