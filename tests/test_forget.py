@@ -32,6 +32,14 @@ def test_every_file_counts_and_ids_are_trimmed_as_in_ingest(spark, slot):
     assert StepResult.at(outcome) == StepResult(status="bad_input", notes=[CLEARED])
 
 
+@pytest.mark.spark
+def test_an_id_is_forgotten_in_both_forms_of_unicode_and_counts_once(spark, slot):
+    slot.crown(1)
+    erasure = forget(slot.config, ["zoe\u0308"])
+    assert forgotten_hashes(slot.warehouse) == {user_hash("zoe\u0308"), user_hash("zo\u00eb")}
+    assert (erasure.users, erasure.unknown) == (1, 1)
+
+
 @pytest.mark.parametrize(("given", "says"), [([" \r"], "is empty"), ("ann", "a list of ids")])
 def test_what_names_no_user_is_refused(slot, given, says):
     with pytest.raises(InputError, match=says):

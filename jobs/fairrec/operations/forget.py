@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
+from unicodedata import normalize
 
 import pyarrow.compute as pc
 
@@ -45,20 +46,22 @@ def forget(config: Config, user_ids: Collection[str]) -> Erasure:
     if isinstance(user_ids, str):  # each of its letters would be forgotten in its place
         raise InputError("the user ids are one text. Give a list of ids, even of one.")
     warehouse = Warehouse(config.warehouse)
-    users = sorted({user_id.strip(PADDING) for user_id in user_ids})
+    given = {user_id.strip(PADDING) for user_id in user_ids}
+    people = {normalize("NFC", one) for one in given}  # as ingest stores an id. Older rows may have another form
+    users = sorted(given | people | {normalize("NFD", one) for one in people})
     if not users or "" in users:
         raise InputError("a user id is empty, or none was given. Name the users, or a file of them with --file.")
     warehouse.require_existing()
     with warehouse.lock("ingest"):  # no ingest may store them again meanwhile, and no plan pin half of the change
         require_own_tables(warehouse)
-        unknown = _count_unknown(warehouse, users)
+        unknown = people - _known(warehouse, users)
         add_forgotten(warehouse, users)
         succession = stop_serving(config)
         readable = [] if succession.problems else names(warehouse)
         external = [name for name in readable if _is_external(warehouse, Ledger(warehouse, name).champion_id())]
         clear_notes(warehouse, users)
         rows = erase_everywhere(spark_for(config), warehouse, users) | erase_from_small_tables(warehouse)
-    return Erasure(len(users), unknown, rows, succession, external)
+    return Erasure(len(people), len(unknown), rows, succession, external)
 
 
 def erase_from_small_tables(warehouse: Warehouse) -> dict[str, int]:
@@ -75,13 +78,13 @@ def erase_from_small_tables(warehouse: Warehouse) -> dict[str, int]:
     return erased
 
 
-def _count_unknown(warehouse: Warehouse, users: Sequence[str]) -> int:
+def _known(warehouse: Warehouse, users: Sequence[str]) -> set[str]:
     """A mistyped id would otherwise go unnoticed among the others."""
-    unseen = set(users)
+    known: set[str] = set()
     for table in ("events", "users"):
         if (found := warehouse.read(table, columns=["user_id"], where=pc.field("user_id").isin(users))) is not None:
-            unseen -= set(found["user_id"].unique().to_pylist())
-    return len(unseen)
+            known.update(normalize("NFC", one) for one in found["user_id"].unique().to_pylist())
+    return known
 
 
 def stop_serving(config: Config) -> Succession:
