@@ -52,13 +52,14 @@ def vacuum(spark: SparkSession, warehouse: Warehouse, table: str, older_than: ti
     """With an age of 0 it is a purge: once it returns, the table has no data file but those of its current version."""
     with warehouse.lock(table):  # or a writer's uncommitted files would look spare
         before = (datetime.now(UTC) - older_than).timestamp()
-        if any(path.stat().st_mtime <= before for path in _spare_files(warehouse, table)):
+        spare = _spare_files(warehouse, table)
+        if any(path.stat().st_mtime <= before for path in spare):
             session = spark.newSession()
             for key, value in FOR_VACUUM.items():
                 session.conf.set(key, value)
             with tables.changing(session, warehouse, table) as rows:
                 rows.vacuum(older_than / timedelta(hours=1))
-        elif older_than:
+        elif older_than or not spare:
             return
         require_vacuumed(warehouse, table, older_than)
 
