@@ -18,6 +18,7 @@ class GroundTruth:
     history: sparse.csr_array | None
     clicks: sparse.csr_array | None  # the held-out ones, repeats included
     cold_clicks: sparse.csr_array | None  # the same, on the cold items that are evaluated
+    cold_is_held_out: bool = False  # no candidate saw a click on a cold item, so one in `history` is a positive too
 
 
 @dataclass
@@ -43,12 +44,13 @@ def observe(spec: EvalSpec, truth: GroundTruth, output: ModelOutput) -> Observat
     def positives(clicks: sparse.csr_array | None) -> sparse.csr_array | None:
         return clicks if clicks is None or truth.history is None else clicks > spec.excluded(truth.history)
 
+    cold_truth = truth.cold_clicks if truth.cold_is_held_out else positives(truth.cold_clicks)
     return Observations(
         truth.users,
         truth.items,
         history=truth.history,
         truth=positives(truth.clicks),
-        cold_truth=None if output.cold_lists is None else positives(truth.cold_clicks),
+        cold_truth=None if output.cold_lists is None else cold_truth,
         k=spec.k,
         mdg_k=spec.mdg_k,
         tie_credit=spec.tie_credit,

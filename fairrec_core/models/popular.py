@@ -1,7 +1,10 @@
 """The most-popular baseline."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from fairrec_core.data import Vocabulary
 from fairrec_core.models.base import ModelSettings
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.training import Context, TrainingData
@@ -17,3 +20,8 @@ class Popular(ModelSettings):
         users = len(data.users) + 1
         scorer = VectorScorer(np.zeros((users, 0)), np.zeros((len(popularity), 0)), np.zeros(users), popularity)
         return Model(scorer, data.users.ids, data.items.ids)
+
+
+def for_new_items(baseline: Model) -> Model:
+    """The baseline as it ranks new items: all tie. It has counted the clicks on those that only stand in for them."""
+    return replace(baseline, items=Vocabulary([]))

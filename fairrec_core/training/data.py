@@ -21,12 +21,15 @@ class HeldOut:
         pairs: Randomized pairs that training never saw.
         cold_events: Their clicks are the truth for the ranking of `cold_items`.
         cold_items: A mask over the catalogue, of the new items that are ranked among themselves.
+        past: The training days with the items that were held out of training. If it is given, histories and
+            popularity come from it when a model is measured.
     """
 
     events: Events
     pairs: Pairs = field(default_factory=Pairs.none)
     cold_events: Events | None = None
     cold_items: np.ndarray | None = None
+    past: "TrainingData | None" = None
 
 
 @dataclass(frozen=True)

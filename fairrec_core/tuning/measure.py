@@ -7,8 +7,9 @@ from scipy import sparse
 
 from fairrec_core.data import Events, incidence
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
-from fairrec_core.evidence import CANDIDATE, Evidence, Measure, census, collect
+from fairrec_core.evidence import BASELINE, CANDIDATE, Evidence, Measure, census, collect
 from fairrec_core.metrics import Lists, Predictions, ScoredPairs, metric_named
+from fairrec_core.models.popular import for_new_items
 from fairrec_core.scoring import Model
 from fairrec_core.training import HeldOut, TrainingData
 
@@ -27,6 +28,7 @@ def measure(
     The census and the spec come with the candidate's evidence alone, so that other models' can be set beside it.
     """
     spec = spec or EvalSpec()
+    data = held_out.past or data
     needs = {need for one in measures for need in metric_named(one.metric).needs}
     parts = (held_out.events, held_out.pairs, held_out.cold_events)
     present = np.unique(np.concatenate([part.user for part in parts if part is not None]))
@@ -52,7 +54,9 @@ def measure(
         best = model.recommend(users.ids.ids, data.items, history, length, excluded)
         output.lists = Lists(best.items, best.scores)
     if "cold_lists" in needs and held_out.cold_events is not None and held_out.cold_items is not None:
-        best = model.rank(users.ids.ids, data.items, excluded, cold_length, held_out.cold_items)
+        nothing = sparse.csr_array(history.shape, dtype=bool)
+        ranker = for_new_items(model) if name == BASELINE and held_out.past else model
+        best = ranker.rank(users.ids.ids, data.items, nothing, cold_length, held_out.cold_items)
         output.cold_lists = Lists(best.items, best.scores)
     if "pairs" in needs and len(pairs := held_out.pairs):
         scores = [score(pairs.user, item) for item in (pairs.clicked, pairs.other)]
@@ -62,7 +66,8 @@ def measure(
         rated = held_out.events[~np.isnan(held_out.events.rating)]
         user = np.searchsorted(present, rated.user)
         output.predictions = Predictions(user, rated.item, rated.rating, score(rated.user, rated.item))
-    truth = GroundTruth(users, data.items, history, clicks(held_out.events), clicks(held_out.cold_events))
+    cold_clicks = clicks(held_out.cold_events)
+    truth = GroundTruth(users, data.items, history, clicks(held_out.events), cold_clicks, cold_is_held_out=True)
     evidence = collect(observe(spec, truth, output), measures, name) | Evidence.of_facts(name, model.facts)
     if name == CANDIDATE:
         evidence |= census(data.items, data.users, held_out.cold_items, measures) | spec.as_evidence()

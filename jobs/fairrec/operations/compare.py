@@ -51,7 +51,7 @@ def _judge(
     measures = config.measures_of(night.dataset.items)
     spec = config.evaluation.spec(config.gate)
     context = Context(config.seed, device=resolve_device(config.training.device), progress=listener.progress)
-    references = {BASELINE: Popular().fit(data, context)}
+    references = {BASELINE: Popular().fit(night.dataset.past, context)}
     of_baseline = measure(references[BASELINE], data, held_out, measures, name=BASELINE, spec=spec)
 
     decisions = {}

@@ -40,4 +40,5 @@ def save_private_candidate(night: RunContext, model: Model, origin: Origin, data
     items = data.public_items
     public = replace(model, scorer=model.scorer.keep_items(items), items=Vocabulary(model.items.decode(items)))
     forgotten = len(forgotten_hashes(night.warehouse, before=night.run.planned_at))
-    return save_private_model(night.warehouse, public, origin, data.items, data.history, forgotten)
+    past = night.dataset.past
+    return save_private_model(night.warehouse, public, origin, past.items, past.history, forgotten)

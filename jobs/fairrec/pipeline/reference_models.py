@@ -7,12 +7,12 @@ from fairrec.pipeline.context import RunContext
 from fairrec.registry.models import Origin, ScorableModel, StoredModel, save_model
 from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.models.popular import Popular
-from fairrec_core.training import Context, TrainingData
+from fairrec_core.training import Context
 
 
-def save_baseline(night: RunContext, data: TrainingData) -> ScorableModel:
+def save_baseline(night: RunContext) -> ScorableModel:
     origin = Origin(recipe={"model": Popular().model_dump()}, seen=night.seen)
-    return save_model(night.warehouse, Popular().fit(data, Context()), origin)
+    return save_model(night.warehouse, Popular().fit(night.dataset.past, Context()), origin)
 
 
 def knows_cold_items(night: RunContext, seen: TrainingCoverage) -> bool:

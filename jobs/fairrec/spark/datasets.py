@@ -34,9 +34,13 @@ def user_counts(events: DataFrame) -> DataFrame:
 
 
 def training_shards(events: DataFrame, users: DataFrame, items: DataFrame, shards: int) -> DataFrame:
-    """Coded and shuffled, in an order that only the events themselves decide. `users` and `items` hold the codes."""
+    """Coded and shuffled, in an order that only the events themselves decide. `users` and `items` hold the codes.
+
+    Held-out items are among them, for the baseline. `Dataset.training` leaves them out.
+    """
     numbers = [F.col(name).cast("float") for name in ("engagement", "rating")]
-    coded = events.filter(is_training()).join(users, "user_id", "inner").join(F.broadcast(items), "item_id", "inner")
+    past = events.filter(F.col("side") == "train")
+    coded = past.join(users, "user_id", "inner").join(F.broadcast(items), "item_id", "inner")
     coded = coded.select("user", "item", "clicked", *numbers, F.xxhash64(*REQUEST, "item_id", "time").alias("order"))
     return coded.repartition(shards, "order").sortWithinPartitions("order", "user", "item").drop("order")
 
@@ -47,7 +51,7 @@ def event_parts(events: DataFrame, last_tuning_hash: int) -> DataFrame:
     clicked = F.col("clicked")
     sampled = F.crc32("user_id") <= last_tuning_hash
     conditions = {part: condition & sampled for part, condition in _tunes().items()} | {
-        Part.HISTORY: clicked & is_training(),
+        Part.HISTORY: clicked & (side == "train"),
         Part.TRUTH: clicked & (side == "gate"),
         Part.COLD_TRUTH: clicked & side.isNotNull() & (F.col("role") == Role.COLD_TEST.value),
         Part.RATINGS: F.col("rating").isNotNull() & (side == "gate"),

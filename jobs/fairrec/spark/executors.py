@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from fairrec.registry.models import open_model
 from fairrec.spark.devices import best_device
@@ -15,10 +16,11 @@ from fairrec.warehouse.datasets import Dataset, Part
 from fairrec_core.data import Role, Vocabulary, incidence
 from fairrec_core.errors import naming_model
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
-from fairrec_core.evidence import BUCKETS, CANDIDATE, Evidence, Measure, census, collect
+from fairrec_core.evidence import BASELINE, BUCKETS, CANDIDATE, Evidence, Measure, census, collect
 from fairrec_core.evidence.arrow import from_table, to_table
 from fairrec_core.evidence.joins import tally
 from fairrec_core.metrics import tables
+from fairrec_core.models.popular import for_new_items
 from fairrec_core.scoring import Model, TopK
 from fairrec_core.scoring.topk import use_device
 
@@ -74,12 +76,15 @@ class BatchScorer:
                 history = incidence(owners, items.ids.encode(batch["history"].flatten()), (len(ids), len(items)))
                 excluded = self.spec.excluded(history)
                 fans = np.flatnonzero(batch["likes_cold"].to_numpy(zero_copy_only=False))
+                # A held-out item's clicks are its truth, those in a history too.
+                nothing = sparse.csr_array((fans.size, len(items)), dtype=bool)
                 for role, model in self.loaded().items():
                     with naming_model(f"the {role} {self.models[role]}"):
                         best = model.recommend(ids, items, history, self.k, excluded)
                         yield _list_rows(role, SERVED, ids, best, items.ids)
                         if fans.size and role not in self.without_cold_lists:
-                            best = model.rank(ids.take(fans), items, excluded[fans], self.cold_k, cold)
+                            ranker = for_new_items(model) if role == BASELINE else model
+                            best = ranker.rank(ids.take(fans), items, nothing, self.cold_k, cold)
                             yield _list_rows(role, COLD, ids.take(fans), best, items.ids)
 
     def pair_scores(self, batches: Batches) -> Batches:
@@ -129,8 +134,11 @@ class EvidenceAggregator:
             wanted = pc.field("kind") == str(kind)
             return rows.filter(wanted if role is None else wanted & (pc.field("model") == role)).rename_columns(names)
 
-        clicks = (tables.item_sets(of(part), users, items) for part in (Part.HISTORY, Part.TRUTH, Part.COLD_TRUTH))
-        truth = GroundTruth(users, items, *clicks)
+        def clicks(part: Part) -> sparse.csr_array:
+            return tables.item_sets(of(part), users, items)
+
+        history = clicks(Part.HISTORY)
+        truth = GroundTruth(users, items, history, clicks(Part.TRUTH), clicks(Part.COLD_TRUTH), cold_is_held_out=True)
         evidence = Evidence()
         observed = {}
         for role, kinds in self.kinds.items():

@@ -1,6 +1,7 @@
 """The files that the `dataset` step writes for one run, as the core reads them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache, cached_property, partial
 
@@ -10,6 +11,7 @@ from upath import UPath
 
 from fairrec.io.files import children, exists, read_parquet
 from fairrec_core.data import Catalogue, Events, Pairs, Role, Users
+from fairrec_core.data.profiles import with_profiles
 from fairrec_core.training import HeldOut, TrainingData
 
 SHARD_ROWS = 1_000_000
@@ -43,11 +45,28 @@ class Dataset:
     def has(self, part: Part) -> bool:
         return exists(self._path(part))
 
-    def training(self) -> TrainingData:
+    @cached_property
+    def past(self) -> TrainingData:
+        """The training days with all their items. Holding some out changes no user's history, and not the baseline."""
         paths = [path for path in children(self.folder / "train") if path.suffix == ".parquet"]
         load = cache(_shard) if len(paths) <= SHARDS_KEPT_IN_MEMORY else _shard
         pairs = self._pairs(read_parquet(self.folder / "fit_pairs.parquet"))
         return TrainingData(self.users, self.items, [partial(load, path) for path in paths], pairs)
+
+    def training(self) -> TrainingData:
+        """What a candidate may learn from."""
+        return self._without_held_out if self.holds_out_items else self.past
+
+    @cached_property
+    def holds_out_items(self) -> bool:
+        return bool(self.past.event_counts[1][~self.items.warm].any())
+
+    @cached_property
+    def _without_held_out(self) -> TrainingData:
+        shards = [partial(_on_items, load, self.items.warm) for load in self.past.shards]
+        data = replace(self.past, shards=shards)
+        users, items = with_profiles(self.users, self.items, data.history)
+        return replace(data, users=users, items=items)
 
     def tuning(self) -> HeldOut:
         pairs = read_parquet(self.folder / "tune_pairs.parquet")
@@ -62,7 +81,8 @@ class Dataset:
     def _held_out(self, events: Events, pairs: pa.Table | None, cold_part: Part, role: Role) -> HeldOut:
         cold = self.items.has_role(role)
         coded = Pairs.none() if pairs is None else self._pairs(pairs)
-        return HeldOut(events, coded, self._events(cold_part), cold) if cold.any() else HeldOut(events, coded)
+        held_out = HeldOut(events, coded, past=self.past)
+        return replace(held_out, cold_events=self._events(cold_part), cold_items=cold) if cold.any() else held_out
 
     def _path(self, part: Part) -> UPath:
         return self.folder / "events" / f"part={part}"
@@ -83,6 +103,11 @@ class Dataset:
 def _shard(path: UPath) -> Events:
     table = read_parquet(path)
     return _events(table, table["user"].to_numpy(), table["item"].to_numpy())
+
+
+def _on_items(load: Callable[[], Events], kept: np.ndarray) -> Events:
+    events = load()
+    return events[kept[events.item]]
 
 
 def _events(table: pa.Table, user: np.ndarray, item: np.ndarray) -> Events:

@@ -116,7 +116,7 @@ class Answers:
         ids = items.ids.ids
         k, cold_k = list_lengths(self.night)
         if kind == COLD:
-            users = users.filter("needs_cold_list")
+            users = users.filter("needs_cold_list").withColumn("seen", F.array().cast("array<string>"))
             ids = ids.filter(items.has_role(Role.COLD_TEST))
             k = cold_k
         among = self.night.spark.createDataFrame(pa.table({"item_id": ids}))

@@ -17,7 +17,7 @@ def enter(night: RunContext, champion_of: str) -> StepResult[Lineup]:
     seen = champion.manifest.origin.seen
     why = overlap(night, seen)
     lineup = Lineup(
-        models={CANDIDATE: champion.model_id, BASELINE: save_baseline(night, night.dataset.training()).model_id},
+        models={CANDIDATE: champion.model_id, BASELINE: save_baseline(night).model_id},
         refused={CANDIDATE: f"the champion {why}"} if why else {},
         without_cold_lists=[CANDIDATE] if knows_cold_items(night, seen) else [],
         lineage={

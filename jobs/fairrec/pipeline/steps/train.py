@@ -45,7 +45,7 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
         data = with_unlisted_items(night, data)
         if unlisted := len(data.items) - len(data.public_items):
             notes.append(UNLISTED.format(count=unlisted))
-    baseline = save_baseline(night, data)
+    baseline = save_baseline(night)
     trials: list[Trial] = []
     if imported and isinstance(imported.statement, ArtifactStatement):
         candidate = save_artifact(night.warehouse, imported.statement, imported.seen)
@@ -116,7 +116,7 @@ def _save(night: RunContext, data: TrainingData, imported: ImportedModel | None,
     if night.config.model.is_private:
         stored = save_private_candidate(night, model, origin, data)
     else:
-        stored = save_model(night.warehouse, model, origin, data.items, data.history)
+        stored = save_model(night.warehouse, model, origin, night.dataset.items, night.dataset.past.history)
     shared = night.run.key | {"remedies": night.config.remedy_labels}
     rows = [shared | asdict(one) | {"trial": one.number, "rules": list(one.rules.items())} for one in found.trials]
     night.warehouse.replace_run_rows("trials", night.run.run_id, rows)
