@@ -147,16 +147,19 @@ def widen_every_interval(monkeypatch):
     assert audit_plans(LARGE).verdict.outcome == "inconclusive"
 
 
+def test_another_formula_under_the_same_version_is_an_error(decision, tmp_path, monkeypatch):
+    decision.write(tmp_path)
+    assert "was recomputed" in Decision.verify(tmp_path).verification
+    widen_every_interval(monkeypatch)
+    with pytest.raises(InputError, match="stored as fail but comes out as inconclusive"):
+        Decision.verify(tmp_path)
+
+
 def test_another_formula_changes_no_stored_decision(either_format, monkeypatch):
     folder, _ = either_format
     before = Decision.verify(folder)
-    assert before.verdict.outcome == "fail" and "was recomputed" in before.verification
+    assert before.verdict.outcome == "fail"
     widen_every_interval(monkeypatch)
-    assert Decision.read(folder) == before
-    monkeypatch.setattr(estimate, "ESTIMATOR", before.estimator)
-    with pytest.raises(InputError, match="stored as fail but comes out as inconclusive"):
-        Decision.verify(folder)  # the version was not raised
-
     monkeypatch.setattr(estimate, "ESTIMATOR", estimate.ESTIMATOR + 1)
     assert Decision.verify(folder) == Decision.read(folder) == before
     verified = CliRunner().invoke(app, ["verify", str(folder), "--json"])

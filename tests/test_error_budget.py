@@ -102,7 +102,7 @@ def test_a_backfill_behind_a_newer_entry_spends_nothing(nights):
 
 def test_the_gate_stores_its_attempt_and_says_what_the_next_pass_needs(nights):
     stored = Decision.verify(nights.first.decision_folder)
-    assert (stored.estimator, stored.attempt) == (1, None) and "was recomputed" in stored.verification
+    assert (stored.estimator, stored.attempt) == (1, None) and "not recomputed" in stored.verification
     nights.another()
     decision = judge_again(nights.first)
     assert (decision.attempt, decision.gate.digest) == (2, stored.gate.digest)

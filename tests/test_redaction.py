@@ -69,7 +69,7 @@ def test_redaction_keeps_the_verdict_and_records_both_checksums(folder, warehous
     after = Decision.verify(folder)
     assert telling_files(warehouse.path) == []
     assert (after.to_json(), after.gate.digest, after.estimator) == (before.to_json(), before.gate.digest, 1)
-    assert "was recomputed" in after.verification
+    assert "not recomputed: estimator 1 made it" in after.verification
     assert (new["redaction"]["old_sha256"], new["redaction"]["old_checksum"]) == (old["sha256"], old["checksum"])
     assert {*new["sha256"], MANIFEST} == {path.name for path in folder.iterdir()} == set(FILES)
     for copy, name in {"latest.html": "report.html", "2025-03-04.md": "summary.md"}.items():
@@ -143,7 +143,7 @@ def test_the_released_warehouses_decision_keeps_its_new_items(tmp_path):
     assert redact_decisions(Warehouse(tmp_path / "warehouse")) == 1
     after = Decision.verify(folder)
     assert (after.to_json(), after.metrics) == (before.to_json(), before.metrics)
-    assert "was recomputed" in after.verification and "MDG by item" in (folder / "report.html").read_text()
+    assert "MDG by item" in (folder / "report.html").read_text()
 
 
 def test_a_redaction_that_is_killed_at_any_write_still_verifies_and_can_be_finished(tmp_path, monkeypatch):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import date
 from os import PathLike
@@ -149,33 +148,19 @@ class Decision(Record):
         for name in manifest["sha256"]:
             read_intact(folder, name, manifest)
         if decision.estimator != estimate.ESTIMATOR:
-            with suppress(InputError):  # the package of a rule's metric is gone
-                found, done = _recompute(decision, folder, manifest)
-                if not found:
-                    return replace(decision, verification=f"Every file is intact. {done}")
             versions = f"estimator {decision.estimator} made it, and this fairrec has estimator {estimate.ESTIMATOR}"
             return replace(decision, verification=f"Every file is intact. It was not recomputed: {versions}.")
-        found, done = _recompute(decision, folder, manifest)
-        if found:
+        again = recheck(decision.gate, decision.verdict, decision.attempt)
+        if found := [*differences(manifest, again), *check_differences(decision.verdict, again)]:
             raise InputError(
                 f"{folder}: its figures do not give the stored verdict: {'; '.join(found[:10])}. "
                 "Do not rely on this decision; restore the folder from a backup."
             )
-        return replace(decision, verification=f"Every file is intact. {done}")
+        return replace(decision, verification=f"Every file is intact. {_rechecked(decision.verdict)}")
 
 
 _DESCRIPTION = [one.name for one in fields(Record) if one.name not in ("gate", "verdict", "metrics", "new_items")]
 _DESCRIPTION.append("attempt")
-
-
-def _recompute(decision: Decision, folder: UPath, manifest: Mapping[str, Any]) -> tuple[list[str], str]:
-    """What comes out differently, and the sentence to say if nothing does."""
-    if manifest["format"] == 1:
-        sums = format1.sums(folder, manifest)
-        again = decide(decision.gate, sums, refused=decision.refused, observational=decision.observational)
-        return list(differences(manifest, again)), "The verdict was recomputed from the stored sums, and is the same."
-    again = recheck(decision.gate, decision.verdict, decision.attempt)
-    return [*differences(manifest, again), *check_differences(decision.verdict, again)], _rechecked(decision.verdict)
 
 
 def _rechecked(verdict: Verdict) -> str:
