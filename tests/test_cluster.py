@@ -102,8 +102,7 @@ def witnessed(tmp_path_factory):
     folder, seen = tmp_path_factory.mktemp("cluster"), set()
     with Services() as services:
         try:
-            gate = SMALL.gate | {"error_budget": "per_decision"}  # its 1,000 users leave another fit little room
-            cluster = start_cluster(services, SMALL, training={"processes": 2}, gate=gate)
+            cluster = start_cluster(services, SMALL, training={"processes": 2})
             addresses = listening(everyone(services))
             tries = run_night(cluster, seen)
         finally:

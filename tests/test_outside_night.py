@@ -15,7 +15,6 @@ from fairrec.pipeline.external.candidate import take_in
 from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import open_model
 from fairrec.spark import handover as frames
-from fairrec_core.simulator.scenarios import SMALL
 from tests.conftest import Finished
 
 pytestmark = pytest.mark.spark
@@ -140,8 +139,7 @@ def test_vectors_are_repaired_without_retraining_and_new_ones_give_a_new_run(cop
     (folder / "model.json").write_text(json.dumps({"trained_through": str(day), "left_out": True}))
     remedies = [{"kind": "offset", "by": "item.creator_size"}, {"kind": "floor", "strength": 0.7}]
     model = {"kind": "vectors", "path": "vectors/{day}", "new_items": "content"}
-    gate = SMALL.gate | {"error_budget": "per_decision"}
-    copied.edit(model=model, remedies=remedies, split={"cold_share": 0}, gate=gate)
+    copied.edit(model=model, remedies=remedies, split={"cold_share": 0})
     decision = run_night(copied.config)
 
     assert decision.verdict.results[0].outcome == "pass"

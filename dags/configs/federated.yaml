@@ -20,7 +20,6 @@ quality: {volume: null}
 split: {by: hash}
 model: {kind: federated, scale: [1, 5], privacy: {mode: central, epsilon: 8}}
 gate:
-  error_budget: per_decision           # MovieLens is fixed, so every week is one decision. Delete it for live ratings
   rules:
     - {metric: epsilon, max: 8}
     - {metric: rmse, max: 1.05}

@@ -45,5 +45,5 @@ SMALL = _position_bias(
         demotion=10,
         last_slot_attention=0.005,
     ),
-    max_gap=0.3,
+    max_gap=0.4,  # the repaired model's gap is under 0.1, but on so few users its interval reaches 0.2 further
 )

@@ -30,7 +30,7 @@ model: {kind: ranker, features: [item.gender, item.categories, user.gender]}
 remedies:
   - {kind: pairwise, by: item.gender, strength: auto}
 gate:
-  error_budget: per_decision           # a fixed data set is judged once. Delete this line for nightly logs
+  error_budget: per_decision           # one look at a fixed data set. Delete this line for logs that grow
   rules:
     - {metric: inter_group_accuracy, by: item.gender, max_gap: 0.05}
     - {metric: pairwise_accuracy, against: champion, max_drop: 0.01}

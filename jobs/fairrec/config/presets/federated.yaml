@@ -25,7 +25,7 @@ model: {kind: federated, scale: [1, 5]}
 remedies:
   - {kind: fairness_scaling, by: user.gender, strength: auto}
 gate:
-  error_budget: per_decision           # a fixed data set is judged once. Delete this line for nightly logs
+  error_budget: per_decision           # one look at a fixed data set. Delete this line for logs that grow
   rules:
     - {metric: rmse, max: 1.0}
     - {metric: rmse, by: user.gender, max_gap: 0.25}       # 943 users cannot rule out a much smaller gap

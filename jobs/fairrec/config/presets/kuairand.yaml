@@ -1,4 +1,5 @@
 # KuaiRand-Pure (Gao et al. 2022, Kuaishou; CC BY-SA 4.0): impressions of short videos, split by time.
+# Expect `inconclusive` at first: one day holds too few clicks on new videos to show that mdg_all is above its bound.
 name: kuairand
 sources:
   timezone: Asia/Shanghai              # days come from time_ms; the column `date` disagrees with it on a few rows
@@ -21,7 +22,6 @@ model: {kind: dropoutnet}
 remedies:
   - {kind: floor, strength: 0.7}
 gate:
-  error_budget: per_decision           # a fixed data set is judged once. Delete this line for nightly logs
   rules:                               # most new videos get one to three clicks, too few for a rule on the tail
     - {metric: mdg_all, min: 0.04}     # ranking at random gives about 0.033
     - {metric: ndcg@10, against: champion, max_drop: 0.005}

@@ -27,7 +27,7 @@ model: {kind: deepmusic}               # a fifth of the films stand in for new o
 remedies:
   - {kind: floor, strength: 0.7}
 gate:
-  error_budget: per_decision           # a fixed data set is judged once. Delete this line for nightly logs
+  error_budget: per_decision           # one look at a fixed data set. Delete this line for logs that grow
   rules:
     - {metric: mdg_all, min: 0.15}     # ranking at random gives about 0.12
     - {metric: mdg_min20, min: 0.03, evidence: point, severity: warn}   # too few ratings a film for an interval

@@ -28,7 +28,7 @@ remedies:
   - {kind: calibration, over: categories}
   - {kind: calibration, over: popularity}
 gate:
-  error_budget: per_decision           # a fixed data set is judged once. Delete this line for nightly logs
+  error_budget: per_decision           # one look at a fixed data set. Delete this line for logs that grow
   rules:
     - {metric: miscalibration, by: user.gender, max: 0.30}
     - {metric: miscalibration, by: user.gender, max_gap: 0.03}
