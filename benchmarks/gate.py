@@ -4,6 +4,7 @@ import argparse
 import math
 import time
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,39 +13,52 @@ from benchmarks.harness import Results, peer_python
 from benchmarks.timing import best_time, run_peer
 from fairrec_core.data import Users
 from fairrec_core.evidence import CANDIDATE, Evidence, collect, read
+from fairrec_core.evidence.joins import tally
 from fairrec_core.gate import Gate, Outcome, Rule, decide
+from fairrec_core.gate.doubts import is_doubted
 from fairrec_core.metrics import Observations, ScoredPairs, metric_named
 
 PROMISE = 0.05
 
 
-def pass_rates(
-    scenario: Scenario, decisions: int, rng: np.random.Generator, confidence: float = 1 - PROMISE
-) -> tuple[float, float]:
-    """The share of nights that the gate passes, and the share on which the value alone is within the bound."""
+class Rates(NamedTuple):
+    """Shares of the nights."""
+
+    gate: float  # that pass
+    point: float  # whose value alone is within the bound
+    doubted: float  # on which a check of the evidence bars a pass
+
+
+def pass_rates(scenario: Scenario, decisions: int, rng: np.random.Generator, confidence: float = 1 - PROMISE) -> Rates:
     gate = Gate(rules=(scenario.rule,), confidence=confidence)
     passes = Counter[str]()
     segments = everyone(scenario.draw(rng)[CANDIDATE], scenario.rule)
     for _ in range(decisions):
-        evidence = segments
-        for model, seen in scenario.draw(rng).items():
+        night = scenario.draw(rng)
+        evidence = segments | tally(night, gate.measures)
+        for model, seen in night.items():
             evidence |= collect(seen, gate.measures, model)
         (result,) = decide(gate, evidence).results
         passes["gate"] += result.outcome == Outcome.PASS
         passes["point"] += result.decisive is not None and all(check.slack >= 0 for check in result.checks)
-    return passes["gate"] / decisions, passes["point"] / decisions
+        passes["doubted"] += is_doubted(result)
+    return Rates(*(passes[name] / decisions for name in Rates._fields))
 
 
 def error_rates(results: Results, decisions: int, only: str, seed: int) -> None:
     allowed = round(PROMISE + 2 * math.sqrt(PROMISE * (1 - PROMISE) / decisions), 4)  # two standard errors
     results.report("decisions a scenario", decisions)
+    doubted = 0.0
     for scenario in breaking_scenarios(seed):
         if only in scenario.name:
-            gate, point = pass_rates(scenario, decisions, np.random.default_rng([seed, *scenario.name.encode()]))
-            results.check(f"wrong passes: {scenario.name}", gate, "<=", allowed)
-            results.report("  of a point-estimate gate", point)
+            rates = pass_rates(scenario, decisions, np.random.default_rng([seed, *scenario.name.encode()]))
+            results.check(f"wrong passes: {scenario.name}", rates.gate, "<=", allowed)
+            results.report("  of a point-estimate gate", rates.point)
+            doubted += rates.doubted
     fair = no_gap()
-    results.check(f"right passes: {fair.name}", pass_rates(fair, decisions, np.random.default_rng(seed))[0], ">=", 0.95)
+    rates = pass_rates(fair, decisions, np.random.default_rng(seed))
+    results.check(f"right passes: {fair.name}", rates.gate, ">=", 0.95)
+    results.check("decisions that a check of the evidence bars", round((doubted + rates.doubted) * decisions), "==", 0)
 
 
 def beside_fairlearn(results: Results, seed: int, rows: int = 1_000_000) -> None:

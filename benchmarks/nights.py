@@ -132,9 +132,9 @@ def high_confidence(results: Results, decisions: int, seed: int) -> None:
     allowed = round(0.001 + 2 * np.sqrt(0.001 / decisions), 4)  # two standard errors
     for family in (ndcg_scenarios, rmse_scenarios):
         for scenario in family(np.random.default_rng(seed)):
-            if "ndcg" in scenario.name or "heavy" in scenario.name:
+            if not scenario.rule.is_relative and ("ndcg" in scenario.name or "heavy" in scenario.name):
                 rng = np.random.default_rng([seed, *scenario.name.encode()])
-                rate, _ = pass_rates(scenario, decisions, rng, confidence=0.999)
+                rate = pass_rates(scenario, decisions, rng, confidence=0.999).gate
                 results.check(f"wrong passes: {scenario.name}", rate, "<=", allowed)
 
 

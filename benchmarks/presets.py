@@ -10,6 +10,7 @@ from benchmarks.harness import Results, research_data
 from fairrec import load_config, run_night
 from fairrec.config.presets import preset_names, write_config
 from fairrec.warehouse import Warehouse
+from fairrec_core.gate.doubts import is_doubted
 
 
 def count(warehouse: Warehouse, table: str) -> int:
@@ -25,6 +26,8 @@ def night_of(preset: str, folder: Path, results: Results) -> None:
     results.report(f"{preset}: verdict", str(decision.verdict.outcome))
     for result in decision.verdict.results:
         results.report(f"{preset}: {result.outcome}", result.reason)
+    doubted = sum(map(is_doubted, decision.verdict.results))
+    results.check(f"{preset}: rules that a check of the evidence bars", doubted, "==", 0)
     ndcg = {row.model: row.value for row in decision.metrics if row.metric == "ndcg@10" and not row.attribute}
     if preset != "federated":  # which predicts ratings, and is not meant for lists
         results.report(f"{preset}: most-popular's ndcg@10", ndcg["baseline"])

@@ -129,6 +129,71 @@ def test_a_weak_champion_and_a_small_test_set_get_their_verdict():
     )
 
 
+def test_two_reference_models_from_one_faulty_export_do_not_vouch_for_each_other():
+    def exported(lists):
+        return {"recommendations": lists.assign(item_id="sku" + lists["item_id"])}
+
+    assert_doubted(result(DROP, champion=exported(BETTER), baseline=exported(finding(0.1))), "0% of the items")
+
+
+def test_the_baselines_file_is_not_the_champions_too():
+    weak = {"recommendations": finding(0.1)}
+    assert_doubted(result(DROP, champion=weak, baseline=weak), "give the baseline alone")
+    assert result(DROP, baseline=weak).outcome == "pass"
+
+
+def test_a_champions_ranks_that_ignore_its_scores_are_noticed_and_a_rerankers_are_not():
+    def champion(scores_of):
+        lists = ranked(lambda n: "3457")
+        return {"recommendations": lists.assign(score=[score for n in range(200) for score in scores_of(n)])}
+
+    rng = np.random.default_rng(0)
+    assert_doubted(result(DROP, champion=champion(lambda n: rng.permutation(4))), "rank and score disagree")
+    assert result(DROP, champion=champion(lambda n: [4, 1, 3, 2])).outcome == "pass"
+
+
+def test_new_users_and_new_items_spoil_no_drop_that_they_cannot_overturn():
+    old = USERS[:140]
+    given = {"recommendations": finding(0.9, old), "champion": {"recommendations": finding(0.5, old)}}
+    assert result(DROP, **given).outcome == result(DROP | {"max_drop": "2%"}, **given).outcome == "pass"
+    grown = {"truth": clicks(lambda n: ["7" if n < 140 else f"9{n}"]), "items": catalogue("127")}
+    better = {"recommendations": finding(0.9), "champion": {"recommendations": finding(0.5)}}
+    assert result(DROP, **better, **grown).outcome == "pass"
+    hidden = {"recommendations": finding(0.5, old), "champion": {"recommendations": finding(0.8, old)}}
+    assert_doubted(result(DROP | {"max_drop": 0.28}, **hidden), "only 70% of the users")
+
+
+def test_a_catalogue_that_was_cut_short_gives_no_coverage():
+    rule = {"metric": "coverage", "min": 0.9}
+    given = {"history": clicks(lambda n: [str(n % 5 + 1)])}
+    assert result(rule, **given, items=catalogue("1234567")).outcome == "fail"
+    assert_doubted(result(rule, **given, items=catalogue("12")), "only 75% of the slots")
+
+
+@pytest.mark.parametrize("rule", [{"by": "item.size", "max_gap": 0.2}, {"against": "champion", "max_drop": 0.2}])
+def test_levels_that_cancel_do_not_pass(rule):
+    rows = [(user, *items, level) for user in USERS for items in ("12", "21") for level in (1, 9)]
+    pairs = pd.DataFrame(rows, columns=["user_id", "clicked_item", "other_item", "engagement"]).assign(other_score=0.5)
+    wins = (pairs["engagement"] == 1) ^ ((pairs["clicked_item"] == "1") & ("by" in rule))
+    given = {"pairs": pairs.assign(clicked_score=1 * wins), "champion": {"pairs": pairs.assign(clicked_score=1 - wins)}}
+    found = result({"metric": "pairwise_accuracy"} | rule, **given, items=catalogue("127", size=[*"SLL"]))
+    assert_doubted(found, "at engagement level")
+
+
+def test_a_floor_of_zero_is_no_floor():
+    assert "No blocking rule guards accuracy" in judged({"metric": "recall@2", "min": 0}).verdict.warnings[0]
+
+
+def test_the_join_rates_are_the_same_whichever_segment_lacks_the_lists():
+    def decision(plans):
+        rule = {"metric": "recall@2", "by": "user.plan", "min": 0.1, "max_unknown": 0.01}
+        return judged(rule, recommendations=finding(1, USERS[3:]), users=users_with(plan=plans))
+
+    plans = ["rare"] * 3 + ["free"] * 100 + ["paid"] * 97
+    assert decision(plans).joins == decision(plans[::-1]).joins
+    assert "rare" not in json.dumps(decision(plans).to_json())
+
+
 def test_a_truth_or_a_history_that_joins_nothing_or_is_the_other():
     champion = {"recommendations": BETTER}
     assert_doubted(result(DROP, champion=champion, truth=clicks(lambda n: "9")), "no list in")
@@ -138,7 +203,10 @@ def test_a_truth_or_a_history_that_joins_nothing_or_is_the_other():
     assert_doubted(result(lift, history=clicks(lambda n: "9")), "0% of the items")
     floor = {"metric": "recall@2", "min": 0.1}
     assert_doubted(result(floor, history=TRUTH.assign(user_id="x" + TRUTH["user_id"])), "0% of the users")
-    assert_doubted(result(floor, history=TRUTH.copy(), repeats=True), "hold the same rows")
+    assert_doubted(result(floor, history=TRUTH.copy(), repeats=True), "100% of the clicks in")
+    with_the_test_days = pd.concat([TRUTH, clicks(lambda n: "2")])
+    for repeats in (True, False):
+        assert_doubted(result(floor, history=with_the_test_days, repeats=repeats), "were not held out")
     assert_doubted(result(floor, recommendations=BETTER, truth=BETTER), "hold the same rows")
 
 
@@ -204,7 +272,8 @@ def test_the_cap_hides_one_bot_but_not_all_heavy_users(heavy, outcome):
 
 def test_labels_in_another_case_and_spellings_of_unknown():
     share = {"metric": "exposure_share@2", "by": "item.size", "max": 0.8}
-    assert_doubted(result(share, items=catalogue("127", size=["Large", "large", "large"])), "differ only in case")
+    for label in ("Large", "large.", "\uff4carge"):
+        assert_doubted(result(share, items=catalogue("127", size=[label, "large", "large"])), "differ only in case")
     rule = {"metric": "recall@2", "by": "user.region", "min": 0.1}
     for label in ("Unknown", "N/A"):
         assert_doubted(result(rule, users=users_with(region=["EU"] * 40 + [label] * 160)), "missing for 80%")

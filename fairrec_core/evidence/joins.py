@@ -10,6 +10,7 @@ from fairrec_core.data import Slicing
 from fairrec_core.evidence.collect import Measure
 from fairrec_core.evidence.store import CANDIDATE, Evidence, Key
 from fairrec_core.metrics import Lists, Metric, Observations, metric_named
+from fairrec_core.metrics.exposure import Coverage
 
 
 class Lack(StrEnum):
@@ -23,6 +24,7 @@ class Lack(StrEnum):
     STRAY_SLOTS = "stray_slots"
     STRAY_TRUTH = "stray_truth"
     STRAY_HISTORY = "stray_history"
+    OUTSIDE_SLOTS = "outside_slots"  # the item is real, but not in the catalogue
     UNSEEN_SLOTS = "unseen_slots"  # the item is in nobody's history
     NO_CATEGORY = "no_category"  # of the slots
     NO_PAST_CATEGORY = "no_past_category"  # of the listed users' histories
@@ -220,9 +222,11 @@ def _of_contents(seen: Observations, lists: Lists, metric: Metric, by: tuple[str
         if seen.truth is not None:
             active |= np.diff(seen.truth.indptr) > 0
         yield _PerUser(Lack.UNLISTED, active & ~listed, active | listed, by)
+    filled = _slots(lists, seen.k)
+    if isinstance(metric, Coverage):
+        yield _PerUser(Lack.OUTSIDE_SLOTS, _slots(lists, seen.k, seen.items.outside), filled)
     if "history" not in metric.needs or seen.history is None:
         return
-    filled = _slots(lists, seen.k)
     yield _PerUser(Lack.UNSEEN_SLOTS, _slots(lists, seen.k, seen.items.popularity == 0), filled)
     if "categories" in metric.needs:
         bare = np.diff(seen.items.category_shares.indptr) == 0

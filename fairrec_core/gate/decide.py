@@ -13,7 +13,7 @@ from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.breaches import hidden_breach
 from fairrec_core.gate.checks import ROUNDING, Readings, run_checks
 from fairrec_core.gate.coverage import cells_of, coverage, evidence_shares, may_name
-from fairrec_core.gate.doubts import Scrutiny, is_no_floor
+from fairrec_core.gate.doubts import CANNOT_PASS, Scrutiny, is_no_floor
 from fairrec_core.gate.explain import MODEL_NAMES, counted, explain, explain_coverage, place
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, overall_outcome
 from fairrec_core.gate.randomization import ALARM, sample_ratio_p
@@ -130,7 +130,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
             doubt = hidden_breach(rule, metric, evidence, models, covered, gate.confidence)
         is_undefined = any(check.value is None and check.outcome != Outcome.PASS for check in checks)
         if doubt and not is_undefined:  # which is said first
-            return result(f"{rule.metric} cannot pass: {doubt}.", checks)
+            return result(f"{rule.metric} {CANNOT_PASS} {doubt}.", checks)
     outcome = Outcome.worst(check.outcome for check in checks)
     decisive = min((check for check in checks if check.outcome == outcome), key=lambda check: check.slack)
     return result(

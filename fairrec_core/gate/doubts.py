@@ -4,6 +4,7 @@ Each doubt is a sentence without its full stop. It names inputs, shares and a re
 """
 
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,15 +20,16 @@ from fairrec_core.evidence.store import InputName
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.coverage import cells_of, evidence_shares, may_name
 from fairrec_core.gate.explain import MODEL_NAMES, percent, place
-from fairrec_core.gate.outcomes import Check
+from fairrec_core.gate.outcomes import Check, RuleResult
 from fairrec_core.gate.rules import Rule
 from fairrec_core.metrics import Metric, metric_named
+from fairrec_core.metrics.exposure import Coverage
 
 NEARLY_ALL = 0.99
 REVERSED = 0.9  # a re-ranker moves items against their scores, but not as many as this
 MUCH = 0.25  # by which two segments' shares without a list may differ
 STANDARD_ERRORS = 3
-MOST_WITHOUT_VECTOR = 0.5  # a live model lacks the newest users and items, but not most
+MOST_UNKNOWN = 0.5  # a live model lacks the newest users and items, but not most
 SAFETY = 2  # the users whom a reference model lacks may be this many times as easy to serve as the others
 OUTPUT_OF = {
     "lists": "recommendations",
@@ -35,7 +37,13 @@ OUTPUT_OF = {
     "pairs": "pairs",
     "predictions": "predictions",
 }
+CANNOT_PASS = "cannot pass:"
 SPELL_ALIKE = "Spell the ids alike in all inputs"
+
+
+def is_doubted(result: RuleResult) -> bool:
+    """Whether a check of the evidence gave this result its sentence, and so barred a pass."""
+    return result.reason.startswith(f"{result.metric} {CANNOT_PASS}")
 
 
 def is_no_floor(rule: Rule, check: Check) -> bool:
@@ -135,7 +143,7 @@ class Scrutiny:
             self._share(self.against, name) for name in (Lack.USERS_WITHOUT_VECTOR, Lack.ITEMS_WITHOUT_VECTOR)
         )
         respelled = int(tally_of(self.evidence, self.against, Lack.RESPELLED_VECTORS).lacking)
-        if respelled or max(users, items) > MOST_WITHOUT_VECTOR:
+        if respelled or max(users, items) > MOST_UNKNOWN:
             numbers = f", and {respelled:,} of the other ids are there as the same number" if respelled else ""
             yield (
                 f"{MODEL_NAMES[self.against]}'s users.parquet and items.parquet join {percent(1 - users)} of the users "
@@ -154,12 +162,32 @@ class Scrutiny:
             yield f"no list in {lists} holds a positive of {truth}, and {served} of its users have one. {SPELL_ALIKE}"
         if self._is_floor:
             return
-        # Positives that no model can find shrink every gap and drop.
         lost = self._share(self.against, Lack.NO_LIST_AT_ALL) if self.against else self._share(CANDIDATE, Lack.NO_LIST)
+        strays = self._share(None, Lack.STRAY_TRUTH)
+        if not self._dilutes(1 - (1 - lost) * (1 - strays)):
+            return
         if lost > self.allowed:
-            yield f"only {percent(1 - lost)} of the users in {truth} have a list in {lists}. {SPELL_ALIKE}"
-        if (lost := self._share(None, Lack.STRAY_TRUTH)) > self.allowed:
-            yield f"only {percent(1 - lost)} of the clicks in {truth} are on a known item. {SPELL_ALIKE}"
+            yield (
+                f"only {percent(1 - lost)} of the users in {truth} have a list in {lists}. {SPELL_ALIKE}, and give "
+                "new users the list that they are served"
+            )
+        if strays > self.allowed:
+            yield (
+                f"only {percent(1 - strays)} of the clicks in {truth} are on a known item. {SPELL_ALIKE}, and give "
+                "the whole catalogue"
+            )
+
+    def _dilutes(self, lost: float) -> bool:
+        """Positives that no model can find, as of new users, shrink every gap and drop. An overall drop can bear it."""
+        if not self.against or self.rule.by or lost > MOST_UNKNOWN:
+            return True
+        return not self.rule.is_relative and any(drop / (1 - lost) > check.bound for check, drop in self._passing_drops)
+
+    @cached_property
+    def _passing_drops(self) -> list[tuple[Check, float]]:
+        """Each check that passes, with the figure that it passes by."""
+        judged = ((check, check.value if self.rule.evidence == "point" else check.high) for check in self.checks)
+        return [(check, drop) for check, drop in judged if drop is not None and drop <= check.bound]
 
     def _scores(self) -> Iterator[str]:
         for model in () if self._is_floor else self._models:
@@ -198,13 +226,10 @@ class Scrutiny:
 
     def _could_overturn(self, share: float) -> bool:
         """Whether a check that passes might not, had the reference model served this share of the users in full."""
-        for check in self.checks:
-            drop = check.value if self.rule.evidence == "point" else check.high
-            if share and drop is not None and drop <= check.bound:
-                whole = 1 + abs(drop) if check.relative else abs(check.compared[1] or 0)
-                unseen = SAFETY * whole * share / (1 - share) if share < 1 else math.inf
-                if drop + unseen > check.bound:
-                    return True
+        for check, drop in self._passing_drops:
+            whole = 1 + abs(drop) if check.relative else abs(check.compared[1] or 0)
+            if share == 1 or drop + SAFETY * whole * share / (1 - share) > check.bound:
+                return True
         return False
 
     def _contents(self) -> Iterator[str]:
@@ -218,6 +243,9 @@ class Scrutiny:
                     f"only {percent(1 - lost)} of the slots in {lists} hold a known item. {SPELL_ALIKE}, give the "
                     "whole catalogue, and drop fillers"
                 )
+            if isinstance(self.metric, Coverage) and (lost := self._share(model, Lack.OUTSIDE_SLOTS)) > self.allowed:
+                items = self._name(None, "items")
+                yield f"only {percent(1 - lost)} of the slots in {lists} are in {items}. Give the whole catalogue"
             if "history" not in self.metric.needs:
                 continue
             if "categories" not in self.metric.needs and self._share(model, Lack.UNSEEN_SLOTS) == 1:
@@ -238,8 +266,11 @@ class Scrutiny:
             return
         limit = f"max_unknown ({percent(self.allowed)})"
         labels = self.evidence.segments(None, SHARE, attribute)
-        if len({str(label).casefold() for label in labels}) < len(labels):
-            yield f"some labels of {attribute} differ only in case, which splits a group. Spell each label one way"
+        if len({unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".") for label in labels}) < len(labels):
+            yield (
+                f"some labels of {attribute} differ only in case, in width or by a final period, which splits a "
+                "group. Spell each label one way"
+            )
         for model in self._models:
             cells = cells_of(self.evidence, model, self.metric, attribute)
             for segment, cell in cells.items():

@@ -132,8 +132,9 @@ class Rule(Settings):
     @property
     def guards_accuracy(self) -> bool:
         metric = metric_named(self.metric)
-        floor = self.min if metric.better == "higher" else self.max
-        return metric.is_accuracy and (self.max_drop is not None or floor is not None)
+        lowest, highest = metric.value_range
+        floor, worst = (self.min, lowest) if metric.better == "higher" else (self.max, highest)
+        return metric.is_accuracy and (self.max_drop is not None or floor not in (None, worst))
 
 
 class Gate(Settings):

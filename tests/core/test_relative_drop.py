@@ -98,5 +98,5 @@ def test_the_digest_tells_a_percentage_from_a_number_and_ignores_its_spelling():
 def test_a_drop_just_past_its_bound_seldom_passes():
     rng = np.random.default_rng(0)
     scenario = next(one for one in ndcg_scenarios(rng) if one.rule.is_relative)
-    by_interval, by_value = pass_rates(scenario, 200, rng)
-    assert by_interval <= 0.05 and by_value > 0.4
+    rates = pass_rates(scenario, 200, rng)
+    assert rates.gate <= 0.05 and rates.point > 0.4

@@ -16,11 +16,12 @@ from fairrec_core.data.spelling import are_plain_integers, plain_numbers, shapes
 from fairrec_core.evidence import CANDIDATE, Evidence, Measure
 from fairrec_core.evidence.joins import Lack, stated
 from fairrec_core.evidence.store import Flaw, InputName
-from fairrec_core.gate.doubts import SPELL_ALIKE
+from fairrec_core.gate.doubts import NEARLY_ALL, SPELL_ALIKE
 from fairrec_core.gate.explain import percent
 
 EXAMPLES = 3
 FEW_SHAPES = 10  # ids with more shapes than this are hashes or names, and a new shape says nothing
+UNRELATED = 0.4  # in an order that ignores the scores, half of the lists end on a higher one than they start with
 TRUTH: InputName = (None, "truth")
 HISTORY: InputName = (None, "history")
 ITEMS: InputName = (None, "items")
@@ -39,7 +40,8 @@ class Inspection:
         respelled = [found for side in self.ids for found in self._respelled(side)]
         flaws = [flaw for flaw, _ in respelled]
         if ruled:
-            flaws += [*self._given_twice(), *self._apart(), *self._merged_lists(), *self._unmarked()]
+            flaws += [*self._given_twice(), *self._leaked(), *self._apart(), *self._merged_lists()]
+            flaws += [*self._unordered(), *self._unmarked()]
         evidence = Evidence(
             sources={name: given.source for name, given in self._inputs.items()},
             flaws=tuple(flaws),
@@ -68,8 +70,12 @@ class Inspection:
 
     @cached_property
     def _lonely(self) -> np.ndarray:
-        """The items that only one table holds."""
-        return np.sum(list(self._present["item"].values()), axis=0) == 1
+        """The items that only one party holds. The reference models are one, as one job may export them all."""
+        parties: dict[object, np.ndarray] = {}
+        for (role, kind), own in self._present["item"].items():
+            party = kind if role is None else role == CANDIDATE
+            parties[party] = parties.get(party, False) | own
+        return np.sum(list(parties.values()), axis=0) == 1
 
     @cached_property
     def _foreign(self) -> np.ndarray:
@@ -125,19 +131,33 @@ class Inspection:
             if len(one.table) != len(two.table):
                 continue
             if len(kinds) == 1:
-                is_twice = CANDIDATE in (name[0], other[0]) and _same_rows(one.table, two.table)
-            elif kinds == {"truth", "history"}:
                 is_twice = _same_rows(one.table, two.table)
             else:  # a perfect model's lists are the truth too, so here only the very same file or frame counts
                 is_copy = one.checksum is not None and one.checksum == two.checksum
                 is_same = self.handed[name] is self.handed[other] or one.source == two.source
-                is_twice = kinds < {"recommendations", "truth", "history"} and (is_copy or is_same)
+                is_twice = kinds - {"recommendations"} in ({"truth"}, {"history"}) and (is_copy or is_same)
             if is_twice:
                 first, second = (
                     f"the {kind}" if role is None else f"the {role}'s {kind}" for role, kind in (name, other)
                 )
                 sentence = f"{first} ({one.source}) and {second} ({two.source}) hold the same rows. Give each its own"
-                yield Flaw((name, other), sentence)
+                if len(kinds) == 1 and CANDIDATE not in (name[0], other[0]):
+                    sentence += " or, if the champion is the most-popular model, give the baseline alone"
+                    yield from (Flaw((own,), sentence) for own in (name, other))
+                else:
+                    yield Flaw((name, other), sentence)
+
+    def _leaked(self) -> Iterator[Flaw]:
+        truth = self.population.truth
+        history = self.population.history
+        if truth is None or history is None or not truth.nnz:
+            return
+        if (share := truth.multiply(history).count_nonzero() / truth.nnz) >= NEARLY_ALL:
+            yield Flaw(
+                (TRUTH, HISTORY),
+                f"{percent(share)} of the clicks in {self._source(TRUTH)} are in {self._source(HISTORY)} too, so they "
+                "were not held out. Give as the history only what the models were trained on",
+            )
 
     def _apart(self) -> Iterator[Flaw]:
         """A reference model or a history that joins nothing lowers no value of the candidate, so nothing else tells."""
@@ -160,6 +180,19 @@ class Inspection:
                     (name,),
                     f"{share} of the users in {given.source} have several items at one rank, as when two days' lists "
                     "are put together. Keep one list for each user, or give real ties equal scores",
+                )
+
+    def _unordered(self) -> Iterator[Flaw]:
+        """Only a reference model can earn the candidate a pass by a wrong order."""
+        for (role, kind), given in self._inputs.items():
+            if role in (None, CANDIDATE) or not {"rank", "score"}.issubset(given.table.column_names):
+                continue
+            if (share := _share_ending_higher(given.table, self.ids["user"])) >= UNRELATED:
+                yield Flaw(
+                    ((role, kind),),
+                    f"rank and score disagree in {given.source}: in {percent(share)} of the lists, the score rises "
+                    "from the first item to the last. Give the best item rank 1 or, if the score is a distance or a "
+                    "re-ranker set the ranks, leave the score out",
                 )
 
     def _unmarked(self) -> Iterator[Flaw]:
@@ -211,11 +244,27 @@ def _same_rows(one: pa.Table, two: pa.Table) -> bool:
     return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(ordered(one), ordered(two), strict=True))
 
 
+def _slots(table: pa.Table, users: SharedIds) -> np.ndarray:
+    """Each row's user and rank in one number, which sorts by both."""
+    return (users.encode(table["user_id"]).astype(np.int64) << 32) + pc.cast(table["rank"], pa.int64()).to_numpy()
+
+
+def _share_ending_higher(table: pa.Table, users: SharedIds) -> float:
+    """Of the lists whose first and last scores differ."""
+    slot = _slots(table, users)
+    order = np.argsort(slot, kind="stable")
+    scores = table["score"].to_numpy()[order]
+    starts = np.flatnonzero(np.diff(slot[order] >> 32, prepend=-1))
+    first = scores[starts]
+    last = scores[np.roll(starts, -1) - 1]
+    return np.count_nonzero(last > first) / max(np.count_nonzero(last != first), 1)
+
+
 def _users_with_two_lists(table: pa.Table, users: SharedIds) -> int:
     """Real ties have equal scores or, without scores, leave the next rank free, as 1, 1, 3 does."""
     if "rank" not in table.column_names:
         return 0
-    slot = (users.encode(table["user_id"]).astype(np.int64) << 32) + pc.cast(table["rank"], pa.int64()).to_numpy()
+    slot = _slots(table, users)
     order = np.argsort(slot, kind="stable")
     slot = slot[order]
     shared = np.flatnonzero(slot[1:] == slot[:-1])

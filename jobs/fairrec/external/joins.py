@@ -10,7 +10,7 @@ from fairrec_core.data.vocabulary import Strings, as_strings
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import Evidence
 from fairrec_core.evidence.joins import Lack, stated
-from fairrec_core.gate.doubts import MOST_WITHOUT_VECTOR
+from fairrec_core.gate.doubts import MOST_UNKNOWN
 from fairrec_core.gate.explain import percent
 from fairrec_core.scoring import Model
 
@@ -27,7 +27,7 @@ def require_join(path: UPath, own: pa.Array, logged: Strings) -> None:
     joined = Vocabulary(logged).encode(own) >= 0
     share = joined.sum() / min(len(own), len(logged)) if len(logged) and len(own) else 1.0
     numbers = _respelled(own, logged)
-    if numbers.any() or share < 1 - MOST_WITHOUT_VECTOR:
+    if numbers.any() or share < 1 - MOST_UNKNOWN:
         examples = ", ".join(map(repr, own.filter(numbers if numbers.any() else ~joined)[:3].to_pylist()))
         cause = (
             f"{numbers.sum():,} are there as the same number in another spelling" if numbers.any() else "others do not"
