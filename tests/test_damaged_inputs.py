@@ -95,10 +95,10 @@ def give_another(table, rng, tables):
 DAMAGES = [respell, respell, respell, truncate, drop_rows, drop_ids, add_fillers, spoil_ranks, give_another]
 
 
-def outcome(tables, role, metric):
+def outcome(tables, role, metric, bound):
     given = dict(tables)
     given[role] = {"recommendations": given.pop("reference")}
-    gate = {"rules": [{"metric": metric, "against": role, "max_drop": 0.01}]}
+    gate = {"rules": [{"metric": metric, "against": role, "max_drop": bound}]}
     try:
         return str(audit(**given, gate=gate, metrics=[]).verdict.outcome)
     except InputError:
@@ -106,23 +106,24 @@ def outcome(tables, role, metric):
 
 
 @pytest.mark.parametrize(
-    ("seed", "role", "metric", "absent"),
+    ("seed", "role", "metric", "bound", "absent"),
     [
-        (0, "champion", "ndcg@5", ()),
-        (1, "champion", "recall@5", ("items",)),
-        (2, "baseline", "precision@5", ("items", "history")),
-        (3, "champion", "ndcg@5", ("history",)),
+        (0, "champion", "ndcg@5", 0.01, ()),
+        (1, "champion", "recall@5", 0.01, ("items",)),
+        (2, "baseline", "precision@5", 0.01, ("items", "history")),
+        (3, "champion", "ndcg@5", 0.01, ("history",)),
+        (4, "champion", "ndcg@5", "2%", ()),
     ],
 )
-def test_no_damaged_input_lets_a_worse_candidate_pass(seed, role, metric, absent):
+def test_no_damaged_input_lets_a_worse_candidate_pass(seed, role, metric, bound, absent):
     rng = np.random.default_rng(seed)
     tables = {name: table for name, table in clean_tables(rng).items() if name not in absent}
-    assert outcome(tables, role, metric) == "fail"
+    assert outcome(tables, role, metric, bound) == "fail"
     outcomes = Counter()
     for run in range(RUNS_A_SEED):
         name = rng.choice([*tables, "reference"])
         damage = DAMAGES[run % len(DAMAGES)]
-        found = outcome(tables | {name: damage(tables[name], rng, tables)}, role, metric)
+        found = outcome(tables | {name: damage(tables[name], rng, tables)}, role, metric, bound)
         assert found != "pass", f"run {run}: {damage.__name__} on the {name}"
         outcomes[found] += 1
     assert outcomes.keys() == {"fail", "inconclusive", "refused"}
