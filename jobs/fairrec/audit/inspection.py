@@ -268,6 +268,8 @@ def _users_with_two_lists(table: pa.Table, users: SharedIds) -> int:
     order = np.argsort(slot, kind="stable")
     slot = slot[order]
     shared = np.flatnonzero(slot[1:] == slot[:-1])
+    if not shared.size:
+        return 0
     if "score" in table.column_names:
         scores = table["score"].to_numpy()[order]
         merged = scores[shared] != scores[shared + 1]
