@@ -13,6 +13,7 @@ from fairrec_core.errors import InputError
 NAN = float("nan")
 COMPOSED = "Caf\u00e9"
 DECOMPOSED = "Cafe\u0301"
+REAL_ID = "None"  # listed in `real_ids`
 REFUSED = "(refused)"  # an error in `audit`, and a row in quarantine in ingest
 CASES = {  # by kind: what a cell holds, and what it is read as
     "id": [
@@ -24,7 +25,10 @@ CASES = {  # by kind: what a cell holds, and what it is read as
         (b"7", "7"),
         ("\u00a0a  b\t\r\n", "a  b"),
         (Decimal("7.00"), "7"),
-        *((lost, REFUSED) for lost in ("NA", "nan", "1.23457E+17", 2.0**53, "[1, 2]", "N1-1 N2-0", ["7"])),
+        (DECOMPOSED, COMPOSED),
+        (REAL_ID, REAL_ID),
+        *((lost, REFUSED) for lost in ("NA", "nan", "<NA>", "undefined", "1.23457E+17", 2.0**53)),
+        *((several, REFUSED) for several in ("[1, 2]", "N1-1 N2-0", ["7"], {"id": "7"})),
         *((blank, REFUSED) for blank in ("", " ", "NULL", "null", " \\N", NAN)),
     ],
     "label": [
@@ -65,14 +69,14 @@ CASES = {  # by kind: what a cell holds, and what it is read as
         (".5", 0.5),
         (True, 1.0),
         *((misfit, REFUSED) for misfit in ("1,5", "3d", "inf", "1e999", float("inf"))),
-        *((blank, None) for blank in ("", "NA", "NaN", "Null", NAN)),
+        *((blank, None) for blank in ("", "NA", "<NA>", "#N/A", "NaN", "Null", NAN)),
     ],
 }
 ROWS = [(kind, cell, expected) for kind, cases in CASES.items() for cell, expected in cases]
 
 
 def as_ids(table, column, path):
-    inputs = {"users": Loader(ReadOptions(), {"user_id": column}).load(table, "users", path)}
+    inputs = {"users": Loader(ReadOptions(real_ids=[REAL_ID]), {"user_id": column}).load(table, "users", path)}
     code_ids([inputs], "user")
     return inputs["users"].table["user_id"]
 
@@ -91,12 +95,12 @@ def test_in_arrow(kind, cell, expected):
 def test_in_spark(spark):
     from pyspark.sql import functions as F
 
-    from fairrec.ingest.cells import Cell
+    from fairrec.ingest.cells import Cell, composed
 
     def read(kind, cell):
         """The value, and whether it must have one."""
         if kind == "id":
-            return cell.id(), F.lit(True)
+            return composed(cell.id([REAL_ID])), F.lit(True)
         if kind == "label":
             return cell.label(), F.lit(False)
         if kind == "list":

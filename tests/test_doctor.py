@@ -48,6 +48,7 @@ def test_a_sound_setup_has_no_problem(slot):
         ("uid,item_id\nann,a\n", "problem", "no column 'user_id'"),
         ("user_id,item_id,clicked\nann,a,view\n", "warning", "clicked is 'view'"),
         ("user_id,item_id\nann,[1]\n", "warning", "rounded or a list"),
+        ("user_id,item_id,event\nann,a,view\n", "warning", "set `clicked_when`"),
     ],
 )
 def test_the_mapping_is_tried_on_real_rows(slot, log, state, text):

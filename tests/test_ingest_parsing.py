@@ -20,11 +20,9 @@ from fairrec.config.sources import Sources
 from fairrec.ingest.batch import read_batch
 from fairrec.ingest.discovery import discover
 from fairrec.ingest.expectations import Check, validate
-from fairrec.ingest.judging import respelled_users
 from fairrec.ingest.merging import attribute_clicks
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
-from tests.ingest_support import settings
 
 pytestmark = pytest.mark.spark
 NOON = datetime(2026, 3, 1, 11, tzinfo=UTC)  # in Berlin
@@ -161,16 +159,6 @@ def test_one_event_table_in_partitions_with_nested_lists(read, tmp_path):
         for format in ("feather", "parquet")
         for item in [("a", 1, False), ("b", 2, True)]
     ]
-
-
-def test_known_users_under_ids_like_floats_fail_the_batch(spark, read, tmp_path):
-    for name, suffix in {"1.csv": "", "2.csv": ".0"}.items():
-        (tmp_path / name).write_text("user_id,item_id\n" + "".join(f"{n}{suffix},a\n" for n in range(10)))
-    source = {"path": str(tmp_path / "*.csv")}
-    batch = read(impressions=source)
-    (result,) = respelled_users(spark, Warehouse(tmp_path / "warehouse"), settings(impressions=source), batch)
-    assert (result.success, result.observed) == (False, "10")
-    assert "2.csv has user ids like 7.0" in result.detail
 
 
 def test_the_clocks_change_and_a_day_of_reach_stays_24_hours(read, tmp_path):

@@ -1,5 +1,6 @@
 """Formats, folders and shapes in which teams keep their logs. None of this needs a JVM."""
 
+import gzip
 import json
 import zipfile
 from datetime import date
@@ -22,7 +23,7 @@ from fairrec.config import load_config
 from fairrec.config.sources import Impressions
 from fairrec.ingest.listing import list_files, settings_digest
 from fairrec.ingest.records import digest
-from fairrec.io.readers import ReadOptions, as_text, read_table
+from fairrec.io.readers import ReadOptions, as_label_lists, as_text, read_table
 from fairrec_core.errors import InputError
 from tests.ingest_support import save
 
@@ -83,13 +84,49 @@ def test_several_sheets_or_packed_files_are_not_cut_to_the_first(tmp_path):
     assert texts(tmp_path / "a.xlsx", sheet="June") == CLEAN
 
 
+def test_a_sheet_of_notes_needs_no_setting(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"note": ["user_id and item_id are text"]}).to_excel(book, sheet_name="Read me")
+        TABLE.to_pandas().to_excel(book, sheet_name="Rows")
+    assert texts(tmp_path / "a.xlsx") == CLEAN
+
+
+def test_json_below_a_comment_is_refused_by_that_line(tmp_path):
+    save(tmp_path, {"a.json": "// export\n" + json.dumps(ROWS)})
+    with pytest.raises(InputError, match="the line '// export'"):
+        texts(tmp_path / "a.json")
+
+
 def test_sparks_folder_has_partitions_empty_parts_and_bookkeeping(tmp_path):
     parts = {"item_id=007/part-0.csv": "user_id\n7\n", "item_id=b/part-0.csv": "user_id\n8\n"}
     others = {"item_id=b/part-1.csv": "", "_SUCCESS": "", "_temporary/0/part-0.csv": CSV, "manifest": "{}"}
     save(tmp_path, parts | others | {"item_id=b_$folder$": ""})
+    (tmp_path / "item_id=b/part-2.csv.gz").write_bytes(gzip.compress(b""))
     assert texts(tmp_path) == CLEAN
     listed = list_files("impressions", Impressions(path=str(tmp_path)), "UTC")
     assert [file.path for file in listed] == [str(tmp_path / name) for name in parts]
+
+
+def test_a_folder_above_the_table_gives_only_the_columns_that_are_asked_for(tmp_path):
+    save(tmp_path, {"rank=64/lists/user_id=7/part-0.csv": "item_id,score\na,1\n"})
+    table = read_table(tmp_path / "rank=64/lists", required=["item_id"], optional=["user_id", "rank"])
+    assert table.to_pylist() == [{"item_id": "a", "user_id": "7"}]
+    assert texts(tmp_path / "rank=64/lists", ["rank"]) == {"rank": ["64"]}
+
+
+def test_an_id_of_several_columns():
+    table = pa.table({"shop": ["a/b", "a", "a"], "sku": ["7", "b/7", None]})
+    items = Loader.of({}, {"item_id": ["shop", "sku"]}).load(table, "items", "items").table
+    assert items["item_id"].to_pylist() == ["a%2Fb/7", "a/b%2F7", None]
+
+
+def test_parquet_with_rare_codecs_and_categories_as_structs(tmp_path):
+    table = TABLE.append_column("categories", pa.array([[{"name": "a"}]] * 2))
+    encodings = {"use_dictionary": False, "column_encoding": {"user_id": "BYTE_STREAM_SPLIT"}}
+    pq.write_table(table, path := tmp_path / "a.parquet", compression="brotli", **encodings)
+    assert texts(path) == CLEAN
+    with pytest.raises(InputError, match="'categories' holds struct"):
+        as_label_lists(table, "categories", path)
 
 
 def test_ids_match_whatever_type_each_part_stores(tmp_path):
@@ -139,6 +176,11 @@ def test_repeated_headers_and_totals_are_no_rows(tmp_path, content):
     assert texts(tmp_path / "a.csv") == CLEAN
 
 
+def test_a_real_id_is_no_totals_row(tmp_path):
+    save(tmp_path, {"a.csv": CSV + "sum,9\n"})
+    assert texts(tmp_path / "a.csv", real_ids=["sum"])["user_id"] == ["7", "8", "sum"]
+
+
 def test_a_backslash_escape_far_down(tmp_path):
     save(tmp_path, {"a.csv": "user_id,item_id\n" + "1,a\n" * 29_000 + '2,"a \\"b\\", c"\n'})
     assert texts(tmp_path / "a.csv")["item_id"][-1] == 'a "b", c'
@@ -152,8 +194,9 @@ def test_a_backslash_escape_far_down(tmp_path):
         ("user_id\titem_id\n1\t7\ta\n2\t8\tb\n", {}, "one name fewer"),
         ("user_id,item_id\n1,a\n2," + "b" * 3_000_000 + "\n", {}, "line 3"),
         ("a|1,x\nb|2,y\n", {"header": ["user_id", "item_id"]}, "set `delimiter`"),
+        ("1,5;x\n2,5;y\n", {"header": ["user_id", "item_id"], "decimal": ","}, "set `delimiter`"),
     ],
-    ids=["stray quotes", "quoted word", "row names", "long line", "no header"],
+    ids=["stray quotes", "quoted word", "row names", "long line", "no header", "decimal comma"],
 )
 def test_text_that_would_be_misread_is_refused_with_the_true_cause(tmp_path, content, options, cause):
     save(tmp_path, {"a.csv": content})

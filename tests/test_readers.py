@@ -91,7 +91,7 @@ def test_a_quote_far_below_the_sniffed_rows_is_still_a_quote(tmp_path):
 def test_an_open_quote_that_swallows_lines_refuses_the_file_and_other_bad_lines_are_handed_over(tmp_path):
     def malformed(lines, **options):
         path = UPath(saved(tmp_path, "long.csv", "id,title\n" + "1,plain\n" * 30_000 + lines + "4,plain\n"))
-        with open_text(path, "csv", ReadOptions(**options), ["id"], []) as batches:
+        with open_text(path, "csv", ReadOptions(**options), ["id"], [], {}) as batches:
             return [line for batch in batches for line in batch[MALFORMED].drop_null().to_pylist()]
 
     for lines in ('2,"open\n', '2,"open\n3,"a, b"\n', '2,"Big" cafe\n'):

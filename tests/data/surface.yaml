@@ -179,14 +179,14 @@ config:
     schedule, seed, sources, spark, split, training, tuning, warehouse]
   sources: [clicks, impressions, items, late_days, missing_days, removed_files, timezone, users]
   sources.impressions: [clicked_from_rating, clicked_when, columns, decimal, delimiter, encoding, explode, format, header,
-    header_file, optional, path, quote, randomized, sheet, skip, time_format, where]
+    header_file, optional, path, quote, randomized, randomized_when, real_ids, sheet, skip, time_format, where]
   sources.clicks: [columns, decimal, delimiter, encoding, explode, format, header, header_file, optional,
-    path, quote, sheet, skip, time_format, where, within]
+    path, quote, real_ids, sheet, skip, time_format, where, within]
   sources.items: [attributes, columns, decimal, delimiter, encoding, explode, format, header, header_file,
-    optional, path, quote, separator, sheet, skip, time_format, where]
+    optional, path, quote, real_ids, separator, sheet, skip, time_format, where]
   sources.users: [attributes, columns, decimal, delimiter, encoding, explode, format, header, header_file,
-    optional, path, quote, sheet, skip, time_format, where]
-  quality: [expectations, max_quarantined, max_request_items, min_known_items, tolerated_rows, volume]
+    optional, path, quote, real_ids, sheet, skip, time_format, where]
+  quality: [expectations, known_ids, max_quarantined, max_request_items, min_known_items, tolerated_rows, volume]
   quality.volume: [max_ratio, min_ratio]
   quality.expectations: [kwargs, type]
   split: [by, cold_share, gate_days, gate_share, min_cold_items, min_users, train_days, tune_days, tune_share]

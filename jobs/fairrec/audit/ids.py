@@ -1,7 +1,8 @@
 """One coding of the user ids, and one of the item ids, for all tables of an audit. Each row is looked up once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,10 +27,16 @@ class SharedIds(Vocabulary):
     def present(self, given: Input, side: str = "item") -> np.ndarray:
         """A mask of the ids that any of the table's columns of `side` holds."""
         found = np.zeros(len(self), bool)
-        for name in given.table.column_names:
-            if IDS.get(name) == side:
-                found[self.encode(given.table[name])] = True
+        for name, held in given.held.items():
+            if IDS[name] == side:
+                found |= held
         return found
+
+
+class _Coded(NamedTuple):
+    ids: pa.Array
+    codes: list[np.ndarray]  # of each column's rows
+    masks: list[np.ndarray]  # of each column's ids
 
 
 def code_ids(groups: Sequence[dict[str, Input]], side: str) -> SharedIds:
@@ -42,44 +49,54 @@ def code_ids(groups: Sequence[dict[str, Input]], side: str) -> SharedIds:
         if IDS.get(name) == side
     ]
     columns = [group[kind].table[name] for group, kind, name in places]
-    ids, codes = _dense(columns) or _hashed(columns)
+    real_ids = {one for group, kind, _ in places for one in group[kind].real_ids}
+    ids, codes, masks = _dense(columns) or _hashed(columns, real_ids)
     blank = pc.index(ids.is_null(), True).as_py()
-    for (group, kind, name), indices in zip(places, codes, strict=True):
-        if blank >= 0 and blank in indices:
+    for (group, kind, name), indices, held in zip(places, codes, masks, strict=True):
+        if blank >= 0 and held[blank]:
             rows = np.flatnonzero(indices == blank)
             raise InputError(
-                f"{group[kind].source}, row {rows[0] + 1}: {name} is empty or NULL, a marker such as NA or nan, or "
-                f"rounded like 1.23457E+17 ({len(rows):,} such rows in all). Fill in the id, or drop the row."
+                f"{group[kind].source}, row {rows[0] + 1}: {name} is empty or NULL, a marker such as NA or nan, a "
+                f"list, or rounded like 1.23457E+17 ({len(rows):,} such rows in all). Fill in the id, or drop the row. "
+                "For lists, set `explode`. For an id that only looks like one of these, set `real_ids`."
             )
         table = group[kind].table
         coded = pa.DictionaryArray.from_arrays(indices, ids, safe=False)
-        group[kind] = replace(group[kind], table=table.set_column(table.column_names.index(name), name, coded))
+        table = table.set_column(table.column_names.index(name), name, coded)
+        group[kind] = replace(group[kind], table=table, held={**group[kind].held, name: held})
     return SharedIds(ids)
 
 
-def _dense(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, list[np.ndarray]] | None:
+def _dense(columns: Sequence[pa.ChunkedArray]) -> _Coded | None:
     if not all(pa.types.is_signed_integer(column.type) and not column.null_count for column in columns):
         return None
     values = [column.to_numpy() for column in columns]
     span = max(int(one.max()) for one in values) + 1
     if min(one.min() for one in values) < 0 or span > DENSE * sum(map(len, values)):
         return None
-    present = np.zeros(span, bool)
-    for one in values:
-        present[one] = True
+    masks = [_mask(one, span) for one in values]
+    present = np.logical_or.reduce(masks)
     codes = np.cumsum(present, dtype=np.int32) - 1
-    return pa.array(np.flatnonzero(present)).cast(pa.string()), [codes[one] for one in values]
+    numbers = np.flatnonzero(present)
+    return _Coded(pa.array(numbers).cast(pa.string()), [codes[one] for one in values], [one[numbers] for one in masks])
 
 
-def _hashed(columns: Sequence[pa.ChunkedArray]) -> tuple[pa.Array, list[np.ndarray]]:
+def _mask(codes: np.ndarray, size: int) -> np.ndarray:
+    mask = np.zeros(size, bool)
+    mask[codes] = True
+    return mask
+
+
+def _hashed(columns: Sequence[pa.ChunkedArray], real_ids: Collection[str]) -> _Coded:
     if len({column.type for column in columns}) > 1:
         columns = [column.cast(pa.large_string()) for column in columns]
     together = pa.chunked_array([chunk for column in columns for chunk in column.chunks])
     coded = pc.dictionary_encode(together, null_encoding="encode")
     ids = coded.chunk(coded.num_chunks - 1).dictionary.cast(pa.string())
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in coded.chunks])
-    if not (cleaned := clean_ids(ids)).equals(ids):
+    if not (cleaned := clean_ids(ids, real_ids)).equals(ids):
         merged = cleaned.dictionary_encode(null_encoding="encode")
         ids = merged.dictionary
         codes = merged.indices.to_numpy()[codes]
-    return ids, np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=int))
+    by_column = np.split(codes, np.cumsum([len(column) for column in columns[:-1]], dtype=int))
+    return _Coded(ids, by_column, [_mask(one, len(ids)) for one in by_column])

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from narwhals.dependencies import is_pandas_dataframe
 from upath import UPath
 
-from fairrec.audit.positives import OUTCOMES, Positives
+from fairrec.audit.positives import LOOKED_AT, Positives
 from fairrec.config.validation import validated
 from fairrec.io.columns import ColumnMapping
 from fairrec.io.files import digest_of, is_file
@@ -18,7 +19,7 @@ from fairrec.io.paths import refuse_secrets
 from fairrec.io.readers import ReadOptions, as_numbers, as_text, read_table
 from fairrec.io.readers.conditions import fitting
 from fairrec.io.readers.selection import Selection
-from fairrec.io.readers.values import EXACT_FLOATS, PACKED_IDS
+from fairrec.io.readers.values import BETWEEN_PARTS, ESCAPED, EXACT_FLOATS, clean_ids
 from fairrec_core.errors import InputError, suggest
 
 COLUMNS = {  # required, optional
@@ -32,12 +33,10 @@ COLUMNS = {  # required, optional
 }
 IDS = {"user_id": "user", "item_id": "item", "clicked_item": "item", "other_item": "item"}
 NUMBERS = ("clicked_score", "other_score", "engagement", "rank", "score", "rating", "prediction")
-CLICK_TABLES = ("truth", "history")
 FILES = (
     *COLUMNS,
     *(f"{role}-{kind}" for role in ("champion", "baseline") for kind in ("pairs", "recommendations", "predictions")),
 )
-_IDS_LOOKED_AT = 10_000  # enough to show a column of lists
 Setting = TypeVar("Setting")
 
 
@@ -46,6 +45,8 @@ class Input:
     table: pa.Table
     source: str  # what an error calls it
     checksum: str | None  # of a single file
+    real_ids: tuple[str, ...] = ()
+    held: Mapping[str, np.ndarray] = field(default_factory=dict)  # by coded column, a mask of the ids that it has
 
     @property
     def lineage(self) -> str:
@@ -55,7 +56,7 @@ class Input:
 @dataclass(frozen=True)
 class Loader:
     options: ReadOptions
-    columns: Mapping[str, str]  # the name in the user's tables, by ours
+    columns: Mapping[str, str | tuple[str, ...]]  # the name in the user's tables, by ours. An id may have several
     positives: Positives = field(default_factory=Positives)
     of_file: Mapping[str, "Loader"] = field(default_factory=dict)  # for the files that have settings of their own
 
@@ -65,9 +66,11 @@ class Loader:
             raise InputError(f"an audit has no column {name!r} to map. {suggest(name, known)}")
         if unnamed := [name for name, theirs in self.columns.items() if not theirs]:
             raise InputError(f"the column {unnamed[0]!r} is mapped to no name. Give its name in your tables.")
+        if listed := [name for name, theirs in self.columns.items() if name not in IDS and not isinstance(theirs, str)]:
+            raise InputError(f"the column {listed[0]!r} is mapped to a list, which only an id may be. Give one name.")
 
     @classmethod
-    def of(cls, read: Mapping[str, Any] | None, columns: Mapping[str, str] | None) -> "Loader":
+    def of(cls, read: Mapping[str, Any] | None, columns: Mapping[str, Any] | None) -> "Loader":
         """A key such as `truth.where` holds for that file alone."""
         settings = _by_file(read or {})
         names = _by_file(columns or {})
@@ -75,7 +78,7 @@ class Loader:
         def loader(file: str, of_file: Mapping[str, Loader]) -> Loader:
             given = settings[""] | settings.get(file, {})
             of_clicks = {key: given.pop(key) for key in Positives.model_fields if key in given}
-            if file not in ("", *CLICK_TABLES) and {*of_clicks} & {*settings.get(file, {})}:
+            if file not in ("", *LOOKED_AT) and {*of_clicks} & {*settings.get(file, {})}:
                 raise InputError(f"the {file} file has no clicks to choose. Keep some of its rows with `where`.")
             options = validated(ReadOptions, given, "`read`", file)
             positives = validated(Positives, of_clicks, "`read`", file)
@@ -91,9 +94,10 @@ class Loader:
         mapping = ColumnMapping([*needed, *(name for name in attributes if name not in offered)], offered, self.columns)
         required = mapping.required
         optional = mapping.optional
-        if kind in CLICK_TABLES:
-            required = [*required, *self.positives.columns(self.columns)]
-            optional = [self.columns.get(name, name) for name in OUTCOMES]
+        names = {ours: theirs for ours, theirs in self.columns.items() if isinstance(theirs, str)}
+        if kind in LOOKED_AT:
+            required = [*required, *self.positives.columns(names)]
+            optional = [names.get(name, name) for name in LOOKED_AT[kind]]
         if isinstance(given, str | PathLike | UPath):
             source = _path(given, label)
             table = read_table(given, self.options, required=required, optional=optional)
@@ -102,13 +106,22 @@ class Loader:
             source = f"the {label} frame"
             table = _from_frame(given, source, self.options, required, optional)
             checksum = None
-        if kind in CLICK_TABLES:
-            table = self.positives.among(table, kind, source, self.options, self.columns)
-        table = pa.table({name: table[theirs] for name, (theirs,) in mapping.among(table.column_names).items()})
+        if kind in LOOKED_AT:
+            table = self.positives.among(table, kind, source, self.options, names)
+        found = mapping.among(table.column_names)
+        table = pa.table({name: self._column(table, theirs, source) for name, theirs in found.items()})
         if kind == "recommendations" and not {"rank", "score"} & set(table.column_names):
             raise InputError(f"{source} has neither a `rank` nor a `score` column. Add one, to put each list in order.")
         typed = {name: self._typed(table, name, source, name in attributes) for name in table.column_names}
-        return Input(pa.table(typed), source, checksum)
+        return Input(pa.table(typed), source, checksum, self.options.real_ids)
+
+    def _column(self, table: pa.Table, names: Sequence[str], source: str) -> pa.Array | pa.ChunkedArray:
+        """Several columns are the parts of an id."""
+        if len(names) == 1:
+            return table[names[0]]
+        parts = (_ids(table[name], name, source).cast(pa.string()).combine_chunks() for name in names)
+        escaped = (pc.replace_substring(clean_ids(one, self.options.real_ids), BETWEEN_PARTS, ESCAPED) for one in parts)
+        return pc.binary_join_element_wise(*escaped, BETWEEN_PARTS)
 
     def _typed(self, table: pa.Table, column: str, source: str, is_attribute: bool) -> pa.Array | pa.ChunkedArray:
         values = table[column]
@@ -196,11 +209,10 @@ def _ids(values: pa.ChunkedArray, column: str, source: str) -> pa.ChunkedArray:
         return pa.chunked_array([[value and str(value) for value in values.to_pylist()]], pa.string())
     if pa.types.is_decimal(values.type):
         return pa.chunked_array([as_text(pa.table({column: values}), column, source)])
-    remedy = f"Give each row one id, as text or an integer. For lists, set `explode` to the column of {column}."
     try:
-        values = values if pa.types.is_string(values.type) else values.cast(pa.large_string())
+        return values if pa.types.is_string(values.type) else values.cast(pa.large_string())
     except pa.ArrowException:
-        raise InputError(f"{source}: {column} holds {values.type}. {remedy}") from None
-    if (row := pc.index(pc.match_substring_regex(values[:_IDS_LOOKED_AT], PACKED_IDS), True).as_py()) >= 0:
-        raise InputError(f"{source}, row {row + 1}: {column} is a list. {remedy}")
-    return values
+        raise InputError(
+            f"{source}: {column} holds {values.type}. Give each row one id, as text or an integer. "
+            f"For lists, set `explode` to the column of {column}."
+        ) from None

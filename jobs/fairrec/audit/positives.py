@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from fairrec.io.columns import fold
+from fairrec.io.outcomes import FLAGS, OUTCOMES
 from fairrec.io.read_options import Condition, ReadOptions
 from fairrec.io.readers import as_booleans, as_numbers, as_text
 from fairrec.io.readers.conditions import fitting
@@ -15,12 +16,7 @@ from fairrec.io.readers.values import FALSE, TRUE
 from fairrec_core.errors import InputError
 from fairrec_core.settings import Settings
 
-_FLAGS = ("clicked", "click", "is_click", "is_clicked", "label", "relevant", "is_relevant", "liked", "purchased")
-OUTCOMES = (
-    *_FLAGS,
-    *("rating", "relevance", "rel", "grade", "target", "outcome", "reward"),
-    *("event", "event_type", "event_name", "action", "behavior", "behavior_type", "interaction_type"),
-)
+LOOKED_AT = {"truth": OUTCOMES, "history": FLAGS}  # of a history's other outcomes, any may have been trained on
 
 
 class Positives(Settings):
@@ -48,17 +44,17 @@ class Positives(Settings):
 
 
 def _by_outcomes(table: pa.Table, kind: str, source: str, options: ReadOptions, names: Mapping[str, str]) -> np.ndarray:
-    """One flag says which rows are clicks. Of a history's other outcomes, any may have been trained on."""
+    """One flag says which rows are clicks."""
     if (clicked := names.get("clicked", "clicked")) in table.column_names:
         return _is_true(table, clicked, source)
     settled = {fold(name) for name in (*options.where, names.get("user_id", ""), names.get("item_id", ""))}
-    theirs = (names.get(name, name) for name in OUTCOMES)
+    theirs = (names.get(name, name) for name in LOOKED_AT[kind])
     values = {
-        column: set(pc.unique(pc.utf8_lower(as_text(table, column, source).fill_null(""))).to_pylist())
+        column: _distinct(table, column, source)
         for column in theirs
         if column in table.column_names and fold(column) not in settled
     }
-    flags = [name for name in values if name in _FLAGS and {""} != values[name] <= {"", *TRUE, *FALSE}]
+    flags = [name for name in values if name in FLAGS and {""} != values[name] <= {"", *TRUE, *FALSE}]
     if len(flags) == 1:
         return _is_true(table, flags[0], source)
     for column, found in values.items() if kind == "truth" else ():
@@ -69,6 +65,11 @@ def _by_outcomes(table: pa.Table, kind: str, source: str, options: ReadOptions, 
                 "`truth.clicked_from_rating` to the lowest `rating` that counts."
             )
     return np.ones(table.num_rows, bool)
+
+
+def _distinct(table: pa.Table, column: str, source: str) -> set[str]:
+    values = table[column] if pa.types.is_nested(table[column].type) else pc.unique(table[column])
+    return set(pc.utf8_lower(as_text(pa.table({column: values}), column, source).fill_null("")).to_pylist())
 
 
 def _is_true(table: pa.Table, column: str, source: str) -> np.ndarray:

@@ -94,7 +94,7 @@ def audit(
             mdg_k=mdg_k,
             engagement_levels=engagement_levels,
             observational=observational,
-            columns=_settings("--column", column),
+            columns={key: _column_value(text) for key, text in _settings("--column", column).items()},
             read={key: _read_value(key, text) for key, text in _settings("--read", read).items()},
             name=name,
         )
@@ -171,10 +171,18 @@ def _settings(flag: str, entries: list[str] | None) -> dict[str, str]:
     return settings
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.removeprefix("[").removesuffix("]").split(",")]
+
+
+def _column_value(text: str) -> Any:
+    return _names(text) if text.startswith("[") and "," in text else text
+
+
 def _read_value(key: str, text: str) -> Any:
     from fairrec.config.loading import parse_yaml
 
     name = key.rpartition(".")[2]
-    if name == "header":
-        return [column.strip() for column in text.strip("[]").split(",")]
+    if name in ("header", "real_ids"):
+        return _names(text)
     return parse_yaml(text.encode(), f"--read {key}") if name in ("where", "clicked_when") else text

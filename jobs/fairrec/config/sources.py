@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 from pydantic_core import to_jsonable_python
 
-from fairrec.io.columns import ColumnMapping
+from fairrec.io.columns import ColumnMapping, fold
+from fairrec.io.outcomes import OUTCOMES
 from fairrec.io.paths import Location
 from fairrec.io.read_options import Condition, ReadOptions
 from fairrec_core.errors import suggest
@@ -25,7 +26,11 @@ class Source(ReadOptions):
 
     needed: ClassVar[tuple[str, ...]]
     offered: ClassVar[tuple[str, ...]]
-    several: ClassVar[tuple[str, ...]] = ()  # those that may be made of a list of columns
+    several: ClassVar[tuple[str, ...]] = (
+        "user_id",
+        "item_id",
+        "request_id",
+    )  # those that may be made of a list of columns
 
     path: Location  # a file, a folder or a glob, in which {day} stands for YYYY-MM-DD
     columns: dict[str, str | tuple[str, ...] | None] = Field(default_factory=dict)  # our name: the file's
@@ -45,6 +50,15 @@ class Source(ReadOptions):
     def required_columns(self) -> list[str]:
         """The file's names for all that it must have."""
         return list(dict.fromkeys([*self.mapping.required, *self.where]))
+
+    @property
+    def optional_columns(self) -> list[str]:
+        return [*self.mapping.optional, *self.unread_outcomes]
+
+    @property
+    def unread_outcomes(self) -> list[str]:
+        """The columns that would show, if a file had them, that not all of its rows are clicks."""
+        return []
 
     def _names(self) -> tuple[str, ...]:
         return (*self.needed, *self.offered)
@@ -70,10 +84,18 @@ class Impressions(Source):
     randomized: bool = False  # every row of this source is randomized traffic
     clicked_from_rating: float | None = None  # a rating of at least this is a click
     clicked_when: Condition = Field(default_factory=dict)  # the rows that are clicks, in a log of several kinds
+    randomized_when: Condition = Field(default_factory=dict)  # the rows that are randomized traffic
 
     @property
     def required_columns(self) -> list[str]:
-        return list(dict.fromkeys([*super().required_columns, *self.clicked_when]))
+        return list(dict.fromkeys([*super().required_columns, *self.clicked_when, *self.randomized_when]))
+
+    @property
+    def unread_outcomes(self) -> list[str]:
+        if self.clicked_when or self.clicked_from_rating is not None or "clicked" in self.columns:
+            return []
+        read = {fold(name).partition(".")[0] for name in (*self.required_columns, *self.offered, self.explode or "")}
+        return [name for name in OUTCOMES if name not in read]
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -87,6 +109,10 @@ class Impressions(Source):
             raise ValueError("both clicked_from_rating and columns.clicked say what a click is. Keep one.")
         if self.clicked_from_rating is not None and "rating" not in self.mapping.columns:
             raise ValueError("clicked_from_rating needs ratings, but columns.rating is empty.")
+        if self.randomized_when and (self.randomized or self.columns.get("randomized")):
+            raise ValueError(
+                "randomized_when says which rows are randomized. Remove randomized and columns.randomized."
+            )
         if self.randomized and self.columns.get("randomized"):
             raise ValueError("both randomized and columns.randomized say which rows are randomized. Keep one.")
         return self
@@ -139,7 +165,7 @@ class EntitySource(Source):
 class ItemSource(EntitySource):
     needed = ("item_id",)
     offered = ("categories", "text", "numbers", "embedding", "first_day")
-    several = ("categories", "text", "numbers", "embedding")
+    several = ("item_id", "categories", "text", "numbers", "embedding")
     reserved = ("role", "popularity")
 
     separator: str = Field("|", min_length=1)  # between the values of a list that is held in one cell
@@ -228,6 +254,7 @@ class Quality(Settings):
     max_quarantined: float = Field(0.1, ge=0, le=1)  # the share of a file's or a source's new rows
     tolerated_rows: int = Field(5, ge=0)  # so many may be quarantined whatever their share
     min_known_items: float = Field(0.9, ge=0, le=1)  # the share of new events whose item is in `sources.items`
+    known_ids: bool = True  # whether a batch fails if known users or items seem to come under new ids
     max_request_items: int = Field(10_000, ge=1)
     volume: Volume | None = Volume()
     expectations: tuple[Expectation, ...] = Field((), max_length=200)

@@ -11,6 +11,7 @@ from upath import UPath
 
 from fairrec.external.kinds import Vectors
 from fairrec.io.readers import as_text, read_table
+from fairrec.io.readers.values import composed
 from fairrec_core.cold_start.encoder import with_content_encoder
 from fairrec_core.cold_start.rows import item_rows, vectors_of
 from fairrec_core.data import Vocabulary
@@ -41,7 +42,7 @@ def read_vectors(folder: UPath) -> Model:
 
 def _read_side(path: UPath, key: str) -> _Side:
     table = read_table(path, required=[key, "vector"], optional=["offset"])
-    ids = as_text(table, key, path)
+    ids = composed(as_text(table, key, path))
 
     def refuse(broken: np.ndarray, problem: str, remedy: str) -> None:
         if broken.any():

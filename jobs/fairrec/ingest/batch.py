@@ -13,12 +13,13 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from fairrec.config.sources import Sources
+from fairrec.ingest.cells import composed
 from fairrec.ingest.checks import FORGOTTEN, Count, count_rows
 from fairrec.ingest.discovery import Changes, Feed
 from fairrec.ingest.expectations import great_expectations
 from fairrec.ingest.loading import Part, load
 from fairrec.ingest.merging import reject_conflicts
-from fairrec.ingest.parsing import parse_entities, parse_log
+from fairrec.ingest.parsing import parse_entities, parse_log, require_only_clicks
 from fairrec.ingest.records import LOGS, File
 from fairrec.ingest.staging import clear_staging, staging_folder
 from fairrec.spark import tables
@@ -120,6 +121,8 @@ def read_batch(
     forgotten = None if forgotten is None else forgotten.select("user_hash")
     for kind, frames in parsed.items():
         frame = reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
+        frame = _mark_forgotten(frame, "user_id", forgotten)  # as it is written, which an older hash may be of
+        frame = frame.withColumns({key: composed(F.col(key)) for key in ID_OF.values() if key in frame.columns})
         frame = reject_conflicts(frame, ID_OF[kind]) if kind in ID_OF else frame
         frame = _mark_forgotten(frame, "user_id", forgotten)
         if kind == "clicks" and forgotten is not None and "user_id" not in carried[kind]:
@@ -161,6 +164,7 @@ def _parse(part: Part, config: Sources, carried: dict[str, set[str]]) -> DataFra
     rows = parse_log(part, ["user_id", "item_id", "request_id"])
     if config.clicks or "clicked" in part.cells or getattr(part.feed.source, "clicked_from_rating", None) is not None:
         return rows
+    require_only_clicks(part)
     return rows.withColumn("clicked", F.lit(True))
 
 

@@ -18,6 +18,7 @@ from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
 
 BINDING = "sources.json"
+READER = 2  # raised by a release that reads the same file differently. Its first ingest reads all files again
 
 
 class BoundSource(BaseModel, frozen=True):
@@ -31,6 +32,7 @@ class Binding(BaseModel, frozen=True):
     warehouse: str  # where it lay, which shows when a project has moved as a whole
     name: str | None = None  # of the config that bound it. Format 1 did not record that
     config_files: tuple[str, ...] = ()  # all of that name that have had these sources
+    reader: int = 1
 
     @classmethod
     def of(cls, config: Config, warehouse: Warehouse) -> Self:
@@ -40,7 +42,7 @@ class Binding(BaseModel, frozen=True):
         )
         name = re.sub(r"-(compare|monitor)$", "", config.name)
         files = (Path(config.path).name,) if config.path else ()
-        return cls(sources=sources, warehouse=str(warehouse), name=name, config_files=files)
+        return cls(sources=sources, warehouse=str(warehouse), name=name, config_files=files, reader=READER)
 
     def moved_like(self, new: "Binding") -> set[BoundSource]:
         """Its sources, each under the path of `new` that lies beside the warehouse just as it did."""
@@ -85,12 +87,17 @@ def require_own_sources(config: Config, warehouse: Warehouse) -> None:
         )
 
 
+def was_read_differently(warehouse: Warehouse) -> bool:
+    """Whether its tables hold what an earlier release made of the files."""
+    return (old := _stored(warehouse)) is not None and old.reader < READER
+
+
 def bind(config: Config, warehouse: Warehouse) -> None:
     new = Binding.of(config, warehouse)
     old = _stored(warehouse)
     if old and old.name and set(old.sources) == set(new.sources):
         files = {*old.config_files, *(new.config_files if new.name == old.name else ())}
-        new = old.model_copy(update={"warehouse": new.warehouse, "config_files": tuple(sorted(files))})
+        new = new.model_copy(update={"sources": old.sources, "name": old.name, "config_files": tuple(sorted(files))})
     if new != old:
         write_json(warehouse.path / BINDING, new)
 

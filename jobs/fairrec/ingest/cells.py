@@ -4,6 +4,7 @@ Spark copies an expression wherever it is used, so these are kept flat: nesting 
 """
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pyspark.sql import Column
@@ -38,6 +39,12 @@ def _trimmed(text: Column) -> Column:
     return F.btrim(text, F.lit(PADDING))
 
 
+def composed(text: Column) -> Column:
+    """In Unicode's form NFC. Spark has no function for it, but ships ICU. A Python UDF would start workers."""
+    normal = F.reflect(F.lit("com.ibm.icu.text.Normalizer"), F.lit("compose"), text, F.lit(False))
+    return F.when(F.octet_length(text) > F.length(text), normal).otherwise(text)
+
+
 @dataclass(frozen=True)
 class Cell:
     name: str  # in the file
@@ -49,23 +56,22 @@ class Cell:
         text = self._string()
         return text if isinstance(self.type, T.FloatType | T.DoubleType) else F.when(~text.isin(*NO_TEXT), text)
 
-    def id(self) -> Column:
+    def id(self, real_ids: Collection[str] = ()) -> Column:
         """Like `text`, and null for what stands for a missing id, for many ids, or for one that was rounded."""
         text = self._string()
         if isinstance(self.type, T.FloatType | T.DoubleType):
             return F.when(F.abs(self.column) < EXACT_FLOATS[32 if isinstance(self.type, T.FloatType) else 64], text)
         if isinstance(self.type, T.NumericType):
             return text
-        if isinstance(self.type, T.ArrayType):
+        if isinstance(self.type, T.ArrayType | T.StructType | T.MapType):
             return F.lit(None).cast("string")
-        return F.when(~text.isin(*NO_ID) & ~text.rlike(f"{ROUNDED_ID}|{PACKED_IDS}"), text)
+        is_id = ~text.isin(*NO_ID) & ~text.rlike(f"{ROUNDED_ID}|{PACKED_IDS}")
+        return F.when(is_id | text.isin(*real_ids) if real_ids else is_id, text)
 
     def label(self) -> Column:
         """Like `text`, and labels that differ only in their spaces or in the Unicode form of accents become one."""
         spaced = F.trim(F.regexp_replace(self._string(), _SPACES, " "))
-        # Spark has no function for NFC, but it ships ICU. A Python UDF would start workers for every ingest.
-        composed = F.reflect(F.lit("com.ibm.icu.text.Normalizer"), F.lit("compose"), spaced, F.lit(False))
-        return F.when(~spaced.isin(*NO_TEXT), composed)
+        return F.when(~spaced.isin(*NO_TEXT), composed(spaced))
 
     def labels(self, separator: str) -> Column:
         """The distinct labels of a list, in any form that `elements` takes."""

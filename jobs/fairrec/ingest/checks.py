@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from functools import reduce
+from operator import or_
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -15,7 +16,7 @@ from fairrec.ingest.records import LOGS, File
 from fairrec.io.layout import is_part
 
 FORGOTTEN = "forgotten"  # the reason of a row that is left out of everything, quarantine included
-FLOAT_ID = r"^(\d+)\.0$"  # as pandas writes a column of integers that has a gap
+NUMBER_ID = r"^0*(\d+)(\.0)?$"  # its first group is the number's plain spelling
 _OF_CLICKS = ("engagement", "rating")  # a few rows without a click rightly have neither
 
 
@@ -42,7 +43,7 @@ class Count:
     rows: int
     clicks: int
     filled: dict[str, int]  # by column, the values that are not null
-    float_users: int = 0  # the rows whose user id reads like 7.0
+    has_number_ids: bool = False
 
     @property
     def quarantined(self) -> bool:
@@ -63,7 +64,7 @@ def count_rows(parsed: dict[str, DataFrame]) -> DataFrame:
             F.count("*"),
             F.count_if("clicked") if kind == "impressions" else F.count("*"),
             F.map_from_arrays(F.array(*map(F.lit, values)), F.array(*map(F.count, values.values()))),
-            F.count_if(F.col("user_id").rlike(FLOAT_ID) if "user_id" in values else F.lit(False)),
+            F.bool_or(reduce(or_, (values[key].rlike(NUMBER_ID) for key in ("user_id", "item_id") if key in values))),
         )
 
     return reduce(lambda one, other: one.union(other), (counts(kind, rows) for kind, rows in parsed.items()))

@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date, timedelta
-from functools import reduce
 from statistics import median
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from fairrec.config import Config
-from fairrec.ingest.batch import Batch, stored
+from fairrec.ingest.batch import ID_OF, Batch, stored
 from fairrec.ingest.binding import reread_command
-from fairrec.ingest.checks import FLOAT_ID, Result
+from fairrec.ingest.checks import Result
 from fairrec.ingest.discovery import days_missing, gap_remedy
 from fairrec.ingest.expectations import row_checks, validate, volume_checks
+from fairrec.ingest.known_ids import DAY, MIN_RETURNING, WEEK, known_users, respelled_ids
 from fairrec.ingest.rebuild import Rebuilt
+from fairrec.ingest.records import LOGS, File, rows_by_day
 from fairrec.warehouse import Warehouse
 
 DayCounts = Counter[date | None]
@@ -38,30 +39,36 @@ def judge_events(
     unread = {"position", "engagement", "rating"}.difference(*batch.carried.values())
     if None in batch.days("impressions"):
         unread |= {"time", "day"}
-    results = validate(events, row_checks(config.quality, filled, unread, with_catalogue=catalogue is not None))
-    return [*results, *respelled_users(spark, warehouse, config, batch)]
+    return validate(events, row_checks(config.quality, filled, unread, with_catalogue=catalogue is not None))
 
 
-def respelled_users(spark: SparkSession, warehouse: Warehouse, config: Config, batch: Batch) -> Iterator[Result]:
-    """New users are no fault, but known ones under a new spelling would lose their history and their segments."""
-    files = sorted({count.file for count in batch.counts if count.float_users and count.reason is None})
-    if not files:
+def judge_spelling(
+    spark: SparkSession, warehouse: Warehouse, config: Config, batch: Batch, rows: DataFrame, files: list[File]
+) -> Iterator[Result]:
+    """`rows` are `log_rows` as they will be, and `files` all that they may come from."""
+    days = {day for kind in LOGS for day in batch.days(kind)}
+    if not days or not any(count.has_number_ids for count in batch.counts):
         return
-    new = [batch.usable(kind).select("user_id") for kind in ("impressions", "clicks", "users") if kind in batch.rows]
-    old = [stored(spark, warehouse, table) for table in ("events", "users")]
-    everyone = _union([*new, *(table.select("user_id") for table in old if table is not None)])
-    floats = _union(new).where(F.col("user_id").rlike(FLOAT_ID))
-    whole = floats.select(F.regexp_extract("user_id", FLOAT_ID, 1).alias("user_id")).distinct()
-    if (twins := whole.join(everyone, "user_id", "left_semi").count()) > config.quality.tolerated_rows:
-        detail = (
-            f"{files[0]} has user ids like 7.0, and {twins:,} of those users are known as 7. pandas writes that after "
-            "one row without an id. Write the ids as text or integers, and replace the file."
-        )
-        yield Result("known_users", "user_id", False, str(twins), detail)
+    recent = rows if None in days else rows.where(F.col("day") >= min(filter(None, days)) - WEEK)
+    tables = {key: [recent] for key in ID_OF.values()}
+    for kind, key in ID_OF.items():
+        source = getattr(config.sources, kind)
+        listed = batch.usable(kind) if kind in batch.rows else stored(spark, warehouse, kind)
+        if source and listed is not None:
+            tables[key].append(listed.select(key, F.lit(source.path).alias("file_id"), F.lit(False).alias("is_new")))
+    yield from respelled_ids(tables, {file.id: file.path for file in files}, config.quality.tolerated_rows)
 
 
-def _union(frames: list[DataFrame]) -> DataFrame:
-    return reduce(lambda one, other: one.union(other), frames)
+def judge_returns(batch: Batch, rows: DataFrame, files: list[File]) -> Iterator[Result]:
+    """Of the new days that follow two others, which show how many users usually come back."""
+    rows_on = rows_by_day(file for file in files if file.kind == "impressions")
+    new = {
+        count.day: count.file
+        for count in sorted(batch.counted("impressions"), key=lambda count: count.rows)
+        if count.day and all(rows_on[count.day - back * DAY] >= MIN_RETURNING for back in range(3))
+    }
+    if new:
+        yield from known_users(rows.where(F.col("kind") == "impressions"), new)
 
 
 def after(before: DayCounts, rebuilt: Rebuilt) -> DayCounts:

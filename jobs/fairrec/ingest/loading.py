@@ -40,6 +40,7 @@ class Part:
     frame: DataFrame  # has `file`, `MALFORMED` and what the cells refer to
     cells: dict[str, list[Cell]]  # by our names
     is_text: bool
+    outcomes: tuple[Cell, ...] = ()  # those of `unread_outcomes` that the files have
 
 
 def load(spark: SparkSession, feed: Feed, staging: UPath) -> list[Part]:
@@ -91,15 +92,18 @@ def _part(spark: SparkSession, feed: Feed, origin: str, layout: object, files: l
         stored = _with_defaults(stored, _partition_cells(files) if origin == "parquet" else [])
         if source.explode:
             frame, stored = _exploded(frame, stored, source.explode, path)
-        places = find_columns(path, [cell.name for cell in stored], source.required_columns, source.mapping.optional)
+        places = find_columns(path, [cell.name for cell in stored], source.required_columns, source.optional_columns)
         columns = {name: replace(stored[place], name=name) for name, place in places.items()}
     cells = {ours: [columns[name] for name in theirs] for ours, theirs in source.mapping.among(columns).items()}
     if source.where:
         frame = frame.where(_fits(source.where, columns) | F.col(MALFORMED).isNotNull())
-    if isinstance(source, Impressions) and source.clicked_when:
-        cells["clicked"] = [Cell("clicked_when", _fits(source.clicked_when, columns), T.BooleanType())]
+    if isinstance(source, Impressions):
+        for name, condition in {"clicked": source.clicked_when, "randomized": source.randomized_when}.items():
+            if condition:
+                cells[name] = [Cell(f"{name}_when", _fits(condition, columns), T.BooleanType())]
     read = [replace(file, columns=tuple(cells)) for file in files]
-    return Part(feed, read, frame, cells, is_text=origin == "text")
+    outcomes = tuple(columns[name] for name in source.unread_outcomes if name in columns)
+    return Part(feed, read, frame, cells, is_text=origin == "text", outcomes=outcomes)
 
 
 def _read(

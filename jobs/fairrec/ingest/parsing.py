@@ -1,6 +1,8 @@
 """A part's rows under our names and types, each with the reason why it is unusable, if it is."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
@@ -11,6 +13,7 @@ from fairrec.config.sources import Impressions, ItemSource, Source
 from fairrec.ingest.cells import Cell
 from fairrec.ingest.loading import Part
 from fairrec.io.readers.selection import MALFORMED
+from fairrec.io.readers.values import BETWEEN_PARTS, ESCAPED, FALSE
 from fairrec_core.errors import InputError
 
 _LOG_TYPES = {
@@ -20,6 +23,7 @@ _LOG_TYPES = {
 }
 _TIME = "is not an ISO or epoch time; `time_format` reads other forms, and settles the order of day and month"
 _ID = "is a list, which needs `explode`, or a number that a spreadsheet or a float has rounded"
+_MARKER = ", or is a marker such as NA that `real_ids` does not list"
 _BOOLEAN = "is not true/false, yes/no or 1/0"
 _NUMBER = "is not a number with the `decimal` mark"
 _FLOAT_LIMIT = 3.4e38  # even a strict cast to float turns more into infinity
@@ -35,7 +39,10 @@ class Field(NamedTuple):
 def parse_log(part: Part, keys: list[str]) -> DataFrame:
     """Every column of `events`, for impressions and clicks alike. `keys` are the ids that a row cannot lack."""
     source = part.feed.source
-    fields = {name: _log_field(name, cells[0], part) for name, cells in part.cells.items()}
+    fields = {
+        name: _id_field(cells, source) if name.endswith("_id") else _log_field(name, cells[0], source)
+        for name, cells in part.cells.items()
+    }
     needed = [name for name in (*keys, "time") if name in fields]
     absent = {name: F.lit(None).cast(kind) for name, kind in _LOG_TYPES.items() if name not in fields}
     if "time" in absent and part.files[0].day:
@@ -51,15 +58,27 @@ def parse_log(part: Part, keys: list[str]) -> DataFrame:
     return rows
 
 
+def require_only_clicks(part: Part) -> None:
+    """For a log in which every row is about to count as a click."""
+    for cell in part.outcomes:
+        values = part.frame.select(F.lower(cell.text())).dropna().distinct().take(2)
+        if len(values) > 1 or (values and values[0][0] in FALSE):
+            raise InputError(
+                f"{part.files[0].path} has the column {cell.name!r}, and nothing says which of its values are clicks. "
+                f"To say so, set `clicked_when: {{{cell.name}: [VALUE, ...]}}`. If every row is a click, set "
+                "`columns: {clicked: null}`."
+            )
+
+
 def parse_entities(part: Part, key: str) -> DataFrame:
     source = part.feed.source
-    fields = {
-        name: _item_field(name, cells, source)
-        if isinstance(source, ItemSource) and name in source.offered
-        else (_id_field if name == key else _label_field)(cells[0])
-        for name, cells in part.cells.items()
-    }
-    return _with_reasons(part, fields, [key])
+
+    def field(name: str, cells: list[Cell]) -> Field:
+        if isinstance(source, ItemSource) and name in source.offered:
+            return _item_field(name, cells, source)
+        return _id_field(cells, source) if name == key else _text_field(cells[0], cells[0].label())
+
+    return _with_reasons(part, {name: field(name, cells) for name, cells in part.cells.items()}, [key])
 
 
 def _with_reasons(part: Part, fields: dict[str, Field], needed: list[str]) -> DataFrame:
@@ -72,7 +91,7 @@ def _with_reasons(part: Part, fields: dict[str, Field], needed: list[str]) -> Da
             fine = field.allowed(F.col(f"v_{name}")).eqNullSafe(True)
             reason = reason.when(~fine & field.given, f"{name} {field.complaint}")
         if name in needed:
-            reason = reason.when(F.col(f"v_{name}").isNull(), f"{name} is missing")
+            reason = reason.when(F.col(f"v_{name}").isNull(), f"{name} is missing{_MARKER * name.endswith('_id')}")
     cells = {cell.name: cell.column for cells in part.cells.values() for cell in cells}
     as_it_came = F.to_json(F.struct(*(column.alias(name) for name, column in cells.items())))
     return frame.withColumn("_reason", reason).select(
@@ -83,14 +102,15 @@ def _with_reasons(part: Part, fields: dict[str, Field], needed: list[str]) -> Da
     )
 
 
-def _label_field(cell: Cell) -> Field:
-    return _text_field(cell, cell.label())
-
-
-def _id_field(cell: Cell) -> Field:
-    if isinstance(cell.type, T.BinaryType):
-        return _text_field(cell, cell.id())
-    return Field(cell.id(), cell.has_value(), _ID)
+def _id_field(cells: list[Cell], source: Source) -> Field:
+    parts = [cell.id(source.real_ids) for cell in cells]
+    if len(cells) > 1:
+        escaped = [F.replace(part, F.lit(BETWEEN_PARTS), F.lit(ESCAPED)) for part in parts]
+        whole = reduce(lambda one, other: F.concat(one, F.lit(BETWEEN_PARTS), other), escaped)
+        return Field(whole, reduce(and_, (cell.has_value() for cell in cells)), _ID)
+    if isinstance(cells[0].type, T.BinaryType):
+        return _text_field(cells[0], parts[0])
+    return Field(parts[0], cells[0].has_value(), _ID)
 
 
 def _text_field(cell: Cell, text: Column) -> Field:
@@ -105,10 +125,7 @@ def _time_field(cell: Cell, source: Source, first_year: int) -> Field:
     return Field(time, cell.has_value(), complaint, lambda value: F.year(value).between(first_year, 2099))
 
 
-def _log_field(name: str, cell: Cell, part: Part) -> Field:
-    source = part.feed.source
-    if name.endswith("_id"):
-        return _id_field(cell)
+def _log_field(name: str, cell: Cell, source: Source) -> Field:
     if name == "time":
         return _time_field(cell, source, 1980)
     if _LOG_TYPES[name] == "boolean":

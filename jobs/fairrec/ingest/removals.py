@@ -70,7 +70,17 @@ class Removals:
         if not any((kind, source) == (named, one.path) for named, one in self.sources.by_kind):
             yield from self._of_former_source(kind, gone, removed)
         elif self.sources.removed_files != "keep":
+            dead = self._outside_their_log([*gone, *removed])
+            yield from dead
+            gone = [file for file in gone if file not in dead]
+            removed = [file for file in removed if file not in dead]
             yield from self._of_named_source(kind, source, gone, removed)
+
+    def _outside_their_log(self, absent: list[File]) -> set[File]:
+        """An earlier release read a Delta table's partition as a plain folder, the files of deleted rows included."""
+        live = [file for file in self.present if file.table]
+        tables = tuple({f"{file.table}/" for file in live})
+        return set(_on_days_of([file for file in absent if not file.table and file.path.startswith(tables)], live))
 
     def _of_named_source(self, kind: str, source: str, gone: list[File], removed: list[File]) -> Iterator[File]:
         present, added, changed = (

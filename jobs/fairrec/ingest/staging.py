@@ -9,6 +9,7 @@ from upath import UPath
 from fairrec.config.sources import Source
 from fairrec.ingest.records import File
 from fairrec.io.files import children, remove
+from fairrec.io.layout import partition_of
 from fairrec.io.read_options import Format
 from fairrec.io.readers.selection import MALFORMED
 from fairrec.io.readers.tables import open_rows
@@ -29,7 +30,9 @@ def numbered(count: int) -> list[str]:
 def stage(file: File, format: Format, source: Source, staging: UPath) -> pa.Schema:
     """Streams one file to Parquet, and returns the columns that it holds."""
     staging.mkdir(parents=True, exist_ok=True)
-    with open_rows(UPath(file.path), format, source, source.required_columns, source.mapping.optional) as batches:
+    path = UPath(file.path)
+    partition = partition_of(path.parent)
+    with open_rows(path, format, source, source.required_columns, source.optional_columns, partition) as batches:
         held = pa.schema(list(batches.schema)[:-1])
         schema = pa.schema(zip(numbered(len(held)), [*held.types, pa.string(), pa.string()], strict=True))
         with (staging / f"{file.id}.parquet").open("wb") as stream, pq.ParquetWriter(stream, schema) as writer:

@@ -35,6 +35,7 @@ class ReadOptions(Settings):
     sheet: str | None = None  # of a workbook that has several
     explode: str | None = Field(None, min_length=1)  # a column of lists, whose elements become the rows
     where: Condition = Field(default_factory=dict)  # the rows to keep
+    real_ids: tuple[Annotated[str, Field(min_length=1)], ...] = ()  # that only look like a marker, such as None
 
     @field_validator("encoding")
     @classmethod

@@ -126,7 +126,7 @@ def _mlflow() -> str:
 
 
 def _sources(config: Config) -> str:
-    from fairrec.ingest.binding import require_own_sources
+    from fairrec.ingest.binding import require_own_sources, was_read_differently
     from fairrec.ingest.discovery import discover
     from fairrec.ingest.records import known_files
     from fairrec.operations.sampling import check_mapping
@@ -134,8 +134,9 @@ def _sources(config: Config) -> str:
     warehouse = Warehouse(config.warehouse)
     require_own_sources(config, warehouse)
     known = known_files(warehouse)
-    changes = discover(config.sources, known, None)
-    if doubts := [doubt for feed in changes.feeds for doubt in check_mapping(feed.files[-1], feed.source)]:
+    changes = discover(config.sources, known, None, reread=was_read_differently(warehouse))
+    check = partial(check_mapping, needs_outcome=config.sources.clicks is None)
+    if doubts := [doubt for feed in changes.feeds for doubt in check(feed.files[-1], feed.source)]:
         raise Doubt(" ".join(doubts))
     return f"{len(changes.to_read):,} files are new, and {len(known):,} have been read"
 

@@ -14,11 +14,13 @@ from fairrec.config.validation import validated
 from fairrec.ingest.listing import list_files
 from fairrec.ingest.records import File
 from fairrec.io.columns import fold
+from fairrec.io.layout import partition_of
+from fairrec.io.outcomes import EVENT_TYPES
 from fairrec.io.readers import as_booleans, as_numbers, as_text
 from fairrec.io.readers.conditions import fitting
 from fairrec.io.readers.selection import MALFORMED, Selection
 from fairrec.io.readers.tables import format_of, open_rows, reading
-from fairrec.io.readers.values import PACKED_IDS, clean_ids
+from fairrec.io.readers.values import clean_ids
 from fairrec_core.errors import InputError
 
 SAMPLE_ROWS = 100_000
@@ -28,12 +30,12 @@ _USUAL_NAMES = {  # in lower case and without _, the likeliest first
     "request_id": ("requestid", "impressionid", "slateid"),
     "time": ("time", "timestamp", "ts", "eventtime", "datetime", "createdat", "timems"),
     "position": ("position", "slot", "rank"),
-    "clicked": ("clicked", "click", "isclick", "isclicked", "label"),
+    "clicked": ("clicked", "click", "isclick", "isclicked", "label", "like", "liked"),
     "engagement": ("engagement", "watchtime", "watchratio", "dwelltime", "playtimems", "playduration"),
     "rating": ("rating", "stars", "overall"),
     "randomized": ("randomized", "isrand", "israndom"),
 }
-_EVENT_TYPES = ("event", "eventtype", "eventname", "action", "behavior", "behaviortype")
+_EVENT_TYPES = [name.replace("_", "") for name in EVENT_TYPES]
 _CLICKS = re.compile(r"click|purchase|buy|order|transaction|cart|^like|^fav")
 _HIGH_RATING = 0.8  # of the highest: 4 stars of 5
 
@@ -42,7 +44,7 @@ def first_rows(file: File, source: Source, required: Sequence[str], optional: Se
     if file.table:
         return _delta_rows(file, source, required, optional)
     path = UPath(file.path)
-    with open_rows(path, format_of(path, source), source, required, optional) as batches:
+    with open_rows(path, format_of(path, source), source, required, optional, partition_of(path.parent)) as batches:
         first = next((batch for batch in batches if batch.num_rows), None)
         rows = batches.schema.empty_table() if first is None else pa.table(first.slice(0, SAMPLE_ROWS))
     return rows.filter(rows[MALFORMED].is_null()).drop_columns(MALFORMED)
@@ -59,33 +61,40 @@ def _delta_rows(file: File, source: Source, required: Sequence[str], optional: S
     return selection.apply(rows.select(selection.places))
 
 
-def check_mapping(file: File, source: Source) -> list[str]:
-    """Raises if a column is missing, and returns doubts about the values of the others."""
-    rows = first_rows(file, source, source.required_columns, source.mapping.optional)
+def check_mapping(file: File, source: Source, *, needs_outcome: bool) -> list[str]:
+    """Raises if a column is missing, and returns doubts about the values of the others.
+
+    `needs_outcome` is false where a log of clicks says which impressions were clicked.
+    """
+    rows = first_rows(file, source, source.required_columns, source.optional_columns)
     kept = rows.filter(fitting(rows, source.where, file.path))
     if not kept.num_rows:
         return [f"None of the first {rows.num_rows:,} rows of {file.path} fits `where`."] if rows.num_rows else []
     doubts = []
-    for ours, (theirs, *_) in source.mapping.among(kept.column_names).items():
+    mapped = source.mapping.among(kept.column_names)
+    for ours, theirs in ((ours, one) for ours, some in mapped.items() for one in some):
         try:
             if ours.endswith("_id") and ours in _USUAL_NAMES:
-                _check_ids(kept, theirs, file.path)
+                _check_ids(kept, theirs, file.path, source.real_ids)
             elif ours in ("clicked", "randomized"):
                 as_booleans(kept, theirs, file.path)
             elif ours in ("position", "engagement", "rating"):
                 as_numbers(kept, theirs, file.path, decimal=source.decimal)
         except InputError as error:
             doubts.append(str(error))
-    if isinstance(source, Impressions) and not fitting(kept, source.clicked_when, file.path).any():
-        doubts.append(f"None of the first {kept.num_rows:,} rows of {file.path} fits `clicked_when`.")
+    for key in ("clicked_when", "randomized_when") if isinstance(source, Impressions) else ():
+        if not fitting(kept, getattr(source, key), file.path).any():
+            doubts.append(f"None of the first {kept.num_rows:,} rows of {file.path} fits `{key}`.")
+    for name in source.unread_outcomes if needs_outcome and "clicked" not in mapped else ():
+        if name in kept.column_names:
+            doubts.append(f"{file.path} has the column {name!r}. Unless every row is a click, set `clicked_when`.")
     return doubts
 
 
-def _check_ids(rows: pa.Table, column: str, path: str) -> None:
+def _check_ids(rows: pa.Table, column: str, path: str, real_ids: Sequence[str]) -> None:
     if pa.types.is_nested(rows[column].type):
         raise InputError(f"{path}: {column} holds {rows[column].type}. For lists, set `explode`.")
-    usable = pc.sum(pc.invert(pc.match_substring_regex(clean_ids(as_text(rows, column, path)), PACKED_IDS))).as_py()
-    if unusable := rows.num_rows - (usable or 0):
+    if unusable := clean_ids(as_text(rows, column, path), real_ids).null_count:
         raise InputError(
             f"{path}: in {unusable:,} of the first {rows.num_rows:,} rows, {column} is missing, rounded or a list. "
             "Such rows go to quarantine."

@@ -3,7 +3,7 @@
 import csv
 import mmap
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 from pathlib import Path
 
@@ -23,13 +23,15 @@ def holds(plain: Path, text: str) -> bool:
         return content.find(text.encode()) >= 0
 
 
-def cut_totals(plain: Path) -> None:
+def cut_totals(plain: Path, real_ids: Collection[str]) -> None:
     """Removes a last row that has only the word Total and numbers, unless the row above shows it to be an id."""
     with plain.open("r+b") as file:
         start = file.seek(max(0, plain.stat().st_size - 65_536))
         above, _, last = file.read().rstrip(b"\n,;\t ").rpartition(b"\n")
         totals = _TOTALS.fullmatch(last + b",")
-        if above and totals and not above.rpartition(b"\n")[2].lstrip(b'",;\t| ').startswith(totals[1]):
+        if not above or not totals or totals[1].decode() in real_ids:
+            return
+        if not above.rpartition(b"\n")[2].lstrip(b'",;\t| ').startswith(totals[1]):
             file.truncate(start + len(above) + 1)
 
 

@@ -9,8 +9,9 @@ from os import PathLike
 import pyarrow as pa
 from upath import UPath
 
+from fairrec.io.columns import fold
 from fairrec.io.files import exists, is_dir, listing, reaching
-from fairrec.io.layout import HIDDEN, above_partitions, holds_no_rows, partition_of
+from fairrec.io.layout import HIDDEN, Partition, above_partitions, holds_no_rows, partition_of
 from fairrec.io.read_options import Format, ReadOptions
 from fairrec.io.readers.conditions import fitting
 from fairrec.io.readers.selection import MALFORMED
@@ -43,12 +44,18 @@ def format_of(path: UPath, options: ReadOptions, otherwise: Format = "csv") -> F
     return otherwise
 
 
-@contextmanager
-def reading(path: UPath, format: Format, *others: type[Exception]) -> Iterator[None]:
-    """Reports a failure of the format's library as bad input, unless it is the store that failed."""
-    from deltalake.exceptions import DeltaError
+def _errors_of(format: Format) -> tuple[type[Exception], ...]:
+    if format == "delta":
+        from deltalake.exceptions import DeltaError
 
-    failures: tuple[type[Exception], ...] = (pa.ArrowException, DeltaError, OSError, *others)
+        return (DeltaError,)
+    return (ValueError, EOFError, IndexError, zlib.error) if format == "avro" else ()
+
+
+@contextmanager
+def reading(path: UPath, format: Format) -> Iterator[None]:
+    """Reports a failure of the format's library as bad input, unless it is the store that failed."""
+    failures: tuple[type[Exception], ...] = (pa.ArrowException, OSError, *_errors_of(format))
     try:
         with accessing(path):
             yield
@@ -61,15 +68,20 @@ def reading(path: UPath, format: Format, *others: type[Exception]) -> Iterator[N
 
 @contextmanager
 def open_rows(
-    path: UPath, format: Format, options: ReadOptions, required: Sequence[str], optional: Sequence[str] | None
+    path: UPath,
+    format: Format,
+    options: ReadOptions,
+    required: Sequence[str],
+    optional: Sequence[str] | None,
+    partition: Partition,
 ) -> Iterator[pa.RecordBatchReader]:
     """One file of any format: the columns asked for, and then `MALFORMED`. `where` is the caller's to apply."""
     if format not in OPENERS:
-        with open_text(path, format, options, required, optional) as batches:
+        with open_text(path, format, options, required, optional, partition) as batches:
             yield batches
         return
-    with reading(path, format, *([ValueError, EOFError, IndexError, zlib.error] if format == "avro" else [])):
-        table = read_typed(path, format, options, required, optional)
+    with reading(path, format):
+        table = read_typed(path, format, options, required, optional, partition)
     yield table.append_column(MALFORMED, pa.nulls(table.num_rows, pa.string())).to_reader()
 
 
@@ -107,9 +119,14 @@ def read_table(
         files = {file: format_of(file, options, format_of(path, options)) for file in _members(path)}
     else:
         files = {path: format_of(path, options)}
+    # Above the table, a folder such as rank=64 names an experiment more often than a column.
+    above = partition_of(path.parent if root is None else root)
+    unasked = {key for key in above if fold(key) not in map(fold, [*required, *where])}
 
     def read(file: UPath) -> pa.Table:
-        part = _read_file(file, files[file], options, [*required, *where], optional)
+        partition = {key: value for key, value in partition_of(file.parent).items() if key not in unasked}
+        with open_rows(file, files[file], options, [*required, *where], optional, partition) as batches:
+            part = _well_formed(batches.read_all(), file)
         part = part.filter(fitting(part, where, file)) if where else part
         return part if optional is None else part.drop_columns(list({*where} - {*required, *optional}))
 
@@ -132,11 +149,7 @@ def _members(folder: UPath) -> Iterator[UPath]:
             yield folder / name
 
 
-def _read_file(
-    path: UPath, format: Format, options: ReadOptions, required: Sequence[str], optional: Sequence[str] | None
-) -> pa.Table:
-    with open_rows(path, format, options, required, optional) as batches:
-        table = batches.read_all()
+def _well_formed(table: pa.Table, path: UPath) -> pa.Table:
     if malformed := table[MALFORMED].drop_null():
         raise InputError(
             f"{path}: {len(malformed):,} line(s) do not fit the rest of the file, such as "

@@ -14,13 +14,13 @@ import pyarrow as pa
 from upath import UPath
 
 from fairrec.io.columns import fold
-from fairrec.io.layout import partition_of
+from fairrec.io.layout import Partition
 from fairrec.io.read_options import Format, ReadOptions
 from fairrec.io.readers import csv_faults
 from fairrec.io.readers.decoding import decoded, plain_copy
 from fairrec.io.readers.dense import read_matrix, read_one_hot
 from fairrec.io.readers.selection import MALFORMED, Selection
-from fairrec.io.readers.workbooks import sheet_as_csv
+from fairrec.io.readers.workbooks import TITLE_ROWS, sheet_as_csv
 from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError
 
@@ -38,23 +38,27 @@ _SETTINGS: dict[str, Any] = {
 
 @contextmanager
 def open_text(
-    path: UPath, format: Format, options: ReadOptions, required: Sequence[str], optional: Sequence[str] | None
+    path: UPath,
+    format: Format,
+    options: ReadOptions,
+    required: Sequence[str],
+    optional: Sequence[str] | None,
+    partition: Partition,
 ) -> Iterator[pa.RecordBatchReader]:
     """The columns asked for and `MALFORMED`. Cells are trimmed, blank ones are null, and blank rows are left out."""
-    chunks = sheet_as_csv(path, options) if format == "xlsx" else decoded(path, options.encoding)
+    own = [options.explode] if options.explode else [name for name in required if name not in partition]
+    chunks = sheet_as_csv(path, options, own) if format == "xlsx" else decoded(path, options.encoding)
     if format == "xlsx":
         format = "csv"
         options = options.model_copy(update={"delimiter": ",", "quote": '"'})
+    hint = _DIALECT if format == "csv" else ""
     with plain_copy(path, chunks) as plain:
         selection = None
         try:
             with accessing(path), duckdb.connect(config=_SETTINGS) as db:
-                partition = partition_of(path.parent)
                 if format == "csv" and options.skip is None and not (options.header or options.header_file):
-                    own = [options.explode] if options.explode else [one for one in required if one not in partition]
                     options = options.model_copy(update={"skip": _lines_above(plain, own)})
                 found = _VIEWS[format](db, plain, path, options)
-                hint = _DIALECT if format == "csv" else ""
                 selection = Selection(
                     path, found, required, optional, explode=options.explode, partition=partition, hint=hint
                 )
@@ -65,7 +69,9 @@ def open_text(
             if isinstance(error, InputError):
                 raise
             cause = str(error).replace(str(plain), str(path)).split("\n")[0]
-            raise InputError(f"{path} cannot be read as {format}: {cause} {_DIALECT}") from error
+            raise InputError(
+                f"{path} cannot be read as {format}: {cause} {hint or 'Mend it, or set `format`.'}"
+            ) from error
 
 
 def _selected(db: duckdb.DuckDBPyConnection, path: UPath, selection: Selection, width: int) -> pa.RecordBatchReader:
@@ -79,7 +85,7 @@ def _selected(db: duckdb.DuckDBPyConnection, path: UPath, selection: Selection, 
 def _lines_above(plain: Path, required: Sequence[str]) -> int | None:
     """The header is the first line that names the required columns. DuckDB alone takes a title for it."""
     with plain.open(encoding="utf-8") as text:
-        top = [fold(line) for line in islice(text, 20)]
+        top = [fold(line) for line in islice(text, TITLE_ROWS)]
     words = [re.compile(rf"(?<![a-z0-9]){re.escape(fold(name))}(?![a-z0-9])") for name in required]
     return next((place for place, line in enumerate(top) if words and all(word.search(line) for word in words)), None)
 
@@ -92,7 +98,7 @@ def _csv(db: duckdb.DuckDBPyConnection, plain: Path, path: UPath, options: ReadO
     dialect: dict[str, Any] = {"delimiter": options.delimiter, "quotechar": options.quote, "skiprows": options.skip}
     if names and options.delimiter is None:
         csv_faults.require_one_delimiter(plain, path, options)
-    csv_faults.cut_totals(plain)
+    csv_faults.cut_totals(plain, options.real_ids)
     is_quoted = bool(options.quote) and csv_faults.holds(plain, options.quote)
     if is_quoted and csv_faults.holds(plain, f"\\{options.quote}"):  # Spark's escape, which may first occur far down
         dialect["sample_size"] = -1
@@ -118,6 +124,10 @@ def _jsonl(db: duckdb.DuckDBPyConnection, plain: Path, path: UPath, options: Rea
     lines = _json_lines(db, plain, options)
     rows = lines.filter("trim(line) <> ''").select("line, CASE WHEN ltrim(line) ^@ '{' THEN try(line::JSON) END AS row")
     names = sorted(name for (name,) in rows.select("unnest(json_keys(row))").distinct().fetchall())
+    for (line,) in () if names else rows.filter("row IS NULL").select("line").limit(1).fetchall():
+        raise InputError(
+            f"{path} is neither JSON Lines nor one array of objects: it has the line {line[:80]!r}. Mend it."
+        )
     pointers = duckdb.ConstantExpression(["/" + name.replace("~", "~0").replace("/", "~1") for name in names] or ["/"])
     values = duckdb.FunctionExpression("json_extract_string", duckdb.ColumnExpression("row"), pointers)
     cells = [f"cell[{place + 1}] AS c{place}" for place in range(len(names))]

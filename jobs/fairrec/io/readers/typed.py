@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from fairrec.io.files import delta_dataset
-from fairrec.io.layout import partition_of
+from fairrec.io.layout import Partition
 from fairrec.io.read_options import Format, ReadOptions
 from fairrec.io.readers.selection import Selection
 
@@ -20,11 +20,15 @@ class _Stored(NamedTuple):
 
 
 def read_typed(
-    path: UPath, format: Format, options: ReadOptions, required: Sequence[str], optional: Sequence[str] | None
+    path: UPath,
+    format: Format,
+    options: ReadOptions,
+    required: Sequence[str],
+    optional: Sequence[str] | None,
+    partition: Partition,
 ) -> pa.Table:
     """One file or one Delta table, in types that Spark reads too."""
     stored = OPENERS[format](path)
-    partition = {} if format == "delta" else partition_of(path.parent)
     selection = Selection(path, stored.names, required, optional, explode=options.explode, partition=partition)
     names = [stored.names[place] for place in selection.places] or stored.names[:1]
     table = selection.apply(stored.read(names).select(names if selection.places else []))

@@ -6,6 +6,7 @@
 import json
 import re
 import unicodedata
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NoReturn
 
@@ -18,11 +19,14 @@ from fairrec_core.errors import InputError
 TRUE = ("true", "t", "yes", "y", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "0", "0.0")
 NO_TEXT = ("", "NULL", "null", "\\N")  # as databases export a null. NA and None can be real labels
-NO_VALUE = ("", "null", "\\n", "none", "nan", "na", "n/a")  # for numbers, times and booleans, in any case
-NO_ID = (*NO_TEXT, "NA", "N/A", "<NA>", "nan", "NaN", "None")  # as R and pandas write a missing id
+NO_VALUE = ("", "null", "\\n", "none", "nan", "na", "n/a", "<na>", "#n/a")  # for numbers, times and booleans
+# A missing id that was made into text, in any format. As an id, it would make all anonymous visitors one user.
+NO_ID = (*NO_TEXT, "NA", "N/A", "#N/A", "<NA>", "nan", "NaN", "None", "undefined")
 ROUNDED_ID = r"^\d([.,]\d{1,5})?E\+[1-9]\d$"  # a spreadsheet saves many long ids as one 1.23457E+17
 EXACT_FLOATS = {16: 2**11, 32: 2**24, 64: 2**53}  # by its bits, from where a float makes several ids one
 PACKED_IDS = r"^(\[.*\]|\S+-[01]( \S+-[01])+)$"  # a list, or items with their clicks as MIND writes them
+BETWEEN_PARTS = "/"  # of an id that is made of several columns
+ESCAPED = "%2F"  # that character within a part
 PADDING = " \t\r\n\u00a0"  # what pasting leaves around a value. Each further character slows Spark's trim
 NO_CATEGORY = ("(no genres listed)", "(not set)")  # as MovieLens and Google Analytics write it
 # A list that is no JSON: ['a' 'b'] from NumPy, {a,"b, c"} from PostgreSQL, [a, b] from Spark.
@@ -56,15 +60,23 @@ def clean_text(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(trimmed, pa.array(NO_TEXT)), None, trimmed)
 
 
-def clean_ids(text: pa.Array) -> pa.Array:
-    """Null also for what stands for a missing id, or for one that a spreadsheet has rounded.
+def clean_ids(text: pa.Array, real_ids: Collection[str] = ()) -> pa.Array:
+    """Null for what stands for a missing id, for a list or for a rounded number, unless it is among `real_ids`.
 
-    >>> clean_ids(pa.array([" 007", "nan", "1.23457E+17"])).to_pylist()
-    ['007', None, None]
+    >>> clean_ids(pa.array([" 007", "nan", "None", "1.23457E+17"]), ["None"]).to_pylist()
+    ['007', None, 'None', None]
     """
-    trimmed = pc.utf8_trim(text, PADDING)
-    is_lost = pc.or_(pc.is_in(trimmed, pa.array(NO_ID)), pc.match_substring_regex(trimmed, ROUNDED_ID))
-    return pc.if_else(is_lost, None, trimmed)
+    ids = pc.utf8_trim(text, PADDING)
+    is_lost = pc.or_(pc.is_in(ids, pa.array(NO_ID)), pc.match_substring_regex(ids, f"{ROUNDED_ID}|{PACKED_IDS}"))
+    is_real = pc.is_in(ids, pa.array(list(real_ids), pa.string()))
+    return composed(pc.if_else(pc.and_not(is_lost, is_real), None, ids))
+
+
+def composed(text: pa.Array) -> pa.Array:
+    """In Unicode's form NFC, in which all ids and labels are kept."""
+    is_wide = pc.invert(pc.string_is_ascii(text)).fill_null(False)
+    normal = [unicodedata.normalize("NFC", one) for one in text.filter(is_wide).to_pylist()]
+    return pc.replace_with_mask(text, is_wide, pa.array(normal, text.type))
 
 
 def as_labels(table: pa.Table, column: str, path: object) -> pa.Array:
@@ -151,8 +163,8 @@ def _given(text: pa.Array) -> pa.Array:
 
 def _labels(text: pa.Array) -> pa.Array:
     coded = text.dictionary_encode()
-    tidy = [" ".join(unicodedata.normalize("NFC", label).split()) for label in coded.dictionary.to_pylist()]
-    return clean_text(pa.array(tidy, pa.string())).take(coded.indices)
+    tidy = [" ".join(label.split()) for label in coded.dictionary.to_pylist()]
+    return composed(clean_text(pa.array(tidy, pa.string()))).take(coded.indices)
 
 
 def split_list(cell: str) -> list[str]:

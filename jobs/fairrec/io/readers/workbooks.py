@@ -2,18 +2,21 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from upath import UPath
 
+from fairrec.io.columns import fold
 from fairrec.io.read_options import ReadOptions
 from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError
 
+TITLE_ROWS = 20  # the header is looked for among so many
 _EXACT = 1e15  # a workbook keeps 15 digits
 
 
-def sheet_as_csv(path: UPath, options: ReadOptions) -> Iterator[str]:
+def sheet_as_csv(path: UPath, options: ReadOptions, required: Sequence[str]) -> Iterator[str]:
+    """Of several sheets, it is the one whose header names the `required` columns."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -24,12 +27,18 @@ def sheet_as_csv(path: UPath, options: ReadOptions) -> Iterator[str]:
         raise InputError(f"{path} cannot be read as xlsx: {error}. Replace it, or set `format`.") from error
     filled = [name for name, rows in sheets.items() if rows]
     chosen = [name for name in filled if options.sheet in (None, name)]
+    if len(chosen) > 1:
+        chosen = [name for name in chosen if any(_names_all(row, required) for row in sheets[name][:TITLE_ROWS])]
     if len(chosen) != 1:
         raise InputError(f"{path} has rows in the sheets {filled}. Name one of them: set `sheet`.")
     text = io.StringIO()
     rows = ([_text(cell, options.decimal) for cell in row] for row in sheets[chosen[0]])
     csv.writer(text, lineterminator="\n").writerows(rows)
     yield text.getvalue()
+
+
+def _names_all(row: Sequence[object], names: Sequence[str]) -> bool:
+    return set(map(fold, names)) <= {fold(str(cell)) for cell in row}
 
 
 def _text(cell: object, decimal: str) -> object:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property, partial
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from fairrec.config import Config
 from fairrec.ingest import account, commit, judging, log_rows, migration
 from fairrec.ingest.batch import ID_OF, Batch, read_batch
-from fairrec.ingest.binding import bind, require_own_sources, require_own_tables, reread_command
+from fairrec.ingest.binding import bind, require_own_sources, require_own_tables, reread_command, was_read_differently
 from fairrec.ingest.checks import Result, check_source
 from fairrec.ingest.discovery import Changes, discover
 from fairrec.ingest.rebuild import Rebuilt, rebuild
@@ -38,7 +38,7 @@ def ingest(
     if not reread:
         require_own_sources(config, warehouse)
     known = known_files(warehouse)
-    changes = discover(config.sources, known, day, reread=reread)
+    changes = discover(config.sources, known, day, reread=reread or was_read_differently(warehouse))
     with ExitStack() as cleanup:
         return _Ingest(config, warehouse, spark, day, reread, known, changes, cleanup).run()
 
@@ -79,6 +79,7 @@ class _Ingest:
         earlier = [] if self.reread else self.known
         for parts in self.fresh.sources:
             self.results += check_source(parts, self.fresh.counts, earlier, self.config.quality)
+        self.results += self._newly_unusable()
         self._stop_if_failed()
 
         revision = self._revise()
@@ -95,6 +96,14 @@ class _Ingest:
         bind(self.config, self.warehouse)
         read = list(account.of_batch(self.batch, self.results, orphans)) or ["No new files."]
         return [*read, *self.notes, *account.of_files(revision, self.config.sources)]
+
+    def _newly_unusable(self) -> list[Result]:
+        """Files that passed their checks may hold rows that this release no longer takes."""
+        if self.reread or not was_read_differently(self.warehouse):
+            return []
+        again = self.batch.only([file for file in self.batch.files if file.is_same_as(self.before.get(file.id))])
+        results = (one for parts in again.sources for one in check_source(parts, again.counts, [], self.config.quality))
+        return [result for result in results if result.check == "quarantined_share" and not result.success]
 
     def _revise(self) -> Revision:
         read = self.batch.files
@@ -122,6 +131,7 @@ class _Ingest:
         rows = log_rows.revised(self.spark, self.warehouse, self.batch, revision)
         rebuilt = rebuild(rows, self.batch, revision, self.config.sources.clicks, self.cleanup)
         self._judge(rebuilt)
+        self._judge_ids(rows, revision)
         self._stop_if_failed()
         writes: list[Write] = [
             partial(commit.write_days, rows.drop("is_new"), self.warehouse, log_rows.TABLE, revision.days()),
@@ -145,6 +155,12 @@ class _Ingest:
         if self.fresh.days("clicks"):
             orphans = str(rebuilt.orphans)
             self.results.append(Result("orphan_clicks", None, True, orphans, "clicks with no impression yet"))
+
+    def _judge_ids(self, rows: DataFrame, revision: Revision) -> None:
+        if self.config.quality.known_ids:
+            files = revision.finished()
+            self.results += judging.judge_spelling(self.spark, self.warehouse, self.config, self.fresh, rows, files)
+            self.results += judging.judge_returns(self.fresh, rows, files)
 
     def _entities(self) -> list[str]:
         """Those that were read, and those whose source has left the config."""
