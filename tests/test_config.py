@@ -129,6 +129,13 @@ def test_a_preset_loads_and_survives_being_stored(tmp_path, preset):
     assert Config.model_validate_json(config.model_dump_json()).model_dump() == config.model_dump()
 
 
+def test_a_config_without_a_model_gets_auto_and_holds_out_items_only_for_a_remedy_that_needs_them(tmp_path):
+    unnamed = CONFIG.replace("model: bpr", "")
+    assert load(tmp_path, unnamed).model.kind == "auto"
+    assert load(tmp_path, unnamed).cold_share == 0
+    assert load(tmp_path, unnamed + "remedies: [floor]").cold_share == 0.2
+
+
 def test_init_never_overwrites_a_config(tmp_path):
     load(tmp_path, CONFIG)
     with pytest.raises(InputError, match="exists already"):

@@ -124,6 +124,7 @@ python:
   - Remedy.stage
   - Remedy.ladder
   - Remedy.repairs
+  - Remedy.reads_tuning_events
   - Remedy.apply(model, data, tuning, strength, context)
   - Remedy.penalties(data, strength, context)
   - Stage

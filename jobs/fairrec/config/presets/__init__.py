@@ -18,11 +18,12 @@ sources:
   impressions:
 $impressions\
   # items: {path: items.csv, attributes: [creator_size]}   # the groups that rules can compare
-model: {kind: bpr}
+model: auto
 gate:
   mode: observe   # reports and never promotes. Delete this line once the bounds suit you
   rules:
-    - {metric: ndcg@10, against: champion, max_drop: 0.01}
+    - {metric: ndcg@10, against: baseline, max_drop: 0}   # no worse than most-popular
+    - {metric: ndcg@10, against: champion, max_drop: 2%}
 """
 
 

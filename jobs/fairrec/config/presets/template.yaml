@@ -19,10 +19,11 @@ sources:
     path: "$data/items.csv"
     columns: {item_id: item_id, categories: categories}
     attributes: [creator_size]         # the groups that rules can compare
-model: {kind: ranker, features: [item.creator_size, item.categories]}
+model: auto                            # picks a model, weighs recent clicks more and takes in what is trending
 gate:
   mode: observe                        # reports and never promotes. Delete this line once the bounds suit you
   rules:
     - {metric: exposure_share@10, by: item.creator_size, min: 0.05}
     - {metric: miscalibration, by: user.taste, max_gap: 0.10, severity: warn}   # taste runs from G1, niche, to G10
-    - {metric: ndcg@10, against: champion, max_drop: 0.01}
+    - {metric: ndcg@10, against: baseline, max_drop: 0}     # no worse than most-popular
+    - {metric: ndcg@10, against: champion, max_drop: 2%}
