@@ -106,6 +106,22 @@ class CoordinateSearch:
             if stronger is not None and (gaining or best.shortfall(dimension.rules)):
                 yield position, stronger
 
+    def steadied(self, chosen: TrialResult, dimension: SearchDimension) -> TrialResult:
+        """One rung stronger, if the rung below does not pass the remedy's rules and the one above sets none back.
+
+        At the edge of what works, the same strength closes a gap in one training and not in the next.
+        """
+        milder, stronger = dimension.beside(chosen.setting)
+        below = None if milder is None else self.tried.get(dimension.moved(chosen.setting, milder))
+        if below is None or stronger is None or all(below.statuses[rule].passes for rule in dimension.rules):
+            return chosen
+        with suppress(OutOfTrials):
+            above = self.visit(dimension.moved(chosen.setting, stronger))
+            statuses = zip(above.statuses, chosen.statuses, strict=True)
+            if all(new.inside >= old.inside and new.passes >= old.passes for new, old in statuses):
+                return above
+        return chosen
+
     def fairest(
         self, start: TrialResult, dimension: SearchDimension, first: float, accuracy: str, max_loss: float
     ) -> TrialResult:

@@ -77,6 +77,7 @@ def search(
     attempt: int | None = None,
     last: Choice | None = None,
     day: date | None = None,
+    refits: bool = False,
 ) -> Search:
     """The best model that `recipe` gives, with all the trials that led to it.
 
@@ -93,6 +94,7 @@ def search(
         attempt: The number under which the gate will judge the model, and so the level to aim at.
         last: The choice of an earlier night. `auto` keeps its model until that is due, and then starts from it.
         day: The night's day.
+        refits: Whether the choice will be fitted again, and so must not rest on one lucky training.
     """
     spec = spec or EvalSpec(tie_credit=gate.tie_credit)
     context = replace(context, mdg_k=spec.mdg_k, repeats=spec.repeats)
@@ -132,6 +134,9 @@ def search(
     with suppress(OutOfTrials):
         searcher.meet_rules(start, [dimension for dimension in dimensions if dimension.rules])
     chosen = searcher.best
+    for dimension in dimensions:
+        if refits and dimension.retrains:
+            chosen = searcher.steadied(chosen, dimension)
     searcher.budget = tuning.trials
     for dimension in dimensions:
         if (goal := goals.get(dimension.index)) and not math.isnan(chosen.unfairness[dimension.index]):

@@ -75,13 +75,15 @@ def night():
 
 @pytest.fixture
 def tune(night):
-    def run(remedies, *rules, model=None, previous=None, held_out=night.tuning, context=None, **tuning):
+    def run(remedies, *rules, model=None, previous=None, held_out=night.tuning, context=None, refits=False, **tuning):
         FITS.clear()
         recipe = Recipe(model=model or Biased(), remedies=remedies)
         gate = Gate(rules=rules, mode="enforce" if rules else "observe")
         references = {"baseline": Popular().fit(night.data, Context())}
         arguments = night.data, held_out, gate, Tuning(**tuning), context or Context()
-        return search(recipe, *arguments, references=references, previous=previous, spec=EvalSpec(mdg_k=5))
+        return search(
+            recipe, *arguments, references=references, previous=previous, spec=EvalSpec(mdg_k=5), refits=refits
+        )
 
     return run
 
@@ -100,6 +102,16 @@ def test_it_finds_the_strength_that_undoes_the_bias(tune, night):
     assert plain.strengths == (0,) and not plain.meets_rules and plain.rules[Gate(rules=[GAP]).rules[0].label] > 0.3
     assert len(FITS) == len(found.trials) <= 5
     assert messages[:2] == ["trial 1: no remedy", "trial 2: unbias 0.8"]
+
+
+class AllOrNothing(Unbias):
+    def adjust(self, model, strength):
+        return model.model_copy(update={"bias": 0 if strength >= 0.8 else BIAS, "noise": 0.1 * strength})
+
+
+@pytest.mark.parametrize(("remedy", "strengths"), [(AllOrNothing(), [0.8, 1.6]), (Unbias(), [BIAS, BIAS])])
+def test_a_choice_that_is_fitted_again_steps_back_from_the_edge_where_it_can(tune, remedy, strengths):
+    assert [tune([remedy], GAP, ACCURATE, refits=refits).chosen.strengths[0] for refits in (False, True)] == strengths
 
 
 def test_fixed_strengths_make_one_measured_trial(tune):
