@@ -116,7 +116,7 @@ def approve(copy):
 
 
 def roll_back(copy):
-    entry = Entry("demo", copy.promoted.run.day, "rollback", copy.blocked.models["candidate"])
+    entry = Entry("demo", copy.promoted.run.day, "rollback", copy.blocked.models["release"])
     Ledger(copy.warehouse, "demo").append(lambda _: entry)
 
 
@@ -193,7 +193,7 @@ def test_a_pass_deploys_nothing_while_it_is_observed_or_unapproved_or_once_it_is
 
 def test_a_team_deploys_a_model_that_became_champion(gates, copies):
     copy, deployed = copies["approved"], gates.xcom("deploy_approved")
-    model_id = copy.promoted.models["candidate"]
+    model_id = copy.promoted.models["release"]
     assert {state for task_id, state in gates.tasks.items() if task_id.startswith("approved.")} == {"success"}
     assert (deployed["model_id"], deployed["uri"]) == (model_id, str(copy.warehouse.model_folder(model_id)))
 
@@ -286,11 +286,11 @@ with DAG("deploy", schedule=champion_asset("demo")):
 
     with airflow.scheduler():
         (heard,), night = ended("deploy").xcom("hear"), ended("demo_nightly")
-    assert (heard["action"], heard["model_id"]) == ("promote", copied.promoted.models["candidate"])
+    assert (heard["action"], heard["model_id"]) == ("promote", copied.promoted.models["release"])
     assert airflow.sql("select logical_date from dag_run where id = ?", night.id) == [(None,)]
     assert (night.state, night.xcom("plan")["day"]) == ("success", str(copied.promoted.run.day))
 
-    ledger, other = Ledger(copied.warehouse, "demo"), copied.blocked.models["candidate"]
+    ledger, other = Ledger(copied.warehouse, "demo"), copied.blocked.models["release"]
     for action, model_id in (("rollback", other), ("retire", None)):
         entry = Entry("demo", copied.promoted.run.day, action, model_id, reason="a test")
         ledger.append(lambda _, entry=entry: entry)

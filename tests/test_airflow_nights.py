@@ -9,7 +9,7 @@ from fairrec import Decision, load_champion
 from fairrec.demo import write_demo
 from fairrec.pipeline.context import StepResult
 from fairrec.pipeline.runner import result_path
-from fairrec.registry.ledger import Ledger
+from fairrec.registry.ledger import Entry, Ledger
 from fairrec.warehouse import Warehouse
 from fairrec_core.simulator.scenarios import SMALL
 from tests.airflow_support import ROOT, Airflow
@@ -70,7 +70,8 @@ def test_the_metrics_are_those_of_fairrec_run(request, finished, night):
 
 
 def test_the_audit_and_monitor_alert_on_a_champion_that_breaks_a_rule_and_is_too_old(copied):
-    fairrec(copied.path, "override", copied.blocked.run.run_id, "--reason", "to see what monitor says")
+    a_day_old = Entry("demo", copied.blocked.run.day, "override", copied.blocked.models["candidate"])
+    Ledger(copied.warehouse, "demo").append(lambda _: a_day_old)
     copied.edit(monitor={"max_age_days": 0})
     airflow, day, page = Airflow(copied.folder), copied.promoted.run.day, copied.folder / "page.json"
     (airflow.dags / "audit.py").write_text(
@@ -95,7 +96,7 @@ audit_dag({str(copied.path)!r}, on_alert=lambda alert: pathlib.Path({str(page)!r
 
 def test_maintenance_runs_and_spares_the_champion(copied):
     (copied.folder / "plain.yaml").unlink()
-    champion = copied.promoted.models["candidate"]
+    champion = copied.promoted.models["release"]
     assert shipped(copied.folder, copied.folder).test("demo_maintenance").state == "success"
     assert StepResult.at(result_path("maintain", copied.config)).status == "done"
     assert load_champion(copied.warehouse.path, "demo").model_id == champion

@@ -151,7 +151,7 @@ def test_the_scheduler_runs_the_night_on_spark_and_s3_and_promotes_its_model(wit
     assert sorted(witnessed.applications) == sorted(f"fairrec-demo-{task}" for task in submitted)
     assert Decision.verify(night.decision_folder).verdict.promotes
     assert (night.decision_folder / REPORT).exists()
-    assert load_champion(str(night.warehouse), "demo").model_id == night.models["candidate"]
+    assert load_champion(str(night.warehouse), "demo").model_id == night.models["release"]
     assert not witnessed.left_on_disk
 
 

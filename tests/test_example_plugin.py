@@ -33,7 +33,7 @@ def test_a_model_and_a_metric_of_another_package_gate_a_night(copied, tmp_path):
     assert done.returncode == 3, done.stderr
     shown = json.loads(done.stdout)
     assert [rule["outcome"] for rule in shown["rules"]] == ["pass", "fail"]
-    assert load_champion(copied.warehouse.path, "demo").model_id == copied.promoted.models["candidate"]
+    assert load_champion(copied.warehouse.path, "demo").model_id == copied.promoted.models["release"]
 
     run_id, history, lists = Run.find(copied.warehouse)[-1].run_id, defaultdict(set), defaultdict(list)
     for row in pq.read_table(copied.warehouse.work_folder(run_id) / "dataset/events/part=history").to_pylist():

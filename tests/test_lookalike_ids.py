@@ -63,7 +63,7 @@ def test_a_whole_night_keeps_them_apart(tmp_path):
     lists = [[item for item, _ in champion.recommend(user)] for user in ALIKE]
     assert len(set(map(tuple, lists))) == 3 and not champion.knows("07")
     for user, served in zip(ALIKE, lists, strict=True):
-        assert values("recommendations", "item_id", model="candidate", list="served", user_id=user) == set(served)
+        assert values("recommendations", "item_id", model="release", list="served", user_id=user) == set(served)
 
     folder = warehouse.decision_folder("feed", decision.day, decision.run_id)
     sheet = list(csv.DictReader((folder / "metrics.csv").read_text("utf-8-sig").splitlines()))

@@ -88,20 +88,20 @@ def test_monitor_measures_the_champion_on_the_new_day_and_poses_as_no_night(life
     day = night.run.day + timedelta(1)
     assert (result.status, result.facts.verdict, result.facts.day) == ("done", "pass", str(day))
     measured = life.warehouse.rows("metrics", run_id=result.facts.run_id, model="candidate")
-    assert {(row["model_id"], row["day"]) for row in measured} == {(night.models["candidate"], day)}
+    assert {(row["model_id"], row["day"]) for row in measured} == {(night.models["release"], day)}
     assert not (life.warehouse.work_folder(result.facts.run_id) / "train.json").exists()
     assert "This is no night" in Path(fairrec(life.path, "report", result.facts.run_id).strip()).read_text()
     assert actions(life.warehouse) == ["promote"] and not actions(life.warehouse, "demo-monitor")
     assert len(json.loads(fairrec(life.path, "history", "--json"))["runs"]) == 2
     assert night.run.run_id in fairrec(life.path, "report")
-    assert plan(life.config, life.warehouse).champion_id == night.models["candidate"]
+    assert plan(life.config, life.warehouse).champion_id == night.models["release"]
 
 
 def test_monitor_alerts_on_a_champion_that_is_too_old(life):
-    life.edit(monitor={"max_age_days": 2})
-    fairrec(life.path, "monitor")
     life.edit(monitor={"max_age_days": 1})
-    assert "which is 2 days before" in fairrec(life.path, "monitor", exit_code=3)
+    fairrec(life.path, "monitor")
+    life.edit(monitor={"max_age_days": 0})
+    assert "which is 1 day" in fairrec(life.path, "monitor", exit_code=3)
     assert StepResult.at(result_path("monitor", life.config)).status == "blocked"
 
 
@@ -153,7 +153,7 @@ def test_after_forget_and_maintenance_no_file_holds_the_id(life):
 
 def test_maintenance_applies_retention_and_compacts(life):
     warehouse = life.warehouse
-    champion = life.promoted.models["candidate"]
+    champion = life.promoted.models["release"]
     (monitoring,) = Run.find(warehouse, name="demo-monitor")
     lists, metrics = (len(warehouse.read(table)) for table in ("recommendations", "metrics"))
     fairrec(life.path, "maintain")

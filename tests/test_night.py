@@ -17,6 +17,7 @@ from fairrec.cli import app
 from fairrec.operations.retention import plan_retention
 from fairrec.pipeline import runner
 from fairrec.registry.ledger import Ledger
+from fairrec.warehouse.boundaries import Fit
 from tests import reference
 
 pytestmark = pytest.mark.spark
@@ -31,7 +32,7 @@ def test_the_plain_model_is_blocked_and_its_repair_promoted(finished):
     assert (blocked.verdict.outcome, promoted.verdict.outcome) == ("fail", "pass")
     assert "inter_group_accuracy" in blocked.verdict.reasons[0]
     (entry,) = Ledger(finished.warehouse, "demo").entries()
-    assert (entry.model_id, entry.run_id) == (promoted.models["candidate"], promoted.run_id)
+    assert (entry.model_id, entry.run_id) == (promoted.models["release"], promoted.run_id)
     assert sum(trial["chosen"] for trial in rows(finished.promoted, "trials")) == 1
 
 
@@ -96,7 +97,7 @@ def test_a_click_that_repeats_one_of_the_training_days_is_counted(finished):
 
 def test_the_champion_serves_the_lists_that_were_judged(finished):
     user = finished.promoted.dataset.users.ids.ids[0].as_py()
-    judged = rows(finished.promoted, "recommendations", model="candidate", list="served", user_id=user)
+    judged = rows(finished.promoted, "recommendations", model="release", list="served", user_id=user)
     served = load_champion(finished.warehouse.path, "demo").recommend(user)
     assert [item for item, _ in served] == [row["item_id"] for row in sorted(judged, key=lambda row: row["rank"])]
     shown = CliRunner().invoke(app, ["recommend", user, "-c", str(finished.path), "--json"])
@@ -128,7 +129,7 @@ def test_the_next_model_is_compared_with_the_champion_and_a_random_one_is_blocke
     rules[1]["against"] = "champion"
     copied.edit(model={"kind": "bpr", "epochs": 1, "learning_rate": 1e-9}, remedies=[], gate={"rules": rules})
     decision = run_night(copied.config)
-    assert decision.models["champion"] == copied.promoted.models["candidate"]
+    assert decision.models["champion"] == copied.promoted.models["candidate"]  # fitted again, as the champion saw today
     assert (decision.verdict.results[1].against, decision.verdict.results[1].outcome) == ("champion", "fail")
     assert any("rules changed" in note for note in decision.notes)
     assert len(Ledger(copied.warehouse, "demo").entries()) == 1
@@ -148,7 +149,7 @@ def test_other_held_out_rows_give_the_same_training_data(finished, tmp_path):
     for step in ("split", "pairs", "dataset"):
         runner.run_step(night, step)
 
-    ours, theirs = night.dataset.training(), finished.promoted.dataset.training()
+    ours, theirs = (one.dataset.training(Fit.TUNING) for one in (night, finished.promoted))
     assert len(ours.users) > len(theirs.users)
     for mine, other in ((ours.shards[0](), theirs.shards[0]()), (ours.pairs, theirs.pairs)):
         assert len(mine) > 0

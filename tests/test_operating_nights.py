@@ -125,7 +125,7 @@ def test_an_approval_is_bound_to_the_verdict_the_model_and_the_rules(waiting):
     run_id = waiting.promoted.run.run_id
     with pytest.raises(InputError, match="its verdict is fail"):
         fairrec(waiting.path, "approve", waiting.blocked.run.run_id)
-    (waiting.warehouse.model_folder(waiting.promoted.models["candidate"]) / "items.parquet").write_bytes(b"")
+    (waiting.warehouse.model_folder(waiting.promoted.models["release"]) / "items.parquet").write_bytes(b"")
     with pytest.raises(InputError, match="cut short or changed"):
         fairrec(waiting.path, "approve", run_id)
     waiting.edit(gate={"rules": [{"metric": "ndcg@10", "min": 0.001}]})
@@ -138,7 +138,7 @@ def test_retention_spares_a_run_for_as_long_as_it_can_be_approved(waiting):
     waiting.edit(retention={"runs_days": 0})
     found = plan_retention(waiting.config)
     assert [run.run_id for run in found.kept] == [waiting.promoted.run.run_id]
-    assert found.models == {waiting.promoted.models["candidate"]}
+    assert found.models == {waiting.promoted.models["release"]}
     override(waiting)
     assert not plan_retention(waiting.config).kept
 
@@ -166,13 +166,13 @@ def test_mlflow_follows_the_ledger_and_catches_up_after_a_failure(copied, monkey
         return client.get_model_version_by_alias("demo", "champion").source
 
     def folder_of(night):
-        return str(copied.warehouse.model_folder(night.models["candidate"]))
+        return str(copied.warehouse.model_folder(night.models["release"]))
 
     assert len(run_step(copied.promoted, "report").notes) == 1
     assert aliased() == folder_of(copied.blocked)
     fairrec(copied.path, "rollback", "--reason", "too unfair after all")
     assert aliased() == folder_of(copied.promoted)
-    fairrec(copied.path, "rollback", "--reason", "no, it was fine", "--to", copied.blocked.models["candidate"])
+    fairrec(copied.path, "rollback", "--reason", "no, it was fine", "--to", copied.blocked.models["release"])
     assert aliased() == folder_of(copied.blocked)
     fairrec(copied.path, "retire", "--reason", "the feed is closed")
     assert not client.get_registered_model("demo").aliases

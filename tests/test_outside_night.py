@@ -12,7 +12,7 @@ import pytest
 from fairrec import Handover, InputError, champion_artifact, load_pairs, run_night
 from fairrec.pipeline import graph, runner
 from fairrec.pipeline.external.candidate import take_in
-from fairrec.registry.ledger import Ledger
+from fairrec.registry.ledger import Entry, Ledger
 from fairrec.registry.models import open_model
 from fairrec.spark import handover as frames
 from tests.conftest import Finished
@@ -25,6 +25,8 @@ def waiting(finished, tmp_path_factory):
     """A night of the kind `scores` that has stopped after its export."""
     copy = finished.copy_to(tmp_path_factory.mktemp("waiting"))
     copy.edit(model={"kind": "scores"}, remedies=[])
+    judged_fit = Entry("demo", copy.promoted.run.day, "override", copy.promoted.models["candidate"])
+    Ledger(copy.warehouse, "demo").append(lambda _: judged_fit)  # its release has seen the gate's day
     with pytest.raises(InputError, match=r"the night waits for \S+model.json"):
         run_night(copy.config)
     return copy
@@ -83,6 +85,7 @@ def test_load_pairs_gives_only_the_fit_side_with_its_groups(finished):
     night = finished.promoted
     pairs = load_pairs(finished.warehouse.path, "demo", by="item.creator_size")
     fit = finished.warehouse.rows("pairs", run_id=night.run.run_id, side="fit", warm=True)
+    fit = [pair for pair in fit if pair["request_day"] <= night.run.train_until]
     assert len(pairs) == len(fit) > 0 and keys(pairs.table, "request_id") == keys(fit, "request_id")
     size = {item["item_id"]: item["creator_size"] for item in finished.warehouse.rows("items")}
     for column, members in (("clicked_item", pairs.clicked_in_group), ("other_item", pairs.other_in_group)):

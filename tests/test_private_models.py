@@ -136,9 +136,10 @@ def planned_night(folder, events, items, **split):
 def trained(night):
     for step in ("split", "pairs", "dataset", "train"):
         run_step(night, step)
-    return open_model(night.warehouse, night.models["candidate"])
+    return open_model(night.warehouse, night.models["release"])
 
 
+ROUNDS_A_NIGHT = 6  # of both fits
 OTHERS = [rating(f"u{n}", f"i{(n + day) % 6}", day, 1.0 + n % 5) for n in range(12) for day in (1, 2, 3)]
 ITEMS = [{"item_id": item, "first_day": None} for item in ("a", "new 1", "new 2", *(f"i{n}" for n in range(6)))]
 ITEMS.append({"item_id": "announced", "first_day": date(2025, 2, 1)})
@@ -157,7 +158,7 @@ def test_a_night_with_and_without_a_user_differs_only_through_the_noised_sums(sp
 
     def hear_the_first_nights_sums(server, totals):
         heard.append(totals)
-        receive(server, heard[server.done])
+        receive(server, heard[(len(heard) - 1) % ROUNDS_A_NIGHT])
 
     def note_the_exact_sum(rules, upload, rng, **how):
         exact.extend([] if how["on_client"] else [upload.update])
@@ -169,8 +170,8 @@ def test_a_night_with_and_without_a_user_differs_only_through_the_noised_sums(sp
     with_user = trained(night)
     without = trained(planned_night(tmp_path / "without", OTHERS, ITEMS, **split)[1])
 
-    moved = np.linalg.norm(np.subtract(exact[:3], exact[3:]), axis=1)
-    assert moved == pytest.approx([CLIP] * 3, rel=0.02)  # by that user's clipped update, and no other
+    moved = np.linalg.norm(np.subtract(exact[:ROUNDS_A_NIGHT], exact[ROUNDS_A_NIGHT:]), axis=1)
+    assert moved == pytest.approx([CLIP] * ROUNDS_A_NIGHT, rel=0.02)  # by that user's clipped update, and no other
     assert with_user.model_id == without.model_id
     folders = [contents(one.warehouse.model_folder(one.model_id)) for one in (with_user, without)]
     assert folders[0] == folders[1]

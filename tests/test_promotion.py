@@ -26,7 +26,7 @@ def entries(night):
 
 
 def crown_another(copied, days_later=0, action="promote"):
-    model, day = copied.blocked.models["candidate"], copied.blocked.run.day + timedelta(days_later)
+    model, day = copied.blocked.models["release"], copied.blocked.run.day + timedelta(days_later)
     Ledger(copied.warehouse, "demo").append(lambda _: Entry("demo", day, action, model))
     return action, model
 
@@ -46,7 +46,7 @@ def test_a_gate_that_never_ran_promotes_nothing(passed):
 
 
 def test_a_model_changed_after_the_gate_is_refused(passed):
-    (passed.warehouse.model_folder(passed.models["candidate"]) / "arrays.safetensors").write_bytes(b"other")
+    (passed.warehouse.model_folder(passed.models["release"]) / "arrays.safetensors").write_bytes(b"other")
     with pytest.raises(InputError, match="cut short or changed"):
         run_step(passed, "promote")
     assert not entries(passed)
@@ -81,11 +81,11 @@ def test_promoting_twice_does_nothing_also_after_a_rollback(copied, passed):
     assert run_step(passed, "promote").facts.promoted
     rollback = crown_another(copied, action="rollback")
     assert not run_step(passed, "promote").facts.promoted
-    assert entries(passed) == [("promote", passed.models["candidate"]), rollback]
+    assert entries(passed) == [("promote", passed.models["release"]), rollback]
 
 
 def test_a_night_is_not_planned_on_a_damaged_champion(copied):
-    (copied.warehouse.model_folder(copied.promoted.models["candidate"]) / "items.parquet").write_bytes(b"")
+    (copied.warehouse.model_folder(copied.promoted.models["release"]) / "items.parquet").write_bytes(b"")
     copied.edit(seed=1)
     with pytest.raises(InputError, match="fairrec retire"):
         plan(copied.config, copied.warehouse)

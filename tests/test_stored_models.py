@@ -97,12 +97,11 @@ def test_a_champion_of_a_newer_format_is_refused_whatever_else_its_manifest_hold
     [
         ({"through": date(2025, 1, 5)}, {}, None),
         ({"through": date(2025, 1, 6)}, {}, "up to 2025-01-06"),
-        ({}, {"by": "hash", "gate_share": 0.1}, "another split"),
+        ({}, {"by": "hash", "gate_share": 0.1}, "now the gate's"),
         ({"by": "hash", "gate_share": 0.1}, {"by": "hash", "gate_share": 0.1}, None),
-        ({"gate_side": 0.2}, {}, "randomized requests"),
     ],
 )
 def test_a_champion_that_saw_the_gates_data_is_found_out(champion, tonight, says):
     usual = {"through": date(2025, 1, 5), "gate_side": 0.4}
-    why = TrainingCoverage(**usual | champion).overlap(TrainingCoverage(**usual | tonight), has_pairs=True)
+    why = TrainingCoverage(**usual | champion).saw_the_events(TrainingCoverage(**usual | tonight))
     assert says in why if says else why is None

@@ -19,6 +19,7 @@ from fairrec.config import Config
 from fairrec.config.night import Split
 from fairrec.demo import write_logs
 from fairrec.operations.forget import forget
+from fairrec.registry.ledger import Ledger
 from fairrec.spark import tables
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
@@ -38,6 +39,8 @@ x4;{MARKED};i3
 ,x5,{MARKED},i3,2025-03-05T10:00:00Z,1,true
 """
 LOOKS_AT_USERS = {"type": "expect_column_distinct_values_to_contain_set", "kwargs": {"column": "user_id"}}
+AS_GOOD = {"metric": "ndcg@5", "against": "champion", "max_drop": 0.05, "severity": "warn"}
+LENIENT = {"rules": [{"metric": "coverage", "min": 0.1}, AS_GOOD]}  # forty users settle no interval
 
 
 class LaterSplit(Split):
@@ -108,10 +111,11 @@ def life(spark, tmp_path_factory):
         settings = yaml.safe_load(path.read_text())
         settings["sources"]["impressions"] = [settings["sources"]["impressions"], {"path": "extra.csv"}]
         watched = LOOKS_AT_USERS | {"kwargs": {"column": "user_id", "value_set": [MARKED]}}
-        path.write_text(yaml.safe_dump(settings | {"quality": {"expectations": [watched]}}))
+        path.write_text(yaml.safe_dump(settings | {"quality": {"expectations": [watched]}, "gate": LENIENT}))
         config = load_config(path)
         next_night = run_night(config)
         corrected = SimpleNamespace(events=warehouse.read("events"), places=files_with(warehouse.path, MARKED))
+        corrected.served = load_champion(warehouse.path, "demo").recommend("u1")
         corrected.pinned = warehouse.read("events", version=run.events_version)
 
         (warehouse.path / "splits" / "theirs.csv").write_text("from before it was a warehouse")
@@ -133,9 +137,15 @@ def test_it_takes_a_corrected_day_and_keeps_an_expired_one(life):
     assert expected != events_of(life.released.events) == events_of(life.corrected.pinned)
 
 
-def test_one_more_night_is_judged_against_its_champion(life):
+def test_one_more_night_is_judged_against_its_champion_and_replaces_it(life):
     assert (life.next_night.day, life.next_night.estimator) == (date(2025, 3, 5), estimate.ESTIMATOR)
     assert life.next_night.models["champion"] == life.released.decision.models["candidate"]
+    assert life.next_night.verdict.results[1].against == "champion"
+    promotion = Ledger(life.warehouse, "demo").entries()[1]
+    assert (promotion.previous_id, promotion.model_id) == (
+        life.next_night.models["champion"],
+        life.next_night.release_id,
+    )
 
 
 def test_a_forgotten_id_is_in_no_file(life):
@@ -143,7 +153,7 @@ def test_a_forgotten_id_is_in_no_file(life):
     assert files_with(life.warehouse.path, MARKED) == set()
     assert life.warehouse.rows("evidence") == [] and not list((life.warehouse.path / "evidence").rglob("part-*"))
     champion = load_champion(life.warehouse.path, "demo")
-    assert champion.recommend("u1") == life.migrated.served and not champion.knows("u3")
+    assert champion.recommend("u1") == life.corrected.served and not champion.knows("u3")
 
 
 def test_its_decision_loses_the_sums_and_keeps_the_verdict(life):

@@ -11,6 +11,7 @@ BUCKETS = 256
 CANDIDATE = "candidate"
 CHAMPION = "champion"
 BASELINE = "baseline"
+RELEASE = "release"  # the candidate's recipe, fitted again on everything
 
 
 class Key(NamedTuple):

@@ -52,21 +52,22 @@ def deltas_for(asked: float, census: float) -> tuple[float, float]:
     return min(asked, 1 / (4 * census)), min(asked, 1 / (2 * census))
 
 
-def plan_of(settings: Federated, census: float = 0) -> Plan:
+def plan_of(settings: Federated, census: float = 0, fits: int = 1) -> Plan:
+    """The plan of each of `fits` trainings on the same users. Its ε and δ are those of all of them together."""
     privacy = settings.privacy
     if not privacy.is_on:
         return Plan(settings.rounds)
     kind = Central if privacy.mode == "central" else Local
     delta, stated_delta = deltas_for(privacy.delta, census)
     if settings.fairness:
-        delta *= 1 - 2 * LONE_GROUP_SHARE  # twice, as in `local` mode a user may move from one such group to another
+        delta *= 1 - 2 * fits * LONE_GROUP_SHARE  # twice, as in `local` mode a user may move between two such groups
 
     def mechanism(multiplier: float) -> Mechanism:
         clip = privacy.clip or kind.default_clip
         return kind(float(multiplier), clip, settings.participation, settings.fairness is not None)
 
     def spent(rdp: np.ndarray, rounds: int = settings.rounds) -> float:
-        return epsilon_of(rdp * rounds + ORDERS / (2 * CENSUS_NOISE**2), delta)
+        return epsilon_of(fits * (rdp * rounds + ORDERS / (2 * CENSUS_NOISE**2)), delta)
 
     budget = privacy.epsilon or np.inf
     noise = privacy.noise

@@ -20,14 +20,15 @@ def fit(settings: Federated, data: TrainingData, context: Context) -> Model:
     """It never starts from the champion, whose weights hold what earlier nights spent."""
     if settings.is_private:
         require_small_delta(settings.privacy.delta, len(data.users))
-    session = Session(settings, _on_items(data, data.public_items) if settings.is_private else data, context.seed)
+    listed = _on_items(data, data.public_items) if settings.is_private else data
+    session = Session(settings, listed, context.seed, context.fits)
     session.run(context)
     scorer = _scorer(session)
     if settings.is_private:
         scorer = scorer.keep_items(_codes_among(data.public_items, len(data.items)))
     plan = session.plan
     facts = {} if plan.epsilon is None or plan.delta is None else {"epsilon": plan.epsilon, "delta": plan.delta}
-    disclosures = tuple(_disclosures(settings, plan))
+    disclosures = tuple(_disclosures(settings, plan, context.fits))
     return Model(scorer, data.users.ids, data.items.ids, predicts_ratings=True, facts=facts, disclosures=disclosures)
 
 
@@ -66,7 +67,7 @@ def _scorer(session: Session) -> VectorScorer:
     return VectorScorer.of(*arrays, trained_users=np.diff(ratings.indptr) > 0, trained_items=rated)
 
 
-def _disclosures(settings: Federated, plan: Plan) -> list[str]:
+def _disclosures(settings: Federated, plan: Plan, fits: int) -> list[str]:
     said = [
         "Federated training was simulated with all the data in one place. The warehouse stores each user's vector, "
         "which comes from their own ratings without noise and would stay on their device in a real federation."
@@ -93,6 +94,8 @@ def _disclosures(settings: Federated, plan: Plan) -> list[str]:
         "user's own recommendations. So are the checkpoints, the catalogue, the choice of settings, and all metrics "
         "and trials. Each further training on the same ratings, the next night's included, spends its own ε on top.",
     ]
+    if fits > 1:
+        said.append("That ε covers both of the night's fits: the one that is judged, and the release.")
     if plan.rounds < settings.rounds:
         said.append(f"The privacy budget ran out after {plan.rounds} of {settings.rounds} rounds.")
     return said

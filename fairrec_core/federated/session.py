@@ -18,9 +18,10 @@ from fairrec_core.training import Context, TrainingData
 
 
 class Session:
-    def __init__(self, settings: Federated, data: TrainingData, seed: int) -> None:
+    def __init__(self, settings: Federated, data: TrainingData, seed: int, fits: int = 1) -> None:
         self.settings = settings
         self.seed = seed
+        self.fits = fits
         self.clients = ClientData.of(data, settings, seed)
         private = settings.privacy.is_on
         self._prepare(noisy_census(len(self.clients)) if private else 0)
@@ -29,7 +30,7 @@ class Session:
 
     def _prepare(self, census: float) -> None:
         self.census = census
-        self.plan = plan_of(self.settings, census)
+        self.plan = plan_of(self.settings, census, self.fits)
         self.rules = Rules(Network.of(self.settings, self.clients.ratings.shape[1]), self.plan.mechanism)
         self.server = Server(self.settings, self.rules, self.plan, groups=self.clients.groups, seed=self.seed)
         self.batched = Batched(self.clients, self.rules)

@@ -1,7 +1,7 @@
 """What the gate returns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
 
@@ -21,6 +21,7 @@ class Outcome(StrEnum):
         return max(outcomes, key=list(cls).index)
 
 
+OVERLAP_DEPTH = 10
 EXIT_CODES = {Outcome.PASS: 0, Outcome.FAIL: 3, Outcome.INCONCLUSIVE: 4}
 
 
@@ -67,6 +68,38 @@ class RuleResult:
     checks: tuple[Check, ...] = ()
     against: str | None = None  # the model really compared with
     not_covered: tuple[str, ...] = ()  # without the user segments that are too small to be named
+    fit: Literal["judged", "release"] | None = None  # whose figures these are, if a release was fitted
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How alike the lists of a release and of its judged fit are. A refit that has gone wrong shares few items."""
+
+    value: float | None  # None if no list could be compared
+    bound: float
+
+    @property
+    def result(self) -> RuleResult:
+        """In the form of a blocking rule's."""
+        label = f"overlap@{OVERLAP_DEPTH}"
+        head = (f"{label}: min {self.bound:g}", label, None)
+        if self.value is None:
+            reason = (
+                "The release lists no item that the judged fit has learned from, so nothing shows that its refit is "
+                "sound. If all items change from day to day, set gate.min_overlap to 0."
+            )
+            return RuleResult(
+                *head, Outcome.INCONCLUSIVE if self.bound else Outcome.PASS, True, reason, None, fit="release"
+            )
+        outcome = Outcome.PASS if self.value >= self.bound else Outcome.FAIL
+        reason = (
+            f"The release shares {self.value:.1%} of its first {OVERLAP_DEPTH} items with the judged fit, "
+            f"and gate.min_overlap asks for {100 * self.bound:g}%."
+        )
+        if outcome == Outcome.FAIL:
+            reason += " Look for a fault in the last day's logs, or for a training that did not converge."
+        check = Check(outcome, "min", "at least", self.bound, self.value, self.value, self.value)
+        return RuleResult(*head, outcome, True, reason, check, (check,), fit="release")
 
 
 def overall_outcome(results: Iterable[RuleResult]) -> Outcome | None:
@@ -83,6 +116,16 @@ class Verdict:
     results: tuple[RuleResult, ...] = ()
     enforced: bool = True
     warnings: tuple[str, ...] = ()
+    overlap: Overlap | None = None  # if a release was fitted
+
+    @property
+    def all_results(self) -> tuple[RuleResult, ...]:
+        """Those of the rules, and then that of the overlap."""
+        return (*self.results, self.overlap.result) if self.overlap else self.results
+
+    def with_outcome(self) -> "Verdict":
+        """With the outcome that its results give. The overlap alone makes no verdict."""
+        return replace(self, outcome=overall_outcome(self.results) and overall_outcome(self.all_results))
 
     @property
     def promotes(self) -> bool:
@@ -96,9 +139,9 @@ class Verdict:
     @property
     def findings(self) -> list[str]:
         """A sentence for every rule."""
-        return [f"{result.outcome.capitalize()}: {result.reason}" for result in self.results]
+        return [f"{result.outcome.capitalize()}: {result.reason}" for result in self.all_results]
 
     @property
     def reasons(self) -> list[str]:
         """Why it did not pass: the sentences of the blocking rules in the way."""
-        return [result.reason for result in self.results if result.blocking and result.outcome != Outcome.PASS]
+        return [result.reason for result in self.all_results if result.blocking and result.outcome != Outcome.PASS]

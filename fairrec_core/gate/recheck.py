@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fairrec_core.evidence.readings import defined
 from fairrec_core.gate.checks import Levels, limits_of, outcome_of
-from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, overall_outcome
+from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
 from fairrec_core.gate.rules import Gate, Rule
 
 
@@ -12,7 +12,8 @@ def recheck(gate: Gate, verdict: Verdict, attempt: int | None = None) -> Verdict
     """A check whose figures are withheld keeps its outcome."""
     judged = zip(gate.rules, verdict.results, strict=True)
     results = tuple(_again(rule, result, gate, attempt) for rule, result in judged)
-    return replace(verdict, outcome=overall_outcome(results), results=results)
+    overlap = verdict.overlap and replace(verdict.overlap, bound=gate.min_overlap)
+    return replace(verdict, results=results, overlap=overlap).with_outcome()
 
 
 def _again(rule: Rule, result: RuleResult, gate: Gate, attempt: int | None) -> RuleResult:

@@ -151,6 +151,7 @@ class Gate(Settings):
     min_share: float = Field(0.01, ge=0, le=1)  # of the catalogue or the users, for a rule to cover a segment
     max_unknown: float = Field(0.10, ge=0, le=1)  # of the evidence: with no attribute, or left out by the metric
     ties: Literal["half", "zero"] = "half"  # what a tied pair counts; the paper has zero
+    min_overlap: float = Field(0.1, ge=0, le=1)  # of a release's lists with those of the fit that was judged
 
     @model_validator(mode="after")
     def _needs_a_blocking_rule(self) -> Self:

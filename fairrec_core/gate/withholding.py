@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from fairrec_core.evidence import CANDIDATE
+from fairrec_core.evidence import CANDIDATE, RELEASE
 from fairrec_core.evidence.withholding import Place, Published, safe_decimals
 from fairrec_core.gate.explain import explain_rounded
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
@@ -43,9 +43,10 @@ def _publish(rule: Rule, result: RuleResult, metrics: Published) -> RuleResult:
 
 def _withheld_users(result: RuleResult, check: Check, metrics: Published) -> int | None:
     """Those of the smallest withheld row behind the check, if there is one."""
+    own = RELEASE if result.fit == "release" else CANDIDATE
     places = (
         Place(model, result.metric, result.attribute, segment, level)
-        for model in (CANDIDATE, result.against or CANDIDATE)
+        for model in (own, result.against or own)
         for segment in (check.segment, check.other_segment)
         for level in (check.level, None)
     )

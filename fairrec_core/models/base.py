@@ -42,6 +42,7 @@ class ModelSettings(Settings, ABC):
     takes_remedies: ClassVar[bool] = True
     shares_training: ClassVar[bool] = False
     encodes_items: ClassVar[bool] = False
+    is_external: ClassVar[bool] = False  # its own team trains it
 
     @property
     def is_private(self) -> bool:

@@ -97,7 +97,7 @@ class Remedy(Settings, ABC):
         Args:
             model: With the remedies before this one applied. Tuning uses it again, so leave its arrays as they are.
             data: What it trained on.
-            tuning: Held-out data that the remedy may fit on. The gate uses other data.
+            tuning: Data that the remedy may fit on. After tuning, only its pairs are still held out of `data`.
             strength: Above 0. Use it and not `self.strength`, which may be "auto".
             context: That of the training.
 

@@ -36,6 +36,7 @@ class Context:
         checkpoints: Where a long fit can save arrays, and find them again after it was killed.
         progress: Shows a line to whoever watches the run.
         repeats: Whether served lists may hold items that the user has already clicked.
+        fits: How many times the night trains on this data. A private model's ε covers them all.
 
     Example:
         >>> Context(seed=7, progress=print).progress("epoch 1 of 4")
@@ -50,6 +51,7 @@ class Context:
     checkpoints: Checkpoints | None = None
     progress: Callable[[str], None] = lambda message: None
     repeats: bool = False
+    fits: int = 1
 
     def penalized(self, loss: "Tensor", score: PairScorer, rng: np.random.Generator) -> "Tensor":
         """Add each of `penalties` to the loss of one step.

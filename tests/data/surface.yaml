@@ -38,6 +38,7 @@ python:
   - Decision.verdict.reasons
   - Decision.verdict.exit_code
   - Decision.metrics
+  - Decision.release_id
   - Decision.verification
   - Decision.to_json()
   - Decision.write(folder)
@@ -177,8 +178,8 @@ python:
 
 # The keys of each section, and of each kind of model and remedy.
 config:
-  top: [airflow, approval, evaluation, gate, mlflow, model, monitor, name, pairs, quality, remedies, retention,
-    schedule, seed, sources, spark, split, training, tuning, warehouse]
+  top: [airflow, approval, evaluation, gate, mlflow, model, monitor, name, pairs, quality, release, remedies,
+    retention, schedule, seed, sources, spark, split, training, tuning, warehouse]
   sources: [clicks, impressions, items, late_days, missing_days, removed_files, timezone, users]
   sources.impressions: [clicked_from_rating, clicked_when, columns, decimal, delimiter, encoding, explode, format, header,
     header_file, optional, path, quote, randomized, randomized_when, real_ids, sheet, skip, time_format, where]
@@ -197,7 +198,7 @@ config:
   training: [device, from_champion, processes]
   tuning: [margin, trials, users]
   evaluation: [by, k, mdg_k, repeats]
-  gate: [confidence, error_budget, max_unknown, min_share, mode, rules, ties]
+  gate: [confidence, error_budget, max_unknown, min_overlap, min_share, mode, rules, ties]
   gate.rules: [against, by, evidence, max, max_drop, max_gap, max_unknown, metric, min, min_ratio, min_share,
     per_level, segments, severity]
   retention: [rollbacks, runs_days, unfinished_days]
@@ -287,7 +288,7 @@ tables:
   metrics: [name, day, run_id, model, model_id, metric, attribute, segment, level, value, raw, low, high,
     n, users]
   verdicts: [name, day, run_id, model_id, rules, verdict, mode, rule, metric, attribute, segment, outcome,
-    reason, blocking, value, low, high, bound]
+    reason, blocking, value, low, high, bound, fit]
   ledger: [name, day, run_id, entry, action, model_id, previous_id, rules, verdict, who, reason, at]
   forgotten: [user_hash, at]
   forgotten_requests: [request_hash]

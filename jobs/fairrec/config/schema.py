@@ -25,6 +25,7 @@ from fairrec_core.tuning.search import Tuning
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")  # it becomes a folder and a DAG's id
 DECISIVE = {"name", "seed", "split", "pairs", "model", "remedies", "training", "tuning", "evaluation", "gate"}
+DECISIVE.add("release")
 Purpose = Literal["compare", "monitor"]
 
 
@@ -43,6 +44,7 @@ class Config(Recipe):
     tuning: Tuning = Tuning()
     evaluation: Evaluation = Evaluation()
     gate: Gate
+    release: Literal["refit", "judged"] | None = None  # what a pass promotes. None is refit, if we train the model
     approval: Literal["none", "required"] = "none"
     retention: Retention = Retention()
     monitor: Monitor = Monitor()
@@ -81,6 +83,15 @@ class Config(Recipe):
             )
         return self
 
+    @model_validator(mode="after")
+    def _can_be_refitted(self) -> Self:
+        if self.release == "refit" and self.model.is_external:
+            raise ValueError(
+                f"`release` is refit, but a model of the kind {self.model.kind} is trained outside fairrec. Leave "
+                "`release` out, and the very model that was judged is promoted."
+            )
+        return self
+
     def with_changes(self, **sections: Any) -> Self:
         """A copy in which each of `sections` is replaced as a whole, such as `with_changes(seed=1)`."""
         return validated(type(self), self.model_dump() | sections, self.path or self.name)
@@ -90,8 +101,9 @@ class Config(Recipe):
         return f"{self.name[:56]}-{purpose}"
 
     def for_purpose(self, purpose: Purpose) -> Self:
-        """What such a run fits, it fits in one process."""
-        return self.with_changes(name=self.name_for(purpose), training={"device": self.training.device})
+        """What such a run fits, it fits in one process, and it releases nothing."""
+        training = {"device": self.training.device}
+        return self.with_changes(name=self.name_for(purpose), training=training, release="judged")
 
     @property
     def remedy_labels(self) -> list[str]:

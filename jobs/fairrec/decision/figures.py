@@ -10,6 +10,7 @@ from fairrec.report.record import NUMBERS, OF_RESULT, rule_row
 from fairrec_core.evidence import MetricRow
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.gate import Check, Gate, Outcome, RuleResult, Verdict
+from fairrec_core.gate.outcomes import Overlap
 
 
 class RuleChecks(BaseModel, ser_json_inf_nan="strings"):
@@ -28,7 +29,8 @@ class Figures(BaseModel, ser_json_inf_nan="strings"):
 
 
 def outcomes(verdict: Verdict) -> dict[str, Any]:
-    return {"verdict": verdict.outcome and verdict.outcome.value, "rules": list(map(rule_row, verdict.results))}
+    stated = {"verdict": verdict.outcome and verdict.outcome.value, "rules": list(map(rule_row, verdict.results))}
+    return stated | ({"overlap": rule_row(verdict.overlap.result)} if verdict.overlap else {})
 
 
 def stored_verdict(manifest: Mapping[str, Any], gate: Gate, rules: Sequence[RuleChecks]) -> Verdict:
@@ -39,11 +41,13 @@ def stored_verdict(manifest: Mapping[str, Any], gate: Gate, rules: Sequence[Rule
             decisive=None if own.decisive is None else own.checks[own.decisive],
             checks=own.checks,
             not_covered=tuple(row["not_covered"]),
+            fit=row.get("fit"),
         )
         for row, own in zip(manifest["rules"], rules, strict=True)
     )
     outcome = manifest["verdict"] and Outcome(manifest["verdict"])
-    return Verdict(outcome, results, gate.mode == "enforce", tuple(manifest["warnings"]))
+    overlap = Overlap(row["value"], gate.min_overlap) if (row := manifest.get("overlap")) else None
+    return Verdict(outcome, results, gate.mode == "enforce", tuple(manifest["warnings"]), overlap)
 
 
 def differences(stored: Mapping[str, Any], verdict: Verdict) -> Iterator[str]:
@@ -53,7 +57,8 @@ def differences(stored: Mapping[str, Any], verdict: Verdict) -> Iterator[str]:
         yield f"{len(stored['rules'])} rules are stored, and {len(computed['rules'])} were judged"
         return
     yield from _difference("the verdict", stored["verdict"], computed["verdict"])
-    for old, new in zip(stored["rules"], computed["rules"], strict=True):
+    overlaps = [(stored["overlap"], computed["overlap"])] if "overlap" in stored.keys() & computed.keys() else []
+    for old, new in [*zip(stored["rules"], computed["rules"], strict=True), *overlaps]:
         for name in ("outcome", *NUMBERS):
             yield from _difference(f"the {name} of '{new['rule']}'", old[name], new[name])
 

@@ -19,13 +19,14 @@ from fairrec.report.wording import withholding_notes
 from fairrec.warehouse.manifest import MANIFEST, checksums, has_manifest, manifest_bytes, read_intact, read_manifest
 from fairrec_core.errors import InputError
 from fairrec_core.evaluation import EvalSpec
-from fairrec_core.evidence import CANDIDATE, Evidence, Measure, estimate, metric_rows
+from fairrec_core.evidence import CANDIDATE, RELEASE, Evidence, Measure, estimate, metric_rows
 from fairrec_core.evidence.joins import join_rates
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.evidence.withholding import publish
 from fairrec_core.gate import Gate, Verdict, decide
 from fairrec_core.gate.budget import explain_attempt
 from fairrec_core.gate.recheck import recheck
+from fairrec_core.gate.release import decide_release
 from fairrec_core.gate.withholding import publish_verdict
 from fairrec_core.tuning.search import Trial
 
@@ -56,12 +57,13 @@ class Decision(Record):
             evidence: The sums of every model.
             measures: What to report beside the rules' own metrics.
             description: The fields of `Record` from `name` on, and `attempt`. That, `refused` and `observational`
-                bear on the verdict.
+                bear on the verdict, and a release among the `models` is judged too.
         """
         refused = description.get("refused")
         attempt = description.get("attempt")
         observational = description.get("observational", False)
-        verdict = decide(gate, evidence, refused=refused, observational=observational, attempt=attempt)
+        judge = decide_release if RELEASE in description.get("models", ()) else decide
+        verdict = judge(gate, evidence, refused=refused, observational=observational, attempt=attempt)
         metrics = publish(metric_rows(evidence, [*measures, *gate.measures], gate.confidence))
         description["notes"] = [*description.get("notes", ()), *withholding_notes(metrics)]
         if attempt:
@@ -151,7 +153,10 @@ class Decision(Record):
             versions = f"estimator {decision.estimator} made it, and this fairrec has estimator {estimate.ESTIMATOR}"
             return replace(decision, verification=f"Every file is intact. It was not recomputed: {versions}.")
         again = recheck(decision.gate, decision.verdict, decision.attempt)
-        if found := [*differences(manifest, again), *check_differences(decision.verdict, again)]:
+        found = [*differences(manifest, again), *check_differences(decision.verdict, again)]
+        if RELEASE in decision.models and again.overlap is None:
+            found.append("it names a release, which was not judged")
+        if found:
             raise InputError(
                 f"{folder}: its figures do not give the stored verdict: {'; '.join(found[:10])}. "
                 "Do not rely on this decision; restore the folder from a backup."

@@ -5,6 +5,7 @@ from os import PathLike
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairrec.io.files import exists
 from fairrec.warehouse import Warehouse
@@ -50,7 +51,10 @@ def load_pairs(warehouse: str | PathLike[str], name: str, *, by: str, run_id: st
     if not ready:
         which = f"the run {run_id} of {name}" if run_id else f"a run of {name}"
         raise InputError(f"{store} has no data set for {which}. Run the night as far as its `dataset` step.")
-    table = store.read("pairs", columns=COLUMNS, run_id=ready[-1], side="fit", warm=True)
+    table = store.read("pairs", columns=[*COLUMNS, "request_day"], run_id=ready[-1], side="fit", warm=True)
+    if table is not None:  # a night that refits its own model has later ones too
+        day = pc.field("request_day")
+        table = table.filter(day.is_null() | (day <= Run.load(store, ready[-1]).train_until)).select(COLUMNS)
     if table is None or not table.num_rows:
         raise InputError(
             f"run {ready[-1]} has no randomized pairs to fit on. `fairrec.randomize` starts collecting them; "

@@ -10,6 +10,8 @@ from fairrec_core.training import Context, TrainingData
 
 
 class External(ModelSettings):
+    is_external: ClassVar[bool] = True
+
     def fit(self, data: TrainingData, context: Context) -> Model:
         raise InputError(
             f"a model of the kind {self.kind} is trained outside fairrec, and only a night takes it in. "

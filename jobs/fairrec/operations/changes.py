@@ -18,7 +18,6 @@ from fairrec.registry.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
-from fairrec_core.evidence import CANDIDATE
 
 
 class ChampionChange(NamedTuple):
@@ -47,7 +46,7 @@ def rollback(config: Config, reason: str, to: str | None = None) -> ChampionChan
 def override(config: Config, run_id: str, reason: str) -> ChampionChange:
     """Make a run's model champion whatever its verdict, which the entry keeps."""
     decision = Decision.verify(_decided(config, run_id).decision_folder)
-    model_id = decision.models[CANDIDATE]
+    model_id = decision.release_id
     outcome = decision.verdict.outcome
     entry = Entry(config.name, date.min, "override", model_id, run_id, decision.gate.digest, outcome and outcome.value)
     return change(config, reason, lambda entries: entry)

@@ -17,7 +17,7 @@ from fairrec.registry.ledger import Ledger, names
 from fairrec.registry.successors import rollback_targets
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
-from fairrec_core.evidence import CANDIDATE
+from fairrec_core.evidence import CANDIDATE, RELEASE
 
 
 @dataclass
@@ -67,7 +67,7 @@ def _plan_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Rete
             waits = verdict == "pass" and run.gate.mode == "enforce" and is_still_open(warehouse, run, entries)
             if waits or run.planned_at > horizon:
                 plan.kept.append(run)
-                plan.models.add(models[CANDIDATE])
+                plan.models.add(models.get(RELEASE) or models[CANDIDATE])
             else:
                 plan.expired.append(run)
         elif _is_under_way(night, plan.at - timedelta(retention.unfinished_days)):

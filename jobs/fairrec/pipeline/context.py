@@ -17,9 +17,10 @@ from fairrec.pipeline.graph import OutputT, Step
 from fairrec.pipeline.outputs import Lineup, Output
 from fairrec.registry.models import StoredModel, open_model
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.boundaries import TrainingCoverage
+from fairrec.warehouse.boundaries import Fit, TrainingCoverage
 from fairrec.warehouse.datasets import Dataset
 from fairrec.warehouse.runs import Run
+from fairrec_core.tuning.recipe import Recipe
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -104,8 +105,22 @@ class RunContext:
         return self.lineup.models
 
     @property
+    def fits_again(self) -> bool:
+        """Whether the candidate learns from the tuning window too. Not in a run that an earlier fairrec planned."""
+        return "release" in self.run.stored_config and not self.config.model.is_external
+
+    @property
+    def refits(self) -> bool:
+        """Whether a release is fitted beside the candidate."""
+        return self.fits_again and self.config.release != "judged"
+
+    def trainer(self, recipe: Recipe, fit: Fit) -> Recipe:
+        """The recipe, as this process must train it on the data of `fit`."""
+        return recipe
+
+    @property
     def seen(self) -> TrainingCoverage:
-        """What tonight's training and tuning may see."""
+        """What the candidate's training and tuning may see."""
         boundaries = self.run.boundaries
         return TrainingCoverage(
             by=boundaries.by,
@@ -117,7 +132,8 @@ class RunContext:
 
     def age_of_data(self, through: date) -> dict[str, str]:
         """The line of a decision's lineage for a model that saw events up to that day."""
-        return {"Age of the model's data": f"{(self.run.day - through).days} days at the end of {self.run.day}"}
+        days = (self.run.day - through).days
+        return {"Age of the model's data": f"{days} day{'' if days == 1 else 's'} at the end of {self.run.day}"}
 
     def result_path(self, step: str) -> UPath:
         return self.folder / f"{step}.json"

@@ -7,24 +7,27 @@ search's decisions, and machines that round differently cannot fall out of step.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from fairrec.config import Config
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.outputs import TrainOutput
 from fairrec.spark.devices import resolve_device
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.boundaries import Fit
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
 from fairrec_core.scoring import Model
 from fairrec_core.training import Context, TrainingData
+from fairrec_core.tuning.recipe import Recipe
 
 PATIENCE = timedelta(hours=12)  # the others wait while the leader measures a trial. Spark notices a death sooner
 Train = Callable[[RunContext], StepResult[TrainOutput]]
 
 
 class Order(NamedTuple):
+    recipe: Recipe
+    fit: Fit
     strengths: Sequence[float]
     start_from: Model | None
 
@@ -73,11 +76,11 @@ def _member(step: Train, location: str, run_id: str) -> StepResult[TrainOutput] 
 
 def _follow(night: RunContext) -> None:
     config = night.config
-    data = night.dataset.training()
+    data_of = lru_cache(1)(night.dataset.training)
     while order := _broadcast(None):
         context = Context(config.seed, device=resolve_device(config.training.device), start_from=order.start_from)
         with suppress(InputError):  # the leader meets the same one, and reports it
-            config.train(data, order.strengths, context)
+            order.recipe.train(data_of(order.fit), order.strengths, context)
 
 
 def _broadcast(order: Order | None) -> Order | None:
@@ -89,13 +92,16 @@ def _broadcast(order: Order | None) -> Order | None:
     return box[0]
 
 
-class LeadingConfig(Config):
+class LeadingRecipe(Recipe):
+    on: Fit
+
     def train(self, data: TrainingData, strengths: Sequence[float], context: Context) -> Model:
-        _broadcast(Order(strengths, context.start_from))
+        blend = self.blend()
+        if (blend.base if blend else self.model).shares_training:  # a champion's stand-in may not
+            _broadcast(Order(Recipe(model=self.model, remedies=self.remedies), self.on, strengths, context.start_from))
         return super().train(data, strengths, context)
 
 
 class LeadingRunContext(RunContext):
-    @cached_property
-    def config(self) -> Config:
-        return LeadingConfig.model_validate_json(self.run.config_json)
+    def trainer(self, recipe: Recipe, fit: Fit) -> Recipe:
+        return LeadingRecipe(model=recipe.model, remedies=recipe.remedies, on=fit)

@@ -5,7 +5,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
+from fairrec_core.evidence import CANDIDATE, RELEASE
 from fairrec_core.gate.outcomes import Outcome
+from fairrec_core.tuning.recipe import Choice
 from fairrec_core.tuning.search import Trial
 
 
@@ -42,13 +44,21 @@ class Lineup(Output, frozen=True):
     models: dict[str, str]  # the id of each role's model
     refused: dict[str, str]  # by role, why no rule may use its model
     without_cold_lists: list[str]  # the roles whose model was trained on the cold items
-    lineage: dict[str, str] = {}  # of a candidate that this run did not train
+    lineage: dict[str, str] = {}
+    without_truth: list[str] = []  # the roles whose model has learned from the gate's events
+    skipped_rules: list[str] = []  # the labels of those that `monitor` cannot judge a champion on
+
+    @property
+    def release_id(self) -> str:
+        """The model that a pass promotes."""
+        return self.models.get(RELEASE) or self.models[CANDIDATE]
 
 
 class TrainOutput(Lineup, frozen=True):
     trials: list[Trial]
     digests: dict[str, str | None] = {}  # of the files of an external candidate, by address
     processes: int = 1
+    choice: Choice | None = None
 
 
 class ScoreOutput(Output, frozen=True):

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairrec.pipeline.context import RunContext
 from fairrec.registry.forgotten import forgotten_hashes
-from fairrec.registry.models import Origin, StoredModel, save_private_model
-from fairrec_core.data import Vocabulary
+from fairrec.registry.models import Origin, ScorableModel, save_private_model
+from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.errors import InputError
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.training import TrainingData
@@ -30,15 +31,24 @@ def require_catalogue(night: RunContext) -> pa.ChunkedArray:
     return items["item_id"]
 
 
+def _unlisted(night: RunContext) -> np.ndarray:
+    return Vocabulary(require_catalogue(night)).encode(night.dataset.items.ids.ids) < 0
+
+
 def with_unlisted_items(night: RunContext, data: TrainingData) -> TrainingData:
-    return replace(data, unlisted=Vocabulary(require_catalogue(night)).encode(data.items.ids.ids) < 0)
+    return replace(data, unlisted=_unlisted(night))
 
 
-def save_private_candidate(night: RunContext, model: Model, origin: Origin, data: TrainingData) -> StoredModel:
+def unlisted_notes(night: RunContext) -> list[str]:
+    return [UNLISTED.format(count=count)] if (count := np.count_nonzero(_unlisted(night))) else []
+
+
+def save_private(
+    night: RunContext, model: Model, origin: Origin, data: TrainingData, catalogue: Catalogue
+) -> ScorableModel:
     """The night's codes put the rated items first, so the stored model gets codes of its own."""
     assert isinstance(model.scorer, VectorScorer)
     items = data.public_items
     public = replace(model, scorer=model.scorer.keep_items(items), items=Vocabulary(model.items.decode(items)))
     forgotten = len(forgotten_hashes(night.warehouse, before=night.run.planned_at))
-    past = night.dataset.past
-    return save_private_model(night.warehouse, public, origin, past.items, past.history, forgotten)
+    return save_private_model(night.warehouse, public, origin, catalogue, night.dataset.clicks, forgotten)

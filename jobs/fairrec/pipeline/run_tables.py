@@ -6,17 +6,36 @@ from pyspark.sql import functions as F
 from fairrec.pipeline.context import RunContext
 from fairrec.spark import tables
 from fairrec.spark.scoring import users_to_serve
-from fairrec.spark.splitting import label_events
+from fairrec.spark.splitting import judged_role, label_events
 from fairrec.warehouse.store import of_run
+from fairrec_core.remedies import Stage
+
+
+def pinned_events(night: RunContext) -> DataFrame:
+    events = tables.read(night.spark, night.warehouse, "events", night.run.events_version)
+    return events
 
 
 def labelled_events(night: RunContext) -> DataFrame:
-    events = tables.read(night.spark, night.warehouse, "events", night.run.events_version)
-    return label_events(events, night.run.boundaries, night.config.split, night.config.pairs)
+    config = night.config
+    return label_events(
+        pinned_events(night),
+        night.run.boundaries,
+        config.split,
+        config.pairs,
+        fits_again=night.fits_again,
+        spares_tune_requests=any(remedy.stage != Stage.LOSS for remedy in config.remedies),  # it may fit on their pairs
+    )
+
+
+def item_roles(night: RunContext) -> DataFrame:
+    """Each logged item's `role` in tuning, and its `judged_role`."""
+    return read_run(night, "splits").withColumn("judged_role", judged_role(fits_again=night.fits_again))
 
 
 def events_with_roles(night: RunContext) -> DataFrame:
-    return labelled_events(night).join(F.broadcast(read_run(night, "splits").select("item_id", "role")), "item_id")
+    roles = item_roles(night).select("item_id", "role", "judged_role")
+    return labelled_events(night).join(F.broadcast(roles), "item_id")
 
 
 def read_run(night: RunContext, table: str) -> DataFrame:

@@ -106,9 +106,9 @@ def run_night(config: Config, day: date | None = None, listener: RunListener | N
     return Decision.read(night.decision_folder)
 
 
-def begin_night(config: Config, day: date | None, listener: RunListener) -> RunContext:
+def begin_night(config: Config, day: date | None, listener: RunListener, *, tunes: bool = False) -> RunContext:
     watch(listener, "ingest", partial(run_ingest, config, day))
-    return open_night(config, day, listener.progress)
+    return open_night(config, day, listener.progress, tunes=tunes)
 
 
 def run_until(last: str, night: RunContext, listener: RunListener, *, after: str = "plan") -> None:
@@ -126,8 +126,13 @@ def watch(listener: RunListener, name: str, attempt: Callable[[], StepResult]) -
 
 
 def open_night(
-    config: Config, day: date | None, progress: Progress = lambda message: None, *, anew: bool = False
+    config: Config,
+    day: date | None,
+    progress: Progress = lambda message: None,
+    *,
+    anew: bool = False,
+    tunes: bool = False,
 ) -> RunContext:
     warehouse = Warehouse(config.warehouse)
     require_own_sources(config, warehouse)
-    return RunContext(warehouse, plan(config, warehouse, day, anew=anew), progress, config.spark)
+    return RunContext(warehouse, plan(config, warehouse, day, anew=anew, tunes=tunes), progress, config.spark)

@@ -27,6 +27,7 @@ from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.errors import InputError
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.scoring.parts import pack, unpack
+from fairrec_core.tuning.recipe import Choice
 
 FORMAT = 2  # of a private model. The others have the layout of format 1, and say so
 ID_LENGTH = 20
@@ -50,6 +51,8 @@ class Origin(BaseModel, frozen=True):
     seen: TrainingCoverage
     strengths: tuple[float, ...] = ()
     parent: str | None = None  # the model that it was derived from without training
+    choice: Choice | None = None  # what tuning chose, `strengths` included
+    settings: dict[str, Any] = {}  # what else of the config shaped the fit
 
     @property
     def repeats(self) -> bool:

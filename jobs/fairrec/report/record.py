@@ -6,7 +6,7 @@ from datetime import date
 from typing import NotRequired, TypedDict, cast
 
 from fairrec_core.evaluation import EvalSpec
-from fairrec_core.evidence import MetricRow
+from fairrec_core.evidence import CANDIDATE, RELEASE, MetricRow
 from fairrec_core.evidence.joins import JoinRate
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.gate import Gate, RuleResult, Verdict
@@ -41,10 +41,12 @@ class RuleRow(RuleFigures):
     level: int | None
     more_users: int | None
     not_covered: list[str]
+    fit: NotRequired[str]  # "judged" or "release", on a night that fitted a release
 
 
 def rule_row(result: RuleResult) -> RuleRow:
     own = {name: getattr(result, name) for name in OF_RESULT}
+    own |= {"fit": result.fit} if result.fit else {}
     decisive = {name: getattr(result.decisive, name, None) for name in OF_CHECK}
     return cast(RuleRow, own | {"outcome": result.outcome.value} | decisive | {"not_covered": list(result.not_covered)})
 
@@ -89,6 +91,11 @@ class Record:
     trials: Sequence[Trial] = ()
     trend: Sequence[TrendRow] = ()  # of earlier nights
     joins: Sequence[JoinRate] = ()  # none if an earlier release summed the evidence
+
+    @property
+    def release_id(self) -> str:
+        """The model that a night promotes on a pass: its release, or without one the candidate."""
+        return self.models.get(RELEASE) or self.models[CANDIDATE]
 
     @property
     def rule_rows(self) -> list[RuleRow]:

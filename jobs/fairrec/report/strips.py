@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from fairrec.report.charts import MODEL_COLOURS, OUTCOME_COLOURS, Legend
 from fairrec.report.shown import Shown
 from fairrec.report.wording import RuleText, quantity
-from fairrec_core.evidence import CANDIDATE, CHAMPION
+from fairrec_core.evidence import CANDIDATE, CHAMPION, RELEASE
 from fairrec_core.gate import Check, Outcome
 
 MAX_CHECKS = 6
@@ -83,11 +83,12 @@ def _label(check: Check) -> str:
 def _values(text: RuleText, shown: Shown) -> list[Strips]:
     marks: dict[str | None, list[Mark]] = {}
     legend = []
-    for model in (CANDIDATE, text.result.against or CHAMPION):
+    own = RELEASE if text.result.fit == "release" else CANDIDATE
+    for model in (own, text.result.against or CHAMPION):
         rows = shown.valued(text.rule.metric, text.result.attribute, model)
         rows = [row for row in rows if row.segment not in text.result.not_covered]
         for row in rows:
-            if row.value is not None and (model == CANDIDATE or row.segment in marks):
+            if row.value is not None and (model == own or row.segment in marks):
                 marks.setdefault(row.segment, []).append(Mark(row.value, row.low, row.high, MODEL_COLOURS[model]))
         legend += [(model, MODEL_COLOURS[model])] if rows else []
     by_value = sorted(marks, key=lambda segment: marks[segment][0].value)

@@ -30,6 +30,9 @@ def headline(verdict: Verdict) -> Headline:
         Outcome.FAIL: (f"The model breaks {which}.", "It is blocked."),
         Outcome.INCONCLUSIVE: (f"The evidence cannot settle {which}.", "The model is blocked until it can."),
     }[verdict.outcome]
+    if not count:
+        finding = "The release is too unlike the fit that was judged."
+        consequence = "It is blocked."
     if not verdict.enforced:
         consequence = "The gate only observes, so nothing is blocked or promoted."
     return Headline(verdict.outcome.value, verdict.outcome.value.capitalize(), f"{finding} {consequence}")
@@ -49,6 +52,10 @@ def rule_texts(rules: tuple[Rule, ...], verdict: Verdict) -> list[RuleText]:
     for rule, result in zip(rules, verdict.results, strict=True):
         status = result.outcome.capitalize() + ("" if result.blocking else " (warning only)")
         texts.append(RuleText(rule, result, status, _question(rule, result), wording_of(rule.metric).meaning))
+    if verdict.overlap:
+        result = verdict.overlap.result
+        rule = Rule.model_construct(metric=result.metric, min=verdict.overlap.bound)
+        texts.append(RuleText(rule, result, result.outcome.capitalize(), "Is the release like the judged fit?", None))
     return sorted(texts, key=lambda text: (not text.result.blocking, -list(Outcome).index(text.result.outcome)))
 
 

@@ -1,9 +1,12 @@
 """From labelled events to what training, tuning and the gate each read."""
 
+from datetime import date, datetime, timedelta
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.spark.splitting import REQUEST, draw
+from fairrec.warehouse.boundaries import Fit, SplitBoundaries
 from fairrec.warehouse.datasets import Part
 from fairrec_core.data import Role
 
@@ -11,6 +14,7 @@ PAIR = ["user_id", "clicked_item", "other_item", "level"]
 
 
 def is_training() -> Column:
+    """For the first fit, and for a team that trains its own model."""
     return (F.col("side") == "train") & (F.col("role") == Role.WARM.value)
 
 
@@ -25,33 +29,43 @@ def _tunes() -> dict[Part, Column]:
 
 
 def user_counts(events: DataFrame) -> DataFrame:
-    """One row for each user with an event."""
+    """One row for each user with an event, and the first fit that learns from one of theirs."""
     tunes = _tunes()
+    is_judged = (F.col("fit") <= Fit.JUDGED.value) & (F.col("judged_role") == Role.WARM.value)
+    fit = F.when(is_training(), Fit.TUNING.value).when(is_judged, Fit.JUDGED.value).otherwise(Fit.RELEASE.value)
     return events.groupBy("user_id").agg(
-        (F.count_if(is_training()) > 0).alias("trains"),
+        F.min(fit).alias("fit"),
         (F.count_if(tunes[Part.TUNE] | tunes[Part.COLD_TUNE]) > 0).alias("tunes"),
     )
 
 
-def training_shards(events: DataFrame, users: DataFrame, items: DataFrame, shards: int) -> DataFrame:
-    """Coded and shuffled, in an order that only the events themselves decide. `users` and `items` hold the codes.
+def age(day: date, end: datetime) -> Column:
+    """The days from an event to `end`, when `day` is over. One with a day and no time is put at noon."""
+    exact = (F.lit(end.timestamp()) - F.col("time").cast("double")) / timedelta(1).total_seconds()
+    return F.greatest(F.coalesce(exact, F.datediff(F.lit(day), "day") + 0.5, F.lit(float("nan"))), F.lit(0.0))
 
-    Held-out items are among them, for the baseline. `Dataset.training` leaves them out.
+
+def training_shards(events: DataFrame, users: DataFrame, items: DataFrame, shards: int, last_fit: Fit) -> DataFrame:
+    """What any fit up to `last_fit` learns from, and all other clicks. `users` and `items` hold the codes.
+
+    They are coded and shuffled, in an order that only the events themselves decide.
     """
-    numbers = [F.col(name).cast("float") for name in ("engagement", "rating")]
-    past = events.filter(F.col("side") == "train")
-    coded = past.join(users, "user_id", "inner").join(F.broadcast(items), "item_id", "inner")
-    coded = coded.select("user", "item", "clicked", *numbers, F.xxhash64(*REQUEST, "item_id", "time").alias("order"))
+    numbers = [F.col(name).cast("float") for name in ("engagement", "rating", "age")]
+    wanted = events.filter(F.col("clicked") | (F.col("fit") <= last_fit.value))
+    coded = wanted.join(users, "user_id", "inner").join(F.broadcast(items), "item_id", "inner")
+    order = F.xxhash64(*REQUEST, "item_id", "time").alias("order")
+    coded = coded.select("user", "item", "clicked", *numbers, F.col("fit").cast("byte"), order)
     return coded.repartition(shards, "order").sortWithinPartitions("order", "user", "item").drop("order")
 
 
-def event_parts(events: DataFrame, last_tuning_hash: int) -> DataFrame:
+def event_parts(events: DataFrame, last_tuning_hash: int, *, refits: bool = False) -> DataFrame:
     """A row for each `Part` that an event is in. Tuning gets the users whose hash is at most `last_tuning_hash`."""
     side = F.col("side")
     clicked = F.col("clicked")
     sampled = F.crc32("user_id") <= last_tuning_hash
     conditions = {part: condition & sampled for part, condition in _tunes().items()} | {
-        Part.HISTORY: clicked & (side == "train"),
+        Part.HISTORY: clicked & (F.col("fit") <= Fit.JUDGED.value),
+        Part.LATER: clicked & (F.col("fit") > Fit.JUDGED.value) & F.lit(refits),
         Part.TRUTH: clicked & (side == "gate"),
         Part.COLD_TRUTH: clicked & side.isNotNull() & (F.col("role") == Role.COLD_TEST.value),
         Part.RATINGS: F.col("rating").isNotNull() & (side == "gate"),
@@ -77,5 +91,13 @@ def pairs_of_users(pairs: DataFrame, users: int) -> DataFrame:
     return pairs.join(sample, "user_id", "left_semi").select(*PAIR)
 
 
+def with_fit(pairs: DataFrame, boundaries: SplitBoundaries) -> DataFrame:
+    """With the first fit that may learn from each of the fit side's `pairs`."""
+    later = (
+        F.coalesce(F.col("request_day") > boundaries.last_day(fit), F.lit(False)) for fit in (Fit.TUNING, Fit.JUDGED)
+    )
+    return pairs.withColumn("fit", sum((one.cast("int") for one in later), F.lit(0)))
+
+
 def some_pairs(pairs: DataFrame, limit: int) -> DataFrame:
-    return pairs.orderBy(draw("fit", "request_id", *PAIR), *PAIR).limit(limit).select(*PAIR)
+    return pairs.orderBy(draw("fit", "request_id", *PAIR), *PAIR).limit(limit)

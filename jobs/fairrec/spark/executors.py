@@ -13,12 +13,13 @@ from fairrec.registry.models import open_model
 from fairrec.spark.devices import best_device
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.datasets import Dataset, Part
-from fairrec_core.data import Role, Vocabulary, incidence
+from fairrec_core.data import Catalogue, Role, Vocabulary, incidence
 from fairrec_core.errors import naming_model
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
-from fairrec_core.evidence import BASELINE, BUCKETS, CANDIDATE, Evidence, Measure, census, collect
+from fairrec_core.evidence import BASELINE, BUCKETS, CANDIDATE, RELEASE, Evidence, Measure, census, collect
 from fairrec_core.evidence.arrow import from_table, to_table
 from fairrec_core.evidence.joins import tally
+from fairrec_core.gate.release import count_overlap, needs_held_out
 from fairrec_core.metrics import tables
 from fairrec_core.models.popular import for_new_items
 from fairrec_core.scoring import Model, TopK
@@ -37,10 +38,20 @@ def _dataset(warehouse: str, run_id: str) -> Dataset:
     return Dataset(Warehouse(warehouse).work_folder(run_id) / "dataset")
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=4)
 def _model(warehouse: str, run_id: str, model_id: str) -> Model:
     model = open_model(Warehouse(warehouse), model_id).scorable().model
     return model.with_new_items(_dataset(warehouse, run_id).items)
+
+
+@lru_cache(maxsize=1)
+def _catalogue(warehouse: str, model_id: str) -> Catalogue:
+    return open_model(Warehouse(warehouse), model_id).scorable().catalogue
+
+
+def _item_sets(lists: pa.ListArray, items: Catalogue) -> sparse.csr_array:
+    owners = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).to_numpy())
+    return incidence(owners, items.ids.encode(lists.flatten()), (len(lists), len(items)))
 
 
 @dataclass(frozen=True)
@@ -63,8 +74,12 @@ class BatchScorer:
     def loaded(self) -> dict[str, Model]:
         return {role: _model(self.warehouse, self.run_id, model_id) for role, model_id in self.models.items()}
 
+    def items_of(self, role: str) -> Catalogue:
+        """The same items for every role, but a release knows how popular they have become."""
+        return _catalogue(self.warehouse, self.models[role]) if role == RELEASE else self.dataset.items
+
     def lists(self, batches: Batches) -> Batches:
-        """From user_id, history (a list of item ids) and likes_cold."""
+        """From user_id, history (a list of item ids), likes_cold, and for a release the later clicks."""
         use_device(best_device(self.device))
         items = self.dataset.items
         cold = items.has_role(Role.COLD_TEST)
@@ -72,15 +87,14 @@ class BatchScorer:
             for start in range(0, len(whole), USERS_AT_ONCE):
                 batch = whole.slice(start, USERS_AT_ONCE)
                 ids = batch["user_id"]
-                owners = np.repeat(np.arange(len(ids)), pc.list_value_length(batch["history"]).to_numpy())
-                history = incidence(owners, items.ids.encode(batch["history"].flatten()), (len(ids), len(items)))
-                excluded = self.spec.excluded(history)
+                history = _item_sets(batch["history"], items)
                 fans = np.flatnonzero(batch["likes_cold"].to_numpy(zero_copy_only=False))
                 # A held-out item's clicks are its truth, those in a history too.
                 nothing = sparse.csr_array((fans.size, len(items)), dtype=bool)
                 for role, model in self.loaded().items():
+                    clicked = history + _item_sets(batch["later"], items) if role == RELEASE else history
                     with naming_model(f"the {role} {self.models[role]}"):
-                        best = model.recommend(ids, items, history, self.k, excluded)
+                        best = model.recommend(ids, self.items_of(role), clicked, self.k, self.spec.excluded(clicked))
                         yield _list_rows(role, SERVED, ids, best, items.ids)
                         if fans.size and role not in self.without_cold_lists:
                             ranker = for_new_items(model) if role == BASELINE else model
@@ -97,7 +111,7 @@ class BatchScorer:
     def predictions(self, batches: Batches) -> Batches:
         for batch in batches:
             for role, model in self.loaded().items():
-                if model.predicts_ratings:
+                if model.predicts_ratings and role != RELEASE:
                     yield _scored(role, batch, {"prediction": model.score_pairs(batch["user_id"], batch["item_id"])})
 
 
@@ -123,6 +137,8 @@ class EvidenceAggregator:
     shards: int
     kinds: Mapping[str, Sequence[str]]  # what was scored, by role: a shard with no such row must still count it
     ruled: Sequence[Measure] = ()  # those of the gate's rules, whose evidence is checked
+    without_truth: Sequence[str] = ()  # the roles whose model has learned from the held-out events
+    observational: bool = False
 
     def sums(self, key: tuple[pa.Scalar], rows: pa.Table) -> pa.Table:
         """Of the shard `key`, whose `rows` have the columns of `measuring.ROW`."""
@@ -156,8 +172,16 @@ class EvidenceAggregator:
             if PREDICTIONS in kinds:
                 rated = of(PREDICTIONS, role, score="prediction", other_score="rating")
                 output.predictions = tables.predictions(rated, users, items, source)
-            observed[role] = observe(self.scorer.spec, truth, output)
-            evidence |= collect(observed[role], self.measures, role)
+            own = truth
+            measures = self.measures
+            if role in self.without_truth:
+                clicked = history + clicks(Part.LATER) if role == RELEASE else history
+                own = GroundTruth(users, self.scorer.items_of(role), clicked, None, None)
+                measures = [one for one in measures if not needs_held_out(one.metric, observational=self.observational)]
+            observed[role] = observe(self.scorer.spec, own, output)
+            evidence |= collect(observed[role], measures, role)
+        if RELEASE in observed:
+            evidence |= count_overlap(observed[CANDIDATE], observed[RELEASE])
         return to_table(evidence | tally(observed, self.ruled))
 
     def completed(self, sums: pa.Table) -> Evidence:

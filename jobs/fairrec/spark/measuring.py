@@ -20,7 +20,7 @@ ROW = (
 
 
 def event_rows(events: DataFrame) -> DataFrame:
-    parts = [part.value for part in (Part.HISTORY, Part.TRUTH, Part.COLD_TRUTH, Part.SLOTS)]
+    parts = [part.value for part in (Part.HISTORY, Part.LATER, Part.TRUTH, Part.COLD_TRUTH, Part.SLOTS)]
     rows = events.filter(F.col("part").isin(parts))
     return rows.select(F.col("part").alias("kind"), "user_id", "item_id", F.col("position").alias("rank"))
 

@@ -14,14 +14,16 @@ SCORED_PAIR = ["user_id", "request_id", "clicked_item", "other_item", "level"]
 
 
 def users_to_serve(served: DataFrame, events: DataFrame) -> DataFrame:
-    """Each user's history, and whether they clicked a cold item. `events` are the data set's, by part."""
+    """Each user's history and later clicks, and whether they clicked a cold item. `events` are the data set's."""
     part = F.col("part")
-    relevant = events.filter(part.isin(Part.HISTORY.value, Part.COLD_TRUTH.value)).select("user_id", "item_id", "part")
+    parts = [one.value for one in (Part.HISTORY, Part.LATER, Part.COLD_TRUTH)]
+    relevant = events.filter(part.isin(parts)).select("user_id", "item_id", "part")
     return (
         relevant.unionByName(served, allowMissingColumns=True)
         .groupBy("user_id")
         .agg(
             F.collect_set(F.when(part == Part.HISTORY.value, F.col("item_id"))).alias("history"),
+            F.collect_set(F.when(part == Part.LATER.value, F.col("item_id"))).alias("later"),
             (F.count_if(part == Part.COLD_TRUTH.value) > 0).alias("likes_cold"),
         )
     )

@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.config.night import Pairing, Split
-from fairrec.warehouse.boundaries import SplitBoundaries
+from fairrec.warehouse.boundaries import Fit, SplitBoundaries
 from fairrec_core.data import Role
 
 REQUEST = ["user_id", "request_id"]
@@ -26,14 +26,36 @@ def _until(last: date) -> Column:
     return F.col("day").isNull() | (F.col("day") <= last)
 
 
-def label_events(events: DataFrame, boundaries: SplitBoundaries, split: Split, pairing: Pairing) -> DataFrame:
-    """The night's events, with `side` (train, tune or gate) and, where they can be paired, `pair_side`.
+def _pairs_from(boundaries: SplitBoundaries, pairing: Pairing) -> date:
+    return boundaries.day - timedelta(pairing.window_days - 1)
 
-    Both are null for an event that must not be used that way. A randomized request goes to one side whole.
+
+def _first_day(boundaries: SplitBoundaries, pairing: Pairing) -> date | None:
+    return boundaries.train_from and min(boundaries.train_from, _pairs_from(boundaries, pairing))
+
+
+def earlier_clicks(events: DataFrame, boundaries: SplitBoundaries, pairing: Pairing) -> DataFrame:
+    """Those before all that `label_events` keeps. Nothing learns from them, but served lists leave them out."""
+    earlier = events.filter(F.col("clicked") & ~_since(_first_day(boundaries, pairing)))
+    return earlier.withColumn("fit", F.lit(Fit.NONE.value))
+
+
+def label_events(
+    events: DataFrame,
+    boundaries: SplitBoundaries,
+    split: Split,
+    pairing: Pairing,
+    *,
+    fits_again: bool = False,
+    spares_tune_requests: bool = False,
+) -> DataFrame:
+    """The night's events, with `side` (train, tune or gate), `pair_side` where they can be paired, and `fit`.
+
+    The sides are null for an event that must not be used that way. A randomized request goes to one side whole.
+    `fit` is the first `Fit` that may learn from an event. Without `fits_again`, all learn from the same.
+    None learns from the gate's randomized requests, nor with `spares_tune_requests` from those for tuning.
     """
-    pairs_from = boundaries.day - timedelta(pairing.window_days - 1)
-    first = boundaries.train_from and min(boundaries.train_from, pairs_from)
-    events = events.filter(_since(first) & _until(boundaries.day))
+    events = events.filter(_since(_first_day(boundaries, pairing)) & _until(boundaries.day))
     drawn = draw("request", *REQUEST)
     sides = pairing.sides
     by_draw = F.when(drawn < sides.gate, "gate").when(drawn < sides.gate + sides.tune, "tune").otherwise("fit")
@@ -61,18 +83,29 @@ def label_events(events: DataFrame, boundaries: SplitBoundaries, split: Split, p
         )
     events = events.withColumn("side", F.when(_since(boundaries.train_from), side))
 
-    late_fit = (request_side == "fit") & ~_until(boundaries.train_until)
+    spared = request_side.isin(["gate", "tune"] if spares_tune_requests else ["gate"])
+    fit = (
+        F.when(F.col("side") == "train", Fit.TUNING.value)
+        .when(~F.lit(fits_again) | spared | ~_since(boundaries.train_from), Fit.NONE.value)
+        .when(F.col("side") == "gate", Fit.RELEASE.value)
+        .when((F.col("side") == "tune") | (request_side == "tune"), Fit.JUDGED.value)
+        .otherwise(Fit.NONE.value)
+    )
+
+    late_fit = (request_side == "fit") & ~_until(boundaries.day if fits_again else boundaries.train_until)
     late_tune = (request_side == "tune") & ~_until(boundaries.tune_until)
     in_slots = F.col("position").isin(*pairing.slots) if pairing.slots else F.lit(True)
     pair_side = F.when(F.col("randomized") & in_slots & ~(late_fit | late_tune), request_side)
     if pairing.observational:
         pair_side = F.when(F.col("side") == "train", "fit").otherwise(F.col("side"))
-    return events.withColumn("pair_side", F.when(_since(pairs_from), pair_side)).drop("request_side", "shown")
+    pair_side = F.when(_since(_pairs_from(boundaries, pairing)), pair_side)
+    return events.withColumns({"pair_side": pair_side, "fit": fit}).drop("request_side", "shown")
 
 
 def item_counts(labelled: DataFrame) -> DataFrame:
     """One row for each logged item, with its events on each side."""
-    counts = [F.count_if(F.col("side") == side).alias(f"{side}_events") for side in ("train", "tune", "gate")]
+    side = F.when(F.col("fit") == Fit.JUDGED.value, "tune").otherwise(F.col("side"))
+    counts = [F.count_if(side == name).alias(f"{name}_events") for name in ("train", "tune", "gate")]
     return labelled.groupBy("item_id").agg(*counts)
 
 
@@ -89,3 +122,10 @@ def item_roles(counts: DataFrame, boundaries: SplitBoundaries, cold_share: float
             role = role.when(F.col("tune_events") > 0, Role.COLD_TUNE.value)
             role = role.when(F.col("gate_events") > 0, Role.COLD_TEST.value)
     return counts.select("item_id", role.alias("role"), "train_events", "tune_events", "gate_events")
+
+
+def judged_role(*, fits_again: bool) -> Column:
+    """An item's role once the tuning events are trained on, from the columns of `item_roles`."""
+    has_events = F.col("train_events") + F.col("tune_events") > 0
+    is_learned = F.lit(fits_again) & has_events & ~F.col("role").eqNullSafe(Role.COLD_TEST.value)
+    return F.when(is_learned, Role.WARM.value).otherwise(F.col("role"))

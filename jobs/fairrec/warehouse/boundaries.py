@@ -1,11 +1,21 @@
 """How a night divides its data, and whether a model has seen what a night holds out."""
 
 from datetime import date, timedelta
+from enum import IntEnum
 from typing import Literal, Self
 
 from pydantic import BaseModel
 
 from fairrec.config.night import Split
+
+
+class Fit(IntEnum):
+    """The fits of a night. Each learns from more than the one before. The values are stored in a run's data set."""
+
+    TUNING = 0  # the training days
+    JUDGED = 1  # and the tuning window
+    RELEASE = 2  # and the gate's window, and the held-out items
+    NONE = 3  # marks what no fit may learn from
 
 
 class SplitBoundaries(BaseModel, frozen=True):
@@ -24,6 +34,9 @@ class SplitBoundaries(BaseModel, frozen=True):
         train_from = None if split.train_days is None else train_until - timedelta(split.train_days - 1)
         return cls(by=by, day=day, train_from=train_from, train_until=train_until, tune_until=tune_until)
 
+    def last_day(self, fit: Fit) -> date:
+        return (self.train_until, self.tune_until, self.day)[fit]
+
 
 class TrainingCoverage(BaseModel, frozen=True):
     """What went into a model's training and tuning. The shares are those kept from it, each chosen by hash."""
@@ -34,12 +47,10 @@ class TrainingCoverage(BaseModel, frozen=True):
     gate_side: float = 0.0  # of the randomized requests
     cold_share: float = 0.0  # of the items
 
-    def overlap(self, tonight: "TrainingCoverage", *, has_pairs: bool) -> str | None:
-        """Why this model cannot be judged on what is held out from `tonight`'s model, if it cannot."""
+    def saw_the_events(self, tonight: "TrainingCoverage") -> str | None:
+        """Why this model cannot be judged on the events that are held out from `tonight`'s model, if it cannot."""
         if tonight.by == "time" and self.through > tonight.through:
             return f"has seen events up to {self.through}, and the gate's window starts after {tonight.through}"
         if tonight.by == "hash" and self.gate_share < tonight.gate_share:
-            return "was trained on another split, which held events that are now the gate's"
-        if has_pairs and self.gate_side < tonight.gate_side:
-            return "was trained on randomized requests that are now on the gate's side"
+            return "was trained on events that are now the gate's"
         return None

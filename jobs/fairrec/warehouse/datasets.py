@@ -1,5 +1,6 @@
 """The files that the `dataset` step writes for one run, as the core reads them."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -7,21 +8,27 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 import pyarrow as pa
+from scipy import sparse
 from upath import UPath
 
 from fairrec.io.files import children, exists, read_parquet
+from fairrec.warehouse.boundaries import Fit
 from fairrec_core.data import Catalogue, Events, Pairs, Role, Users
 from fairrec_core.data.profiles import with_profiles
 from fairrec_core.training import HeldOut, TrainingData
 
 SHARD_ROWS = 1_000_000
 SHARDS_KEPT_IN_MEMORY = 4
+TUNING_ROLES = "tuning_roles.parquet"  # an earlier release wrote neither this nor the next, and had one fit
+DAYS_LEFT = "days_left.json"  # for each fit, from its last day to the night's
+Shard = Callable[[], tuple[Events, np.ndarray]]  # with the first fit that may learn from each event
 
 
 class Part(StrEnum):
     """What an event is used for besides training. One event can be in several parts."""
 
     HISTORY = "history"
+    LATER = "later"  # the other clicks, which a release's lists leave out too
     TUNE = "tune"
     COLD_TUNE = "cold_tune"
     TRUTH = "truth"
@@ -32,6 +39,8 @@ class Part(StrEnum):
 
 @dataclass(frozen=True)
 class Dataset:
+    """All fits share its shards and its codes. `items` and `users` are as the gate sees them."""
+
     folder: UPath
 
     @cached_property
@@ -45,43 +54,71 @@ class Dataset:
     def has(self, part: Part) -> bool:
         return exists(self._path(part))
 
-    @cached_property
-    def past(self) -> TrainingData:
-        """The training days with all their items. Holding some out changes no user's history, and not the baseline."""
-        paths = [path for path in children(self.folder / "train") if path.suffix == ".parquet"]
-        load = cache(_shard) if len(paths) <= SHARDS_KEPT_IN_MEMORY else _shard
-        pairs = self._pairs(read_parquet(self.folder / "fit_pairs.parquet"))
-        return TrainingData(self.users, self.items, [partial(load, path) for path in paths], pairs)
+    def training(self, fit: Fit = Fit.JUDGED) -> TrainingData:
+        """What this fit of a candidate may learn from."""
+        items = self._items_of(fit)
+        return self._view(fit, items, items.warm)
 
-    def training(self) -> TrainingData:
-        """What a candidate may learn from."""
-        return self._without_held_out if self.holds_out_items else self.past
+    def past(self, fit: Fit = Fit.JUDGED) -> TrainingData:
+        """The same with the held-out items. Holding them out changes no user's history, and not the baseline."""
+        return self._view(fit, self._items_of(fit))
 
     @cached_property
-    def holds_out_items(self) -> bool:
-        return bool(self.past.event_counts[1][~self.items.warm].any())
+    def clicks(self) -> sparse.csr_array:
+        """All that each user has clicked up to the night, as users × items."""
+        return TrainingData(self.users, self.items, self._shards_of(Fit.NONE)).history
 
-    @cached_property
-    def _without_held_out(self) -> TrainingData:
-        shards = [partial(_on_items, load, self.items.warm) for load in self.past.shards]
-        data = replace(self.past, shards=shards)
-        users, items = with_profiles(self.users, self.items, data.history)
-        return replace(data, users=users, items=items)
-
-    def tuning(self) -> HeldOut:
-        pairs = read_parquet(self.folder / "tune_pairs.parquet")
-        return self._held_out(self._events(Part.TUNE), pairs, Part.COLD_TUNE, Role.COLD_TUNE)
+    def tuning(self, fit: Fit = Fit.TUNING) -> HeldOut:
+        """A later fit has learned from its events, and only its pairs can still be held out."""
+        items = self._items_of(fit)
+        pairs = self._pairs(read_parquet(self.folder / "tune_pairs.parquet"), items)
+        return self._held_out(fit, self._events(Part.TUNE), pairs, Part.COLD_TUNE, items.has_role(Role.COLD_TUNE))
 
     def judged(self, pairs: pa.Table | None) -> HeldOut:
         """The gate's data, in memory. A night measures it in Spark instead."""
         rated = self._events(Part.RATINGS)
         events = Events.concat([self._events(Part.TRUTH), rated[~rated.clicked]])
-        return self._held_out(events, pairs, Part.COLD_TRUTH, Role.COLD_TEST)
+        coded = Pairs.none() if pairs is None else self._pairs(pairs, self.items)
+        return self._held_out(Fit.JUDGED, events, coded, Part.COLD_TRUTH, self.items.has_role(Role.COLD_TEST))
 
-    def _held_out(self, events: Events, pairs: pa.Table | None, cold_part: Part, role: Role) -> HeldOut:
-        cold = self.items.has_role(role)
-        coded = Pairs.none() if pairs is None else self._pairs(pairs)
-        held_out = HeldOut(events, coded, past=self.past)
+    def _items_of(self, fit: Fit) -> Catalogue:
+        if fit == Fit.RELEASE:
+            return self._release_items
+        if fit == Fit.TUNING and exists(self.folder / TUNING_ROLES):
+            return self.items.with_columns(role=read_parquet(self.folder / TUNING_ROLES)["role"])
+        return self.items
+
+    @cached_property
+    def _release_items(self) -> Catalogue:
+        _, counts = TrainingData(self.users, self.items, self._shards_of(Fit.RELEASE)).event_counts
+        return self.items.with_columns(role=pa.array(np.full(len(counts), Role.WARM.value), mask=counts == 0))
+
+    def _view(self, fit: Fit, items: Catalogue, kept: np.ndarray | None = None) -> TrainingData:
+        pairs = read_parquet(self.folder / "fit_pairs.parquet")
+        pairs = pairs.filter(_first_fits(pairs) <= fit)
+        data = TrainingData(self.users, items, self._shards_of(fit, kept), self._pairs(pairs, items))
+        users, items = with_profiles(self.users, items, data.history)
+        return replace(data, users=users, items=items)
+
+    def _shards_of(self, fit: Fit, kept: np.ndarray | None = None) -> list[Callable[[], Events]]:
+        """`kept` is a mask of the items."""
+        days_left = json.loads(path.read_bytes()) if exists(path := self.folder / DAYS_LEFT) else {}
+
+        def select(load: Shard) -> Events:
+            events, first_fit = load()
+            events = events[(first_fit <= fit) & (True if kept is None else kept[events.item])]
+            return replace(events, age=np.maximum(events.age - days_left.get(fit.name, 0), 0))
+
+        return [partial(select, load) for load in self._shards]
+
+    @cached_property
+    def _shards(self) -> list[Shard]:
+        paths = [path for path in children(self.folder / "train") if path.suffix == ".parquet"]
+        load = cache(_shard) if len(paths) <= SHARDS_KEPT_IN_MEMORY else _shard
+        return [partial(load, path) for path in paths]
+
+    def _held_out(self, fit: Fit, events: Events, pairs: Pairs, cold_part: Part, cold: np.ndarray) -> HeldOut:
+        held_out = HeldOut(events, pairs, past=self.past(fit))
         return replace(held_out, cold_events=self._events(cold_part), cold_items=cold) if cold.any() else held_out
 
     def _path(self, part: Part) -> UPath:
@@ -94,20 +131,22 @@ class Dataset:
         events = _events(table, self.users.ids.encode(table["user_id"]), self.items.ids.encode(table["item_id"]))
         return events[np.lexsort((events.rating, events.engagement, events.clicked, events.item, events.user))]
 
-    def _pairs(self, table: pa.Table) -> Pairs:
-        clicked, other = (self.items.ids.encode(table[name]) for name in ("clicked_item", "other_item"))
+    def _pairs(self, table: pa.Table, items: Catalogue) -> Pairs:
+        """Those of two warm items."""
+        clicked, other = (items.ids.encode(table[name]) for name in ("clicked_item", "other_item"))
         pairs = Pairs(self.users.ids.encode(table["user_id"]), clicked, other, table["level"].to_numpy())
+        pairs = pairs[items.warm[clicked] & items.warm[other]]
         return pairs[np.lexsort((pairs.level, pairs.other, pairs.clicked, pairs.user))]
 
 
-def _shard(path: UPath) -> Events:
+def _first_fits(table: pa.Table) -> np.ndarray:
+    return table["fit"].to_numpy() if "fit" in table.column_names else np.full(len(table), Fit.TUNING, np.int8)
+
+
+def _shard(path: UPath) -> tuple[Events, np.ndarray]:
     table = read_parquet(path)
-    return _events(table, table["user"].to_numpy(), table["item"].to_numpy())
-
-
-def _on_items(load: Callable[[], Events], kept: np.ndarray) -> Events:
-    events = load()
-    return events[kept[events.item]]
+    events = _events(table, table["user"].to_numpy(), table["item"].to_numpy())
+    return replace(events, age=table["age"].to_numpy()) if "age" in table.column_names else events, _first_fits(table)
 
 
 def _events(table: pa.Table, user: np.ndarray, item: np.ndarray) -> Events:

@@ -128,7 +128,7 @@ _DECLARED = (
         level=INT, value=FLOAT, raw=FLOAT, low=FLOAT, high=FLOAT, n=LONG, users=LONG,
     )),
     TableSpec("verdicts", writer="delta-rs", has_traces=True, schema=run_columns(
-        "model_id rules verdict mode rule metric attribute segment outcome reason blocking value low high bound",
+        "model_id rules verdict mode rule metric attribute segment outcome reason blocking value low high bound fit",
         blocking=BOOL, value=FLOAT, low=FLOAT, high=FLOAT, bound=FLOAT,
     )),
     TableSpec("ledger", writer="delta-rs", retention="append_only", schema=run_columns(

@@ -1,6 +1,8 @@
 """Writes the run's data set: coded training shards, the catalogue, the users, histories and held-out events."""
 
 import math
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -8,14 +10,16 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from fairrec.io.files import parquet_bytes, write_whole
+from fairrec.io.files import parquet_bytes, write_json, write_whole
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.external.tables import export
 from fairrec.pipeline.outputs import DatasetOutput
-from fairrec.pipeline.run_tables import dataset_events, events_with_roles, read_run
+from fairrec.pipeline.run_tables import dataset_events, events_with_roles, item_roles, pinned_events, read_run
 from fairrec.spark import datasets
-from fairrec.warehouse.datasets import SHARD_ROWS, Part
+from fairrec.spark.splitting import earlier_clicks
+from fairrec.warehouse.boundaries import Fit
+from fairrec.warehouse.datasets import DAYS_LEFT, SHARD_ROWS, TUNING_ROLES, Part
 from fairrec_core.data import Catalogue, Role, Users, Vocabulary
 from fairrec_core.data.entities import Entities
 from fairrec_core.data.profiles import with_habits
@@ -27,14 +31,30 @@ MAX_FIT_PAIRS = 2_000_000
 def dataset(night: RunContext) -> StepResult[DatasetOutput]:
     events = events_with_roles(night)
     folder = night.dataset.folder
+    boundaries = night.run.boundaries
     logged = datasets.user_counts(events).toArrow()
-    users = _users(night, logged)
-    items = _catalogue(night)
-    shards = math.ceil(night.output(graph.SPLIT).train_events / SHARD_ROWS)
-    training = datasets.training_shards(events, _codes(night, users), _codes(night, items), shards)
+    roles = item_roles(night).toArrow()
+    items, tuning_roles = _catalogue(night, roles)
+    item_codes = _codes(night, items)
+    clickers = logged.select(["user_id", "fit"])
+    to_shard = to_part = events
+    if boundaries.train_from:
+        earlier = earlier_clicks(pinned_events(night), boundaries, night.config.pairs)
+        earlier = earlier.join(F.broadcast(item_codes), "item_id", "left_semi")
+        absent = earlier.join(events, "user_id", "left_anti").select("user_id", "fit").distinct()
+        clickers = pa.concat_tables([clickers, absent.toArrow()], promote_options="permissive")
+        to_shard = events.unionByName(earlier, allowMissingColumns=True)
+        to_part = events.unionByName(earlier.join(events, "user_id", "left_semi"), allowMissingColumns=True)
+    users = _users(night, clickers)
+
+    end = datetime.combine(boundaries.day + timedelta(1), time(), ZoneInfo(night.config.sources.timezone))
+    to_shard = to_shard.withColumn("age", datasets.age(boundaries.day, end))
+    shards = math.ceil(sum(pc.sum(roles[f"{side}_events"]).as_py() for side in ("train", "tune", "gate")) / SHARD_ROWS)
+    last_fit = Fit.RELEASE if night.refits else Fit.JUDGED
+    training = datasets.training_shards(to_shard, _codes(night, users), item_codes, shards, last_fit)
     training.write.parquet(str(folder / "train"), "overwrite")
     tuning_hashes = np.sort(Vocabulary(logged.filter(logged["tunes"])["user_id"]).hashes)[: night.config.tuning.users]
-    parts = datasets.event_parts(events, int(tuning_hashes.max(initial=0)))
+    parts = datasets.event_parts(to_part, int(tuning_hashes.max(initial=0)), refits=night.refits)
     parts.write.parquet(str(folder / "events"), "overwrite", "part")
     if not night.dataset.has(Part.HISTORY):
         raise InputError(
@@ -50,6 +70,9 @@ def dataset(night: RunContext) -> StepResult[DatasetOutput]:
     tables = {"users": users.table, "items": items.table, "served": logged.select(["user_id"])} | _pairs(night)
     for name, table in tables.items():
         write_whole(folder / f"{name}.parquet", parquet_bytes(table))
+    write_whole(folder / TUNING_ROLES, parquet_bytes(tuning_roles))
+    days_left = {fit.name: (boundaries.day - boundaries.last_day(fit)).days for fit in (Fit.TUNING, Fit.JUDGED)}
+    write_json(folder / DAYS_LEFT, days_left)
     export(night)
     return StepResult(facts=DatasetOutput(users=len(logged), items=len(items)))
 
@@ -65,27 +88,28 @@ def _source(night: RunContext, table: str, version: int | None, ids: pa.ChunkedA
     return pa.concat_tables([stored, missing], promote_options="permissive")
 
 
-def _trained_first(table: pa.Table, key: str, trained: pa.ChunkedArray) -> pa.Table:
-    """So the codes in the training data do not depend on what is held out."""
-    order = pa.table({"trained": pc.is_in(table[key], trained.combine_chunks()), "id": table[key]})
-    return table.take(pc.sort_indices(order, [("trained", "descending"), ("id", "ascending")]))
+def _in_order_of_fits(table: pa.Table, key: str, fits: pa.Table) -> pa.Table:
+    """By the first fit that learns of each, so the codes in a fit's data do not depend on what is held out of it."""
+    first_fit = fits["fit"].take(pc.index_in(table[key], fits[key])).fill_null(Fit.RELEASE.value)
+    order = pa.table({"fit": first_fit, "id": table[key]})
+    return table.take(pc.sort_indices(order, [("fit", "ascending"), ("id", "ascending")]))
 
 
 def _users(night: RunContext, logged: pa.Table) -> Users:
     table = _source(night, "users", night.run.users_version, logged["user_id"])
-    return Users(_trained_first(table, "user_id", logged.filter(logged["trains"])["user_id"]))
+    return Users(_in_order_of_fits(table, "user_id", logged))
 
 
-def _catalogue(night: RunContext) -> Catalogue:
-    roles = night.warehouse.read("splits", columns=["item_id", "role"], run_id=night.run.run_id)
-    assert roles is not None
+def _catalogue(night: RunContext, roles: pa.Table) -> tuple[Catalogue, pa.Table]:
+    """With the roles that the gate goes by, and in the same order those of tuning."""
     table = _source(night, "items", night.run.items_version, roles["item_id"])
     if "first_day" in table.column_names:
         exists = pc.field("first_day").is_null() | (pc.field("first_day") <= night.run.day)
         table = table.filter(exists | pc.field("item_id").isin(roles["item_id"].combine_chunks()))
-    table = table.append_column("role", roles["role"].take(pc.index_in(table["item_id"], roles["item_id"])))
-    warm = roles.filter(pc.field("role") == Role.WARM.value)["item_id"]
-    return Catalogue(_trained_first(table, "item_id", warm))
+    is_new = (roles[name].to_numpy() != Role.WARM.value for name in ("role", "judged_role"))
+    table = _in_order_of_fits(table, "item_id", roles.append_column("fit", pa.array(np.sum(list(is_new), axis=0))))
+    roles = roles.take(pc.index_in(table["item_id"], roles["item_id"]))
+    return Catalogue(table.append_column("role", roles["judged_role"])), roles.select(["role"])
 
 
 def _codes(night: RunContext, entities: Entities) -> DataFrame:
@@ -114,6 +138,7 @@ def _pairs(night: RunContext) -> dict[str, pa.Table]:
         return {"fit_pairs": none, "tune_pairs": none}
     pairs = read_run(night, "pairs").filter("warm")
     fit, tune = (pairs.filter(F.col("side") == side) for side in ("fit", "tune"))
-    fit = datasets.some_pairs(fit, MAX_FIT_PAIRS) if counts.fit > MAX_FIT_PAIRS else fit.select(*datasets.PAIR)
+    fit = datasets.some_pairs(fit, MAX_FIT_PAIRS) if counts.fit > MAX_FIT_PAIRS else fit
+    fit = datasets.with_fit(fit, night.run.boundaries).select(*datasets.PAIR, "fit")
     tune = datasets.pairs_of_users(tune, night.config.tuning.users)
     return {"fit_pairs": fit.toArrow(), "tune_pairs": tune.toArrow()}

@@ -32,7 +32,15 @@ def evaluate(night: RunContext) -> StepResult:
     measures = night.config.measures_of(night.dataset.items)
     events = dataset_events(night)
     shards = min(BUCKETS, math.ceil(night.output(graph.DATASET).users / USERS_A_SHARD))
-    aggregator = EvidenceAggregator(batch_scorer_of(night), measures, shards, scored.kinds, night.config.gate.measures)
+    aggregator = EvidenceAggregator(
+        batch_scorer_of(night),
+        measures,
+        shards,
+        scored.kinds,
+        ruled=night.config.gate.measures,
+        without_truth=night.lineup.without_truth,
+        observational=night.config.pairs.observational,
+    )
     parts = [measuring.scored_rows(table, read_run(night, table)) for table in scored.tables]
     # The sums grow with the segments and the cold items, and not with the events.
     evidence = aggregator.completed(measuring.evidence([measuring.event_rows(events), *parts], aggregator).toArrow())

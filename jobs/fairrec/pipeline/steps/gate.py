@@ -12,10 +12,9 @@ from fairrec.pipeline.outputs import GateOutput
 from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import open_model
 from fairrec.registry.successors import current_form
-from fairrec.report.record import QualityRow, TrendRow
+from fairrec.report.record import QualityRow, TrendRow, rule_row
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.tables import INPUTS
-from fairrec_core.evidence import CANDIDATE
 from fairrec_core.evidence.arrow import from_table
 
 TREND_NIGHTS = 60
@@ -30,8 +29,8 @@ def gate(night: RunContext) -> StepResult[GateOutput]:
     verdict = decision.verdict
     rules = decision.gate
     outcome = verdict.outcome and verdict.outcome.value
-    shared = {"model_id": decision.models[CANDIDATE], "rules": rules.digest, "verdict": outcome, "mode": rules.mode}
-    rows = [night.run.key | shared | row for row in decision.rule_rows]
+    shared = {"model_id": decision.release_id, "rules": rules.digest, "verdict": outcome, "mode": rules.mode}
+    rows = [night.run.key | shared | rule_row(result) for result in verdict.all_results]
     night.warehouse.replace_run_rows("verdicts", night.run.run_id, rows)
     facts = GateOutput(verdict=verdict.outcome, exit_code=verdict.exit_code)
     if verdict.exit_code:
@@ -51,8 +50,9 @@ def _decide(night: RunContext) -> Decision:
     results = [night.result(step.name) for step in steps[: steps.index(graph.GATE)]]
     # An earlier release may have run those steps.
     notes = [without_labels(note) for result in results if result for note in result.notes]
+    rules = tuple(rule for rule in config.gate.rules if rule.label not in lineup.skipped_rules)
     return Decision.judge(
-        config.gate,
+        config.gate.model_copy(update={"rules": rules}),
         from_table(sums),
         config.measures_of(night.dataset.items),
         name=run.name,
@@ -62,7 +62,7 @@ def _decide(night: RunContext) -> Decision:
         refused=lineup.refused,
         observational=config.pairs.observational,
         notes=[*_changed_rules(run, earlier), *_repetition(night), *notes],
-        disclosures=open_model(night.warehouse, lineup.models[CANDIDATE]).manifest.disclosures,
+        disclosures=open_model(night.warehouse, lineup.release_id).manifest.disclosures,
         lineage=_lineage(night),
         quality=_quality(night),
         remedies=config.remedy_labels,
@@ -100,7 +100,7 @@ def _repetition(night: RunContext) -> list[str]:
     if run.champion_id is None or current_form(night.warehouse, run.champion_id) != champion:
         reference = "the champion before it" if run.champion_id else "the baseline, as there was no champion before it"
         notes.append(f"This day's champion is of the same recipe, so the candidate is compared with {reference}.")
-    if current_form(night.warehouse, night.models[CANDIDATE]) == champion:
+    if current_form(night.warehouse, night.lineup.release_id) == champion:
         notes.append("Nothing changed: the candidate is the very model that is champion already.")
     return notes
 

@@ -26,7 +26,7 @@ def pairs(night: RunContext) -> StepResult[PairsOutput]:
         return StepResult(notes=[note], facts=PairsOutput(fit=0, tune=0, gate=0, edges=[]))
     engagement = engagement_sample(events.filter(is_training())).toArrow()["engagement"].to_numpy()
     edges = level_edges(engagement, pairing.engagement_levels)
-    replace_run(night, "pairs", build_pairs(events, pairing, edges))
+    replace_run(night, "pairs", build_pairs(events.withColumn("role", F.col("judged_role")), pairing, edges))
 
     counts: Counter[tuple[str, bool]] = Counter()
     for batch in night.warehouse.batches("pairs", ["side", "warm"], run_id=night.run.run_id):

@@ -3,33 +3,40 @@
 import hashlib
 import json
 from datetime import UTC, date, datetime, timedelta
-from typing import Literal
-
-import pyarrow.dataset as ds
 
 from fairrec.config import Config
 from fairrec.config.stored import decides_alike, without_secrets
 from fairrec.external.kinds import External
 from fairrec.io.files import exists
+from fairrec.pipeline.choices import last_choice
 from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.external.changed_files import changed_input, has_taken_in
+from fairrec.pipeline.reference_models import recipe_of
+from fairrec.pipeline.split_choice import SplitChoice
 from fairrec.registry.ledger import Ledger, choice_since, promoted_runs
-from fairrec.registry.models import StoredModel
 from fairrec.registry.successors import usable
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import SplitBoundaries
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.tables import INPUTS
 from fairrec_core.errors import InputError
+from fairrec_core.tuning.recipe import Choice
 
 
 def plan(
-    config: Config, warehouse: Warehouse, day: date | None = None, *, champion_of: str | None = None, anew: bool = False
+    config: Config,
+    warehouse: Warehouse,
+    day: date | None = None,
+    *,
+    champion_of: str | None = None,
+    anew: bool = False,
+    tunes: bool = False,
 ) -> Run:
     """The run for these inputs. It is the same one as before until the data, the config or the champion changes.
 
     A run under a name that promotes nothing can take its champion from another name. A changed external model gives a
-    new run too, and `anew` says that one is about to be trained again.
+    new run too, and `anew` says that one is about to be trained again. `tunes` keeps a tuning window although this
+    config has no use for one.
     """
     with warehouse.lock("ingest"):  # the three versions belong to one finished ingest
         versions = {table: warehouse.version(table) for table in INPUTS}
@@ -52,18 +59,22 @@ def plan(
             if (run.run_id in promoted or is_open) and _can_go_on(night) and not changed_input(night):
                 return run
         champion = usable(warehouse, entry.model_id) if entry and entry.model_id else None
-        way = _way_to_split(config, warehouse, events_version, days, day, champion)
         repeated = None if champion_of else _repeated_night(config, warehouse, ledger, day)
         if repeated:  # or the model would be compared with itself
             champion = usable(warehouse, repeated.champion_id) if repeated.champion_id else None
-        boundaries = SplitBoundaries.of(config.split, way, day)
+        planned_at = datetime.now(UTC)
+        tunes = tunes or _tunes(config, last_choice(warehouse, config.name, day, planned_at), day)
+        seen = champion.manifest.origin.seen if champion else None
+        has_stand_in = champion is not None and not champion_of and recipe_of(champion) is not None
+        choice = SplitChoice(config, warehouse, events_version, days, day, tunes)
+        boundaries = choice.boundaries(seen, has_stand_in=has_stand_in)
         _require_days(warehouse, boundaries, days)
         run = Run(
             name=config.name,
             day=day,
             run_id=_hash(inputs_id, number, len(Run.find(warehouse, inputs_id=inputs_id))) if earlier else inputs_id,
             inputs_id=inputs_id,
-            planned_at=datetime.now(UTC),
+            planned_at=planned_at,
             config_json=json.dumps(without_secrets(config.model_dump(mode="json"))),
             config_path=config.path,
             events_version=events_version,
@@ -77,6 +88,12 @@ def plan(
         )
         run.save(warehouse)
     return run
+
+
+def _tunes(config: Config, last: Choice | None, day: date) -> bool:
+    """Whether the night needs a tuning window. Observational pairs for a remedy to fit on come only from there."""
+    fits_on_pairs = config.pairs.observational and bool(config.remedies)
+    return config.model.is_external or fits_on_pairs or config.needs_tuning(last, day)
 
 
 def _repeated_night(config: Config, warehouse: Warehouse, ledger: Ledger, day: date) -> Run | None:
@@ -126,30 +143,6 @@ def last_finished_day(config: Config, days: list[date]) -> date:
     if days and days[0] > yesterday:
         raise InputError(f"the logs start on {days[0]}, so none of their days is over. Wait, or name a day with --day.")
     return max((day for day in days if day <= yesterday), default=yesterday)
-
-
-def _way_to_split(
-    config: Config, warehouse: Warehouse, version: int, days: list[date], day: date, champion: StoredModel | None
-) -> Literal["time", "hash"]:
-    if config.split.by != "auto":
-        return config.split.by
-    if champion:  # any other way would hold out what the champion has seen
-        return champion.manifest.origin.seen.by
-    if config.model.is_private:  # one user must not decide what the others train on
-        return "hash"
-    boundaries = SplitBoundaries.of(config.split, "time", day)
-    events = warehouse.table("events", version)
-    if events is None or not days or days[0] > boundaries.train_until:
-        return "hash"
-    if day not in days:  # missing logs are refused, and not hidden by another split
-        return "time"
-    users: set[str] = set()
-    clicks = ds.field("clicked") & (ds.field("day") > boundaries.tune_until) & (ds.field("day") <= day)
-    for batch in warehouse.dataset("events", events).to_batches(columns=["user_id"], filter=clicks):
-        users.update(batch["user_id"].unique().to_pylist())
-        if len(users) >= config.split.min_users:
-            return "time"
-    return "hash"
 
 
 def _require_days(warehouse: Warehouse, boundaries: SplitBoundaries, days: list[date]) -> None:

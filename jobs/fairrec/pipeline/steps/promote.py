@@ -17,7 +17,6 @@ from fairrec.registry.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
-from fairrec_core.evidence import CANDIDATE
 
 
 def promote(
@@ -34,7 +33,7 @@ def promote(
             f"run {run.run_id} is not promoted, because its verdict is {verdict.outcome}: {' '.join(verdict.reasons)} "
             "Mend the model, or use `fairrec override` with a reason."
         )
-    judged = decision.models[CANDIDATE]
+    judged = decision.release_id
     rules = decision.gate.digest
     config = current_config(night)
     output = PromoteOutput(run_id=run.run_id, promoted=False, waiting=True)

@@ -19,7 +19,7 @@ from fairrec.spark import scoring
 from fairrec.spark.executors import COLD, PAIRS, PREDICTIONS, SERVED, BatchScorer
 from fairrec.warehouse.datasets import Part
 from fairrec_core.errors import InputError
-from fairrec_core.evidence import CANDIDATE, CHAMPION
+from fairrec_core.evidence import CANDIDATE, CHAMPION, RELEASE
 
 USERS_A_TASK = 100_000
 
@@ -64,7 +64,7 @@ def score(night: RunContext) -> StepResult[ScoreOutput]:
     if has_pairs:
         replace_run(night, "pair_scores", _united(scoring.pair_scores(gate_pairs(night), scorer), their_pairs))
         tables.append("pair_scores")
-    predicting = [role for role, model in scorable.items() if model.manifest.predicts_ratings]
+    predicting = [role for role, model in scorable.items() if model.manifest.predicts_ratings and role != RELEASE]
     if predicting and night.dataset.has(Part.RATINGS):
         ratings = dataset_events(night).filter(F.col("part") == Part.RATINGS.value)
         replace_run(night, "predictions", scoring.predictions(ratings, scorer))

@@ -20,7 +20,9 @@ def split(night: RunContext) -> StepResult[SplitOutput]:
         require_catalogue(night)
     counts = night.spark.createDataFrame(item_counts(labelled_events(night)).toArrow())  # one row an item
     natural = Counter(item_roles(counts, boundaries, 0).toArrow()["role"].to_pylist())
-    enough = min(natural[Role.COLD_TUNE], natural[Role.COLD_TEST]) >= config.split.min_cold_items
+    tunes = boundaries.by == "hash" or boundaries.train_until < boundaries.tune_until
+    needed = (Role.COLD_TUNE, Role.COLD_TEST) if tunes else (Role.COLD_TEST,)
+    enough = min(natural[role] for role in needed) >= config.split.min_cold_items
     # In private training, one user must not decide which of the others' events are held out.
     cold_share = 0.0 if enough and not config.model.is_private else config.cold_share
     roles = item_roles(counts, boundaries, cold_share)
@@ -35,12 +37,16 @@ def split(night: RunContext) -> StepResult[SplitOutput]:
     replace_run(night, "splits", roles.coalesce(1))
 
     if boundaries.by == "time":
-        ends = f"Training ends on {boundaries.train_until} and tuning on {boundaries.tune_until}"
-        notes = [f"{ends}; the gate judges what follows."]
+        tuning = f" and tuning on {boundaries.tune_until}" if tunes else ", with nothing to tune"
+        notes = [f"Training ends on {boundaries.train_until}{tuning}; the gate judges what follows."]
+        if (pooled := (boundaries.day - boundaries.tune_until).days) > config.split.gate_days:
+            notes.append(f"The gate pools {pooled} days, in which split.min_users ({config.split.min_users:,}) click.")
     else:
         shares = f"{config.split.tune_share:.0%} for tuning and {config.split.gate_share:.0%} for the gate"
         notes = [f"The events are split by a hash of user and item, not by time: {shares}."]
     cold = f"{found[Role.COLD_TUNE]:,} for tuning and {found[Role.COLD_TEST]:,} for the gate"
+    if not tunes:
+        cold = f"{found[Role.COLD_TEST]:,}"
     if cold_share and enough:
         notes.append(f"As training is private, {cold_share:.0%} of the items stand in for new ones: {cold}.")
     elif cold_share:

@@ -1,29 +1,30 @@
-"""Trains and tunes the candidate, without Spark, and stores it beside the most-popular baseline."""
+"""Tunes the recipe, fits the candidate and its release, and stores them beside the reference models. No Spark."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from fairrec.external.statements import ArtifactStatement
 from fairrec.external.storing import save_artifact
 from fairrec.io.files import remove
 from fairrec.pipeline.attempts import attempt_of
+from fairrec.pipeline.choices import last_choice, last_strengths
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.distributed import train_distributed
 from fairrec.pipeline.external.candidate import ImportedModel, take_in
+from fairrec.pipeline.fitting import CHECKPOINTS, context_for, data_for, fit_and_save, has_same_recipe, origin_of, save
 from fairrec.pipeline.outputs import TrainOutput
-from fairrec.pipeline.private_training import UNLISTED, save_private_candidate, with_unlisted_items
+from fairrec.pipeline.private_training import unlisted_notes
 from fairrec.pipeline.reference_models import comparable_champion, knows_cold_items, save_baseline
-from fairrec.registry.models import Origin, ScorableModel, StoredModel, save_model
+from fairrec.pipeline.stand_ins import champion_reference
+from fairrec.registry.models import ScorableModel, StoredModel
 from fairrec.spark.devices import resolve_device
-from fairrec.warehouse.checkpoints import FolderCheckpoints
-from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION
+from fairrec.warehouse.boundaries import Fit
+from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, RELEASE
+from fairrec_core.models.popular import Popular
 from fairrec_core.scoring import Model
 from fairrec_core.scoring.topk import use_device
-from fairrec_core.training import Context, TrainingData
-from fairrec_core.tuning.search import Search, Trial, search
-
-CHECKPOINTS = "checkpoints"
-KNOWS_COLD = "The champion was trained on items that now stand in for new ones, so it has no cold-start metrics."
+from fairrec_core.training import Context
+from fairrec_core.tuning.recipe import Choice
+from fairrec_core.tuning.search import Search, search
 
 
 def train(night: RunContext) -> StepResult[TrainOutput]:
@@ -31,100 +32,132 @@ def train(night: RunContext) -> StepResult[TrainOutput]:
 
 
 def _train(night: RunContext) -> StepResult[TrainOutput]:
+    config = night.config
+    run = night.run
+    use_device(resolve_device(config.training.device))
     imported = take_in(night)
-    champion, why = comparable_champion(night)
-    notes = []
-    if why:
-        notes.append(f"The champion is not compared with, because it {why}. `fairrec override` can replace it.")
-    knows_cold = champion is not None and knows_cold_items(night, champion.manifest.origin.seen)
-    if knows_cold:
-        notes.append(KNOWS_COLD)
-
-    data = night.dataset.training()
-    if night.config.model.is_private:
-        data = with_unlisted_items(night, data)
-        if unlisted := len(data.items) - len(data.public_items):
-            notes.append(UNLISTED.format(count=unlisted))
-    baseline = save_baseline(night)
-    trials: list[Trial] = []
+    notes = unlisted_notes(night) if config.model.is_private else []
+    models: dict[str, StoredModel] = {}
+    optional: dict[str, object] = {}  # an output holds only the keys that its night has a use for
+    found = None
     if imported and isinstance(imported.statement, ArtifactStatement):
-        candidate = save_artifact(night.warehouse, imported.statement, imported.seen)
+        models[CANDIDATE] = save_artifact(night.warehouse, imported.statement, imported.seen)
+    elif night.fits_again:
+        last = last_choice(night.warehouse, run.name, run.day, run.planned_at)
+        found = _search(night, None, last) if config.needs_tuning(last, run.day) else None
+        choice = found.choice if found else config.untuned(last)
+        models |= _fits(night, choice)
+        optional = {"choice": choice, "lineage": _lineage(night, models)}
+        notes += filter(None, [config.describe(choice)])
     else:
-        references = {BASELINE: baseline.model}
-        if isinstance(champion, ScorableModel):  # the baseline stands in for one that only its team can score
-            references[CHAMPION] = champion.model
-        start = references.get(CHAMPION) if night.config.training.from_champion and not knows_cold else None
-        found = _search(night, data, imported, references, start)
-        candidate = _save(night, data, imported, found)
-        trials += found.trials
-        notes += found.notes
-    models = {CANDIDATE: candidate, BASELINE: baseline} | ({CHAMPION: champion} if champion else {})
+        found = _search(night, imported, None)
+        models[CANDIDATE] = _save_tuned(night, imported, found)
+    if imported:
+        optional = {"digests": imported.digests, "lineage": imported.lineage}
+    if RELEASE in models:
+        optional["without_truth"] = [RELEASE]
+
+    models[BASELINE] = save_baseline(night)
+    champion = champion_reference(night, models[CANDIDATE])
+    if champion.model:
+        models[CHAMPION] = champion.model
     facts = TrainOutput(
         models={role: stored.model_id for role, stored in models.items()},
-        refused={CHAMPION: f"the champion {why}"} if why else {},
-        without_cold_lists=[CHAMPION] if knows_cold else [],
-        trials=trials,
+        refused={CHAMPION: champion.refusal} if champion.refusal else {},
+        without_cold_lists=[CHAMPION] * champion.knows_cold + [RELEASE] * (RELEASE in models),
+        trials=list(found.trials) if found else [],
     )
-    if imported:
-        facts = facts.model_copy(update={"digests": imported.digests, "lineage": imported.lineage})
-        notes += imported.notes
+    notes += filter(None, [champion.note, *(found.notes if found else ()), *(imported.notes if imported else ())])
     remove(night.folder / CHECKPOINTS)
-    return StepResult(notes=notes, facts=facts)
+    return StepResult(notes=notes, facts=facts.model_copy(update=optional))
 
 
-def _search(
-    night: RunContext,
-    data: TrainingData,
-    imported: ImportedModel | None,
-    references: dict[str, Model],
-    start_from: Model | None,
-) -> Search:
+def _unseen_champion(night: RunContext, fit: Fit) -> ScorableModel | None:
+    """The champion, if we can score it and it has learned from nothing that is held out of `fit`."""
+    champion, _ = comparable_champion(night)
+    if not isinstance(champion, ScorableModel):
+        return None
+    if fit == Fit.TUNING and night.fits_again:
+        is_older = night.run.split == "time" and champion.manifest.origin.seen.through <= night.run.train_until
+        return champion if is_older else None
+    return champion
+
+
+def _start_from(night: RunContext, fit: Fit) -> Model | None:
+    champion = _unseen_champion(night, fit) if night.config.training.from_champion else None
+    return champion.model if champion and not knows_cold_items(night, champion.manifest.origin.seen) else None
+
+
+def _search(night: RunContext, imported: ImportedModel | None, last: Choice | None) -> Search:
     config = night.config
-    context = Context(
-        seed=config.seed,
-        device=resolve_device(config.training.device),
-        start_from=start_from,
-        checkpoints=FolderCheckpoints(night.folder / CHECKPOINTS),
-        progress=night.progress,
-    )
-    use_device(context.device)
-    return search(
-        config.model_copy(update={"model": imported.vectors}) if imported else config,
-        data,
-        night.dataset.tuning(),
+    recipe = config.model_copy(update={"model": imported.vectors}) if imported else config
+    held_out = night.dataset.tuning()
+    assert held_out.past is not None
+    references = {BASELINE: Popular().fit(held_out.past, Context())}
+    if champion := _unseen_champion(night, Fit.TUNING):  # for any other the baseline stands in
+        references[CHAMPION] = champion.model
+    found = search(
+        night.trainer(recipe, Fit.TUNING),
+        data_for(night, config, Fit.TUNING),
+        held_out,
         config.gate,
         config.tuning,
-        context,
+        context_for(night, _start_from(night, Fit.TUNING)),
         references=references,
-        previous=_last_choice(night),
+        previous=last_strengths(night),
         spec=config.evaluation.spec(config.gate),
         attempt=attempt_of(night),
+        last=last,
+        day=night.run.day,
+        refits=night.fits_again,
     )
+    shared = night.run.key | {"remedies": config.remedy_labels}
+    rows = [shared | asdict(one) | {"trial": one.number, "rules": list(one.rules.items())} for one in found.trials]
+    night.warehouse.replace_run_rows("trials", night.run.run_id, rows)
+    return found
 
 
-def _save(night: RunContext, data: TrainingData, imported: ImportedModel | None, found: Search) -> StoredModel:
+def _fits(night: RunContext, choice: Choice) -> dict[str, ScorableModel]:
+    """The release is fitted before the verdict, so that one pass in Spark scores and measures both."""
+    start_from = _start_from(night, Fit.JUDGED)
+    candidate = _last_release(night, choice)
+    candidate = candidate or fit_and_save(night, night.config, choice, Fit.JUDGED, CANDIDATE, start_from)
+    if not night.refits:
+        return {CANDIDATE: candidate}
+    return {CANDIDATE: candidate, RELEASE: fit_and_save(night, night.config, choice, Fit.RELEASE, RELEASE, start_from)}
+
+
+def _last_release(night: RunContext, choice: Choice) -> ScorableModel | None:
+    """The champion, if it is the very fit that tonight would make to be judged."""
+    champion = night.champion
+    if not night.refits or not isinstance(champion, ScorableModel):
+        return None
+    own = champion.manifest.origin
+    wanted = origin_of(night, night.config, choice)
+    is_same = has_same_recipe(own, wanted) and (own.seen, own.settings) == (wanted.seen, wanted.settings)
+    return champion if is_same and night.run.split == "time" else None
+
+
+def _save_tuned(night: RunContext, imported: ImportedModel | None, found: Search) -> ScorableModel:
+    """For a night that fits nothing after the search."""
+    config = night.config
     model = found.model
-    seen = night.seen
+    origin = origin_of(night, config, found.choice)
     if imported:
         model = replace(model, disclosures=(imported.statement.disclosure, *model.disclosures))
         # Remedies are fitted on tonight's data, so with them the model has seen that too.
-        seen = imported.seen.model_copy(update={"through": seen.through}) if night.config.remedies else imported.seen
-    recipe = night.config.model_dump(mode="json", include={"model", "remedies"})
-    if night.config.evaluation.repeats:
-        recipe["evaluation"] = {"repeats": True}
-    origin = Origin(recipe=recipe, seen=seen, strengths=found.chosen.strengths)
-    if night.config.model.is_private:
-        stored = save_private_candidate(night, model, origin, data)
-    else:
-        stored = save_model(night.warehouse, model, origin, night.dataset.items, night.dataset.past.history)
-    shared = night.run.key | {"remedies": night.config.remedy_labels}
-    rows = [shared | asdict(one) | {"trial": one.number, "rules": list(one.rules.items())} for one in found.trials]
-    night.warehouse.replace_run_rows("trials", night.run.run_id, rows)
-    return stored
+        through = origin.seen.through if config.remedies else imported.seen.through
+        origin = origin.model_copy(update={"seen": imported.seen.model_copy(update={"through": through})})
+    return save(night, config, model, origin, data_for(night, config, Fit.JUDGED))
 
 
-def _last_choice(night: RunContext) -> Sequence[float] | None:
-    """The strengths of the last earlier night with these remedies."""
-    chosen = night.warehouse.rows("trials", name=night.run.name, chosen=True)
-    earlier = [row for row in chosen if row["day"] < night.run.day and row["remedies"] == night.config.remedy_labels]
-    return max(earlier, key=lambda row: (row["day"], row["run_id"]))["strengths"] if earlier else None
+def _lineage(night: RunContext, models: dict[str, StoredModel]) -> dict[str, str]:
+    run = night.run
+    lineage = {"Trained on": "all events but the gate's share"}
+    if run.split == "time":
+        lineage = {"Trained on": f"the events up to {run.tune_until}", **night.age_of_data(run.tune_until)}
+    if RELEASE in models:
+        lineage["Release trained on"] = f"the events up to {run.day}, on all items, but not the gate's randomized ones"
+    if night.champion:
+        lineage["Champion has seen"] = f"the events up to {night.champion.manifest.origin.seen.through}"
+    return lineage
