@@ -234,8 +234,9 @@ def test_audit_gives_a_finished_nights_rows_from_its_stored_lists(finished, whic
     stored = Decision.read(night.decision_folder)
 
     def of_served_lists_and_pairs(decision):
-        """A night ranks the cold items apart from its served lists."""
-        return [row for row in decision.metrics if not row.metric.startswith(("mdg_", "cold_ndcg"))]
+        """A night ranks the cold items apart from its served lists, and has a release."""
+        rows = [row for row in decision.metrics if row.model != "release"]
+        return [row for row in rows if not row.metric.startswith(("mdg_", "cold_ndcg"))]
 
     assert_same_rows(of_served_lists_and_pairs(audited), of_served_lists_and_pairs(stored))
     assert audited.verdict.outcome == stored.verdict.outcome

@@ -20,6 +20,7 @@ from fairrec.pipeline.steps.plan import plan
 from fairrec.spark.erasing import erase_everywhere
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
+from fairrec_core.simulator.scenarios import SMALL
 from tests.operations_support import actions, fairrec
 
 pytestmark = pytest.mark.spark
@@ -27,9 +28,10 @@ USER = "u999"  # the highest id, which is the one that statistics would keep
 
 
 def write_next_day(life, name):
-    """The last day's log once more, a day later. Its request ids hold the user's id."""
-    logs = life.config.sources.impressions[0].path
-    log = pq.read_table(logs.replace("{day}", str(life.promoted.run.day)).replace("*", "part"))
+    """The last day's traffic drawn anew, a day later. Its request ids hold the user's id."""
+    world = SMALL.simulation.world()
+    world.settings = world.settings.model_copy(update={"seed": 1})
+    log = world.day(world.settings.days - 1)
     changed = {
         "time": pc.add(log["time"], timedelta(1)),
         "request_id": pc.binary_join_element_wise(log["user_id"], log["request_id"], "/"),

@@ -17,6 +17,7 @@ from fairrec.cli import app
 from fairrec.operations.retention import plan_retention
 from fairrec.pipeline import runner
 from fairrec.registry.ledger import Ledger
+from fairrec.registry.models import open_model
 from fairrec.warehouse.boundaries import Fit
 from tests import reference
 
@@ -129,7 +130,8 @@ def test_the_next_model_is_compared_with_the_champion_and_a_random_one_is_blocke
     rules[1]["against"] = "champion"
     copied.edit(model={"kind": "bpr", "epochs": 1, "learning_rate": 1e-9}, remedies=[], gate={"rules": rules})
     decision = run_night(copied.config)
-    assert decision.models["champion"] == copied.promoted.models["candidate"]  # fitted again, as the champion saw today
+    stand_in = open_model(copied.warehouse, decision.models["champion"]).manifest.origin  # the champion has seen today
+    assert stand_in == open_model(copied.warehouse, copied.promoted.models["candidate"]).manifest.origin
     assert (decision.verdict.results[1].against, decision.verdict.results[1].outcome) == ("champion", "fail")
     assert any("rules changed" in note for note in decision.notes)
     assert len(Ledger(copied.warehouse, "demo").entries()) == 1

@@ -3,6 +3,7 @@
 import json
 import shutil
 from datetime import timedelta
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from fairrec.pipeline.external.candidate import take_in
 from fairrec.registry.ledger import Entry, Ledger
 from fairrec.registry.models import open_model
 from fairrec.spark import handover as frames
+from tests import reference
 from tests.conftest import Finished
 
 pytestmark = pytest.mark.spark
@@ -134,7 +136,7 @@ def test_tables_of_scores_get_the_same_metrics_and_a_changed_model_never_the_old
 def test_vectors_are_repaired_without_retraining_and_new_ones_give_a_new_run(copied):
     folder, day = copied.folder / "vectors" / str(copied.promoted.run.day), copied.promoted.run.train_until
     folder.mkdir(parents=True)
-    model = open_model(copied.warehouse, copied.blocked.models["candidate"]).model
+    model = plain = open_model(copied.warehouse, copied.blocked.models["candidate"]).model
     for side, ids in (("user", model.users.ids), ("item", model.items.ids)):
         vectors, offsets = (getattr(model.scorer, f"{side}_{part}")[:-1] for part in ("vectors", "offsets"))
         table = pa.table({f"{side}_id": ids, "vector": vectors.tolist(), "offset": offsets})
@@ -150,7 +152,11 @@ def test_vectors_are_repaired_without_retraining_and_new_ones_give_a_new_run(cop
     after = metrics(copied.warehouse, decision.run_id, "candidate")
     within_group = ("intra_group_accuracy", "item.creator_size", "small", None)
     new_items = ("cold_share@10", None, None, None)
-    assert after[within_group] == pytest.approx(before[within_group])
+    pairs = copied.warehouse.rows("pair_scores", run_id=decision.run_id, model="candidate")
+    for pair, side in product(pairs, ("clicked", "other")):
+        (pair[f"{side}_score"],) = plain.score_pairs([pair["user_id"]], [pair[f"{side}_item"]])
+    small = {item["item_id"] for item in copied.warehouse.rows("items", creator_size="small")}
+    assert after[within_group] == pytest.approx(reference.intra_group_accuracy(pairs, small))
     assert after[new_items] >= 0.015 > before[new_items]
     assert any("trained outside fairrec" in one for one in decision.disclosures)
     assert runner.open_night(copied.config, None).run.run_id == decision.run_id

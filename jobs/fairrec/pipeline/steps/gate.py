@@ -8,6 +8,7 @@ from fairrec.io.files import remove
 from fairrec.pipeline import graph
 from fairrec.pipeline.attempts import attempt_of
 from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.hints import baseline_hint
 from fairrec.pipeline.outputs import GateOutput
 from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import open_model
@@ -45,15 +46,17 @@ def _decide(night: RunContext) -> Decision:
     trained = night.find_output(graph.TRAIN)
     sums = night.warehouse.read("evidence", run_id=run.run_id)
     assert sums is not None
+    evidence = from_table(sums)
     earlier = _earlier_runs(night)
     steps = [night.lineup_step if step is graph.TRAIN else step for step in graph.STEPS]
     results = [night.result(step.name) for step in steps[: steps.index(graph.GATE)]]
     # An earlier release may have run those steps.
     notes = [without_labels(note) for result in results if result for note in result.notes]
+    hints = baseline_hint(config, evidence) if trained else []
     rules = tuple(rule for rule in config.gate.rules if rule.label not in lineup.skipped_rules)
     return Decision.judge(
         config.gate.model_copy(update={"rules": rules}),
-        from_table(sums),
+        evidence,
         config.measures_of(night.dataset.items),
         name=run.name,
         day=run.day,
@@ -61,7 +64,7 @@ def _decide(night: RunContext) -> Decision:
         models=lineup.models,
         refused=lineup.refused,
         observational=config.pairs.observational,
-        notes=[*_changed_rules(run, earlier), *_repetition(night), *notes],
+        notes=[*_changed_rules(run, earlier), *_repetition(night), *notes, *hints],
         disclosures=open_model(night.warehouse, lineup.release_id).manifest.disclosures,
         lineage=_lineage(night),
         quality=_quality(night),
