@@ -1,16 +1,21 @@
 """Whole nights through `airflow dags test`, from the DAG file that we ship and configs alone."""
 
 import json
-import shutil
+from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
+import yaml
 
 from fairrec import Decision, load_champion
 from fairrec.demo import write_demo
 from fairrec.pipeline.context import StepResult
 from fairrec.pipeline.runner import result_path
-from fairrec.registry.ledger import Entry, Ledger
+from fairrec.registry.ledger import Entry, Ledger, names
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.runs import Run
 from fairrec_core.simulator.scenarios import SMALL
 from tests.airflow_support import ROOT, Airflow
 from tests.operations_support import fairrec, metric_figures
@@ -24,26 +29,57 @@ def shipped(folder, configs):
     return airflow
 
 
-@pytest.fixture(scope="module")
-def blocked(finished, tmp_path_factory):
-    """The plain model's night, with a task for each stage. It was trained before, and goes on from there."""
-    copy = finished.copy_to(tmp_path_factory.mktemp("blocked"))
-    night = copy.blocked
-    for step in ("score", "evaluate", "gate", "report"):
-        night.result_path(step).unlink()
-    for table in ("ledger", "decisions", "recommendations", "pair_scores", "evidence", "metrics", "verdicts"):
-        shutil.rmtree(copy.warehouse.uri(table))
-    (copy.folder / "plain.yaml").replace(copy.path)
-    copy.edit(airflow={"tasks": "per_stage"})
-    return shipped(copy.folder, copy.folder).test("demo_nightly", day=night.run.day)
+def spread_over_pages(logs):
+    """`home` and `search` each get the very events of `finished`, and `cart` some that would change any figure."""
+    for path in logs.glob("impressions/*/part.parquet"):
+        rows = pq.read_table(path)
+        some = rows.slice(0, len(rows) // 10)
+        contrary = some.set_column(some.column_names.index("clicked"), "clicked", pc.invert(some["clicked"]))
+        pages = {"home": rows, "search": rows, "cart": contrary}
+        parts = [part.append_column("page", pa.repeat(page, len(part))) for page, part in pages.items()]
+        pq.write_table(pa.concat_tables(parts), path)
+
+
+def as_surface(path, page, **sections):
+    config = yaml.safe_load(path.read_text())
+    config["sources"]["impressions"]["attributes"] = ["page"]
+    path.write_text(yaml.safe_dump(config | {"name": page, "surface": {"where": {"page": [page]}}} | sections))
 
 
 @pytest.fixture(scope="module")
-def promoted(tmp_path_factory):
-    """The repaired model's night from its logs on, with a task, and so a Spark of its own, for each step."""
-    folder = tmp_path_factory.mktemp("promoted")
-    write_demo(folder, SMALL).plain.unlink()
-    return shipped(folder, folder).test("demo_nightly", str(SMALL.simulation.world().dates[-1]))
+def surfaces(tmp_path_factory):
+    """Two nights from their logs on, which start at once on a warehouse that is not there yet."""
+    folder = tmp_path_factory.mktemp("surfaces")
+    demo = write_demo(folder, SMALL)
+    spread_over_pages(folder / "logs")
+    as_surface(demo.repaired, "home")
+    as_surface(demo.plain, "search", airflow={"tasks": "per_stage"})
+    day = SMALL.simulation.world().dates[-1]
+    # SQLite takes one writer, so each run has a database of its own.
+    home, search = (shipped(tmp_path_factory.mktemp(page), folder) for page in ("home", "search"))
+    with ThreadPoolExecutor(2) as pool:
+        runs = pool.submit(home.test, "home_nightly", str(day)), pool.submit(search.test, "search_nightly", day=day)
+        return [run.result() for run in runs]
+
+
+@pytest.fixture(scope="module")
+def promoted(surfaces):
+    """The repaired model's night, with a task, and so a Spark of its own, for each step."""
+    return surfaces[0]
+
+
+@pytest.fixture(scope="module")
+def blocked(surfaces):
+    """The plain model's night, with a task for each stage."""
+    return surfaces[1]
+
+
+def test_two_surfaces_run_from_one_ingest(surfaces):
+    assert sorted("No new files." in run.output for run in surfaces) == [False, True]
+    assert {tries for run in surfaces for tries in run.tries.values()} <= {0, 1}
+    warehouse = Warehouse(surfaces[0].xcom("plan")["warehouse"])
+    assert {(run.name, run.events_version) for run in Run.find(warehouse)} == {("home", 0), ("search", 0)}
+    assert (warehouse.version("events"), names(warehouse)) == (0, ["home"])
 
 
 def test_a_block_fails_the_gate_once_and_the_run_with_it(blocked, finished):
@@ -51,13 +87,13 @@ def test_a_block_fails_the_gate_once_and_the_run_with_it(blocked, finished):
     assert blocked.tasks == done | {"gate": "failed", "promote": "upstream_failed"}
     assert (blocked.state, blocked.tries["gate"]) == ("failed", 1)
     (reason,) = Decision.read(finished.blocked.decision_folder).verdict.reasons
-    assert f"The verdict for demo on {finished.blocked.run.day} is fail.\n- {reason}" in blocked.output
+    assert f"The verdict for search on {finished.blocked.run.day} is fail.\n- {reason}" in blocked.output
 
 
 def test_a_pass_promotes(promoted):
     assert (promoted.state, len(promoted.tasks), set(promoted.tasks.values())) == ("success", 11, {"success"})
     plan = promoted.xcom("plan")
-    (entry,) = Ledger(Warehouse(plan["warehouse"]), "demo").entries()
+    (entry,) = Ledger(Warehouse(plan["warehouse"]), "home").entries()
     assert (entry.run_id, entry.model_id) == (plan["run_id"], promoted.xcom("promote")["model_id"])
 
 

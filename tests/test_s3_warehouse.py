@@ -33,7 +33,8 @@ from fairrec.warehouse import Warehouse, leases, locks
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import BusyError
 from tests.operations_support import Slot
-from tests.s3_support import aws_variables, new_warehouse, shared_store, through_proxy
+from tests.s3_support import aws_variables, new_location, new_warehouse, shared_store, through_proxy
+from tests.sharing_support import check_that_surfaces_can_start_together
 from tests.test_stored_models import crown
 
 pytestmark = pytest.mark.system
@@ -161,6 +162,10 @@ def test_writers_take_turns_and_may_take_their_own_again(warehouse):
 
     at_once(count, 4)
     assert counter.read_bytes() == b"16"
+
+
+def test_surfaces_can_start_together(store, tmp_path):
+    check_that_surfaces_can_start_together(new_location(), tmp_path)
 
 
 def test_an_error_frees_the_lock(warehouse, monkeypatch):

@@ -179,11 +179,11 @@ python:
 # The keys of each section, and of each kind of model and remedy.
 config:
   top: [airflow, approval, evaluation, gate, mlflow, model, monitor, name, pairs, quality, release, remedies,
-    retention, schedule, seed, sources, spark, split, training, tuning, warehouse]
+    retention, schedule, seed, sources, spark, split, surface, training, tuning, warehouse]
   sources: [clicks, impressions, items, late_days, missing_days, removed_files, timezone, users]
-  sources.impressions: [clicked_from_rating, clicked_when, columns, decimal, delimiter, encoding, explode, format, header,
-    header_file, optional, path, quote, randomized, randomized_when, real_ids, sheet, skip, time_format, where]
-  sources.clicks: [columns, decimal, delimiter, encoding, explode, format, header, header_file, optional,
+  sources.impressions: [attributes, clicked_from_rating, clicked_when, columns, decimal, delimiter, encoding, explode, format,
+    header, header_file, optional, path, quote, randomized, randomized_when, real_ids, sheet, skip, time_format, where]
+  sources.clicks: [attributes, columns, decimal, delimiter, encoding, explode, format, header, header_file, optional,
     path, quote, real_ids, sheet, skip, time_format, where, within]
   sources.items: [attributes, columns, decimal, delimiter, encoding, explode, format, header, header_file,
     optional, path, quote, real_ids, separator, sheet, skip, time_format, where]
@@ -192,6 +192,7 @@ config:
   quality: [expectations, known_ids, max_quarantined, max_request_items, min_known_items, tolerated_rows, volume]
   quality.volume: [max_ratio, min_ratio]
   quality.expectations: [kwargs, type]
+  surface: [items, where]
   split: [by, cold_share, gate_days, gate_share, min_cold_items, min_users, train_days, tune_days, tune_share]
   pairs: [engagement_levels, max_items, max_requests, observational, sides, slots, window_days]
   pairs.sides: [fit, gate, tune]

@@ -26,13 +26,15 @@ class Plan(BaseOperator):
         from fairrec.external.handover import Handover
         from fairrec.pipeline.runner import open_night
         from fairrec.warehouse import Warehouse
+        from fairrec.warehouse.surfaces import Events
 
         with bad_input_is_final():
             warehouse = Warehouse(self.config.warehouse)
             day = named_day(self.config, context)
             if day is None:
                 finished = day_before_run(self.config, context)
-                day = max((one for one in warehouse.event_days() if one <= finished), default=finished)
+                days = Events(warehouse, self.config.surface).days()
+                day = max((one for one in days if one <= finished), default=finished)
             night = open_night(self.config, day, anew=True)
             return {
                 "name": night.run.name,

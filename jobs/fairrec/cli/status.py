@@ -29,6 +29,8 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
         print(json.dumps({"verdict": None, "rules": [], "metrics": []}))
     else:
         print(f"No night of {settings.name} has reached a verdict yet.")
+    if settings.surface:
+        print(printable(f"Surface: the events where {settings.surface}."), file=out)
     if entry and entry.model_id:
         said = f"Champion: {entry.model_id}, by {entry.action} at {entry.at:%Y-%m-%d %H:%M} UTC. {entry.reason or ''}"
         print(printable(said).rstrip(), file=out)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
@@ -10,8 +11,9 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 from fairrec.config.airflow import Airflow
 from fairrec.config.night import Evaluation, Pairing, Split, Training
 from fairrec.config.operations import Mlflow, Monitor, Retention
-from fairrec.config.sources import Quality, Sources
+from fairrec.config.sources import EVENT_COLUMNS, Quality, Sources
 from fairrec.config.spark import Spark
+from fairrec.config.surface import Surface
 from fairrec.config.validation import validated
 from fairrec.io.paths import Location
 from fairrec_core.data import Catalogue, Slicing
@@ -25,7 +27,7 @@ from fairrec_core.tuning.search import Tuning
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")  # it becomes a folder and a DAG's id
 DECISIVE = {"name", "seed", "split", "pairs", "model", "remedies", "training", "tuning", "evaluation", "gate"}
-DECISIVE.add("release")
+DECISIVE |= {"release", "surface"}
 Purpose = Literal["compare", "monitor"]
 
 
@@ -38,6 +40,7 @@ class Config(Recipe):
     seed: int = Field(0, ge=0)
     sources: Sources
     quality: Quality = Quality()
+    surface: Surface | None = None
     split: Split = Split()
     pairs: Pairing = Pairing()
     training: Training = Training()
@@ -72,6 +75,24 @@ class Config(Recipe):
                     f"{name} is not listed under `attributes` in sources.items or sources.users. "
                     + suggest(name, self.attributes)
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _surface_names_attributes(self) -> Self:
+        if self.surface:
+            of_items = self.sources.items.attributes if self.sources.items else ()
+            _require_attributes("surface.where", self.surface.where, "impressions", self.sources.event_attributes)
+            _require_attributes("surface.items", self.surface.items, "items", of_items)
+        return self
+
+    @model_validator(mode="after")
+    def _expectations_name_columns(self) -> Self:
+        columns = (*EVENT_COLUMNS, *self.sources.event_attributes)
+        for number, expectation in enumerate(self.quality.expectations, 1):
+            for name in expectation.columns:
+                if name not in columns:
+                    place = f"quality.expectations[{number}]"
+                    raise ValueError(f"{place}: events have no column {name!r}. {suggest(str(name), columns)}")
         return self
 
     @model_validator(mode="after")
@@ -161,6 +182,16 @@ class Config(Recipe):
 
         It holds only what the config states, so a release with another key or another default leaves it as it is.
         """
-        stated = self.model_dump(mode="json", include=DECISIVE, exclude_unset=True)
+        sections = DECISIVE if self.surface else DECISIVE - {"surface"}  # `with_changes` states every key
+        stated = self.model_dump(mode="json", include=sections, exclude_unset=True)
         kinds = [self.model.kind, *(remedy.kind for remedy in self.remedies)]
         return hashlib.sha256(json.dumps([stated, kinds], sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _require_attributes(key: str, names: Iterable[str], kind: str, listed: Sequence[str]) -> None:
+    for name in names:
+        if name not in listed:
+            raise ValueError(
+                f"{key} names {name!r}, but `attributes` in sources.{kind} lists {', '.join(listed) or 'none'}. "
+                "Name one of those, or add it there."
+            )

@@ -19,6 +19,7 @@ EVENT_COLUMNS = (
     *("day", "request_id", "user_id", "item_id", "time"),
     *("position", "clicked", "engagement", "rating", "randomized"),
 )
+_PLAIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 
 
 class Source(ReadOptions):
@@ -31,11 +32,13 @@ class Source(ReadOptions):
         "item_id",
         "request_id",
     )  # those that may be made of a list of columns
+    reserved: ClassVar[tuple[str, ...]]  # the other names that no attribute may have
 
     path: Location  # a file, a folder or a glob, in which {day} stands for YYYY-MM-DD
     columns: dict[str, str | tuple[str, ...] | None] = Field(default_factory=dict)  # our name: the file's
     optional: bool = False  # whether the path may match nothing
     time_format: str | None = None  # a Spark pattern such as dd/MM/yyyy HH:mm, for times that are not ISO or epoch
+    attributes: tuple[str, ...] = Field((), max_length=100)  # columns of its own, which are kept as labels
 
     @property
     def required(self) -> tuple[str, ...]:
@@ -53,7 +56,7 @@ class Source(ReadOptions):
 
     @property
     def optional_columns(self) -> list[str]:
-        return [*self.mapping.optional, *self.unread_outcomes]
+        return list(dict.fromkeys([*self.mapping.optional, *self.unread_outcomes]))
 
     @property
     def unread_outcomes(self) -> list[str]:
@@ -61,7 +64,20 @@ class Source(ReadOptions):
         return []
 
     def _names(self) -> tuple[str, ...]:
-        return (*self.needed, *self.offered)
+        return (*self.needed, *self.offered, *self.attributes)
+
+    @field_validator("attributes")
+    @classmethod
+    def _plain_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        taken = {*cls.needed, *cls.offered, *cls.reserved}
+        for name in names:
+            if not _PLAIN_NAME.fullmatch(name) or name.lower() in taken:
+                raise ValueError(
+                    f"{name!r} cannot name an attribute: it is taken, or not made of letters, digits and _. "
+                    f"Choose another name and map it, as in columns: {{my_name: {name!r}}}."
+                )
+            taken.add(name.lower())
+        return names
 
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
@@ -75,7 +91,19 @@ class Source(ReadOptions):
         return self
 
 
-class Impressions(Source):
+class LogSource(Source):
+    """Its older files may lack an attribute."""
+
+    reserved = (*EVENT_COLUMNS, "kind", "file_id", "is_new", "is_new_click", "request_items", "known_item")
+
+    attributes: tuple[str, ...] = Field((), max_length=20)
+
+    @property
+    def mapping(self) -> ColumnMapping:
+        return ColumnMapping(self.required, (*self.offered, *self.attributes), self.columns)
+
+
+class Impressions(LogSource):
     """A row for each item shown. With nothing to say which were clicked, all were."""
 
     needed = ("user_id", "item_id")
@@ -118,7 +146,7 @@ class Impressions(Source):
         return self
 
 
-class Clicks(Source):
+class Clicks(LogSource):
     """A click belongs to the last impression of its item before it, in its request or else of its user."""
 
     needed = ("item_id", "time")
@@ -137,29 +165,9 @@ class Clicks(Source):
 class EntitySource(Source):
     """A row for each id. The whole source is read again whenever one of its files changes."""
 
-    reserved: ClassVar[tuple[str, ...]]
-
-    attributes: tuple[str, ...] = Field((), max_length=100)
-
     @property
     def required(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*super().required, *self.attributes]))
-
-    def _names(self) -> tuple[str, ...]:
-        return (*super()._names(), *self.attributes)
-
-    @field_validator("attributes")
-    @classmethod
-    def _plain_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        taken = {*cls.needed, *cls.offered, *cls.reserved}
-        for name in names:
-            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name) or name.lower() in taken:
-                raise ValueError(
-                    f"{name!r} cannot name an attribute: it is taken, or not made of letters, digits and _. "
-                    f"Choose another name and map it, as in columns: {{my_name: {name!r}}}."
-                )
-            taken.add(name.lower())
-        return names
 
 
 class ItemSource(EntitySource):
@@ -193,6 +201,10 @@ class Sources(Settings):
         impressions = (("impressions", source) for source in self.impressions)
         return [*impressions, *((kind, source) for kind, source in others.items() if source)]
 
+    @property
+    def event_attributes(self) -> list[str]:
+        return list(dict.fromkeys(name for source in self.impressions for name in source.attributes))
+
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.timezone)).date()
 
@@ -209,6 +221,16 @@ class Sources(Settings):
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"{name!r} is not a time zone. Give a name such as UTC or Europe/Berlin.") from None
         return name
+
+    @model_validator(mode="after")
+    def _clicks_share_their_attributes(self) -> Self:
+        for name in self.clicks.attributes if self.clicks else ():
+            if name not in self.event_attributes:
+                raise ValueError(
+                    f"the clicks have the attribute {name!r}, and no impressions do. A click's attributes say which "
+                    "impression it belongs to, so list it under both, or under neither."
+                )
+        return self
 
     @model_validator(mode="after")
     def _one_kind_of_click(self) -> Self:
@@ -245,8 +267,8 @@ class Expectation(Settings):
         if "row_condition" in self.kwargs:
             raise ValueError("row_condition is SQL, which a config may not hold. Use `mostly` to allow exceptions.")
         for name in self.columns:
-            if name not in EVENT_COLUMNS:
-                raise ValueError(f"events have no column {name!r}. {suggest(str(name), EVENT_COLUMNS)}")
+            if not _PLAIN_NAME.fullmatch(str(name)):
+                raise ValueError(f"{name!r} is not the name of a column. {suggest(str(name), EVENT_COLUMNS)}")
         return self
 
 

@@ -32,6 +32,7 @@ class Binding(BaseModel, frozen=True):
     warehouse: str  # where it lay, which shows when a project has moved as a whole
     name: str | None = None  # of the config that bound it. Format 1 did not record that
     config_files: tuple[str, ...] = ()  # all of that name that have had these sources
+    surfaces: tuple[str, ...] = ()  # the names of the surfaces that have had them. Any may have been the first
     reader: int = 1
 
     @classmethod
@@ -42,7 +43,10 @@ class Binding(BaseModel, frozen=True):
         )
         name = re.sub(r"-(compare|monitor)$", "", config.name)
         files = (Path(config.path).name,) if config.path else ()
-        return cls(sources=sources, warehouse=str(warehouse), name=name, config_files=files, reader=READER)
+        surfaces = (name,) if config.surface else ()
+        return cls(
+            sources=sources, warehouse=str(warehouse), name=name, config_files=files, surfaces=surfaces, reader=READER
+        )
 
     def moved_like(self, new: "Binding") -> set[BoundSource]:
         """Its sources, each under the path of `new` that lies beside the warehouse just as it did."""
@@ -59,7 +63,9 @@ class Binding(BaseModel, frozen=True):
         return path if "://" in path + self.warehouse else relpath(path, self.warehouse)
 
     def is_edited_as(self, new: "Binding") -> bool:
-        """Whether `new` comes from a config that bound it."""
+        """Whether `new` comes from a config that bound it, or from another surface of its events."""
+        if new.name != self.name and new.name in self.surfaces:
+            return True
         same_file = not self.config_files or set(new.config_files) <= set(self.config_files)
         return self.name in (None, new.name) and same_file
 
@@ -97,7 +103,8 @@ def bind(config: Config, warehouse: Warehouse) -> None:
     old = _stored(warehouse)
     if old and old.name and set(old.sources) == set(new.sources):
         files = {*old.config_files, *(new.config_files if new.name == old.name else ())}
-        new = new.model_copy(update={"sources": old.sources, "name": old.name, "config_files": tuple(sorted(files))})
+        sharing = {"config_files": tuple(sorted(files)), "surfaces": tuple(sorted({*old.surfaces, *new.surfaces}))}
+        new = new.model_copy(update={"sources": old.sources, "name": old.name, **sharing})
     if new != old:
         write_json(warehouse.path / BINDING, new)
 

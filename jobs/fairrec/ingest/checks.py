@@ -93,7 +93,9 @@ def check_source(parts: list[Part], counts: list[Count], known: list[File], limi
             # Writers of Parquet leave empty parts, and a handful of rows may well lack a value.
             may_be_empty = source.where or source.explode or is_part(file.path.rpartition("/")[2])
             if own or (part.is_text and not may_be_empty):
-                judged = list(part.cells) if sum(count.rows for count in own) > limits.tolerated_rows else []
+                # A column that was added to a table is blank in its older files.
+                needed = [name for name in part.cells if kind not in LOGS or name not in source.attributes]
+                judged = needed if sum(count.rows for count in own) > limits.tolerated_rows else []
                 yield from (result for result in _check_rows(file.path, own, judged, limits) if not result.success)
 
 
@@ -102,7 +104,7 @@ def _same_columns(parts: list[Part], earlier: list[File]) -> Result:
     source = parts[0].feed.source
     seen = {name for file in (*earlier[-1:], *(part.files[0] for part in parts)) for name in file.columns}
     for part in parts:
-        if lost := sorted((seen & set(source.mapping.columns)) - {*part.cells, *_OF_CLICKS}):
+        if lost := sorted((seen & set(source.mapping.columns)) - {*part.cells, *_OF_CLICKS, *source.attributes}):
             detail = (
                 f"{part.files[0].path} has no column {lost[0]!r}, which other files of its source have. "
                 f"Mend the file, or stop reading the column with `columns: {{{lost[0]}: null}}`."

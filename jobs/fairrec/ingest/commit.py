@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from fairrec.config.sources import EVENT_COLUMNS
+from fairrec.ingest.attributes import attributes_of
 from fairrec.ingest.batch import ID_OF, Batch, file_id, stored
 from fairrec.ingest.checks import FORGOTTEN, Result
 from fairrec.ingest.log_rows import on_days
@@ -67,18 +68,22 @@ def write_quarantine(spark: SparkSession, warehouse: Warehouse, batch: Batch, st
 def write_days(rows: DataFrame, warehouse: Warehouse, table: str, days: Collection[date | None]) -> None:
     if days:
         rows = rows.where(on_days(days)).hint("rebalance", "day")
-        tables.write(rows, warehouse, table, "overwrite", ["day"], replaceWhere=on_days(days))
+        tables.write(rows, warehouse, table, "overwrite", ["day"], replaceWhere=on_days(days), mergeSchema="true")
 
 
 def write_events(spark: SparkSession, warehouse: Warehouse, rebuilt: Rebuilt) -> None:
     """Only if they changed: a new version of an input would make a new run of an unchanged night."""
-    events = rebuilt.events.select(*EVENT_COLUMNS)
+    events = rebuilt.events.select(*EVENT_COLUMNS, *attributes_of(rebuilt.events))
     before = stored_rows_by_day(warehouse, "events")
     if all(before[day] == rebuilt.events_on[day] for day in rebuilt.days):
         old = stored(spark, warehouse, "events")
-        if old is not None and events.exceptAll(old.where(on_days(rebuilt.days)).select(*EVENT_COLUMNS)).isEmpty():
+        if old is not None and _holds_all(old.where(on_days(rebuilt.days)), events):
             return
     write_days(events, warehouse, "events", rebuilt.days)
+
+
+def _holds_all(old: DataFrame, new: DataFrame) -> bool:
+    return set(new.columns) <= set(old.columns) and new.exceptAll(old.select(*new.columns)).isEmpty()
 
 
 def write_entities(spark: SparkSession, warehouse: Warehouse, batch: Batch, kind: str) -> None:

@@ -146,7 +146,7 @@ def read_answers(checks: list[Check], answers: dict[int, Any], of_many_users: Co
         observed = error or observation(
             answer, is_anonymous=is_count(check.type) or named in _DERIVED_COUNTS or is_pooled
         )
-        column = named if named in EVENT_COLUMNS else None
+        column = None if named in _DERIVED_COUNTS else named
         label = f"The check {check.name}" + (f" of {column}" if column else "")
         detail = check.type if success else f"{label} failed (observed: {observed}). {check.meaning}"
         results.append(Result(check.name, column, success, observed, detail, blocking=check.blocks or bool(error)))

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 
 from fairrec.config.sources import EVENT_COLUMNS
 from fairrec.ingest import migration
+from fairrec.ingest.attributes import attributes_of
 from fairrec.ingest.batch import Batch, file_id, stored
 from fairrec.ingest.merging import as_events
 from fairrec.ingest.records import LOGS, STAND_IN, File, State
@@ -36,8 +37,8 @@ def of_batch(batch: Batch) -> DataFrame | None:
     for kind in set(LOGS) & batch.rows.keys():
         rows = batch.rows[kind].where(F.col("_reason").isNull())
         rows = as_events(rows) if kind == "impressions" else rows
-        frames.append(rows.select(F.lit(kind).alias("kind"), file_id(kind).alias("file_id"), *EVENT_COLUMNS))
-    return reduce(DataFrame.unionByName, frames) if frames else None
+        frames.append(rows.withColumns({"kind": F.lit(kind), "file_id": file_id(kind)}))
+    return _union(frames) if frames else None
 
 
 def revised(spark: SparkSession, warehouse: Warehouse, batch: Batch, revision: Revision) -> DataFrame:
@@ -51,8 +52,8 @@ def revised(spark: SparkSession, warehouse: Warehouse, batch: Batch, revision: R
         old = old if new is None else migration.without_repeats(old, new)
     elif old is not None:
         old = old.where(~_of_files(revision.superseded))
-    frames = [rows.select(*COLUMNS) for rows in (old, new) if rows is not None]
-    rows = reduce(DataFrame.unionByName, frames) if frames else spark.createDataFrame([], spark_schema(TABLE))
+    frames = [rows for rows in (old, new) if rows is not None]
+    rows = _union(frames) if frames else spark.createDataFrame([], spark_schema(TABLE))
     is_new = _of_files([file for file in revision.read if not file.is_same_as(revision.before.get(file.id))])
     return rows.withColumn("is_new", is_new)
 
@@ -74,6 +75,11 @@ def overlaps(
     lost_its_start = (last_lost < F.min(F.when(F.col("repeated").isNotNull(), F.col("time")))).eqNullSafe(True)
     counts = joined.groupBy("file_id").agg(F.count("*"), F.count("repeated"), lost_its_start)
     return {file: Overlap(*overlap) for file, *overlap in counts.collect()}
+
+
+def _union(frames: list[DataFrame]) -> DataFrame:
+    selected = (rows.select(*COLUMNS, *attributes_of(rows)) for rows in frames)
+    return reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), selected)
 
 
 def _of_files(files: Collection[File]) -> Column:

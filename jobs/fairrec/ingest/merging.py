@@ -1,9 +1,12 @@
 """From parsed rows to one row an event, and one row an id. DataFrame -> DataFrame."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+
+from fairrec.ingest.attributes import attributes_of
 
 _EVENT = ("day", "request_id", "user_id", "item_id", "time")
 
@@ -22,34 +25,52 @@ def as_events(rows: DataFrame) -> DataFrame:
     )
 
 
-def attribute_clicks(clicks: DataFrame, shown: DataFrame, *, by: str, within: timedelta) -> DataFrame:
-    """Each click as a clicked copy of the last impression before it with the same item and `by`.
+def attribute_clicks(
+    clicks: DataFrame, shown: DataFrame, *, by: str, within: timedelta, alike: Collection[tuple[str, ...]] = ()
+) -> DataFrame:
+    """Each click as a clicked copy of the last impression before it with the same item, `by` and attributes.
 
-    A click with no such impression `within` reach is an orphan, and its `item_id` is null.
+    `alike` holds the attributes that each file of clicks has. Where no impression has the same, a click goes to the
+    last, if they differ only by blanks. One with none `within` reach is an orphan, and its `item_id` is null.
     """
-    impressions = shown.select(by, "item_id", "time", F.struct(*_EVENT).alias("shown"))
-    timeline = impressions.unionByName(clicks, allowMissingColumns=True)
-    so_far = Window.partitionBy(by, "item_id").orderBy("time", F.col("shown").asc_nulls_last())
-    last = F.last("shown", ignorenulls=True).over(so_far.rowsBetween(Window.unboundedPreceding, Window.currentRow))
-    # Spark would add an interval's days by the calendar, on which some have 23 or 25 hours.
-    in_reach = F.unix_micros("time") - F.unix_micros("last.time") <= within // timedelta(microseconds=1)
+    shared = attributes_of(clicks)
+    whole = F.struct(*_EVENT, *attributes_of(shown)).alias("_shown")
+    timeline = shown.select(by, "item_id", "time", *shared, whole).unionByName(clicks, allowMissingColumns=True)
+
+    def last_with_same(*attributes: str) -> Column:
+        so_far = Window.partitionBy(by, "item_id", *attributes).orderBy("time", F.col("_shown").asc_nulls_last())
+        return F.last("_shown", ignorenulls=True).over(so_far.rowsBetween(Window.unboundedPreceding, Window.currentRow))
+
+    def if_it_fits(impression: Column) -> Column:
+        # Spark would add an interval's days by the calendar, on which some have 23 or 25 hours.
+        fits = F.unix_micros("time") - F.unix_micros(impression["time"]) <= within // timedelta(microseconds=1)
+        for name in shared:
+            fits &= F.coalesce(F.col(name) == impression[name], F.lit(True))
+        return F.when(fits, impression)
+
+    closest_first = sorted({*alike, ()}, key=lambda names: (-len(names), names))
+    choices = {f"_choice{place}": last_with_same(*names) for place, names in enumerate(closest_first)}
     return (
-        timeline.withColumn("last", last)
-        .where(F.col("shown").isNull())
-        .withColumn("last", F.when(in_reach, F.col("last")))
-        .select("last.*", F.lit(True).alias("clicked"), "engagement", F.col("is_new").alias("is_new_click"))
+        timeline.withColumns(choices)
+        .where(F.col("_shown").isNull())
+        .withColumn("_last", F.coalesce(*(if_it_fits(F.col(choice)) for choice in choices)))
+        .select("_last.*", F.lit(True).alias("clicked"), "engagement", F.col("is_new").alias("is_new_click"))
     )
 
 
 def merge_events(rows: DataFrame) -> DataFrame:
-    """One row for each request, user, item and time. Merging a row again changes nothing, so a retry is safe."""
-    merged = (
-        rows.repartition("day", "request_id")  # one shuffle serves both the merge and the count
-        .groupBy(*_EVENT)
-        .agg(
-            F.min("position").alias("position"),
-            *(F.max(name).alias(name) for name in ("clicked", "engagement", "rating", "randomized", "is_new")),
-        )
+    """One row for each request, user, item, time and attributes. Merging a row again changes nothing.
+
+    A blank attribute makes no event of its own, as the row may only have been read before that was listed.
+    """
+    attributes = attributes_of(rows)
+    rows = rows.repartition("day", "request_id")  # one shuffle serves the blanks, the merge and the count
+    for place, name in enumerate(attributes):
+        of_twins = F.min(name).over(Window.partitionBy(*_EVENT, *attributes[:place]))
+        rows = rows.withColumn(name, F.coalesce(name, of_twins))
+    merged = rows.groupBy(*_EVENT, *attributes).agg(
+        F.min("position").alias("position"),
+        *(F.max(name).alias(name) for name in ("clicked", "engagement", "rating", "randomized", "is_new")),
     )
     return merged.withColumn("request_items", F.count("*").over(Window.partitionBy("day", "request_id")))
 

@@ -39,12 +39,10 @@ class Field(NamedTuple):
 def parse_log(part: Part, keys: list[str]) -> DataFrame:
     """Every column of `events`, for impressions and clicks alike. `keys` are the ids that a row cannot lack."""
     source = part.feed.source
-    fields = {
-        name: _id_field(cells, source) if name.endswith("_id") else _log_field(name, cells[0], source)
-        for name, cells in part.cells.items()
-    }
+    fields = {name: _log_field(name, cells, source) for name, cells in part.cells.items()}
     needed = [name for name in (*keys, "time") if name in fields]
-    absent = {name: F.lit(None).cast(kind) for name, kind in _LOG_TYPES.items() if name not in fields}
+    types = _LOG_TYPES | dict.fromkeys(source.attributes, "string")
+    absent = {name: F.lit(None).cast(kind) for name, kind in types.items() if name not in fields}
     if "time" in absent and part.files[0].day:
         days = F.create_map(*(F.lit(value) for file in part.files for value in (file.path, file.day)))
         absent["time"] = days[F.col("_file")].cast("timestamp")
@@ -125,7 +123,12 @@ def _time_field(cell: Cell, source: Source, first_year: int) -> Field:
     return Field(time, cell.has_value(), complaint, lambda value: F.year(value).between(first_year, 2099))
 
 
-def _log_field(name: str, cell: Cell, source: Source) -> Field:
+def _log_field(name: str, cells: list[Cell], source: Source) -> Field:
+    cell = cells[0]
+    if name in source.attributes:
+        return _text_field(cell, cell.label())
+    if name.endswith("_id"):
+        return _id_field(cells, source)
     if name == "time":
         return _time_field(cell, source, 1980)
     if _LOG_TYPES[name] == "boolean":

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.config.sources import Clicks
+from fairrec.ingest.attributes import attributes_of
 from fairrec.ingest.batch import Batch, cached, click_key
 from fairrec.ingest.log_rows import on_days
 from fairrec.ingest.merging import attribute_clicks, merge_events
@@ -35,15 +36,25 @@ def rebuild(rows: DataFrame, batch: Batch, revision: Revision, log: Clicks | Non
     days = _widen(revision.days(), -reach)
     around = rows.where(on_days(_widen(days, reach)))
     shown = around.where(F.col("kind") == "impressions").drop("kind", "file_id")
-    clicks = around.where(F.col("kind") == "clicks").groupBy(*CLICK_COLUMNS).agg(F.max("is_new").alias("is_new"))
+    carried = _attributes_of_clicks(rows, revision)
+    clicks = around.where(F.col("kind") == "clicks")
+    clicks = clicks.groupBy(*CLICK_COLUMNS, *sorted(set().union(*carried))).agg(F.max("is_new").alias("is_new"))
     orphans = 0
     if log:
-        hits = cached(attribute_clicks(clicks, shown, by=click_key(batch.carried), within=log.within), cleanup)
+        hits = attribute_clicks(clicks, shown, by=click_key(batch.carried), within=log.within, alike=carried)
+        hits = cached(hits, cleanup)
         orphans = hits.where(F.col("is_new_click") & F.col("item_id").isNull()).count() if batch.days("clicks") else 0
         shown = shown.unionByName(hits.where("item_id IS NOT NULL").drop("is_new_click"), allowMissingColumns=True)
     events = cached(merge_events(shown.where(on_days(days))), cleanup)
     events_on = Counter({row["day"]: row["count"] for row in events.groupBy("day").count().collect()})
     return Rebuilt(days, events, events_on, clicks.drop("is_new"), orphans)
+
+
+def _attributes_of_clicks(rows: DataFrame, revision: Revision) -> set[tuple[str, ...]]:
+    """Those of each file, and not the config's: a click whose file is gone must stay with its impression."""
+    files = (file for file in revision.finished() if file.kind == "clicks")
+    columns = {frozenset(map(str.lower, file.columns)) for file in files}
+    return {tuple(name for name in attributes_of(rows) if name.lower() in own) for own in columns}
 
 
 def _widen(days: set[date | None], by: int) -> set[date | None]:

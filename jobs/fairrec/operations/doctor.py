@@ -14,11 +14,13 @@ from upath import UPath
 
 from fairrec.config import Config, load_config
 from fairrec.config.spark import Spark
+from fairrec.config.surface import Surface
 from fairrec.io.files import children, has_bucket, is_dir, is_on_s3, remove, write_whole
 from fairrec.registry.ledger import Ledger
 from fairrec.registry.successors import usable
 from fairrec.spark.jars import DELTA, find_jars, find_java
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.surfaces import Events
 from fairrec_core.errors import InputError, StoreError
 
 JAVAS = (17, 21)
@@ -48,6 +50,8 @@ def examine(path: Path | None) -> Iterator[Finding]:
         yield Finding("ok", "config", str(config.path))
         own = {"sources": _sources, "warehouse": _warehouse, "champion": _champion}
         checks |= {subject: partial(check, config) for subject, check in own.items()}
+        if config.surface:
+            checks["surface"] = partial(_surface, config, config.surface)
         if is_on_s3(UPath(config.warehouse)):
             checks["locks"] = partial(_locks, config)
         if config.mlflow:
@@ -154,6 +158,20 @@ def _warehouse(config: Config) -> str:
     return f"{warehouse} is writable and has {len(tables)} tables" + (f", with events to {days[-1]}" if days else "")
 
 
+def _surface(config: Config, surface: Surface) -> str:
+    warehouse = Warehouse(config.warehouse)
+    if warehouse.version("events") is None:
+        raise Doubt("it cannot be checked until the first ingest.")
+    events = Events(warehouse, surface)
+    events.require_some()
+    for name, values in surface.where.items():
+        for value in values:
+            if (alone := Events(warehouse, Surface(where={name: (value,)}))).is_empty():
+                raise Doubt(f"there is no event where {alone.surface}. {events.describe_values(name)}")
+    days = events.days()
+    return f"{events.count():,} events where {surface}" + (f", from {days[0]} to {days[-1]}" if days else "")
+
+
 def _locks(config: Config) -> str:
     from fairrec.warehouse.leases import require_conditional_puts
 
@@ -173,7 +191,7 @@ def _champion(config: Config) -> str:
     if (model_id := Ledger(warehouse, config.name).champion_id()) is None:
         raise Doubt(f"{config.name} has none, so nothing is served. A night that passes its gate promotes one.")
     through = usable(warehouse, model_id).manifest.origin.seen.through
-    age = (max(warehouse.event_days(), default=through) - through).days
+    age = (max(Events(warehouse, config.surface).days(), default=through) - through).days
     if (limit := config.monitor.max_age_days) is not None and age > limit:
         raise Doubt(f"{model_id} is {age} days behind the logs. `fairrec history` shows why no night replaced it.")
     return f"{model_id} is intact, and has seen events up to {through}"

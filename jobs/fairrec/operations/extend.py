@@ -1,10 +1,8 @@
 """Between nights, the champion's item encoder takes in the items that have arrived."""
 
 from collections.abc import Sequence
-from datetime import date
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from fairrec.config import Config
@@ -14,6 +12,7 @@ from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger
 from fairrec.registry.models import ScorableModel, save_model
 from fairrec.registry.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.surfaces import listable
 from fairrec_core.data import Catalogue
 from fairrec_core.errors import InputError
 
@@ -30,7 +29,7 @@ def extend(config: Config) -> ChampionChange:
                 f"the champion {model_id} has no item encoder, so only a night can give it new items. Train a "
                 "cold-start model such as heater, or set `new_items: content` on a ranker or bpr."
             )
-        new = _new_items(warehouse, parent.catalogue, config.sources.today())
+        new = _new_items(warehouse, parent.catalogue, config)
         if not len(new):
             return None
         child = _with_items(parent, new)
@@ -42,12 +41,11 @@ def extend(config: Config) -> ChampionChange:
     return ChampionChange(entry, tell_mlflow(warehouse, config.name, config.mlflow))
 
 
-def _new_items(warehouse: Warehouse, known: Catalogue, today: date) -> pa.Table:
+def _new_items(warehouse: Warehouse, known: Catalogue, config: Config) -> pa.Table:
     items = warehouse.read("items")
     if items is None:
         raise InputError(f"{warehouse} has no table `items`. Name a catalogue under `sources.items`, and ingest it.")
-    if "first_day" in items.column_names:
-        items = items.filter(pc.field("first_day").is_null() | (pc.field("first_day") <= today))
+    items = items.filter(listable(items, config.sources.today(), config.surface))
     columns = [name for name in items.column_names if name in known.table.column_names]
     return items.filter(known.ids.encode(items["item_id"]) < 0).select(columns).sort_by("item_id")
 

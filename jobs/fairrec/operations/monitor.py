@@ -15,6 +15,7 @@ from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import ExternalModel, StoredModel
 from fairrec.registry.successors import usable
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.surfaces import Events
 from fairrec_core.gate.outcomes import EXIT_CODES, Outcome, Verdict
 from fairrec_core.models.popular import Popular
 
@@ -56,7 +57,7 @@ def monitor(config: Config, day: date | None, listener: RunListener) -> Monitori
         return None
     champion = usable(warehouse, model_id)
     if isinstance(champion, ExternalModel):
-        day = day or last_finished_day(config, warehouse.event_days())
+        day = day or last_finished_day(config, Events(warehouse, config.surface).days())
         return Monitoring(champion, day, max_age_days, Verdict(None))
 
     observing = config.for_purpose("monitor").with_changes(

@@ -70,8 +70,8 @@ def check_mapping(file: File, source: Source, *, needs_outcome: bool) -> list[st
     kept = rows.filter(fitting(rows, source.where, file.path))
     if not kept.num_rows:
         return [f"None of the first {rows.num_rows:,} rows of {file.path} fits `where`."] if rows.num_rows else []
-    doubts = []
     mapped = source.mapping.among(kept.column_names)
+    doubts = [f"{file.path} lacks the attribute {name!r}." for name in source.attributes if name not in mapped]
     for ours, theirs in ((ours, one) for ours, some in mapped.items() for one in some):
         try:
             if ours.endswith("_id") and ours in _USUAL_NAMES:

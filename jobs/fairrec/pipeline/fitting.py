@@ -26,6 +26,7 @@ def fit_settings(config: Config) -> dict[str, Any]:
         "from_champion": config.training.from_champion,
         "mdg_k": config.evaluation.mdg_k,
         "pairs": config.pairs.model_dump(mode="json"),
+        **config.model_dump(mode="json", include={"surface"}, exclude_none=True),
     }
 
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fairrec.pipeline.context import RunContext
 from fairrec.registry.forgotten import forgotten_hashes
 from fairrec.registry.models import Origin, ScorableModel, save_private_model
+from fairrec.warehouse.surfaces import listable
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.errors import InputError
 from fairrec_core.scoring import Model, VectorScorer
@@ -21,8 +21,8 @@ def require_catalogue(night: RunContext) -> pa.ChunkedArray:
     """The ids of the items that `sources.items` lists as out by the night's day, whatever the events say."""
     version = night.run.items_version
     items = None if version is None else night.warehouse.read("items", version=version)
-    if items is not None and "first_day" in items.column_names:
-        items = items.filter(pc.field("first_day").is_null() | (pc.field("first_day") <= night.run.day))
+    if items is not None:
+        items = items.filter(listable(items, night.run.day, night.config.surface))
     if items is None or not len(items):
         raise InputError(
             f"model.privacy is on, but no catalogue lists an item for {night.run.day}. A list of items that came from "

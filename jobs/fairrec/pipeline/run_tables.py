@@ -7,13 +7,14 @@ from fairrec.pipeline.context import RunContext
 from fairrec.spark import tables
 from fairrec.spark.scoring import users_to_serve
 from fairrec.spark.splitting import judged_role, label_events
+from fairrec.spark.surfaces import of_surface
 from fairrec.warehouse.store import of_run
 from fairrec_core.remedies import Stage
 
 
 def pinned_events(night: RunContext) -> DataFrame:
     events = tables.read(night.spark, night.warehouse, "events", night.run.events_version)
-    return events
+    return of_surface(events, night.config.surface)
 
 
 def labelled_events(night: RunContext) -> DataFrame:

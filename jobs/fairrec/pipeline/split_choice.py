@@ -7,8 +7,8 @@ from typing import Literal
 import pyarrow.dataset as ds
 
 from fairrec.config import Config
-from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import SplitBoundaries, TrainingCoverage
+from fairrec.warehouse.surfaces import Events
 
 MOST_POOLED = 0.5  # of the clicks. A fit on fewer than the rest would say little of its release
 
@@ -16,8 +16,7 @@ MOST_POOLED = 0.5  # of the clicks. A fit on fewer than the rest would say littl
 @dataclass(frozen=True)
 class SplitChoice:
     config: Config
-    warehouse: Warehouse
-    version: int  # of the events
+    events: Events
     days: list[date]  # that have events
     day: date
     tunes: bool
@@ -43,12 +42,11 @@ class SplitChoice:
 
     def _by_time(self) -> SplitBoundaries | None:
         usual = self._cut("time")
-        events = self.warehouse.table("events", self.version)
-        if events is None or not self.days or self.days[0] > usual.train_until:
+        if not self.days or self.days[0] > usual.train_until:
             return None
         if self.day not in self.days:  # missing logs are refused, and not hidden by another split
             return usual
-        dataset = self.warehouse.dataset("events", events)
+        clicked = ds.field("clicked")
         day = ds.field("day")
         users: set[str] = set()
         pooled_clicks = 0
@@ -59,15 +57,12 @@ class SplitChoice:
                 # A team that trains its own model counts on the window that it was told.
                 if self.config.model.is_external or self.days[0] > cut.train_until:
                     return None
-                limit = limit or MOST_POOLED * dataset.count_rows(filter=self._clicks() & (day <= self.day))
-                if pooled_clicks + dataset.count_rows(filter=self._clicks() & (day == first)) > limit:
+                limit = limit or MOST_POOLED * self.events.count(clicked & (day <= self.day))
+                if pooled_clicks + self.events.count(clicked & (day == first)) > limit:
                     return None
-            for batch in dataset.to_batches(columns=["user_id"], filter=self._clicks() & (day == first)):
+            for batch in self.events.batches(["user_id"], clicked & (day == first)):
                 pooled_clicks += len(batch)
                 users.update(batch["user_id"].unique().to_pylist())
                 if len(users) >= self.config.split.min_users:
                     return cut
         return None
-
-    def _clicks(self) -> ds.Expression:
-        return ds.field("clicked")

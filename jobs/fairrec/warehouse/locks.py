@@ -15,7 +15,7 @@ from fairrec_core.errors import BusyError
 if TYPE_CHECKING:
     from fairrec.warehouse.leases import Lease
 
-WAIT_SECONDS = 3600
+WAIT_SECONDS = 12 * 3600  # another surface's ingest may take hours, and a holder that dies frees its lock
 _held: ContextVar[tuple["Lease", ...]] = ContextVar("held", default=())
 
 

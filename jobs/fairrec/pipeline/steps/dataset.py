@@ -20,6 +20,7 @@ from fairrec.spark import datasets
 from fairrec.spark.splitting import earlier_clicks
 from fairrec.warehouse.boundaries import Fit
 from fairrec.warehouse.datasets import DAYS_LEFT, SHARD_ROWS, TUNING_ROLES, Part
+from fairrec.warehouse.surfaces import listable
 from fairrec_core.data import Catalogue, Role, Users, Vocabulary
 from fairrec_core.data.entities import Entities
 from fairrec_core.data.profiles import with_habits
@@ -103,9 +104,8 @@ def _users(night: RunContext, logged: pa.Table) -> Users:
 def _catalogue(night: RunContext, roles: pa.Table) -> tuple[Catalogue, pa.Table]:
     """With the roles that the gate goes by, and in the same order those of tuning."""
     table = _source(night, "items", night.run.items_version, roles["item_id"])
-    if "first_day" in table.column_names:
-        exists = pc.field("first_day").is_null() | (pc.field("first_day") <= night.run.day)
-        table = table.filter(exists | pc.field("item_id").isin(roles["item_id"].combine_chunks()))
+    shown = pc.field("item_id").isin(roles["item_id"].combine_chunks())
+    table = table.filter(shown | listable(table, night.run.day, night.config.surface))
     is_new = (roles[name].to_numpy() != Role.WARM.value for name in ("role", "judged_role"))
     table = _in_order_of_fits(table, "item_id", roles.append_column("fit", pa.array(np.sum(list(is_new), axis=0))))
     roles = roles.take(pc.index_in(table["item_id"], roles["item_id"]))

@@ -134,6 +134,8 @@ def _lineage(night: RunContext) -> dict[str, str]:
         "Trained on": f"{night.output(graph.SPLIT).train_events:,} events up to {run.train_until}",
         "Split": f"by {run.split}",
     }
+    if surface := night.config.surface:
+        lineage["Surface"] = f"the events where {surface}"
     if run.split == "time":
         lineage |= night.age_of_data(run.train_until)
         lineage["Judged on"] = f"the events after {run.tune_until}, up to {run.day}"

@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from fairrec.config import Config
 from fairrec.ingest import account, commit, judging, log_rows, migration
+from fairrec.ingest.attributes import check_attributes
 from fairrec.ingest.batch import ID_OF, Batch, read_batch
 from fairrec.ingest.binding import bind, require_own_sources, require_own_tables, reread_command, was_read_differently
 from fairrec.ingest.checks import Result, check_source
@@ -79,6 +80,8 @@ class _Ingest:
         earlier = [] if self.reread else self.known
         for parts in self.fresh.sources:
             self.results += check_source(parts, self.fresh.counts, earlier, self.config.quality)
+        present = [*self.changes.unchanged, *self.batch.files]
+        self.results += check_attributes(self.config.sources, self.fresh.files, present)
         self.results += self._newly_unusable()
         self._stop_if_failed()
 

@@ -18,6 +18,7 @@ from fairrec.registry.successors import usable
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import SplitBoundaries
 from fairrec.warehouse.runs import Run
+from fairrec.warehouse.surfaces import Events
 from fairrec.warehouse.tables import INPUTS
 from fairrec_core.errors import InputError
 from fairrec_core.tuning.recipe import Choice
@@ -42,7 +43,9 @@ def plan(
         versions = {table: warehouse.version(table) for table in INPUTS}
     if (events_version := versions["events"]) is None:
         raise InputError(f"{warehouse} has no events yet. Check the paths under `sources`, and run ingest.")
-    days = warehouse.event_days(events_version)
+    events = Events(warehouse, config.surface, events_version)
+    events.require_some()
+    days = events.days()
     day = day or last_finished_day(config, days)
     if day > (today := config.sources.today()):  # its ledger entry would outrank every real night's
         raise InputError(f"the day {day} is still to come: today is {today}. Check the day.")
@@ -66,9 +69,9 @@ def plan(
         tunes = tunes or _tunes(config, last_choice(warehouse, config.name, day, planned_at), day)
         seen = champion.manifest.origin.seen if champion else None
         has_stand_in = champion is not None and not champion_of and recipe_of(champion) is not None
-        choice = SplitChoice(config, warehouse, events_version, days, day, tunes)
+        choice = SplitChoice(config, events, days, day, tunes)
         boundaries = choice.boundaries(seen, has_stand_in=has_stand_in)
-        _require_days(warehouse, boundaries, days)
+        _require_days(events, boundaries, days)
         run = Run(
             name=config.name,
             day=day,
@@ -145,14 +148,14 @@ def last_finished_day(config: Config, days: list[date]) -> date:
     return max((day for day in days if day <= yesterday), default=yesterday)
 
 
-def _require_days(warehouse: Warehouse, boundaries: SplitBoundaries, days: list[date]) -> None:
+def _require_days(events: Events, boundaries: SplitBoundaries, days: list[date]) -> None:
     if boundaries.by == "hash":
         return
     if not days:
-        raise InputError(f"the events in {warehouse} have no times. Map columns.time, or set split.by to hash.")
+        raise InputError(f"the events in {events} have no times. Map columns.time, or set split.by to hash.")
     if boundaries.day not in days or days[0] > boundaries.train_until:
         raise InputError(
             f"the night of {boundaries.day} needs events of that day for the gate, and of {boundaries.train_until} "
-            f"or before to train on, but {warehouse} holds {len(days)} days from {days[0]} to {days[-1]}. "
+            f"or before to train on, but {events} holds {len(days)} days from {days[0]} to {days[-1]}. "
             "Look for late logs, or choose another day."
         )
