@@ -79,6 +79,7 @@ def test_a_run_from_before_there_were_surfaces_is_found_only_without_one(config)
 def test_runs_that_are_no_nights_keep_the_slice(warehouse, config, purpose):
     run = plan(config("search").for_purpose(purpose), warehouse)
     assert (run.day, run.config.surface) == (march(4), config("search").surface)
+    assert Events(warehouse, run.surface).count() == 12
 
 
 def test_a_slice_without_events_names_the_values_that_there_are(warehouse, config):

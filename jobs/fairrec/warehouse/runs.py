@@ -11,6 +11,7 @@ from fairrec.config import Config, load_config
 from fairrec.config.operations import Mlflow, Retention
 from fairrec.config.schema import DECISIVE
 from fairrec.config.stored import decides_alike, lacks_secrets, stored_gate, unchecked
+from fairrec.config.surface import Surface
 from fairrec.config.validation import validated
 from fairrec.warehouse.boundaries import SplitBoundaries
 from fairrec.warehouse.manifest import has_manifest
@@ -62,6 +63,11 @@ class Run:
     @property
     def retention(self) -> Retention:
         return unchecked(Retention, self.section("retention"))
+
+    @property
+    def surface(self) -> Surface | None:
+        section = self.section("surface")
+        return unchecked(Surface, section) if section else None
 
     @property
     def mlflow(self) -> Mlflow | None:
