@@ -55,15 +55,19 @@ class ModelChooser:
         self.context = replace(self.context, checkpoints=None)  # one model must not resume from another's
         self._fitted = lru_cache(FITS_KEPT)(self._fit)
 
-    def choose(self, start: Blend, candidates: Sequence[ModelSettings]) -> Blend | None:
-        """The best blend that is found from `start`, or None if the tuning data holds no evidence."""
+    def choose(self, start: Blend, candidates: Sequence[ModelSettings], *, by_time: bool) -> Blend | None:
+        """The best blend that is found from `start`, or None if the tuning data holds no evidence.
+
+        Unless the tuning data is split off `by_time`, it is as old as the training data. It would then speak against
+        any weight on recent clicks, although the model will serve the future.
+        """
         if not start.takes_trend:
             return start
         if not (len(self.held_out.events) or len(self.held_out.pairs)) or math.isnan(self._accuracy(start).value):
             return None
         sample = self.data.shards[0]()
         has_skips = bool(np.any(~sample.clicked))
-        has_times = bool(np.any(~np.isnan(sample.age)))
+        has_times = by_time and bool(np.any(~np.isnan(sample.age)))
         # Without skips, `ranker` is `bpr` again.
         models = [model for model in candidates if has_skips or not isinstance(model, Ranker)] or candidates
         tuned = [self._tuned(start, has_skips, has_times)]

@@ -78,6 +78,7 @@ def search(
     last: Choice | None = None,
     day: date | None = None,
     refits: bool = False,
+    by_time: bool = True,
 ) -> Search:
     """The best model that `recipe` gives, with all the trials that led to it.
 
@@ -95,13 +96,14 @@ def search(
         last: The choice of an earlier night. `auto` keeps its model until that is due, and then starts from it.
         day: The night's day.
         refits: Whether the choice will be fitted again, and so must not rest on one lucky training.
+        by_time: Whether `held_out` comes after `data`. If not, `auto` leaves its half-lives as they are.
     """
     spec = spec or EvalSpec(tie_credit=gate.tie_credit)
     context = replace(context, mdg_k=spec.mdg_k, repeats=spec.repeats)
     choice = recipe.untuned(last)
     if isinstance(recipe.model, Auto) and recipe.chooses_model(last, day) and (blend := recipe.blend(last)):
         chooser = ModelChooser(data, held_out, objective(gate, held_out, False, spec.k), spec, context)
-        if picked := chooser.choose(blend, candidates(recipe.model, recipe.remedies)):
+        if picked := chooser.choose(blend, candidates(recipe.model, recipe.remedies), by_time=by_time):
             choice = Choice(model=picked.model_dump(mode="json"), day=day)
     recipe = recipe.with_model_of(choice)
     remedies = recipe.remedies

@@ -126,11 +126,17 @@ def test_it_drops_the_trend_where_the_tuning_day_goes_back_to_the_old_favourites
     data = shifting_fashion()
     found = searched(Recipe(), data, clicks(range(40), 0, 3, 2))
     assert found.choice.day == DAY
+    assert found.choice.model["half_life"] != Blend(base=Svd()).half_life
     assert (best(found.model, data, "u1") < 40).all()
 
     stored = Choice.model_validate_json(found.choice.model_dump_json())
     again = Recipe().fit(data, stored, Context())
     np.testing.assert_array_equal(score_table(again.scorer, 9, ITEMS), score_table(found.model.scorer, 9, ITEMS))
+
+
+def test_a_split_by_hash_cannot_switch_the_trend_off():
+    found = searched(Recipe(), shifting_fashion(), clicks(range(40), 20, 3, 2), by_time=False)
+    assert found.choice.model["half_life"] == Blend(base=Svd()).half_life
 
 
 def test_a_choice_is_kept_until_it_is_due():

@@ -110,6 +110,7 @@ def _search(night: RunContext, imported: ImportedModel | None, last: Choice | No
         last=last,
         day=night.run.day,
         refits=night.fits_again,
+        by_time=night.run.split == "time",
     )
     shared = night.run.key | {"remedies": config.remedy_labels}
     rows = [shared | asdict(one) | {"trial": one.number, "rules": list(one.rules.items())} for one in found.trials]
