@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from datetime import date
 from typing import NamedTuple
 
 import matplotlib.style
@@ -59,6 +60,12 @@ def numbers(values: Sequence[float | None]) -> np.ndarray:
 
 def label_point(axes: Axes, text: object, x: float, y: float, offset: tuple[int, int] = (0, 6)) -> None:
     axes.annotate(short(text), (x, y), xytext=offset, textcoords="offset points", ha="center", fontsize=8)
+
+
+def label_days(axes: Axes, days: Sequence[int]) -> None:
+    """`days` are the ordinals on the x axis, in order."""
+    ticks = range(days[-1], days[0] - 1, -((days[-1] - days[0]) // 4 + 1))
+    axes.set_xticks(ticks, [f"{date.fromordinal(tick):%b} {date.fromordinal(tick).day}" for tick in ticks])
 
 
 def shade_allowed(axes: Axes, low: float | None, high: float | None, *, vertical: bool) -> None:

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fairrec.report import methods, progress, wording
+from fairrec.report import methods, nights, progress, wording
 from fairrec.report.record import Record
 from fairrec.report.shown import Shown
 from fairrec.report.strips import rule_strips
@@ -40,6 +40,7 @@ def render_html(record: Record) -> str:
         top=wording.headline(record.verdict),
         rules=[(text, rule_strips(text, shown)) for text in texts],
         trends=progress.trend_charts(record),
+        metric_trends=nights.metric_charts(record.metric_trend),
         trials=progress.trial_charts(record.gate.rules, record.trials),
         engagement=methods.engagement_charts(shown, {result.attribute for result in record.verdict.results}),
         mdg=methods.mdg_chart(record.new_items),

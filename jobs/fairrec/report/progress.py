@@ -14,6 +14,7 @@ from fairrec.report.charts import (
     OUTCOME_COLOURS,
     Chart,
     chart,
+    label_days,
     label_point,
     numbers,
     shade_allowed,
@@ -52,8 +53,7 @@ def _draw_trend(rule: Rule, by_day: Mapping[date, RuleFigures], axes: Axes) -> N
     axes.plot(days, value, color=MUTED, linewidth=1)
     axes.vlines(days, low, high, color=colours, alpha=0.45, linewidth=2.5)
     axes.scatter(days, value, color=colours, zorder=3)
-    ticks = range(days[-1], days[0] - 1, -((days[-1] - days[0]) // 4 + 1))
-    axes.set_xticks(ticks, [f"{date.fromordinal(tick):%b} {date.fromordinal(tick).day}" for tick in ticks])
+    label_days(axes, days)
     shade_allowed(axes, *allowed_range(rule), vertical=True)
 
 

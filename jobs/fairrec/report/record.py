@@ -15,6 +15,7 @@ from fairrec_core.tuning.search import Trial
 OF_RESULT = ("rule", "metric", "attribute", "blocking", "reason", "against")
 NUMBERS = ("value", "low", "high", "bound")
 OF_CHECK = ("segment", "other_segment", "level", *NUMBERS, "more_users")
+SERVED = "served"  # the champion of a night's day, under whichever role it was measured
 
 
 class RuleFigures(TypedDict):
@@ -57,6 +58,18 @@ class TrendRow(RuleFigures):
     day: date
 
 
+class MetricPoint(TypedDict):
+    """One model's metric on one night. With an attribute it has no value, and spans its segments' values."""
+
+    day: str
+    model: str  # the candidate, the baseline or SERVED
+    metric: str
+    attribute: str | None
+    value: float | None
+    low: float | None
+    high: float | None
+
+
 class QualityRow(TypedDict):
     """One check of the data."""
 
@@ -91,6 +104,7 @@ class Record:
     trials: Sequence[Trial] = ()
     trend: Sequence[TrendRow] = ()  # of earlier nights
     joins: Sequence[JoinRate] = ()  # none if an earlier release summed the evidence
+    metric_trend: Sequence[MetricPoint] = field(default_factory=list)  # up to this night
 
     @property
     def release_id(self) -> str:

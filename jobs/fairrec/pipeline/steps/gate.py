@@ -13,12 +13,11 @@ from fairrec.pipeline.outputs import GateOutput
 from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import open_model
 from fairrec.registry.successors import current_form
-from fairrec.report.record import QualityRow, TrendRow, rule_row
+from fairrec.registry.trends import metric_trend, rule_trend
+from fairrec.report.record import QualityRow, rule_row
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.tables import INPUTS
 from fairrec_core.evidence.arrow import from_table
-
-TREND_NIGHTS = 60
 
 
 def gate(night: RunContext) -> StepResult[GateOutput]:
@@ -70,7 +69,8 @@ def _decide(night: RunContext) -> Decision:
         quality=_quality(night),
         remedies=config.remedy_labels,
         trials=trained.trials if trained else (),
-        trend=_trend(night, earlier),
+        trend=rule_trend(night.warehouse, run),
+        metric_trend=metric_trend(night.warehouse, run, config.evaluation.k, config.gate.measures),
         attempt=attempt_of(night),
     )
 
@@ -106,13 +106,6 @@ def _repetition(night: RunContext) -> list[str]:
     if current_form(night.warehouse, night.lineup.release_id) == champion:
         notes.append("Nothing changed: the candidate is the very model that is champion already.")
     return notes
-
-
-def _trend(night: RunContext, earlier: list[Run]) -> list[TrendRow]:
-    last_of_day = {run.day: run.run_id for run in earlier if run.day < night.run.day}
-    wanted = set(list(last_of_day.values())[-TREND_NIGHTS:])
-    rows = night.warehouse.rows("verdicts", columns=["run_id", *TrendRow.__annotations__], name=night.run.name)
-    return sorted((cast(TrendRow, row) for row in rows if row.pop("run_id") in wanted), key=lambda row: row["day"])
 
 
 def _quality(night: RunContext) -> list[QualityRow]:
