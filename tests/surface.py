@@ -31,6 +31,7 @@ from fairrec.warehouse.tables import TABLES
 from fairrec_core.metrics import METRICS
 from fairrec_core.models import MODELS
 from fairrec_core.remedies import REMEDIES
+from tests.operations_support import Slot
 
 PINNED = Path(__file__).parent / "data" / "surface.yaml"
 
@@ -104,6 +105,9 @@ def json_keys(folder):
     decision = audit(recommendations=clicks, truth=clicks, gate={"rules": [{"metric": "ndcg@10", "min": 0.5}]})
     decision.write(folder / "audit")
     history = printed("history")
+    (folder / "vectors").mkdir()
+    vectors = Slot(folder / "vectors")
+    vectors.crown(1)
     objects = {
         "status": printed("status"),
         "audit": decision.to_json(),
@@ -113,6 +117,7 @@ def json_keys(folder):
         "history runs": history["runs"][0],
         "history ledger": history["ledger"][0],
         "recommend": printed("recommend", "u1")[0],
+        "export": json.loads(vectors("export", "--out", folder / "export", "--json")),
         "decision.json": json.loads((folder / "audit" / "decision.json").read_text()),
         "request.json": get_type_hints(Handover.request.fget)["return"].model_fields,
         "model.json": ArtifactStatement.model_fields,

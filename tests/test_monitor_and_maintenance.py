@@ -117,7 +117,7 @@ def test_monitor_records_missing_logs(life):
 def test_after_forget_and_maintenance_no_file_holds_the_id(life):
     warehouse = life.warehouse
     blocked = life.blocked.run.run_id
-    tables = {"events", "log_rows", "users", "quarantine", "pairs", "recommendations", "pair_scores"}
+    tables = {"events", "log_rows", "users", "quarantine", "pairs", "recommendations", "pair_scores", "served"}
     assert files_that_hold(warehouse, USER) == tables | {"models", "work"}
     events = warehouse.read("events", columns=["user_id"])["user_id"]
     decisions = snapshot(warehouse.path / "decisions")

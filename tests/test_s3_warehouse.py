@@ -132,6 +132,7 @@ def test_of_two_promotions_that_race_exactly_one_wins(warehouse):
     won = at_once(promote, 2)
     assert sorted(won) == [False, True]
     assert [entry.run_id for entry in Ledger(warehouse, "feed").entries()] == [None, f"run{won.index(True)}"]
+    assert [row["item_id"] for row in warehouse.rows("served", user_id="up")] == ["7", "007"]
 
 
 def test_the_ledger_alone_lets_one_of_those_through_who_saw_the_same_entries(warehouse):

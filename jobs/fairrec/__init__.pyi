@@ -7,4 +7,5 @@ from .external.storing import champion_artifact as champion_artifact
 from .pipeline.runner import run_night as run_night
 from .plugins import InputError as InputError
 from .serving.champion import load_champion as load_champion
+from .serving.exporting import export as export
 from .serving.randomize import randomize as randomize

@@ -15,6 +15,7 @@ commands:
   report: [RUN_ID, --config/-c, --markdown]
   verify: [FOLDER, --json]
   recommend: [USER, --config/-c, --k, --json]
+  export: [--out, --config/-c, --json]
   compare: [RECIPES, --config/-c, --day]
   job: [STEPS, --config/-c, --day, --warehouse, --run-id, --reread]
   approve: [RUN_ID, --config/-c, --reason]
@@ -46,8 +47,10 @@ python:
   - Decision.verify(folder)
   - load_champion(warehouse, name)
   - load_champion().recommend(user_id, k=10, exclude=())
+  - load_champion().recommend_batch(user_ids, k=10, exclude=None)
   - load_champion().score(user_id, item_ids)
   - load_champion().knows(user_id)
+  - export(config, out)
   - champion_artifact(warehouse, name)
   - champion_artifact().uri
   - champion_artifact().digest
@@ -255,8 +258,9 @@ json:
   history ledger: [action, at, day, entry, model_id, name, previous_id, reason, rules, rules_changed,
     run_id, verdict, who]
   recommend: [item_id, rank, score]
-  decision.json: [attempt, checksum, day, disclosures, estimator, evaluation, format, joins, lineage, models, name, notes,
-    observational, quality, refused, remedies, rules, run_id, sha256, trend, trials, verdict, warnings]
+  export: [dimensions, disclosures, format, items, k, kind, model_id, name, night, private, sha256, similarity]
+  decision.json: [attempt, checksum, day, disclosures, estimator, evaluation, format, joins, lineage, metric_trend, models,
+    name, notes, observational, quality, refused, remedies, rules, run_id, sha256, trend, trials, verdict, warnings]
   request.json: [answers, champion, cold_k, day, k, kind, last_day, name, run_id, tables, train_until,
     warehouse]
   model.json: [digest, left_out, trained_through, uri]
@@ -291,5 +295,7 @@ tables:
   verdicts: [name, day, run_id, model_id, rules, verdict, mode, rule, metric, attribute, segment, outcome,
     reason, blocking, value, low, high, bound, fit]
   ledger: [name, day, run_id, entry, action, model_id, previous_id, rules, verdict, who, reason, at]
+  nights: [name, day, run_id, verdict, promoted, served_as]
+  served: [name, user_id, rank, item_id, score, model_id]
   forgotten: [user_hash, at]
   forgotten_requests: [request_hash]

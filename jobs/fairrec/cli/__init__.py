@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from fairrec.cli import audit, changes, nights, status, upkeep
+from fairrec.cli import audit, changes, exporting, nights, status, upkeep
 from fairrec.cli.repeats import StrictCommand
 from fairrec.io.store_errors import describe, store_failure
 from fairrec_core.errors import BusyError, InputError
@@ -13,7 +13,8 @@ from fairrec_core.errors import BusyError, InputError
 BAD_INPUT = 2
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Start here": [nights.demo, audit.audit, nights.init, nights.run, upkeep.doctor],
-    "See what happened": [status.status, status.history, status.report, audit.verify, status.recommend],
+    "See what happened": [status.status, status.history, status.report, audit.verify],
+    "Serve the champion": [status.recommend, exporting.export],
     "Try recipes and single steps": [nights.compare, nights.job],
     "Change the champion": [changes.approve, changes.rollback, changes.override, changes.retire, changes.adopt],
     "Keep it running": [upkeep.monitor, changes.extend, upkeep.maintain, upkeep.forget],

@@ -15,6 +15,7 @@ from fairrec.registry.forgotten import fit_to_serve
 from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger, current_user
 from fairrec.registry.successors import current_form, line_of, rollback_targets
 from fairrec.registry.tracking import tell_mlflow
+from fairrec.serving.table import follow_ledger, has_followed
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
@@ -22,12 +23,16 @@ from fairrec_core.errors import InputError
 
 class ChampionChange(NamedTuple):
     entry: Entry | None  # None if the champion stays
-    warnings: list[str]  # where MLflow did not follow
+    warnings: list[str]  # where the table `served` or MLflow did not follow
 
 
 def rollback(config: Config, reason: str, to: str | None = None) -> ChampionChange:
     """Return to the champion before, or to any model that has been champion."""
     warehouse = Warehouse(config.warehouse)
+    last = Ledger(warehouse, config.name).champion()
+    is_repeat = to is None and last and (last.action, last.reason) == ("rollback", reason.strip())
+    if last and is_repeat and not has_followed(warehouse, last):  # it was cut off, and must not go back twice
+        return followed(config, last)
 
     def choose(entries: Sequence[Entry]) -> Entry:
         if to is None:
@@ -98,6 +103,17 @@ def change(config: Config, reason: str, choose: Callable[[Sequence[Entry]], Entr
             entry = replace(entry, model_id=fit_to_serve(warehouse, entry.model_id).model_id)
         return replace(entry, day=max([entry.day, *days]), reason=reason.strip())
 
-    with warehouse.lock(CHAMPIONS_LOCK):
-        entry = Ledger(warehouse, config.name).append(propose)
-    return ChampionChange(entry, tell_mlflow(warehouse, config.name, config.mlflow))
+    try:
+        with warehouse.lock(CHAMPIONS_LOCK):
+            entry = Ledger(warehouse, config.name).append(propose)
+    except InputError:
+        follow_ledger(warehouse, config.name, config)  # the retry of a change that was cut off is refused
+        raise
+    return followed(config, entry)
+
+
+def followed(config: Config, entry: Entry | None) -> ChampionChange:
+    """The change, once the tables and MLflow have followed the ledger."""
+    warehouse = Warehouse(config.warehouse)
+    warnings = follow_ledger(warehouse, config.name, config)
+    return ChampionChange(entry, warnings + tell_mlflow(warehouse, config.name, config.mlflow))

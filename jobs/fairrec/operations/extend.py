@@ -6,11 +6,10 @@ import pyarrow as pa
 from scipy import sparse
 
 from fairrec.config import Config
-from fairrec.operations.changes import ChampionChange
+from fairrec.operations.changes import ChampionChange, followed
 from fairrec.registry.forgotten import fit_to_serve
 from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger
 from fairrec.registry.models import ScorableModel, save_model
-from fairrec.registry.tracking import tell_mlflow
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.surfaces import listable
 from fairrec_core.data import Catalogue
@@ -38,7 +37,7 @@ def extend(config: Config) -> ChampionChange:
 
     with warehouse.lock(CHAMPIONS_LOCK):
         entry = Ledger(warehouse, config.name).append(propose)
-    return ChampionChange(entry, tell_mlflow(warehouse, config.name, config.mlflow))
+    return followed(config, entry)
 
 
 def _new_items(warehouse: Warehouse, known: Catalogue, config: Config) -> pa.Table:

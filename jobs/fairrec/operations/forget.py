@@ -19,10 +19,12 @@ from fairrec.registry.forgotten import add_forgotten, fit_to_serve, forgotten_ha
 from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger, names
 from fairrec.registry.models import ExternalModel, open_model
 from fairrec.registry.tracking import tell_mlflow
+from fairrec.serving.table import follow_ledger
 from fairrec.spark.erasing import erase_everywhere
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.partitions import delete_rows
 from fairrec.warehouse.runs import Run
-from fairrec.warehouse.tables import with_users
+from fairrec.warehouse.tables import TABLES, with_users
 from fairrec_core.errors import InputError
 
 
@@ -69,6 +71,9 @@ def erase_from_small_tables(warehouse: Warehouse) -> dict[str, int]:
     erased = {}
     for table, column in with_users("delta-rs").items():
         hashes = forgotten_hashes(warehouse)
+        if TABLES[table].by_name:
+            erased[table] = delete_rows(warehouse, table, column, partial(_forgotten_among, hashes))
+            continue
         with warehouse.lock(table):
             rows = warehouse.rows(table)
             kept = [row for row in rows if row[column] is None or user_hash(row[column]) not in hashes]
@@ -76,6 +81,10 @@ def erase_from_small_tables(warehouse: Warehouse) -> dict[str, int]:
             if erased[table]:  # the Delta log would keep the ids in the condition of a delete
                 warehouse.overwrite(table, kept, schema_mode="merge")
     return erased
+
+
+def _forgotten_among(hashes: Collection[str], user_ids: Sequence[str]) -> list[str]:
+    return [user_id for user_id in user_ids if user_hash(user_id) in hashes]
 
 
 def _known(warehouse: Warehouse, users: Sequence[str]) -> set[str]:
@@ -98,7 +107,9 @@ def stop_serving(config: Config) -> Succession:
         except InputError as error:  # one damaged champion must not keep the users in the others
             succession.problems.append(str(error))
             continue
-        warnings = tell_mlflow(warehouse, name, config.mlflow if name == config.name else _mlflow_of(warehouse, name))
+        is_own = name == config.name
+        warnings = follow_ledger(warehouse, name, config if is_own else None)
+        warnings += tell_mlflow(warehouse, name, config.mlflow if is_own else _mlflow_of(warehouse, name))
         if entry or warnings:
             succession.changes.append(ChampionChange(entry, warnings))
     return succession

@@ -124,7 +124,8 @@ def _tend_small_table(warehouse: Warehouse, spec: TableSpec, plan: RetentionPlan
         if spec.compact:
             table.optimize.compact()
         hours = _age_of_old_files(spec, purge) // timedelta(hours=1)
-        table.vacuum(hours, dry_run=False, enforce_retention_duration=False)
+        # Only a full vacuum takes the file that a write which was cut off has left.
+        table.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=spec.by_name)
     return expired
 
 

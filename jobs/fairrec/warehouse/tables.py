@@ -19,11 +19,13 @@ class TableSpec:
     Args:
         name: Its folder.
         schema: Its columns. `items` and `users` have those of their sources too.
-        writer: The one engine that writes, compacts and vacuums it. delta-rs is for tables that fit in memory.
+        writer: The one engine that writes, compacts and vacuums it. delta-rs is for tables that fit in memory,
+            or are `by_name`.
         user_column: `forget` deletes the rows that have the user's id in this column.
         retention: With "run", rows go when their run expires. An "append_only" table is never rewritten.
         has_traces: It has no user ids, but values that can give a user away. Its old files go at once after a `forget`.
         compact: Whether `maintain` merges its small files.
+        by_name: It has a partition for each name, which is only ever replaced whole, a part at a time.
     """
 
     name: str
@@ -33,6 +35,7 @@ class TableSpec:
     retention: Literal["for_good", "run", "append_only"] = "for_good"
     has_traces: bool = False
     compact: bool = True
+    by_name: bool = False
 
     def __post_init__(self) -> None:
         if self.user_column and (self.user_column not in self.schema.names or self.retention == "append_only"):
@@ -133,6 +136,10 @@ _DECLARED = (
     )),
     TableSpec("ledger", writer="delta-rs", retention="append_only", schema=run_columns(
         "entry action model_id previous_id rules verdict who reason at", entry=LONG, at=TIME,
+    )),
+    TableSpec("nights", run_columns("verdict promoted served_as", promoted=BOOL), "delta-rs"),
+    TableSpec("served", writer="delta-rs", user_column="user_id", compact=False, by_name=True, schema=columns(
+        "name user_id rank item_id score model_id", rank=INT, score=FLOAT,
     )),
     TableSpec("forgotten", columns("user_hash at", at=TIME), "delta-rs"),
     # By these ingest knows the clicks of forgotten users, in a log that names no user.

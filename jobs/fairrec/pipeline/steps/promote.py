@@ -14,6 +14,7 @@ from fairrec.registry.forgotten import fit_to_serve
 from fairrec.registry.ledger import CHAMPIONS_LOCK, OVERRULING, Entry, Ledger, choice_since, promoted_runs
 from fairrec.registry.successors import usable
 from fairrec.registry.tracking import tell_mlflow
+from fairrec.serving.table import follow_ledger
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
@@ -27,7 +28,8 @@ def promote(
     decision = Decision.verify(night.decision_folder)
     verdict = decision.verdict
     if not verdict.enforced:
-        return StepResult(facts=PromoteOutput(run_id=run.run_id, promoted=False, needless="observed"))
+        observed = PromoteOutput(run_id=run.run_id, promoted=False, needless="observed")
+        return StepResult(notes=follow_ledger(warehouse, run.name), facts=observed)
     if not verdict.promotes:
         raise InputError(
             f"run {run.run_id} is not promoted, because its verdict is {verdict.outcome}: {' '.join(verdict.reasons)} "
@@ -68,7 +70,8 @@ def promote(
         entry = Ledger(warehouse, run.name).append(propose)
     if entry:
         output = PromoteOutput(run_id=run.run_id, promoted=True, entry=LedgerEntry.model_validate(entry))
-    return StepResult(notes=tell_mlflow(warehouse, run.name, config.mlflow), facts=output)
+    warnings = follow_ledger(warehouse, run.name) + tell_mlflow(warehouse, run.name, config.mlflow)
+    return StepResult(notes=warnings, facts=output)
 
 
 def is_still_open(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> bool:

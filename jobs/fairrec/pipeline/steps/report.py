@@ -6,7 +6,9 @@ from fairrec.decision import REPORT, SUMMARY
 from fairrec.io.files import children, write_whole
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.steps.promote import current_config
+from fairrec.registry.nights import record_nights
 from fairrec.registry.tracking import tell_mlflow
+from fairrec.serving.table import follow_ledger
 from fairrec_core.errors import InputError
 
 
@@ -22,4 +24,9 @@ def report(night: RunContext) -> StepResult:
     mlflow = night.run.mlflow
     with suppress(InputError):  # a config that was broken since must not fail the report
         mlflow = current_config(night).mlflow
-    return StepResult(notes=[f"Report: {folder / day}.html", *tell_mlflow(night.warehouse, night.run.name, mlflow)])
+    notes = [f"Report: {folder / day}.html"]
+    if night.is_done("gate"):  # `promote` may be about to change the champion, and sees to the lists
+        record_nights(night.warehouse, night.run.name)
+    else:
+        notes += follow_ledger(night.warehouse, night.run.name)
+    return StepResult(notes=[*notes, *tell_mlflow(night.warehouse, night.run.name, mlflow)])
