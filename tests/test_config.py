@@ -48,6 +48,8 @@ def test_a_file_as_an_editor_saves_it_is_the_same_config(tmp_path, saved):
         (CONFIG.replace(f"\n    - {RULE}", " []"), "no blocking rule"),
         (CONFIG.replace(RULE, "{metric: recall@10, by: item.sise, min: 0}"), "Did you mean 'item.size'"),
         (CONFIG.replace("bpr", "{kind: ranker, features: [item.sise]}"), "Did you mean 'item.size'"),
+        (CONFIG.replace("bpr", "auto").replace(RULE, "{metric: rmse, max: 1}"), "`auto` gives no rmse"),
+        (CONFIG.replace("bpr", "auto\ntraining: {from_champion: true}"), "does nothing under the model `auto`"),
         (CONFIG.replace("bpr", "brp"), "Did you mean 'bpr'"),
         (CONFIG.replace("feed", "../feed"), "name: '../feed' cannot name"),
         (CONFIG + "gate: {mode: observe}", "line 10: the key 'gate' stands twice"),

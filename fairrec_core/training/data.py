@@ -31,6 +31,12 @@ class HeldOut:
     cold_items: np.ndarray | None = None
     past: "TrainingData | None" = None
 
+    @property
+    def users(self) -> np.ndarray:
+        """The codes of the users who have an event or a pair here, in rising order."""
+        parts = (self.events, self.pairs, self.cold_events)
+        return np.unique(np.concatenate([part.user for part in parts if part is not None]))
+
 
 @dataclass(frozen=True)
 class TrainingData:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import CANDIDATE, Evidence, Measure, read
 from fairrec_core.gate import Gate, decide
@@ -31,6 +33,7 @@ class TrialEvaluator:
     margin: float
     spec: EvalSpec
     attempt: int | None = None
+    served: np.ndarray | None = None  # the users on whom metrics of the lists alone are measured
 
     def __call__(
         self, model: Model, setting: Setting, metrics: Sequence[str], goals: Mapping[int, Goal]
@@ -39,7 +42,7 @@ class TrialEvaluator:
         metrics = [*metrics, *(goal.accuracy for goal in goals.values())]
         ideals = self.gate.model_copy(update={"rules": tuple(goal.ideal for goal in goals.values())})
         measures = [*self.gate.measures, *ideals.measures, *map(Measure, metrics)]
-        own = measure(model, self.data, self.held_out, measures, spec=self.spec)
+        own = measure(model, self.data, self.held_out, measures, spec=self.spec, served=self.served)
         verdict = decide(self.gate, own | self._of_references, attempt=self.attempt)
         results = zip(self.gate.rules, verdict.results, strict=True)
         confidence = pass_confidence(self.gate.confidence, self.attempt)
@@ -56,5 +59,7 @@ class TrialEvaluator:
         evidence = Evidence()
         if compared := [Measure(rule.metric, rule.slicing) for rule in self.gate.rules if rule.against]:
             for name, model in self.references.items():
-                evidence |= measure(model, self.data, self.held_out, compared, name=name, spec=self.spec)
+                evidence |= measure(
+                    model, self.data, self.held_out, compared, name=name, spec=self.spec, served=self.served
+                )
         return evidence

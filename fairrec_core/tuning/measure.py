@@ -22,19 +22,51 @@ def measure(
     *,
     name: str = CANDIDATE,
     spec: EvalSpec | None = None,
+    served: np.ndarray | None = None,
 ) -> Evidence:
     """The evidence on the users in `held_out`. It scores only what `measures` need.
 
     The census and the spec come with the candidate's evidence alone, so that other models' can be set beside it.
+    Metrics that read lists and no held-out clicks are measured on the users in `served`, if that is given.
     """
     spec = spec or EvalSpec()
     data = held_out.past or data
+    model = model.with_new_items(data.items)
+    of_lists = [one for one in measures if served is not None and _reads_only_lists(one)]
+    others = [one for one in measures if one not in of_lists]
+    evidence = _collected(model, data, held_out, held_out.users, others, name, spec)
+    if served is not None and of_lists:
+        no_clicks = HeldOut(held_out.events[:0], cold_items=held_out.cold_items)
+        evidence |= _collected(model, data, no_clicks, served, of_lists, name, spec)
+    evidence |= Evidence.of_facts(name, model.facts)
+    if name == CANDIDATE:
+        evidence |= census(data.items, data.users, held_out.cold_items, measures) | spec.as_evidence()
+    return evidence
+
+
+def served_sample(data: TrainingData, held_out: HeldOut, size: int) -> np.ndarray:
+    """At most `size` of the users whom the gate gives a list. Those who click on one day are not typical of them."""
+    users = np.union1d(np.flatnonzero(data.event_counts[0]), held_out.users)
+    return np.sort(users[np.argsort(data.users.ids.hashes[users], kind="stable")[:size]])
+
+
+def _reads_only_lists(one: Measure) -> bool:
+    needs = set(metric_named(one.metric).needs)
+    return "lists" in needs and needs <= {"lists", "history", "categories", "new_items"}
+
+
+def _collected(
+    model: Model,
+    data: TrainingData,
+    held_out: HeldOut,
+    present: np.ndarray,
+    measures: Sequence[Measure],
+    name: str,
+    spec: EvalSpec,
+) -> Evidence:
     needs = {need for one in measures for need in metric_named(one.metric).needs}
-    parts = (held_out.events, held_out.pairs, held_out.cold_events)
-    present = np.unique(np.concatenate([part.user for part in parts if part is not None]))
     users = data.users.take(present)
     history = data.history[present]
-    model = model.with_new_items(data.items)
     user_codes = model.users.encode(data.users.ids.ids)
     item_codes = model.items.encode(data.items.ids.ids)
 
@@ -68,7 +100,4 @@ def measure(
         output.predictions = Predictions(user, rated.item, rated.rating, score(rated.user, rated.item))
     cold_clicks = clicks(held_out.cold_events)
     truth = GroundTruth(users, data.items, history, clicks(held_out.events), cold_clicks, cold_is_held_out=True)
-    evidence = collect(observe(spec, truth, output), measures, name) | Evidence.of_facts(name, model.facts)
-    if name == CANDIDATE:
-        evidence |= census(data.items, data.users, held_out.cold_items, measures) | spec.as_evidence()
-    return evidence
+    return collect(observe(spec, truth, output), measures, name)

@@ -69,7 +69,7 @@ class Recipe(Settings):
             candidates(self.model, self.remedies)
             return self
         for remedy in self.remedies:
-            remedy.check(self.model)
+            remedy.check(self.model.base if isinstance(self.model, Blend) else self.model)
             if self.model.is_private and remedy.stage != Stage.LOSS:
                 raise ValueError(
                     f"the {remedy.kind} remedy reads users' data after private training, so the stated ε would not "

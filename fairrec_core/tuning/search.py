@@ -22,6 +22,7 @@ from fairrec_core.tuning.constraints import Setting, TrialResult
 from fairrec_core.tuning.coordinate_search import CoordinateSearch, OutOfTrials, SearchDimension
 from fairrec_core.tuning.evaluator import TrialEvaluator, sign
 from fairrec_core.tuning.goals import Goal, acts_on, objective
+from fairrec_core.tuning.measure import served_sample
 from fairrec_core.tuning.model_cache import ModelCache
 from fairrec_core.tuning.model_choice import ModelChooser
 from fairrec_core.tuning.notes import describe, in_the_way
@@ -108,7 +109,8 @@ def search(
     recipe = recipe.with_model_of(choice)
     remedies = recipe.remedies
     model_cache = ModelCache(recipe, data, held_out, context)
-    evaluate = TrialEvaluator(data, held_out, gate, references, tuning.margin, spec, attempt)
+    served = served_sample(data, held_out, tuning.users)
+    evaluate = TrialEvaluator(data, held_out, gate, references, tuning.margin, spec, attempt, served)
     searched = [index for index in model_cache.order if remedies[index].strength == "auto"]
     dimensions = [_dimension(recipe, index, gate, previous) for index in searched]
     goals = {

@@ -185,7 +185,22 @@ def test_every_remedy_acts_on_it(kind):
         for one in (choice.model_copy(update={"strengths": (0.0,)}), choice)
     )
     assert (plain.items != repaired.items).any()
+    assert Recipe(**dict(recipe.with_model_of(choice))).remedies == recipe.remedies
     assert recipe.encodes_items == (kind in ("gen", "scale", "noise", "floor"))
+
+
+def test_a_fit_on_all_items_gives_later_ones_their_share():
+    data = Simulation(users=300, items=200, days=5, new_items=30).world().night().data
+    warm = data.items.take(np.flatnonzero(data.items.warm))
+    all_warm = TrainingData.in_memory(data.users, warm, data.shards[0]())
+
+    def share(min_share):
+        recipe = Recipe(remedies=[{"kind": "floor", "strength": 0.5, "min_share": min_share}])
+        model = recipe.fit(all_warm, recipe.untuned(None), Context()).with_new_items(data.items)
+        return (~data.items.warm[model.recommend(data.users.ids.ids, data.items, data.history, 10).items]).mean()
+
+    assert share(0) < 0.03
+    assert share(0.1) == pytest.approx(0.1, abs=0.04)
 
 
 def test_a_penalty_sees_the_scores_that_are_served():

@@ -273,3 +273,15 @@ def test_scores_that_are_not_finite_are_counted_and_the_model_is_named(night):
     count = len(WORLD.population.small) + 1  # with the default row
     with pytest.raises(InputError, match=rf"model\.kind biased: .*item_offsets hold {count} values that are NaN"):
         Recipe(model=Biased().model_copy(update={"bias": np.nan})).train(night.data, [], Context())
+
+
+def test_a_rule_on_the_lists_alone_is_tuned_on_all_users_and_not_on_those_who_click():
+    night = WORLD.night()
+    gate = Gate(rules=[{"metric": "miscalibration", "max": 0.9}])
+    few = replace(night.tuning, events=night.tuning.events[night.tuning.events.user < 30], cold_events=None)
+    few = replace(few, pairs=few.pairs[:0])
+    of_few, of_all = (
+        search(Recipe(model="popular"), night.data, tuning, gate, Tuning(), Context(), references={}).chosen.rules
+        for tuning in (few, night.tuning)
+    )
+    assert of_few == pytest.approx(of_all)

@@ -22,6 +22,7 @@ from fairrec_core.errors import InputError, suggest
 from fairrec_core.evidence import Measure, standard_measures
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import metric_named
+from fairrec_core.models.auto import Auto
 from fairrec_core.tuning.recipe import Recipe
 from fairrec_core.tuning.search import Tuning
 
@@ -93,6 +94,22 @@ class Config(Recipe):
                 if name not in columns:
                     place = f"quality.expectations[{number}]"
                     raise ValueError(f"{place}: events have no column {name!r}. {suggest(str(name), columns)}")
+        return self
+
+    @model_validator(mode="after")
+    def _auto_can_do_it(self) -> Self:
+        if not (isinstance(self.model, Auto) and (blend := self.blend())):
+            return self
+        if self.training.from_champion:
+            raise ValueError("training.from_champion does nothing under the model `auto`. Name `bpr` or `ranker`.")
+        unmet = {"rmse": "`biased_mf`"} if blend.takes_trend else {}
+        unmet["epsilon"] = "`federated` with `privacy`"
+        for rule in self.gate.rules:
+            if rule.metric in unmet:
+                raise ValueError(
+                    f"the model `auto` gives no {rule.metric}, so the rule `{rule.label}` could never pass. "
+                    f"Name a model such as {unmet[rule.metric]}, or drop the rule."
+                )
         return self
 
     @model_validator(mode="after")
