@@ -22,7 +22,9 @@ def candidates(auto: Auto, remedies: Sequence[Remedy]) -> list[ModelSettings]:
     tiers = [with_content] if auto.encodes_items else [plain, with_content]
     if any(remedy.stage == Stage.LOSS for remedy in remedies):
         tiers = [[model for model in tier if model.takes_penalties] for tier in tiers]
-    for tier in (*tiers, [] if auto.encodes_items else [Federated()]):
+    if not auto.encodes_items:
+        tiers.append([Federated()])
+    for tier in tiers:
         if suitable := [model for model in tier if all(_takes(model, remedy) for remedy in remedies)]:
             return suitable
     raise ValueError(
