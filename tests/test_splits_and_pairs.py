@@ -79,7 +79,9 @@ def test_nothing_held_out_reaches_training_or_tuning(spark, by, cold_share):
     assert not requests("fit") & requests("gate") and not requests("tune") & requests("gate")
     assert {row["role"] for row in training} == {"warm"} and {row["role"] for row in everything} > {"cold_test"}
     tuning, judged = used_for("tune", "cold_tune"), used_for("truth", "cold_truth", "ratings")
-    assert tuning and judged and not tuning & judged and not used_for("history") & (tuning | judged)
+    assert tuning and judged and not tuning & judged
+    assert not used_for("history") & used_for("truth", "tune", "ratings")
+    assert not {f"{row['item_id']} {row['request_id']}" for row in training} & (tuning | judged)
     assert not {key.split()[1] for key in tuning} & requests("gate")
     if by == "time":
         last_day = {side: max(p["request_day"] for p in pairs if p["side"] == side) for side in ("fit", "tune")}
