@@ -16,8 +16,8 @@ from fairrec_core.errors import InputError
 
 DELTA = ("io.delta:delta-spark_4.1_2.13:4.4.1", "io.delta:delta-storage:4.4.1")
 S3 = ("org.apache.hadoop:hadoop-aws:3.4.2", "software.amazon.awssdk:bundle:2.29.52")
-# Ivy's default looks in the user's Maven folder first, and fails on a POM there that has no JAR. So would
-# `spark.jars.packages`, which also resolves at every start, and only inside a session, where `doctor` cannot look.
+# Ivy is run here and not by `spark.jars.packages`, which fails on a read-only cache, under a UID with no name, and
+# when two sessions fill one cache. Ivy's default settings fail on a POM without a JAR in the user's Maven folder.
 IVY_SETTINGS = """<ivysettings><settings defaultResolver="central"/>
 <resolvers><ibiblio name="central" m2compatible="true"/></resolvers></ivysettings>"""
 
