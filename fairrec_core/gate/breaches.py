@@ -41,7 +41,9 @@ def hidden_breach(
         checks = run_checks(rule.model_copy(update={"evidence": "interval"}), own, reference, confidence)
         return next((check for check in checks if check.outcome == Outcome.FAIL), None)
 
-    if len(levels) > 1 and not rule.per_level and (check := clear_fail(levels, capped=True)):
+    # An overall floor is about the average: every model is less accurate where engagement is low.
+    compares = bool(attribute or rule.against)
+    if compares and len(levels) > 1 and not rule.per_level and (check := clear_fail(levels, capped=True)):
         return (
             f"it clearly breaks the bound{place(rule, check.segment, check.level)}, and the average over the levels "
             "hides that. To see the figures, set per_level"

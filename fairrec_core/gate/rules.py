@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 import re
+from contextlib import suppress
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -45,16 +47,16 @@ class Rule(Settings):
     def _number_or_percentage(cls, given: Any, info: ValidationInfo) -> Any:
         if isinstance(given, bool):
             raise ValueError(f"a bound is a number in the metric's own units, and not {str(given).lower()}.")
-        if not isinstance(given, str):
+        if not isinstance(given, str | float):
             return given
-        if found := PERCENTAGE.fullmatch(given.strip()):
+        if found := PERCENTAGE.fullmatch(str(given).strip()):
             if info.field_name != "max_drop":
                 raise ValueError(f"only max_drop can be a percentage. Write {given} as {float(found[1]) / 100:g}.")
             return f"{float(found[1]):.10f}".rstrip("0").rstrip(".") + "%"
-        try:
-            return float(given)
-        except ValueError:
-            raise ValueError(f"a bound is a number such as 0.01, or for max_drop also 2%, and not {given!r}.") from None
+        with suppress(ValueError):
+            if math.isfinite(float(given)):
+                return float(given)
+        raise ValueError(f"found {given!r}, but a bound is a finite number such as 0.01, or for max_drop also 2%.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -81,7 +81,8 @@ def test_an_exact_metric_needs_no_interval():
         (DROP | {"max_drop": "100%"}, "Keep it below 100%"),
         (DROP | {"metric": "rmse", "max_drop": "-100%"}, "Keep it above -100%"),
         (DROP | {"metric": "popularity_lift", "max_drop": "2%"}, "can be negative"),
-        (DROP | {"max_drop": "two%"}, "and not 'two%'"),
+        (DROP | {"max_drop": "two%"}, "found 'two%'"),
+        (DROP | {"max_drop": "inf"}, "finite"),
         ({"metric": "recall@1", "min": "5%"}, "Write 5% as 0.05"),
     ],
 )
