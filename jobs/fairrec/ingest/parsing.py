@@ -22,8 +22,8 @@ _LOG_TYPES = {
     **{"engagement": "double", "rating": "double", "randomized": "boolean"},
 }
 _TIME = "is not an ISO or epoch time; `time_format` reads other forms, and settles the order of day and month"
-_ID = "is a list, which needs `explode`, or a number that a spreadsheet or a float has rounded"
-_MARKER = ", or is a marker such as NA that `real_ids` does not list"
+_ID = "is a list, which needs `explode`, a marker such as undefined, or a number that was rounded"
+_NO_ID = "is missing, or is a marker such as NA that `real_ids` does not list"
 _BOOLEAN = "is not true/false, yes/no or 1/0"
 _NUMBER = "is not a number with the `decimal` mark"
 _FLOAT_LIMIT = 3.4e38  # even a strict cast to float turns more into infinity
@@ -91,7 +91,8 @@ def _with_reasons(part: Part, fields: dict[str, Field], needed: list[str]) -> Da
             fine = field.allowed(F.col(f"v_{name}")).eqNullSafe(True)
             reason = reason.when(~fine & field.given, f"{name} {field.complaint}")
         if name in needed:
-            reason = reason.when(F.col(f"v_{name}").isNull(), f"{name} is missing{_MARKER * name.endswith('_id')}")
+            missing = _NO_ID if name.endswith("_id") else "is missing"
+            reason = reason.when(F.col(f"v_{name}").isNull(), f"{name} {missing}")
     cells = {cell.name: cell.column for cells in part.cells.values() for cell in cells}
     as_it_came = F.to_json(F.struct(*(column.alias(name) for name, column in cells.items())))
     return frame.withColumn("_reason", reason).select(

@@ -124,9 +124,9 @@ def _jsonl(db: duckdb.DuckDBPyConnection, plain: Path, path: UPath, options: Rea
     lines = _json_lines(db, plain, options)
     rows = lines.filter("trim(line) <> ''").select("line, CASE WHEN ltrim(line) ^@ '{' THEN try(line::JSON) END AS row")
     names = sorted(name for (name,) in rows.select("unnest(json_keys(row))").distinct().fetchall())
-    for (line,) in () if names else rows.filter("row IS NULL").select("line").limit(1).fetchall():
+    if not names and (broken := rows.filter("row IS NULL").select("line").limit(1).fetchall()):
         raise InputError(
-            f"{path} is neither JSON Lines nor one array of objects: it has the line {line[:80]!r}. Mend it."
+            f"{path} is neither JSON Lines nor one array of objects: it has the line {broken[0][0][:80]!r}. Mend it."
         )
     pointers = duckdb.ConstantExpression(["/" + name.replace("~", "~0").replace("/", "~1") for name in names] or ["/"])
     values = duckdb.FunctionExpression("json_extract_string", duckdb.ColumnExpression("row"), pointers)
