@@ -257,7 +257,7 @@ def _share_ending_higher(table: pa.Table, users: SharedIds) -> float:
     starts = np.flatnonzero(np.diff(slot[order] >> 32, prepend=-1))
     first = scores[starts]
     last = scores[np.roll(starts, -1) - 1]
-    return np.count_nonzero(last > first) / max(np.count_nonzero(last != first), 1)
+    return float(np.sum(last > first) / np.maximum(np.sum(last != first), 1))
 
 
 def _users_with_two_lists(table: pa.Table, users: SharedIds) -> int:
