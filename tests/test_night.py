@@ -145,7 +145,7 @@ def test_other_held_out_rows_give_the_same_training_data(finished, tmp_path):
         table = pq.read_table(path)
         changed = {"user_id": pc.binary_join_element_wise("0", table["user_id"], ""), "item_id": table["item_id"][::-1]}
         pq.write_table(pa.table(table.to_pydict() | changed | {"clicked": pc.invert(table["clicked"])}), path)
-    config = load_config(shutil.copy(finished.path, tmp_path))
+    config = load_config(shutil.copy(finished.path, tmp_path)).with_changes(quality={"known_ids": False})
     runner.run_ingest(config, None)
     night = runner.open_night(config, None)
     for step in ("split", "pairs", "dataset"):

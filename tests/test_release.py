@@ -138,6 +138,14 @@ def test_a_champion_that_has_seen_the_gates_day_has_a_stand_in(second):
     assert night.output(graph.TRAIN).refused == {}
 
 
+def test_a_champion_of_the_same_recipe_is_set_beside_the_release_or_refused(second):
+    rules = [{"metric": "coverage", "against": "champion", "max_drop": 0.1}]
+    lineup = second("train", gate={"rules": rules}).lineup
+    assert lineup.models["champion"] == lineup.models["candidate"] and "champion" in lineup.without_truth
+    night = second("train", champion_id=lineup.release_id, split={"train_days": TRAIN_DAYS + 1})
+    assert "split.train_days has changed" in night.lineup.refused["champion"]
+
+
 def test_a_release_that_breaks_a_rule_which_its_judged_fit_met_is_not_promoted(second):
     night = second()
     figures = metric_figures(night.warehouse, night.run.run_id)

@@ -10,12 +10,12 @@ from scipy import sparse
 from fairrec import Decision, InputError
 from fairrec.cli.output import show
 from fairrec_core.data import Catalogue, Users
-from fairrec_core.evidence import CANDIDATE, RELEASE, census, collect
+from fairrec_core.evidence import CANDIDATE, RELEASE, Evidence, census, collect
 from fairrec_core.evidence.joins import tally_of
 from fairrec_core.federated.budget import ORDERS, epsilon_of, plan_of
 from fairrec_core.federated.settings import Federated
 from fairrec_core.gate import Gate
-from fairrec_core.gate.release import UNSHARED, count_overlap
+from fairrec_core.gate.release import AS_SERVED, UNSHARED, count_overlap
 from fairrec_core.metrics import Lists, Observations
 from tests.decision_support import rewrite_manifest
 
@@ -86,6 +86,19 @@ def test_verify_finds_a_blocked_release_that_is_made_to_pass(tmp_path, changes):
     rewrite_manifest(tmp_path, verdict="pass", **changes)
     with pytest.raises(InputError, match="do not give the stored verdict"):
         Decision.verify(tmp_path)
+
+
+@pytest.mark.parametrize(("release", "outcome"), [(EVEN, "pass"), (EVEN[:5] * 2, "fail")])
+def test_under_an_unchanged_recipe_the_release_is_still_compared_with_what_is_served(release, outcome):
+    rules = [{"metric": metric, "against": "champion", "max_drop": 0.05} for metric in ("recall@10", "coverage")]
+    gate = Gate(rules=rules)
+    observed = {CANDIDATE: seen(EVEN, truth=clicks(1)), "baseline": seen([0] * 10, truth=clicks(1))}
+    observed |= {RELEASE: seen(release), "champion": seen(EVEN)}
+    evidence = census(ITEMS, USERS, None, gate.measures) | Evidence(facts={AS_SERVED: 1.0})
+    for role, own in observed.items():
+        evidence |= collect(own, gate.measures, role)
+    results = Decision.judge(gate, evidence, [], models=dict.fromkeys(observed, "id")).verdict.results
+    assert [(one.against, one.outcome) for one in results] == [("baseline", "pass"), ("champion", outcome)]
 
 
 def test_a_release_without_evidence_cannot_pass():

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from fairrec_core.evidence import CANDIDATE, RELEASE, Evidence
+from fairrec_core.evidence import CANDIDATE, CHAMPION, RELEASE, Evidence
 from fairrec_core.evidence.joins import stated, tally_of
 from fairrec_core.evidence.store import Key
 from fairrec_core.gate.decide import decide
@@ -20,6 +20,7 @@ from fairrec_core.metrics import Observations, metric_named
 
 HELD_OUT = {"truth", "cold_truth", "cold_lists", "new_items", "predictions"}
 UNSHARED = "unshared_slots"
+AS_SERVED = Key(CHAMPION, "without_truth")  # a fact: the champion was measured only to be set beside the release
 Sums = TypeVar("Sums")
 
 
@@ -70,22 +71,33 @@ def decide_release(
         observational: Whether the pairs come from ordinary traffic.
         attempt: Its number since the last promotion. Both fits are one attempt.
     """
-    verdict = decide(gate, evidence, refused=refused, observational=observational, attempt=attempt)
+    as_served = AS_SERVED in evidence.facts
+    of_judged = _renamed(evidence, {CHAMPION: None}) if as_served else evidence
+    verdict = decide(gate, of_judged, refused=refused, observational=observational, attempt=attempt)
     rules = tuple(rule for rule in gate.rules if not needs_held_out(rule.metric, observational=observational))
-    again = decide(gate.model_copy(update={"rules": rules}), _of_release(evidence), refused=refused, attempt=attempt)
+    in_its_place = _renamed(evidence, {CANDIDATE: None, RELEASE: CANDIDATE})
+    again = decide(gate.model_copy(update={"rules": rules}), in_its_place, refused=refused, attempt=attempt)
     of_release = dict(zip(rules, again.results, strict=True))
-    results = (_worse(one, of_release.get(rule)) for rule, one in zip(gate.rules, verdict.results, strict=True))
+    results = []
+    for rule, judged in zip(gate.rules, verdict.results, strict=True):
+        release = of_release.get(rule)
+        if release and as_served and rule.against == CHAMPION:  # the judged fit had only the baseline to meet
+            results.append(replace(release, fit="release", reason=f"{release.reason} This rests on the release."))
+        else:
+            results.append(_worse(judged, release))
     unshared = tally_of(evidence, RELEASE, UNSHARED)
     overlap = Overlap(1 - unshared.share if unshared.of else None, gate.min_overlap)
     return replace(verdict, results=tuple(results), overlap=overlap).with_outcome()
 
 
-def _of_release(evidence: Evidence) -> Evidence:
-    """With the release in the candidate's place."""
+def _renamed(evidence: Evidence, roles: Mapping[str, str | None]) -> Evidence:
+    """With some models under another role, or with None left out."""
 
     def moved(sums: dict[Key, Sums]) -> dict[Key, Sums]:
-        others = {key: value for key, value in sums.items() if key.model not in (CANDIDATE, RELEASE)}
-        return others | {key._replace(model=CANDIDATE): value for key, value in sums.items() if key.model == RELEASE}
+        others = {key: value for key, value in sums.items() if key.model not in roles}
+        return others | {
+            key._replace(model=role): value for key, value in sums.items() if (role := roles.get(key.model or ""))
+        }
 
     return replace(evidence, cells=moved(evidence.cells), items=moved(evidence.items), facts=moved(evidence.facts))
 

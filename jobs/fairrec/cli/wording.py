@@ -41,6 +41,9 @@ def monitoring_result(name: str, found: Monitoring | None) -> StepResult[Monitor
         )
     all_clear = f"The champion {found.champion.model_id} raises no alert on {found.day}."
     notes = alerts or [*found.verdict.findings, all_clear]
+    if found.skipped_rules and not alerts:
+        labels = "; ".join(found.skipped_rules)
+        notes.append(f"Not checked, as it has learned from the data that they read: {labels}. A night judges those.")
     if found.run_id is None:
         notes.append("Only its files and its age were checked, as its scores come from outside fairrec.")
     facts = MonitorOutput(

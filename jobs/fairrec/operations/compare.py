@@ -54,12 +54,13 @@ def _judge(
     data = night.dataset.training()
     tuning_data = night.dataset.training(Fit.TUNING)
     tuning = night.dataset.tuning()
+    for_remedies = night.dataset.tuning(Fit.JUDGED)
     assert tuning.past is not None
     held_out = night.dataset.judged(night.warehouse.read("pairs", run_id=night.run.run_id, side="gate", warm=True))
     measures = config.measures_of(night.dataset.items)
     spec = config.evaluation.spec(config.gate)
     context = Context(config.seed, device=resolve_device(config.training.device), progress=listener.progress)
-    context = replace(context, mdg_k=spec.mdg_k, repeats=spec.repeats)
+    context = replace(context, mdg_k=spec.mdg_k, repeats=spec.repeats, fits=1 if config.release == "judged" else 2)
     references = {BASELINE: Popular().fit(tuning.past, context)}
     of_baseline = measure(
         Popular().fit(night.dataset.past(), context), data, held_out, measures, name=BASELINE, spec=spec
@@ -80,9 +81,10 @@ def _judge(
                 references=references,
                 spec=spec,
                 day=night.run.day,
+                by_time=night.run.split == "time",
                 refits=True,
             )
-        model = recipe.fit(data, found.choice if found else recipe.untuned(None), context, tuning)
+        model = recipe.fit(data, found.choice if found else recipe.untuned(None), context, for_remedies)
         decisions[name] = Decision.judge(
             config.gate,
             measure(model, data, held_out, measures, spec=spec) | of_baseline,

@@ -30,6 +30,7 @@ class Monitoring:
     verdict: Verdict
     run_id: str | None = None
     report: str | None = None
+    skipped_rules: tuple[str, ...] = ()  # the champion has learned from their data
 
     @property
     def seen_through(self) -> date:
@@ -79,4 +80,7 @@ def monitor(config: Config, day: date | None, listener: RunListener) -> Monitori
     run_until("gate", night, listener, after="train")
     watch(listener, "report", partial(run_step, night, "report"))
     verdict = Decision.read(night.decision_folder).verdict
-    return Monitoring(night.champion, run.day, max_age_days, verdict, run.run_id, str(night.decision_folder / REPORT))
+    judged = {result.rule for result in verdict.results}
+    skipped = tuple(rule.label for rule in config.gate.rules if rule.label not in judged)
+    report = str(night.decision_folder / REPORT)
+    return Monitoring(night.champion, run.day, max_age_days, verdict, run.run_id, report, skipped)

@@ -96,12 +96,12 @@ class LeadingRecipe(Recipe):
     on: Fit
 
     def train(self, data: TrainingData, strengths: Sequence[float], context: Context) -> Model:
-        blend = self.blend()
-        if (blend.base if blend else self.model).shares_training:  # a champion's stand-in may not
-            _broadcast(Order(Recipe(model=self.model, remedies=self.remedies), self.on, strengths, context.start_from))
+        # Whatever the kind: a champion's stand-in may fit a model inside it that waits for the others.
+        recipe = Recipe.model_construct(model=self.model, remedies=self.remedies)
+        _broadcast(Order(recipe, self.on, strengths, context.start_from))
         return super().train(data, strengths, context)
 
 
 class LeadingRunContext(RunContext):
     def trainer(self, recipe: Recipe, fit: Fit) -> Recipe:
-        return LeadingRecipe(model=recipe.model, remedies=recipe.remedies, on=fit)
+        return LeadingRecipe.model_construct(model=recipe.model, remedies=recipe.remedies, on=fit)

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.fitting import fit_and_save, has_same_recipe
-from fairrec.pipeline.reference_models import knows_cold_items, overlap, recipe_of
+from fairrec.pipeline.reference_models import knows_cold_items, overlap, recipe_of, saw_the_gates_pairs
 from fairrec.registry.models import StoredModel
 from fairrec.warehouse.boundaries import Fit
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import CHAMPION
+from fairrec_core.gate.release import needs_held_out
 from fairrec_core.tuning.recipe import Choice
 
-IS_CANDIDATE = (
-    "The recipe is unchanged, so the champion is tonight's judged fit, on a day that it never saw. "
-    "The baseline stands in for it in a rule against the champion."
-)
+IS_CANDIDATE = "The recipe is unchanged, so the champion is tonight's judged fit, on a day that it never saw."
 KNOWS_COLD = "was trained on items that now stand in for new ones"
 
 
@@ -24,6 +22,7 @@ class Reference:
     note: str | None = None
     refusal: str | None = None  # why no rule may compare with the champion
     knows_cold: bool = False
+    without_truth: bool = False  # it is only set beside the release, and the baseline stands in for the other rules
 
 
 def champion_reference(night: RunContext, candidate: StoredModel) -> Reference:
@@ -32,7 +31,7 @@ def champion_reference(night: RunContext, candidate: StoredModel) -> Reference:
     if champion is None:
         return Reference()
     if night.refits and champion.model_id == candidate.model_id:
-        return Reference(note=IS_CANDIDATE)
+        return _of_the_same_recipe(night, champion, IS_CANDIDATE)
     origin = champion.manifest.origin
     seen_data = overlap(night, origin.seen)
     knows_cold = knows_cold_items(night, origin.seen)
@@ -46,7 +45,10 @@ def champion_reference(night: RunContext, candidate: StoredModel) -> Reference:
     if recipe is None:
         return _refused(why)
     if has_same_recipe(origin, candidate.manifest.origin):
-        return Reference(note=f"The champion {why}, and its recipe is the candidate's. The baseline stands in for it.")
+        train_days = night.config.split.train_days
+        if is_ruled and origin.settings.get("train_days", train_days) != train_days:
+            return _refused(f"{why}, and split.train_days has changed, so no fit on tonight's data is like it")
+        return _of_the_same_recipe(night, champion, f"The champion {why}, and its recipe is the candidate's.")
     if not is_ruled:
         return Reference(note=f"The champion {why}, so it is not measured.")
     try:
@@ -55,6 +57,17 @@ def champion_reference(night: RunContext, candidate: StoredModel) -> Reference:
     except InputError as error:
         return _refused(f"{why}, and its recipe cannot be fitted on tonight's data ({str(error).rstrip('.')})")
     return Reference(stand_in, f"The champion {why}. Its recipe stands in, fitted on the candidate's training data.")
+
+
+def _of_the_same_recipe(night: RunContext, champion: StoredModel, note: str) -> Reference:
+    """The judged fit would be compared with itself. The release can still differ from what is served."""
+    config = night.config
+    rules = [rule for rule in config.gate.rules if rule.against == CHAMPION]
+    on_release = any(not needs_held_out(rule.metric, observational=config.pairs.observational) for rule in rules)
+    if night.refits and on_release and not saw_the_gates_pairs(night, champion.manifest.origin.seen):
+        note += " The baseline stands in for it where a rule needs held-out clicks."
+        return Reference(champion, note, knows_cold=True, without_truth=True)
+    return Reference(note=f"{note} The baseline stands in for it.")
 
 
 def _refused(why: str) -> Reference:

@@ -16,10 +16,10 @@ from fairrec.warehouse.datasets import Dataset, Part
 from fairrec_core.data import Catalogue, Role, Vocabulary, incidence
 from fairrec_core.errors import naming_model
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
-from fairrec_core.evidence import BASELINE, BUCKETS, CANDIDATE, RELEASE, Evidence, Measure, census, collect
+from fairrec_core.evidence import BASELINE, BUCKETS, CANDIDATE, CHAMPION, RELEASE, Evidence, Measure, census, collect
 from fairrec_core.evidence.arrow import from_table, to_table
 from fairrec_core.evidence.joins import tally
-from fairrec_core.gate.release import count_overlap, needs_held_out
+from fairrec_core.gate.release import AS_SERVED, count_overlap, needs_held_out
 from fairrec_core.metrics import tables
 from fairrec_core.models.popular import for_new_items
 from fairrec_core.scoring import Model, TopK
@@ -188,4 +188,6 @@ class EvidenceAggregator:
         """The merged `sums` of all shards, with what no shard may add: the census and the spec."""
         dataset = self.scorer.dataset
         everyone = census(dataset.items, dataset.users, dataset.items.has_role(Role.COLD_TEST), self.measures)
+        if CHAMPION in self.without_truth:
+            everyone |= Evidence(facts={AS_SERVED: 1.0})
         return from_table(sums) | everyone | self.scorer.spec.as_evidence()

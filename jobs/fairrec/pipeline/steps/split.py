@@ -8,7 +8,7 @@ from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.outputs import SplitOutput
 from fairrec.pipeline.private_training import require_catalogue
 from fairrec.pipeline.run_tables import labelled_events, replace_run
-from fairrec.spark.splitting import item_counts, item_roles
+from fairrec.spark.splitting import COLD_TEST_SHARE, item_counts, item_roles
 from fairrec_core.data import Role
 from fairrec_core.errors import InputError
 
@@ -47,10 +47,11 @@ def split(night: RunContext) -> StepResult[SplitOutput]:
     cold = f"{found[Role.COLD_TUNE]:,} for tuning and {found[Role.COLD_TEST]:,} for the gate"
     if not tunes:
         cold = f"{found[Role.COLD_TEST]:,}"
+    standing_in = cold_share if tunes else cold_share * COLD_TEST_SHARE
     if cold_share and enough:
-        notes.append(f"As training is private, {cold_share:.0%} of the items stand in for new ones: {cold}.")
+        notes.append(f"As training is private, {standing_in:.0%} of the items stand in for new ones: {cold}.")
     elif cold_share:
-        notes.append(f"Too few items are really new, so {cold_share:.0%} of all stand in for them: {cold}.")
+        notes.append(f"Too few items are really new, so {standing_in:.0%} of all stand in for them: {cold}.")
     elif found[Role.COLD_TUNE] + found[Role.COLD_TEST]:
         notes.append(f"Items first shown after the training days count as new: {cold}.")
     return StepResult(notes=notes, facts=SplitOutput(cold_share=cold_share, train_events=train_events))

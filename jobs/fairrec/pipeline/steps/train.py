@@ -54,13 +54,13 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
         models[CANDIDATE] = _save_tuned(night, imported, found)
     if imported:
         optional = {"digests": imported.digests, "lineage": imported.lineage}
-    if RELEASE in models:
-        optional["without_truth"] = [RELEASE]
 
     models[BASELINE] = save_baseline(night)
     champion = champion_reference(night, models[CANDIDATE])
     if champion.model:
         models[CHAMPION] = champion.model
+    if RELEASE in models:
+        optional["without_truth"] = [RELEASE, CHAMPION] if champion.without_truth else [RELEASE]
     facts = TrainOutput(
         models={role: stored.model_id for role, stored in models.items()},
         refused={CHAMPION: champion.refusal} if champion.refusal else {},
@@ -154,11 +154,12 @@ def _save_tuned(night: RunContext, imported: ImportedModel | None, found: Search
 
 def _lineage(night: RunContext, models: dict[str, StoredModel]) -> dict[str, str]:
     run = night.run
-    lineage = {"Trained on": "all events but the gate's share"}
+    events = f"the events from {run.train_from} up to" if run.train_from else "the events up to"
+    lineage = {"Trained on": f"{events} {run.day}, but for the gate's share"}
     if run.split == "time":
-        lineage = {"Trained on": f"the events up to {run.tune_until}", **night.age_of_data(run.tune_until)}
+        lineage = {"Trained on": f"{events} {run.tune_until}", **night.age_of_data(run.tune_until)}
     if RELEASE in models:
-        lineage["Release trained on"] = f"the events up to {run.day}, on all items, but not the gate's randomized ones"
+        lineage["Release trained on"] = f"{events} {run.day}, on all items, but not the gate's randomized ones"
     if night.champion:
         lineage["Champion has seen"] = f"the events up to {night.champion.manifest.origin.seen.through}"
     return lineage
