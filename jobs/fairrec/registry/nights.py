@@ -34,7 +34,8 @@ def served_roles(warehouse: Warehouse, runs: Collection[Run]) -> dict[str, str]:
         return {}
     wanted = ds.field("run_id").isin(list(champions)) & ds.field("model").isin([CANDIDATE, CHAMPION])
     rows = warehouse.rows("metrics", columns=_ROLE, where=wanted & ds.field("attribute").is_null())
-    measured = sorted(set(map(itemgetter(*_ROLE), rows)))  # a model with both roles gets the later, `champion`
+    # A model with both roles gets the later, `candidate`, which has every metric.
+    measured = sorted(set(map(itemgetter(*_ROLE), rows)), reverse=True)
     return {run_id: role for run_id, role, model_id in measured if model_id == champions[run_id]}
 
 
