@@ -237,6 +237,17 @@ def test_a_folder_of_somebody_elses_is_left_alone(slot):
     assert "theirs.csv is not fairrec's" in slot("maintain")
     assert [path.name for path in (slot.warehouse.path / "served").iterdir()] == ["theirs.csv"]
 
+    theirs = (slot.warehouse.path / "served/theirs.csv").rename(slot.folder / "theirs.csv")
+    slot("forget", "user 7")
+    theirs = theirs.rename(slot.warehouse.path / "served/theirs.csv")
+    slot("maintain")
+    assert theirs.exists()
+
+    write_deltalake(slot.warehouse.uri("nights"), pa.table({"theirs": [1]}))
+    assert "did not make" in follow_ledger(slot.warehouse, "feed")[0]
+    with pytest.raises(InputError, match="did not make"):
+        slot("maintain")
+
 
 @pytest.fixture
 def released(request, tmp_path):

@@ -14,6 +14,7 @@ from fairrec.ingest.listing import settings_digest
 from fairrec.ingest.records import LOGS, File, known_files
 from fairrec.io.files import exists, write_json
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.partitions import require_no_namesakes
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
 
@@ -111,6 +112,7 @@ def bind(config: Config, warehouse: Warehouse) -> None:
 
 def require_own_tables(warehouse: Warehouse) -> None:
     """`items` and `users` are names that a team's own tables have too."""
+    require_no_namesakes(warehouse)
     known = {file.kind for file in known_files(warehouse)}
     for table in {"items", "users"} - known if known else ():
         if warehouse.version(table) is not None:

@@ -15,7 +15,7 @@ from fairrec.registry.forgotten import fit_to_serve
 from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger, current_user
 from fairrec.registry.successors import current_form, line_of, rollback_targets
 from fairrec.registry.tracking import tell_mlflow
-from fairrec.serving.table import follow_ledger, has_followed
+from fairrec.serving.table import follow_ledger, is_behind
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
@@ -31,7 +31,7 @@ def rollback(config: Config, reason: str, to: str | None = None) -> ChampionChan
     warehouse = Warehouse(config.warehouse)
     last = Ledger(warehouse, config.name).champion()
     is_repeat = to is None and last and (last.action, last.reason) == ("rollback", reason.strip())
-    if last and is_repeat and not has_followed(warehouse, last):  # it was cut off, and must not go back twice
+    if last and is_repeat and is_behind(warehouse, last):  # it was cut off, and must not go back twice
         return followed(config, last)
 
     def choose(entries: Sequence[Entry]) -> Entry:

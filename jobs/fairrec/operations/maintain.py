@@ -21,6 +21,7 @@ from fairrec.registry.ledger import CHAMPIONS_LOCK
 from fairrec.spark import upkeep
 from fairrec.spark.erasing import erase_from_runs
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.partitions import foreign_file
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.scrubbing import scrub_stored_configs
 from fairrec.warehouse.store import of_runs
@@ -125,7 +126,8 @@ def _tend_small_table(warehouse: Warehouse, spec: TableSpec, plan: RetentionPlan
             table.optimize.compact()
         hours = _age_of_old_files(spec, purge) // timedelta(hours=1)
         # Only a full vacuum takes the file that a write which was cut off has left.
-        table.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=spec.by_name)
+        full = spec.by_name and not foreign_file(warehouse, spec.name)
+        table.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=full)
     return expired
 
 

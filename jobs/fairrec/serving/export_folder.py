@@ -51,6 +51,8 @@ def replacing(folder: Path) -> Iterator[Path]:
                 folder.rename(work / "old")
             (work / "new").rename(folder)
         finally:
+            if (work / "old").exists() and not folder.exists():
+                (work / "old").rename(folder)
             shutil.rmtree(work)
 
 

@@ -17,7 +17,7 @@ from fairrec.registry.nights import record_nights
 from fairrec.serving.audience import Audience, distinct, in_large_parts
 from fairrec.serving.champion import PLACES_AT_ONCE, Champion, list_rows
 from fairrec.warehouse import Warehouse
-from fairrec.warehouse.partitions import replace_partition
+from fairrec.warehouse.partitions import replace_partition, require_no_namesakes
 from fairrec.warehouse.runs import Run
 from fairrec_core.data import Vocabulary
 from fairrec_core.errors import InputError
@@ -41,8 +41,9 @@ def follow_ledger(warehouse: Warehouse, name: str, config: Config | None = None)
     Returns:
         A warning if the champion cannot be read, and the table stays as it is.
     """
-    record_nights(warehouse, name)
     try:
+        require_no_namesakes(warehouse)
+        record_nights(warehouse, name)
         with warehouse.lock(TABLE):  # the ledger is read under it, so the last writer has the last word
             _refresh(warehouse, name, config)
     except InputError as error:
@@ -50,9 +51,10 @@ def follow_ledger(warehouse: Warehouse, name: str, config: Config | None = None)
     return []
 
 
-def has_followed(warehouse: Warehouse, entry: Entry) -> bool:
-    """Whether the name's rows are those of this entry."""
-    return _has(warehouse, {f"{entry.name} entry": _version(entry.at)})
+def is_behind(warehouse: Warehouse, entry: Entry) -> bool:
+    """Whether the name's rows were written, and for another entry than this."""
+    table = warehouse.table(TABLE)
+    return table is not None and table.transaction_version(f"{entry.name} entry") not in (None, _version(entry.at))
 
 
 def _refresh(warehouse: Warehouse, name: str, config: Config | None) -> None:

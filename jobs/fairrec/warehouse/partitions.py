@@ -39,7 +39,8 @@ def replace_partition(
     schema = declared(table, "delta-rs").schema
     transactions = [Transaction(key, version) for key, version in (versions or {}).items()]
     with warehouse.lock(table):
-        _require_own_folder(warehouse.path / table)
+        if foreign := foreign_file(warehouse, table):
+            raise InputError(f"{foreign} is not fairrec's. Move it elsewhere.")
         file = _write(warehouse.path / table, name, schema.remove(schema.get_field_index(KEY)), parts)
         with warehouse.lock(table):  # a writer whose lease was taken over stops here
             _commit(warehouse, table, name, file, CommitProperties(app_transactions=transactions))
@@ -88,10 +89,18 @@ def _is_among(column: str, values: list[str]) -> pc.Expression:
     return pc.field(column).isin(pa.array(values, pa.string()))
 
 
-def _require_own_folder(folder: UPath) -> None:
-    """Format 1 could move into a folder that was in use, and a vacuum deletes what the table does not name."""
-    if foreign := [name for name in listing(folder) if not name.startswith(("part-", "_", "."))]:
-        raise InputError(f"{folder / foreign[0]} is not fairrec's. Move it elsewhere.")
+def foreign_file(warehouse: Warehouse, table: str) -> UPath | None:
+    """Format 1 could move into a folder that was in use, and a full vacuum deletes what the table does not name."""
+    folder = warehouse.path / table
+    return next((folder / name for name in listing(folder) if not name.startswith(("part-", "_", "."))), None)
+
+
+def require_no_namesakes(warehouse: Warehouse) -> None:
+    """A team may have made tables of these names before fairrec had them."""
+    for table in ("nights", "served"):
+        found = warehouse.table(table)
+        if found and [field.name for field in found.schema().fields] != declared(table, "delta-rs").schema.names:
+            raise InputError(f"{warehouse.uri(table)} is a table that fairrec did not make. Move it elsewhere.")
 
 
 def _write(folder: UPath, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> AddAction:

@@ -66,8 +66,12 @@ def promote(
         entry = Entry(run.name, run.day, "promote", model_id, run.run_id, rules, "pass")
         return replace(entry, who=approved_by or entry.who, reason=" ".join(filter(None, remarks)) or None)
 
-    with warehouse.lock(CHAMPIONS_LOCK):
-        entry = Ledger(warehouse, run.name).append(propose)
+    try:
+        with warehouse.lock(CHAMPIONS_LOCK):
+            entry = Ledger(warehouse, run.name).append(propose)
+    except InputError:
+        follow_ledger(warehouse, run.name)  # the champion stays, and its lists lose this night's clicks
+        raise
     if entry:
         output = PromoteOutput(run_id=run.run_id, promoted=True, entry=LedgerEntry.model_validate(entry))
     warnings = follow_ledger(warehouse, run.name) + tell_mlflow(warehouse, run.name, config.mlflow)
