@@ -61,6 +61,8 @@ def _refresh(warehouse: Warehouse, name: str, config: Config | None) -> None:
     if (entry := Ledger(warehouse, name).champion()) is None:
         return
     audience = Audience.of(warehouse, name, config)
+    if entry.action == "forget" and not (audience.night or config):
+        return  # its surface and its k are not known here. The user's rows are deleted all the same
     # Delta keeps these with the commit, so they also tell of a name that has no rows.
     times = {f"{name} entry": entry.at} | ({f"{name} night": audience.night.planned_at} if audience.night else {})
     versions = {key: _version(time) for key, time in times.items()}
