@@ -381,7 +381,8 @@ def test_adopt_refuses_vectors_whose_ids_are_not_those_of_the_logs(tmp_path, spe
     (tmp_path / "fairrec.yaml").write_text(json.dumps(config | {"model": {"kind": "ease"}}))
     warehouse = Warehouse(tmp_path / "warehouse")
     warehouse.create()
-    write_deltalake(warehouse.uri("events"), pa.table(TRUTH.assign(day=date(2025, 3, 1))), partition_by="day")
+    events = TRUTH.assign(clicked=True, day=date(2025, 3, 1))
+    write_deltalake(warehouse.uri("events"), pa.table(events), partition_by="day")
     pd.DataFrame({"user_id": map(spelled.format, USERS), "vector": [[1.0]] * 200}).to_parquet(
         tmp_path / "users.parquet"
     )
