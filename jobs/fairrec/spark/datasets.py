@@ -41,7 +41,7 @@ def user_counts(events: DataFrame) -> DataFrame:
 
 def age(day: date, end: datetime) -> Column:
     """The days from an event to `end`, when `day` is over. One with a day and no time is put at noon."""
-    exact = (F.lit(end.timestamp()) - F.col("time").cast("double")) / timedelta(1).total_seconds()
+    exact = (F.lit(end.timestamp()) - F.col("time").cast("timestamp").cast("double")) / timedelta(1).total_seconds()
     return F.greatest(F.coalesce(exact, F.datediff(F.lit(day), "day") + 0.5, F.lit(float("nan"))), F.lit(0.0))
 
 
