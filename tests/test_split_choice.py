@@ -7,11 +7,16 @@ import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
+from fairrec.pipeline import graph
+from fairrec.pipeline.choices import last_choice
+from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.outputs import TrainOutput
 from fairrec.pipeline.steps.plan import plan
 from fairrec.registry.models import Origin, save_model
 from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.data import Vocabulary
 from fairrec_core.scoring import Model, VectorScorer
+from fairrec_core.tuning.recipe import Choice
 from tests.operations_support import Slot
 
 FIRST = date(2025, 1, 1)
@@ -65,3 +70,29 @@ def test_a_champion_that_we_cannot_fit_keeps_its_way_until_it_has_not_seen_the_w
     crown(slot, "vectors", by="hash", through=FIRST + timedelta(8), gate_share=0.1)
     assert cut(slot, 11) == ("hash", 0, 0)
     assert cut(slot, 12) == ("time", 3, 0)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_kept"),
+    [
+        ({"by": "time"}, {"by": "time", "gate_days": 2}, True),
+        ({"by": "time"}, {"min_users": 30}, False),
+        ({"by": "time"}, {"by": "hash"}, False),
+        ({"by": "hash"}, {"by": "hash"}, True),
+        ({"by": "hash"}, {"by": "time"}, True),
+        ({"by": "hash"}, {"min_users": 20}, False),
+    ],
+    ids=str,
+)
+def test_auto_chooses_anew_if_the_gate_would_judge_what_it_was_tuned_on(slot, first, second, is_kept):
+    slot.edit(model="auto", split=first)
+    night = RunContext(slot.warehouse, plan(slot.config, slot.warehouse, FIRST + timedelta(10)))
+    choice = Choice(model={"base": {"kind": "popular"}}, day=night.run.day)
+    night.folder.mkdir(parents=True, exist_ok=True)
+    result = StepResult(facts=TrainOutput(models={}, refused={}, without_cold_lists=[], trials=[], choice=choice))
+    night.result_path(graph.TRAIN.name).write_text(result.model_dump_json())
+
+    slot.edit(model="auto", split=second)
+    run = plan(slot.config, slot.warehouse, FIRST + timedelta(11))
+    assert (run.train_until < run.tune_until) == (run.split == "time" and not is_kept)
+    assert last_choice(slot.warehouse, slot.config, run.boundaries, run.planned_at) == (choice if is_kept else None)

@@ -1,22 +1,31 @@
 """What earlier nights of a name chose in tuning, promoted or not."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import datetime
 
+from fairrec.config import Config
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext
 from fairrec.warehouse import Warehouse
+from fairrec.warehouse.boundaries import SplitBoundaries
 from fairrec.warehouse.runs import Run
 from fairrec_core.tuning.recipe import Choice
 
 RUNS_LOOKED_AT = 10
 
 
-def last_choice(warehouse: Warehouse, name: str, day: date, planned_at: datetime) -> Choice | None:
-    """That of the latest run up to `day` which was planned before this one."""
-    runs = [run for run in Run.find(warehouse, name=name) if run.day <= day and run.planned_at < planned_at]
+def last_choice(warehouse: Warehouse, config: Config, tonight: SplitBoundaries, planned_at: datetime) -> Choice | None:
+    """That of the latest run which was planned before this one, unless it rests on events that tonight's gate holds."""
+    runs = [run for run in Run.find(warehouse, name=config.name) if run.day <= tonight.day]
+    runs = [run for run in runs if run.planned_at < planned_at]
     outputs = (RunContext(warehouse, run).find_output(graph.TRAIN) for run in reversed(runs[-RUNS_LOOKED_AT:]))
-    return next((output.choice for output in outputs if output and output.choice), None)
+    choice = next((output.choice for output in outputs if output and output.choice), None)
+    if choice is None:
+        return None
+    choosers = [run for run in runs if run.day == choice.day]  # any run of that night may have made it
+    tuned_on = [run.boundaries.coverage(run.stored_config["split"]["gate_share"]) for run in choosers]
+    allowed = tonight.coverage(config.split.gate_share)
+    return None if any(seen.saw_the_events(allowed) for seen in tuned_on) else choice
 
 
 def last_strengths(night: RunContext) -> Sequence[float] | None:

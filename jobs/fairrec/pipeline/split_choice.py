@@ -29,7 +29,7 @@ class SplitChoice:
         if self.config.model.is_private:  # one user must not decide what the others train on
             return self._cut(champion.by if champion else "hash")
         best = self._by_time() or self._cut("hash")
-        tonight = TrainingCoverage(by=best.by, through=best.tune_until, gate_share=split.gate_share)
+        tonight = best.coverage(split.gate_share)
         return self._cut(champion.by) if champion and not has_stand_in and champion.saw_the_events(tonight) else best
 
     def _cut(self, by: Literal["time", "hash"], pooled: int = 0) -> SplitBoundaries:

@@ -37,6 +37,10 @@ class SplitBoundaries(BaseModel, frozen=True):
     def last_day(self, fit: Fit) -> date:
         return (self.train_until, self.tune_until, self.day)[fit]
 
+    def coverage(self, gate_share: float) -> "TrainingCoverage":
+        """The events that training and tuning may see."""
+        return TrainingCoverage(by=self.by, through=self.tune_until, gate_share=gate_share if self.by == "hash" else 0)
+
 
 class TrainingCoverage(BaseModel, frozen=True):
     """What went into a model's training and tuning. The shares are those kept from it, each chosen by hash."""

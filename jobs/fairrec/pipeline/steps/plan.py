@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
 from fairrec.config import Config
@@ -66,11 +67,13 @@ def plan(
         if repeated:  # or the model would be compared with itself
             champion = usable(warehouse, repeated.champion_id) if repeated.champion_id else None
         planned_at = datetime.now(UTC)
-        tunes = tunes or _tunes(config, last_choice(warehouse, config.name, day, planned_at), day)
         seen = champion.manifest.origin.seen if champion else None
         has_stand_in = champion is not None and not champion_of and recipe_of(champion) is not None
         choice = SplitChoice(config, events, days, day, tunes)
         boundaries = choice.boundaries(seen, has_stand_in=has_stand_in)
+        # Whether the last choice can be kept depends on the gate's window, so that is cut first.
+        if not tunes and _tunes(config, last_choice(warehouse, config, boundaries, planned_at), day):
+            boundaries = replace(choice, tunes=True).boundaries(seen, has_stand_in=has_stand_in)
         _require_days(events, boundaries, days)
         run = Run(
             name=config.name,

@@ -43,7 +43,7 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
     if imported and isinstance(imported.statement, ArtifactStatement):
         models[CANDIDATE] = save_artifact(night.warehouse, imported.statement, imported.seen)
     elif night.fits_again:
-        last = last_choice(night.warehouse, run.name, run.day, run.planned_at)
+        last = last_choice(night.warehouse, config, run.boundaries, run.planned_at)
         found = _search(night, None, last) if config.needs_tuning(last, run.day) else None
         choice = found.choice if found else config.untuned(last)
         models |= _fits(night, choice)
