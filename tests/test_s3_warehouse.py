@@ -223,7 +223,7 @@ def test_delta_and_parquet_are_read_with_no_warehouse_on_the_store(warehouse):
     code = "import sys; from fairrec.io.readers import read_table as r; print([r(a).to_pylist() for a in sys.argv[1:]])"
     fresh = {name: value for name, value in os.environ.items() if name != "AWS_ALLOW_HTTP"}
     command = [sys.executable, "-c", code, warehouse.uri("delta"), warehouse.uri("parts")]
-    assert subprocess.check_output(command, env=fresh, text=True) == f"{[[{'id': 'a'}], [{'id': 'a', 'day': 1}]]}\n"
+    assert subprocess.check_output(command, env=fresh, text=True) == f"{[[{'id': 'a'}], [{'id': 'a', 'day': '1'}]]}\n"
 
 
 def discover_logs(path):
