@@ -51,6 +51,13 @@ class ConstraintStatus:
         """Whether the value is within the bound, whatever its interval."""
         return self.worst is not None and self.worst.slack >= 0
 
+    def sets_back(self, before: "ConstraintStatus", *, allow_noise: bool) -> bool:
+        """Whether it left the bound or lost its pass. With `allow_noise`, a loss of less than a reach is forgiven."""
+        now = self.worst
+        then = before.worst
+        is_noise = allow_noise and now is not None and then is not None and then.slack - now.slack <= _reach(now)
+        return self.inside < before.inside or (self.passes < before.passes and not is_noise)
+
     def overshoots(self, before: "ConstraintStatus") -> bool:
         """Whether more strength did harm: a gap changed sign, or the worst check grew worse by more than noise."""
         now = self.worst

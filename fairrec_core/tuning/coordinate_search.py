@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from fairrec_core.tuning.constraints import TOLERANCE, Setting, TrialResult, best_of
 
 REFINEMENTS = 2  # how often the step between two rungs may be halved
+CLEARANCE = 2.5  # a factor, as halving can bring the next rung too near to be safe
+MOST_LOST = 0.2  # the share of the accuracy that this clearance may cost
 
 
 class OutOfTrials(Exception):
@@ -107,19 +109,26 @@ class CoordinateSearch:
                 yield position, stronger
 
     def steadied(self, chosen: TrialResult, dimension: SearchDimension) -> TrialResult:
-        """One rung stronger, if the rung below does not pass the remedy's rules and the one above sets none back.
+        """`CLEARANCE` times as strong, if a rung as far below fails the remedy's rules and no rule is set back.
 
         At the edge of what works, the same strength closes a gap in one training and not in the next.
         """
-        milder, stronger = dimension.beside(chosen.setting)
-        below = None if milder is None else self.tried.get(dimension.moved(chosen.setting, milder))
-        if below is None or stronger is None or all(below.statuses[rule].passes for rule in dimension.rules):
+        now = chosen.setting[dimension.index]
+        lowest = max(rung for rung in dimension.rungs if rung <= now / CLEARANCE)
+        enough = min((rung for rung in dimension.rungs if rung >= now * CLEARANCE), default=math.inf)
+        milder = (dimension.moved(chosen.setting, rung) for rung in dimension.rungs if lowest <= rung < now)
+        below = [self.tried[setting] for setting in milder if setting in self.tried]
+        if all(one.statuses[rule].passes for one in below for rule in dimension.rules):
             return chosen
+        merit = chosen.merits[self.objective]
         with suppress(OutOfTrials):
-            above = self.visit(dimension.moved(chosen.setting, stronger))
-            statuses = zip(above.statuses, chosen.statuses, strict=True)
-            if all(new.inside >= old.inside and new.passes >= old.passes for new, old in statuses):
-                return above
+            for rung in reversed([rung for rung in dimension.rungs if now < rung <= enough]):
+                above = self.visit(dimension.moved(chosen.setting, rung))
+                if above.merits[self.objective] < merit - MOST_LOST * abs(merit):
+                    continue
+                statuses = enumerate(zip(above.statuses, chosen.statuses, strict=True))
+                if not any(new.sets_back(old, allow_noise=rule in dimension.rules) for rule, (new, old) in statuses):
+                    return above
         return chosen
 
     def fairest(

@@ -109,7 +109,7 @@ class AllOrNothing(Unbias):
         return model.model_copy(update={"bias": 0 if strength >= 0.8 else BIAS, "noise": 0.1 * strength})
 
 
-@pytest.mark.parametrize(("remedy", "strengths"), [(AllOrNothing(), [0.8, 1.6]), (Unbias(), [BIAS, BIAS])])
+@pytest.mark.parametrize(("remedy", "strengths"), [(AllOrNothing(), [0.8, 3.2]), (Unbias(), [BIAS, BIAS])])
 def test_a_choice_that_is_fitted_again_steps_back_from_the_edge_where_it_can(tune, remedy, strengths):
     assert [tune([remedy], GAP, ACCURATE, refits=refits).chosen.strengths[0] for refits in (False, True)] == strengths
 
