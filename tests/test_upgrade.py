@@ -40,7 +40,8 @@ x4;{MARKED};i3
 """
 LOOKS_AT_USERS = {"type": "expect_column_distinct_values_to_contain_set", "kwargs": {"column": "user_id"}}
 AS_GOOD = {"metric": "ndcg@5", "against": "champion", "max_drop": 0.05, "severity": "warn"}
-LENIENT = {"rules": [{"metric": "coverage", "min": 0.1}, AS_GOOD]}  # forty users settle no interval
+# Forty users settle no interval, and two fits on so few share little.
+LENIENT = {"rules": [{"metric": "coverage", "min": 0.1, "evidence": "point"}, AS_GOOD], "min_overlap": 0}
 
 
 class LaterSplit(Split):

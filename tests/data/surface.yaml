@@ -40,6 +40,7 @@ python:
   - Decision.verdict.exit_code
   - Decision.metrics
   - Decision.release_id
+  - Decision.unjoined
   - Decision.verification
   - Decision.to_json()
   - Decision.write(folder)

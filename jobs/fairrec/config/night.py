@@ -12,11 +12,11 @@ from fairrec_core.settings import Settings
 
 
 class Split(Settings):
-    by: Literal["auto", "time", "hash"] = "auto"  # auto: by time if the data has times and enough users a day
+    by: Literal["auto", "time", "hash"] = "auto"  # auto: by time if the data has times and enough users
     train_days: int | None = Field(None, ge=1)  # None trains on the whole history
     tune_days: int = Field(1, ge=1)
     gate_days: int = Field(1, ge=1)
-    min_users: int = Field(300, ge=1)  # with fewer who click in the gate's window, auto splits by hash
+    min_users: int = Field(300, ge=1)  # auto pools days until so many click in the gate's window
     tune_share: float = Field(0.1, gt=0, lt=0.5)  # these two apply to a split by hash
     gate_share: float = Field(0.1, gt=0, lt=0.5)
     min_cold_items: int = Field(20, ge=1)  # with fewer new items in a window, some items are held out instead

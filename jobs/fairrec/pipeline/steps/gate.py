@@ -104,7 +104,7 @@ def _repetition(night: RunContext) -> list[str]:
         reference = "the champion before it" if run.champion_id else "the baseline, as there was no champion before it"
         notes.append(f"This day's champion is of the same recipe, so the candidate is compared with {reference}.")
     if current_form(night.warehouse, night.lineup.release_id) == champion:
-        notes.append("Nothing changed: the candidate is the very model that is champion already.")
+        notes.append("Nothing changed: a pass would promote the very model that is champion already.")
     return notes
 
 

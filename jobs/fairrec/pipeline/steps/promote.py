@@ -1,4 +1,4 @@
-"""Makes the candidate champion, if the stored verdict for this very model and these very rules is a pass."""
+"""Makes the release champion, if the stored verdict for this very model and these very rules is a pass."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,7 +35,7 @@ def promote(
             f"run {run.run_id} is not promoted, because its verdict is {verdict.outcome}: {' '.join(verdict.reasons)} "
             "Mend the model, or use `fairrec override` with a reason."
         )
-    judged = decision.release_id
+    release = decision.release_id
     rules = decision.gate.digest
     config = current_config(night)
     output = PromoteOutput(run_id=run.run_id, promoted=False, waiting=True)
@@ -53,15 +53,15 @@ def promote(
         if config.gate.digest != rules:
             raise InputError(f"the rules in {run.config_path} changed after the verdict. Run the night again.")
         if "required" in (config.approval, run.section("approval")) and approved_by is None:
-            usable(warehouse, judged)
+            usable(warehouse, release)
             return None
-        model_id = fit_to_serve(warehouse, judged).model_id
+        model_id = fit_to_serve(warehouse, release).model_id
         last_rules = next((entry.rules for entry in reversed(entries) if entry.rules), rules)
         remarks = (
             "Approved." if approved_by else None,
             reason,
             "The rules changed since the last entry." if last_rules != rules else None,
-            f"It is {judged} without the forgotten users." if model_id != judged else None,
+            f"It is {release} without the forgotten users." if model_id != release else None,
         )
         entry = Entry(run.name, run.day, "promote", model_id, run.run_id, rules, "pass")
         return replace(entry, who=approved_by or entry.who, reason=" ".join(filter(None, remarks)) or None)
