@@ -1,27 +1,20 @@
 """From tables to a decision."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
 from typing import Any
 
 from fairrec.audit import request
-from fairrec.audit.ids import code_ids
-from fairrec.audit.inputs import Input, Loader
-from fairrec.audit.inspection import Inspection
+from fairrec.audit.inputs import Loader
+from fairrec.audit.loading import Table, load_tables
 from fairrec.audit.notes import notes_on
 from fairrec.audit.outputs import OutputReader
-from fairrec.audit.population import Population, gather
 from fairrec.decision import Decision
-from fairrec_core.data import Slicing
-from fairrec_core.errors import InputError, suggest
-from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
+from fairrec_core.errors import InputError
+from fairrec_core.evaluation import EvalSpec, ModelOutput, observe
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, census, collect
 from fairrec_core.evidence.joins import tally
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import metric_named
-
-Table = str | PathLike[str] | Any  # or a pandas, Polars or Arrow frame
-OUTPUTS = ("pairs", "recommendations", "predictions")
 
 
 def audit(
@@ -100,10 +93,9 @@ def audit(
     own = {"pairs": pairs, "recommendations": recommendations, "predictions": predictions}
     given_outputs = {CANDIDATE: own, CHAMPION: champion or {}, BASELINE: baseline or {}}
     given_shared = {"items": items, "users": users, "truth": truth, "history": history}
-    outputs = _load_outputs(loader, given_outputs)
-    shared = _load_shared(loader, given_shared, slicings)
-    ids = {side: code_ids([shared, *outputs.values()], side) for side in ("user", "item")}
-    population = gather(shared, ids, slicings)
+    loaded = load_tables(loader, given_outputs, given_shared, slicings)
+    outputs = loaded.outputs
+    population = loaded.population
     if population.cold is None and metrics is None:
         measures = request.without_new_items(measures, len(population.items))
     uncounted = [one.metric for one in measures if items is None and _counts_the_catalogue(one.metric)]
@@ -112,7 +104,7 @@ def audit(
 
     spec = EvalSpec(cut_offs[0], measuring.mdg_k, rules.tie_credit, measuring.repeats)
     reader = OutputReader(population, measures, spec, measuring.engagement_levels)
-    ground_truth = _ground_truth(population)
+    ground_truth = loaded.ground_truth
     candidate = reader.read(outputs[CANDIDATE], ModelOutput())
     seen = observe(spec, ground_truth, candidate)
     new = ~population.items.fillers if population.cold is None else population.cold
@@ -121,38 +113,26 @@ def audit(
     for role, tables in outputs.items():
         observed[role] = seen if role == CANDIDATE else observe(spec, ground_truth, reader.read(tables, candidate))
         evidence |= collect(observed[role], measures, role)
-    groups = [(None, given_shared), *given_outputs.items()]
-    handed = {(role, kind): table for role, tables in groups for kind, table in tables.items()}
-    inspection = Inspection(shared, outputs, ids, population, handed)
+    inspection = loaded.inspection
     evidence |= inspection.evidence(rules.measures) | tally(observed, rules.measures, inspection.strays)
 
     # The baseline may stand in for a champion who is absent, but never for one whose files gave no evidence.
     refused = {}
     if CHAMPION not in evidence.models and (CHAMPION in outputs or BASELINE not in outputs):
         refused[CHAMPION] = "the champion's output for it was not given"
-    lineage = {kind: one.lineage for kind, one in shared.items()}
-    lineage |= {f"{role}'s {kind}": one.lineage for role, tables in outputs.items() for kind, one in tables.items()}
+    lineage = loaded.lineage
     lineage["cut-offs"] = f"k {', '.join(map(str, cut_offs))}; MDG {spec.mdg_k}"
     return Decision.judge(
         rules,
         evidence,
         measures,
         name=name,
-        models=_model_ids(outputs) | dict(models or {}),
+        models=loaded.model_ids | dict(models or {}),
         refused=refused,
         observational=measuring.observational,
-        notes=notes_on(seen, population, measures, spec.repeats, [*shared, *outputs[CANDIDATE]], uncounted),
+        notes=notes_on(seen, population, measures, spec.repeats, [*loaded.shared, *outputs[CANDIDATE]], uncounted),
         lineage=lineage,
     )
-
-
-def _ground_truth(population: Population) -> GroundTruth:
-    """Where no column marks the new items, all count as new."""
-    cold_clicks = population.truth
-    if cold_clicks is not None and population.cold is not None:
-        cold_clicks = cold_clicks.multiply(population.cold).tocsr()
-        cold_clicks.eliminate_zeros()
-    return GroundTruth(population.users, population.items, population.history, population.truth, cold_clicks)
 
 
 def _counts_the_catalogue(metric: str) -> bool:
@@ -163,28 +143,3 @@ def _require_catalogue(gate: Gate, items: Table) -> None:
     for rule in gate.rules:
         if items is None and _counts_the_catalogue(rule.metric):
             raise InputError(f"a rule on {rule.metric} must count the items that no list holds too. Give `items`.")
-
-
-def _load_outputs(loader: Loader, given: Mapping[str, Mapping[str, Table]]) -> dict[str, dict[str, Input]]:
-    outputs: dict[str, dict[str, Input]] = {}
-    for role, tables in given.items():
-        for kind, table in tables.items():
-            if kind not in OUTPUTS:
-                raise InputError(f"the {role} cannot have {kind!r}. {suggest(kind, OUTPUTS)}")
-            if table is not None:
-                label = kind if role == CANDIDATE else f"{role}'s {kind}"
-                outputs.setdefault(role, {})[kind] = loader.load(table, kind, label)
-    if CANDIDATE not in outputs:
-        raise InputError("there is nothing to audit. Give the model's `recommendations`, `pairs` or `predictions`.")
-    return outputs
-
-
-def _load_shared(loader: Loader, given: Mapping[str, Table], slicings: Sequence[Slicing]) -> dict[str, Input]:
-    attributes = {"items": [a for by in slicings for a in by.item], "users": [a for by in slicings for a in by.user]}
-    present = {kind: table for kind, table in given.items() if table is not None}
-    return {kind: loader.load(table, kind, kind, attributes.get(kind, ())) for kind, table in present.items()}
-
-
-def _model_ids(outputs: Mapping[str, Mapping[str, Input]]) -> dict[str, str]:
-    checksums = {role: [one.checksum or "" for one in tables.values()] for role, tables in outputs.items()}
-    return {role: "+".join(part[:16] for part in parts) for role, parts in checksums.items() if all(parts)}
