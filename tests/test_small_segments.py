@@ -83,9 +83,9 @@ def test_a_rounded_drop_is_said_as_better_or_worse_and_keeps_its_coverage():
     champion = {"recommendations": users.assign(item_id="a", rank=1)}
     rule = {"metric": "recall@10", "by": "user.plan", "against": "champion", "max_drop": 0.1}
     assert audit_plans(plans, [rule], champion=champion).verdict.reasons == [
-        "recall@10 for user.plan = paid against the champion: about 0.3 worse (likely 0.2 worse to 0.4 worse), "
-        "and the rule allows at most 0.1 worse. The exact figures were judged, but would give away a segment of under "
-        "10 users. Too few users to be covered: 1 segment of under 10 users."
+        "The recall of the lists (recall@10) for users whose plan is paid is about 0.3 worse than that of the champion "
+        "(likely 0.2 to 0.4 worse); it may be at most 0.1 worse. The exact figures were judged, but would give away a "
+        "segment of under 10 users. Too few users to be covered: 1 segment of under 10 users."
     ]
 
 

@@ -14,7 +14,7 @@ from fairrec_core.gate.breaches import hidden_breach
 from fairrec_core.gate.checks import ROUNDING, Readings, run_checks
 from fairrec_core.gate.coverage import cells_of, coverage, evidence_shares, may_name
 from fairrec_core.gate.doubts import CANNOT_PASS, Scrutiny, is_no_floor
-from fairrec_core.gate.explain import MODEL_NAMES, counted, explain, explain_coverage, place
+from fairrec_core.gate.explain import MODEL_NAMES, counted, explain, explain_coverage, lead, place
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, overall_outcome
 from fairrec_core.gate.randomization import ALARM, sample_ratio_p
 from fairrec_core.gate.rules import Gate, Rule
@@ -97,7 +97,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
 
     def result(reason: str, checks: Sequence[Check] = (), decisive: Check | None = None) -> RuleResult:
         outcome = decisive.outcome if decisive else Outcome.INCONCLUSIVE
-        reason += explain_coverage(rule, not_covered, len(left_out) - len(not_covered))
+        reason = lead(rule) + reason + explain_coverage(rule, not_covered, len(left_out) - len(not_covered))
         head = (rule.label, rule.metric, attribute, outcome, rule.severity == "block", reason)
         return RuleResult(*head, decisive, tuple(checks), against, not_covered)
 

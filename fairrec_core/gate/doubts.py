@@ -43,7 +43,7 @@ SPELL_ALIKE = "Spell the ids alike in all inputs"
 
 def is_doubted(result: RuleResult) -> bool:
     """Whether a check of the evidence gave this result its sentence, and so barred a pass."""
-    return result.reason.startswith(f"{result.metric} {CANNOT_PASS}")
+    return f"{result.metric} {CANNOT_PASS}" in result.reason
 
 
 def is_no_floor(rule: Rule, check: Check) -> bool:

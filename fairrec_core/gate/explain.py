@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
+from fairrec_core.data import Slicing
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.outcomes import Check, Outcome
 from fairrec_core.gate.rules import Rule
+from fairrec_core.metrics import wording_of
 
 NOUNS = {"max_gap": "gap", "min_ratio": "ratio"}
-MODEL_NAMES = {"champion": "the champion", "baseline": "the most-popular baseline"}
-NO_PROMISE = "; it was judged on the value alone, which carries no promise"
+CHANGES = {"max_drop": ("worse", "better"), "max_gap_growth": ("wider", "narrower")}  # above 0, and below
+MODEL_NAMES = {"champion": "the champion", "baseline": "the most-popular baseline", "control": "the control"}
+NO_PROMISE = ", judged on the value alone, which carries no promise"
+Digits = Callable[[float], str]
 
 
 def number(value: float | None) -> str:
@@ -43,37 +47,67 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def capitalized(text: str) -> str:
+    """The other letters stay as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def groups_of(slicing: Slicing) -> str:
+    """
+    >>> groups_of(Slicing(item=("creator_size",), user=("age", "plan")))
+    'items by creator size and users by age and plan'
+    """
+    sides = (("item", slicing.item), ("user", slicing.user))
+    return " and ".join(f"{side}s by {' and '.join(names)}".replace("_", " ") for side, names in sides if names)
+
+
+def group(slicing: Slicing, segment: str) -> str:
+    """
+    >>> group(Slicing(item=("creator_size",)), "small"), group(Slicing(item=("categories",)), "Western")
+    ('items whose creator size is small', 'items in the category Western')
+    """
+    if len(slicing.attributes) != 1:
+        return f"the group {segment} of {groups_of(slicing)}"
+    if slicing.item == ("categories",):
+        return f"items in the category {segment}"
+    side, _, attribute = slicing.attributes[0].partition(".")
+    return f"{side}s whose {attribute.replace('_', ' ')} is {segment}"
+
+
+def lead(rule: Rule) -> str:
+    """What stands before a rule's sentence, so that an alert says whose it is."""
+    name = getattr(rule, "name", None)
+    owner = getattr(rule, "owner", None)
+    if name:
+        return f"{name} (owner: {owner}): " if owner else f"{name}: "
+    return f"For {owner}: " if owner else ""
+
+
 def explain(rule: Rule, check: Check, against: str | None, comparisons: int = 1) -> str:
     """`check` is the decisive one of the rule's `comparisons`."""
-    own, *others = map(number, check.compared)
-    finding = f"{rule.metric} is {own}{place(rule, check.segment, check.level)}"
-    if check.kind == "max_drop":
-        size = "an undefined change" if check.value is None else _figure(check, check.value, number)
-        if check.relative and check.value is None and check.compared[0]:
-            size = "a rise from nothing"
-        finding += f" against {others[0]} for {MODEL_NAMES[str(against)]}: {size}"
-    elif noun := NOUNS.get(check.kind):
-        size = f"an undefined {noun}" if check.value is None else f"a {noun} of {number(check.value)}"
-        finding += f" and {others[0]} for {check.other_segment}: {size}"
-    return f"{finding}{_likely(check, number)}, and the rule {_demand(check)}{_ending(rule, check, comparisons)}."
+    finding = _finding(rule, check, against)
+    return f"{finding}{_likely(check, number)}; {_demand(check)}{_ending(rule, check, comparisons)}."
 
 
 def explain_rounded(rule: Rule, check: Check, against: str | None) -> str:
     """For a check whose figures are rounded or withheld."""
-    finding = rule.metric + place(rule, check.segment, check.level)
-    size = "withheld" if check.value is None else f"about {_figure(check, check.value, '{:g}'.format)}"
-    if check.kind == "max_drop":
-        finding += f" against {MODEL_NAMES[str(against)]}: "
-        finding += "the change is withheld" if check.value is None else size
-    elif check.other_segment is not None:
-        finding += f" against {check.other_segment}: the {NOUNS[check.kind]} is {size}"
-    else:
-        finding += f" is {size}"
+    digits = "{:g}".format
+    size = "withheld" if check.value is None else f"about {_figure(check, check.value, digits)}"
+    finding = f"{_measured(rule)}{_where(rule, check)} is {size}"
+    if check.kind in CHANGES:
+        subject = _largest_gap(rule) if check.kind == "max_gap_growth" else _measured(rule) + _where(rule, check)
+        finding = f"{subject} is {size} than that of {MODEL_NAMES[str(against)]}"
+        if not check.value:
+            change = "withheld" if check.value is None else "about 0"
+            finding = f"{subject} is set against that of {MODEL_NAMES[str(against)]}, and the change is {change}"
+    elif noun := NOUNS.get(check.kind):
+        finding = f"{_measured(rule)}{_where(rule, check)} is set against {check.other_segment}"
+        finding += f", and the {noun} is {size}"
     ending = NO_PROMISE if rule.evidence == "point" else ""
     why = f"The exact figures were judged, but would give away a segment of under {MIN_USERS} users"
     if check.value is None:
         why += ", and safely rounded ones are too coarse for this bound. To see them, merge rare labels"
-    return f"{finding}{_likely(check, '{:g}'.format)}, and the rule {_demand(check)}{ending}. {why}."
+    return f"{finding}{_likely(check, digits)}; {_demand(check)}{ending}. {why}."
 
 
 def explain_coverage(rule: Rule, named: Sequence[str], unnamed: int) -> str:
@@ -87,32 +121,101 @@ def explain_coverage(rule: Rule, named: Sequence[str], unnamed: int) -> str:
     return f" {lead} to be covered: {' and '.join(parts)}." if parts else ""
 
 
-def _figure(check: Check, value: float, digits: Callable[[float], str]) -> str:
-    """A drop is said as better or worse, and never with a sign."""
-    if check.kind != "max_drop":
-        return digits(value)
-    if not value:
-        return "no change"
-    size = f"{float(f'{100 * abs(value):.3g}'):,g}%" if check.relative else digits(abs(value))
-    return f"{size} {'worse' if value > 0 else 'better'}"
+def _topic(rule: Rule) -> str:
+    topic = wording_of(rule.metric).topic
+    return topic if topic == rule.metric else f"{topic} ({rule.metric})"
 
 
-def _likely(check: Check, digits: Callable[[float], str]) -> str:
-    if check.relative and check.low is None and check.high is not None:
-        return f" (likely {_figure(check, check.high, digits)} at the worst)"
-    if check.low is None or check.high is None or check.low == check.high:
+def _measured(rule: Rule) -> str:
+    """A metric's own name keeps its case."""
+    topic = _topic(rule)
+    return topic if topic == rule.metric else capitalized(topic)
+
+
+def _largest_gap(rule: Rule) -> str:
+    return f"The largest gap in {_topic(rule)} among {groups_of(rule.slicing)}"
+
+
+def _where(rule: Rule, check: Check) -> str:
+    where = "" if check.segment is None else f" for {group(rule.slicing, check.segment)}"
+    return where + (f" at engagement level {check.level}" if check.level else "")
+
+
+def _finding(rule: Rule, check: Check, against: str | None) -> str:
+    own, *others = map(number, check.compared)
+    finding = f"{_measured(rule)} is {own}{_where(rule, check)}"
+    if check.kind == "max_gap_growth":
+        finding = f"{_largest_gap(rule)} is {own}, between {check.segment} and {check.other_segment}"
+        finding += f" at engagement level {check.level}" if check.level else ""
+    if check.kind in CHANGES:
+        theirs = f"{MODEL_NAMES[str(against)]}'s {others[0]}"
+        if check.value is None:
+            change = "a rise from nothing" if check.relative and check.compared[0] else "an undefined change"
+            return f"{finding} against {theirs}, {change}"
+        change = f"{_figure(check, check.value, number)} than" if check.value else "the same as"
+        return f"{finding}, which is {change} {theirs}"
+    if check.kind == "min_ratio" and check.value is not None:
+        return f"{finding}, which is {_share(check.value)} of the {others[0]} for {check.other_segment}"
+    if noun := NOUNS.get(check.kind):
+        size = f"an undefined {noun}" if check.value is None else f"a {noun} of {number(check.value)}"
+        return f"{finding} and {others[0]} for {check.other_segment}, {size}"
+    return finding
+
+
+def _share(value: float) -> str:
+    """
+    >>> [_share(value) for value in (0.8, 0.79912, 0.004, 12.345)]
+    ['80%', '79.9%', '0.4%', '1,230%']
+    """
+    return f"{float(f'{100 * value:.3g}'):,g}%"
+
+
+def _size(check: Check, value: float, digits: Digits) -> str:
+    return _share(value) if check.relative or check.kind == "min_ratio" else digits(value)
+
+
+def _figure(check: Check, value: float, digits: Digits) -> str:
+    """A change is said in words, and never with a sign."""
+    if check.kind not in CHANGES:
+        return _size(check, value, digits)
+    return f"{_size(check, abs(value), digits)} {CHANGES[check.kind][value < 0]}" if value else "no change"
+
+
+def _likely(check: Check, digits: Digits) -> str:
+    low = check.low
+    high = check.high
+    if check.relative and low is None and high is not None:
+        return f" (likely {_figure(check, high, digits)} at the worst)"
+    if low is None or high is None or low == high:
         return ""
-    ends = (check.high, check.low) if check.kind == "max_drop" and check.low < 0 else (check.low, check.high)
+    if check.kind == "max_gap" and low < 0 <= high:
+        return f" (likely {digits(high)} at the most)"
+    if check.kind in CHANGES and low * high > 0:
+        nearer, further = sorted((low, high), key=abs)
+        return f" (likely {_size(check, abs(nearer), digits)} to {_figure(check, further, digits)})"
+    ends = (high, low) if check.kind in CHANGES and low < 0 else (low, high)
     return f" (likely {' to '.join(_figure(check, end, digits) for end in ends)})"
 
 
 def _demand(check: Check) -> str:
-    if check.kind != "max_drop":
-        return f"asks for {check.limit} {check.bound:g}"
-    size = f"{100 * abs(check.bound):g}%" if check.relative else f"{abs(check.bound):g}"
+    in_percent = check.relative or check.kind == "min_ratio"
+    if check.kind not in CHANGES:
+        verb = "must" if check.limit == "at least" else "may"
+        bound = f"{100 * check.bound:g}%" if in_percent else f"{check.bound:g}"
+        return f"{'the gap' if check.kind == 'max_gap' else 'it'} {verb} be {check.limit} {bound}"
+    worse, better = CHANGES[check.kind]
+    size = f"{100 * abs(check.bound):g}%" if in_percent else f"{abs(check.bound):g}"
     if check.bound > 0:
-        return f"allows at most {size} worse"
-    return f"asks for at least {size} better" if check.bound else "asks that it be no worse"
+        return f"it may be at most {size} {worse}"
+    return f"it must be at least {size} {better}" if check.bound else f"it must be no {worse}"
+
+
+def rough(count: int) -> int:
+    """
+    >>> rough(7), rough(1234)
+    (7, 1200)
+    """
+    return int(float(f"{count:.2g}"))
 
 
 def _ending(rule: Rule, check: Check, comparisons: int) -> str:
@@ -120,13 +223,13 @@ def _ending(rule: Rule, check: Check, comparisons: int) -> str:
         return NO_PROMISE if rule.evidence == "point" else ""
     if check.value is None or check.low is None or check.high is None:
         if check.relative:
-            return "; that cannot be judged, as the value that it is a share of may be 0. Give max_drop as a number"
-        return "; that cannot be judged, as the value or its interval is undefined"
+            return ", which cannot be judged, as the value that it is a share of may be 0. Give max_drop as a number"
+        return ", which cannot be judged, as the value or its interval is undefined"
     misses = check.low > check.bound if check.limit == "at most" else check.high < check.bound
-    lead = f"; one of {comparisons:,} comparisons can miss by that much by chance, and" if misses else ";"
+    link = f", but one of {comparisons:,} comparisons can miss by that much by chance, and" if misses else ", and"
     if check.more_users is None:
         if check.kind == "max_gap" and check.high - check.low > 2 * check.bound:
-            return f"{lead} today's {check.users:,} users are too few to show that, even for a model with no gap"
-        return f"{lead} that is too close to call"
-    rounded = int(float(f"{check.more_users:.2g}"))
-    return f"{lead} about {counted(rounded, 'more user')} beside today's {check.users:,} would settle it"
+            return f"{link} today's {check.users:,} users are too few to show that, even with no gap at all"
+        return f"{link} that is too close to call"
+    more = counted(rough(check.more_users), "more user")
+    return f"{link} about {more} beside today's {check.users:,} would settle it"

@@ -69,6 +69,7 @@ class RuleResult:
     against: str | None = None  # the model really compared with
     not_covered: tuple[str, ...] = ()  # without the user segments that are too small to be named
     fit: Literal["judged", "release"] | None = None  # whose figures these are, if a release was fitted
+    next_step: str | None = None  # what to do if it did not pass. A second line is what to paste
 
 
 @dataclass(frozen=True)

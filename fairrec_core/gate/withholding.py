@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from fairrec_core.evidence import CANDIDATE, RELEASE
 from fairrec_core.evidence.withholding import Place, Published, safe_decimals
-from fairrec_core.gate.explain import explain_rounded
+from fairrec_core.gate.explain import explain, explain_rounded, lead
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
 from fairrec_core.gate.rules import Gate, Rule
 
-# What a reason adds to the sentence on its decisive check, in every release.
+# What a reason adds to the sentence on its decisive check, in a decision of format 1.
 AFTER_THE_CHECK = re.compile(r", and the rule (?:asks|allows) .*?\.( .*)?\Z", re.DOTALL)
 
 
@@ -33,12 +33,19 @@ def _publish(rule: Rule, result: RuleResult, metrics: Published) -> RuleResult:
             rounded = _rounded(check, users)
             if not _shows_its_outcome(rule, rounded):
                 rounded = _blank(check)
-            reason = explain_rounded(rule, rounded, result.against) + "".join(AFTER_THE_CHECK.findall(result.reason))
+            reason = lead(rule) + explain_rounded(rule, rounded, result.against) + _after_the_check(rule, result, check)
             result = replace(result, decisive=rounded, reason=reason)
             checks.append(rounded)
         else:
             checks.append(_blank(check))
     return replace(result, checks=tuple(checks))
+
+
+def _after_the_check(rule: Rule, result: RuleResult, check: Check) -> str:
+    """The rest of the reason, which has no figure. Only a stored check lacks its basis."""
+    if check.basis is None:
+        return "".join(AFTER_THE_CHECK.findall(result.reason))
+    return result.reason.partition(explain(rule, check, result.against, len(result.checks)))[2]
 
 
 def _withheld_users(result: RuleResult, check: Check, metrics: Published) -> int | None:

@@ -53,8 +53,9 @@ def test_min_and_max_together_make_a_band():
 def test_the_sentence_gives_segments_values_interval_and_bound():
     result = UNFAIR.result(**GAP)
     assert result.reason == (
-        "inter_group_accuracy is 0.800 for item.group = A and 0.500 for B: a gap of 0.300 "
-        f"(likely {result.decisive.low:.3f} to {result.decisive.high:.3f}), and the rule asks for at most 0.1."
+        "Ranking accuracy against other groups (inter_group_accuracy) is 0.800 for items whose group is A and 0.500 "
+        f"for B, a gap of 0.300 (likely {result.decisive.low:.3f} to {result.decisive.high:.3f}); "
+        "the gap may be at most 0.1."
     )
 
 
@@ -64,29 +65,29 @@ def test_the_sentence_gives_segments_values_interval_and_bound():
         (
             (-0.078, -0.1, -0.05),
             0.005,
-            "0.078 better (likely 0.050 better to 0.100 better), and the rule allows at most 0.005 worse.",
+            "0.078 better than the champion's 0.200 (likely 0.050 to 0.100 better); it may be at most 0.005 worse.",
         ),
         (
             (0.03, -0.02, 0.08),
             0.1,
-            "0.030 worse (likely 0.080 worse to 0.020 better), and the rule allows at most 0.1 worse.",
+            "0.030 worse than the champion's 0.200 (likely 0.080 worse to 0.020 better); it may be at most 0.1 worse.",
         ),
-        ((-0.05, -0.05, -0.05), -0.01, "0.050 better, and the rule asks for at least 0.01 better."),
-        ((0, 0, 0), 0, "no change, and the rule asks that it be no worse."),
+        ((-0.05, -0.05, -0.05), -0.01, "0.050 better than the champion's 0.200; it must be at least 0.01 better."),
+        ((0, 0, 0), 0, "the same as the champion's 0.200; it must be no worse."),
     ],
 )
 def test_a_drop_is_said_as_better_or_worse(figures, bound, said):
     rule = Rule(metric="ndcg@10", against="champion", max_drop=bound)
     check = Check(Outcome.PASS, "max_drop", "at most", bound, *figures, compared=(0.3, 0.2))
-    assert explain(rule, check, CHAMPION) == f"ndcg@10 is 0.300 against 0.200 for the champion: {said}"
+    assert explain(rule, check, CHAMPION) == f"The quality of the lists (ndcg@10) is 0.300, which is {said}"
 
 
 def test_an_undefined_ratio_is_said_so():
     rule = Rule(metric="recall@10", by="user.plan", min_ratio=0.8)
     check = Check(Outcome.INCONCLUSIVE, "min_ratio", "at least", 0.8, None, None, None, "a", "b", compared=(0, 0))
     assert explain(rule, check, None) == (
-        "recall@10 is 0.000 for user.plan = a and 0.000 for b: an undefined ratio, and the rule asks for at least 0.8; "
-        "that cannot be judged, as the value or its interval is undefined."
+        "The recall of the lists (recall@10) is 0.000 for users whose plan is a and 0.000 for b, an undefined ratio; "
+        "it must be at least 80%, which cannot be judged, as the value or its interval is undefined."
     )
 
 

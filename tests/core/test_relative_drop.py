@@ -31,8 +31,8 @@ def result(own, theirs, bound, **rule):
 def test_the_drop_is_a_share_of_the_champions_value(bound, outcome):
     found = result(360, 400, bound)
     assert (found.outcome, found.decisive.value) == (outcome, pytest.approx(0.1))
-    assert found.reason.startswith("recall@1 is 0.360 against 0.400 for the champion: 10% worse (likely 7.")
-    assert f"% worse), and the rule allows at most {bound} worse" in found.reason
+    assert "(recall@1) is 0.360, which is 10% worse than the champion's 0.400 (likely 7." in found.reason
+    assert f"% worse); it may be at most {bound} worse" in found.reason
     assert found.rule == f"recall@1: max_drop {bound} against champion"
 
 
@@ -49,7 +49,7 @@ def test_each_limit_is_where_the_absolute_interval_reaches_zero(own, theirs, con
 
 
 def test_a_gain_can_be_demanded_and_an_open_rule_counts_the_users_that_it_lacks():
-    assert "asks for at least 5% better" in result(440, 400, "-5%").reason
+    assert "must be at least 5% better" in result(440, 400, "-5%").reason
     assert [result(440, 400, bound).outcome for bound in ("-5%", "-20%")] == ["pass", "fail"]
     assert 1000 < result(360, 400, "12%").decisive.more_users < 5000
 
