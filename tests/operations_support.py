@@ -1,5 +1,6 @@
 """A warehouse with models and a ledger, made without Spark, and the command line as a user runs it."""
 
+import tarfile
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -34,6 +35,13 @@ def fairrec(path, *words, exit_code=0):
     result = CliRunner().invoke(app, [*map(str, words), "-c", str(path)], catch_exceptions=False)
     assert result.exit_code == exit_code, result.output
     return result.stdout
+
+
+def released(archive, folder):
+    """Unpacks a warehouse that a release wrote, with its config."""
+    with tarfile.open(Path(__file__).parent / "warehouses" / f"{archive}.tar.xz") as tar:
+        tar.extractall(folder, filter="data")
+    return folder
 
 
 def actions(warehouse, name="demo"):

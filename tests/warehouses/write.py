@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from fairrec import load_champion
-from fairrec.registry.models import open_model
+from fairrec.registry.models import ExternalModel, open_model
 from fairrec.warehouse import Warehouse
 from fairrec_core.simulator import Simulation
 
@@ -40,6 +40,7 @@ def contents(warehouse):
         "scores": {
             model_id: np.round(stored.model.score_pairs(["u1"] * len(items), items).astype(float), 6).tolist()
             for model_id, stored in models.items()
+            if not isinstance(stored, ExternalModel)
         },
         "served": [item for item, _ in load_champion(warehouse.path, "demo").recommend("u1")],
     }
