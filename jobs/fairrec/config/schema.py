@@ -29,7 +29,12 @@ from fairrec_core.tuning.search import Tuning
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")  # it becomes a folder and a DAG's id
 DECISIVE = {"name", "seed", "split", "pairs", "model", "remedies", "training", "tuning", "evaluation", "gate"}
 DECISIVE |= {"release", "surface"}
-Purpose = Literal["compare", "monitor"]
+Purpose = Literal["compare", "monitor", "served", "abtest"]
+
+
+def name_for(name: str, purpose: Purpose) -> str:
+    """Runs that are no nights have a name of their own, which `status`, the trend and the plans do not see."""
+    return f"{name[:56]}-{purpose}"
 
 
 class Config(Recipe):
@@ -135,8 +140,7 @@ class Config(Recipe):
         return validated(type(self), self.model_dump() | sections, self.path or self.name)
 
     def name_for(self, purpose: Purpose) -> str:
-        """Runs that are no nights have a name of their own, which `status`, the trend and the plans do not see."""
-        return f"{self.name[:56]}-{purpose}"
+        return name_for(self.name, purpose)
 
     def for_purpose(self, purpose: Purpose) -> Self:
         """What such a run fits, it fits in one process, and it releases nothing."""
