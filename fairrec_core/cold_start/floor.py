@@ -7,6 +7,7 @@ is used. An item under the floor gets a lift b_i ≥ 0, which is added to every 
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -74,7 +75,13 @@ class ExpectedExposure:
         return np.bincount(best.items.ravel(), gains.ravel(), len(lifts)) / self.demand
 
 
-def lifts_to_floor(exposure: ExpectedExposure, strength: float, lifts: np.ndarray, free: int) -> np.ndarray:
+class Exposure(Protocol):
+    spread: float  # of the scores that the lifts are added to
+
+    def __call__(self, lifts: np.ndarray) -> np.ndarray: ...
+
+
+def lifts_to_floor(exposure: Exposure, strength: float, lifts: np.ndarray, free: int) -> np.ndarray:
     """Dual ascent on the first `free` lifts. An item's step halves when it crosses the floor, and grows otherwise."""
     floor = strength * exposure(np.zeros(len(lifts))).mean()
     lifts = lifts.copy()

@@ -10,14 +10,14 @@ from scipy import sparse
 from fairrec_core.data import Catalogue, incidence
 from fairrec_core.errors import InputError
 from fairrec_core.metrics.calibration import category_mix
+from fairrec_core.policy.greedy import CANDIDATES_AT_ONCE, OBJECTIVES, Mix, greedy_order
+from fairrec_core.policy.scales import from_0_to_1
 from fairrec_core.remedies.base import Remedy, Stage
-from fairrec_core.remedies.greedy import OBJECTIVES, Mix, greedy_order
 from fairrec_core.scoring import Model, Reranker, TopK
 from fairrec_core.scoring.topk import blocks
 from fairrec_core.training import Context, HeldOut, TrainingData
 
 TIER_CUTS = (0.2, 0.8)  # the tail and the head each hold a fifth of all clicks
-CANDIDATES_AT_ONCE = 50_000  # few enough for a step to stay in the processor's cache
 
 
 def tier_edges(popularity: np.ndarray) -> tuple[float, ...]:
@@ -58,7 +58,7 @@ class CalibratedReranker(Reranker):
                 Mix(category_mix(history[block], shares), shares, items, objective, weight)
                 for shares, objective, weight in terms
             ]
-            order = greedy_order(_scaled(scores, items >= 0), mixes, length)
+            order = greedy_order(from_0_to_1(scores, items >= 0), mixes, length)
             ranked.items[block, :length] = np.where(order < 0, -1, np.take_along_axis(items, order, axis=1))
             ranked.scores[block, :length] = np.where(order < 0, -np.inf, np.take_along_axis(scores, order, axis=1))
         return ranked
@@ -68,14 +68,6 @@ class CalibratedReranker(Reranker):
             return catalogue.category_shares
         tiers = np.searchsorted(self.tier_edges, catalogue.popularity)
         return incidence(np.arange(len(tiers)), tiers, (len(tiers), len(self.tier_edges) + 1)).astype(float)
-
-
-def _scaled(scores: np.ndarray, filled: np.ndarray) -> np.ndarray:
-    """Each row from 0 to 1, with -inf where there is no candidate."""
-    scores = np.where(filled, scores, 0).astype(float)
-    above = np.where(filled, scores - scores.min(axis=1, where=filled, initial=np.inf, keepdims=True), 0)
-    span = above.max(axis=1, keepdims=True)
-    return np.where(filled, above / np.where(span > 0, span, 1), -np.inf)
 
 
 class Calibration(Remedy):

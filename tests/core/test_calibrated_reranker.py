@@ -7,9 +7,9 @@ from scipy import sparse
 from fairrec_core.data import Catalogue, Events, Users
 from fairrec_core.errors import InputError
 from fairrec_core.metrics.calibration import category_mix
+from fairrec_core.policy.greedy import OBJECTIVES, Mix, greedy_order, minus_kl
 from fairrec_core.remedies import calibration
 from fairrec_core.remedies.calibration import CalibratedReranker, Calibration
-from fairrec_core.remedies.greedy import OBJECTIVES, Mix, greedy_order, minus_kl
 from fairrec_core.scoring import TopK
 from fairrec_core.scoring.topk import top_k
 from fairrec_core.training import Context, TrainingData

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from fairrec_core.data.records import owners
+from fairrec_core.policy.shares import Shares, rows_of
 
+CANDIDATES_AT_ONCE = 50_000  # few enough for a step to stay in the processor's cache
 SMOOTHING = 0.01  # the share of p that is mixed into q, which keeps the divergence finite
 
 
@@ -41,22 +41,22 @@ class Mix:
     """
 
     def __init__(
-        self, wanted: csr_array, shares: csr_array, candidates: np.ndarray, objective: Objective, weight: float
+        self, wanted: Shares, shares: Shares, candidates: np.ndarray, objective: Objective, weight: float
     ) -> None:
         """`wanted` is users × classes, `shares` items × classes, and `candidates` users × depth of item codes."""
         users, depth = candidates.shape
         self.objective = objective
         self.weight = weight
         self.p = wanted.data
-        self.owner = owners(wanted)
-        self.total = np.zeros(wanted.nnz)
+        self.owner = np.repeat(np.arange(users), np.diff(wanted.indptr))
+        self.total = np.zeros(len(self.p))
         self.size = np.zeros(users)
 
-        offered = shares[np.maximum(candidates, 0).ravel()]
-        self.classed = (np.diff(offered.indptr) > 0).reshape(candidates.shape)
-        slot = owners(offered)
-        numbered = csr_array((np.arange(1, wanted.nnz + 1), wanted.indices, wanted.indptr), wanted.shape)
-        cell = numbered[slot // depth, offered.indices] - 1 if len(slot) else slot
+        offered = rows_of(shares, np.maximum(candidates, 0).ravel())
+        classes = np.diff(offered.indptr)
+        self.classed = (classes > 0).reshape(candidates.shape)
+        slot = np.repeat(np.arange(candidates.size), classes)
+        cell = _places((self.owner << 32) + wanted.indices, (slot // depth << 32) + offered.indices)
         self.slot = slot[cell >= 0]
         self.cell = cell[cell >= 0]
         self.share = offered.data[cell >= 0]
@@ -80,6 +80,13 @@ class Mix:
         entries = picked.ravel()[self.slot]
         self.total[self.cell[entries]] += self.share[entries]
         self.size += self.classed[users, picks]
+
+
+def _places(keys: np.ndarray, sought: np.ndarray) -> np.ndarray:
+    """Where each of `sought` is among the distinct `keys`, or -1."""
+    order = np.append(np.argsort(keys), -1)
+    places = order[np.searchsorted(keys[order[:-1]], sought)]
+    return np.where(np.append(keys, -1)[places] == sought, places, -1)
 
 
 def greedy_order(relevance: np.ndarray, mixes: Sequence[Mix], k: int) -> np.ndarray:

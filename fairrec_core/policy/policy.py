@@ -1,0 +1,145 @@
+"""The policy as data, and its application to ids."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from fairrec_core.errors import InputError
+from fairrec_core.policy.batch import Batch, CodedTerm, Ranked
+from fairrec_core.policy.shares import Shares
+from fairrec_core.policy.terms import CalibrationTerm, Groups, Offsets
+
+
+def tie_key(item_id: str) -> tuple[int, bytes]:
+    """Sorts ids as `Catalogue.tie_order` does: blind to their groups and to the order that they came in."""
+    spelling = item_id.encode()
+    return zlib.crc32(spelling), spelling
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Turns a request's candidates and scores into a list. `Policy()` keeps the model's order.
+
+    Args:
+        scale: What the offsets are added to: "raw", "logit", "logistic", "log", "range" or "rank".
+        offsets: By group of items.
+        lifts: By item id, what is added besides. They hold the floor for new items.
+        calibration: The mixes that each list is drawn towards.
+        depth: How many of the best candidates calibration chooses from.
+        groups: By attribute and item id, the item's labels in sorted order. An item that is not there has none.
+        verdict: What the gate said of the lists under it: "pass", "inconclusive" or "fail". None is not recorded.
+
+    Example:
+        >>> policy = Policy(offsets=(Offsets(("size",), {"small": 0.3}),), groups={"size": {"c": ("small",)}})
+        >>> policy.rerank("ann", ["a", "b", "c"], [0.9, 0.5, 0.4], k=2)
+        ['a', 'c']
+    """
+
+    scale: str = "raw"
+    offsets: tuple[Offsets, ...] = ()
+    lifts: Mapping[str, float] = field(default_factory=dict, repr=False)
+    calibration: tuple[CalibrationTerm, ...] = ()
+    depth: int = 100
+    groups: Groups = field(default_factory=dict, repr=False)
+    verdict: str | None = None
+
+    @property
+    def attributes(self) -> list[str]:
+        """The items' attributes that it reads."""
+        return sorted({name for one in self.offsets for name in one.by} | {term.over for term in self.calibration})
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether every list keeps the model's order."""
+        return not self.calibration and not self._offset_by_id
+
+    def without_users(self, user_ids: Iterable[str]) -> "Policy":
+        """A copy that holds nothing of these users."""
+        erased = set(user_ids)
+        terms = (
+            replace(term, mixes={user: mix for user, mix in term.mixes.items() if user not in erased})
+            for term in self.calibration
+        )
+        return replace(self, calibration=tuple(terms))
+
+    @cached_property
+    def _offset_by_id(self) -> dict[str, float]:
+        names = sorted({name for one in self.offsets for name in one.by})
+        listed = [self.groups.get(name, {}) for name in names]
+
+        @cache
+        def of_groups(*labels: tuple[str, ...]) -> float:
+            total = 0.0
+            for one in self.offsets:
+                total += one.of(dict(zip(names, labels, strict=True)))
+            return total
+
+        totals = (
+            (item, of_groups(*[labels.get(item, ()) for labels in listed]) + self.lifts.get(item, 0.0))
+            for item in set(self.lifts).union(*listed)
+        )
+        return {item: total for item, total in totals if total}
+
+    def item_offsets(self, item_ids: Iterable[str]) -> np.ndarray:
+        """All that is added to the scaled score of each of `item_ids`: its groups' offsets and its lift."""
+        offsets = self._offset_by_id
+        return np.array([offsets.get(item, 0.0) for item in item_ids], float)
+
+    def coded_terms(self, user_ids: Sequence[str], item_ids: Sequence[str]) -> list[CodedTerm]:
+        """The calibration terms for a batch whose rows are `user_ids`, and whose codes are places in `item_ids`."""
+        terms = []
+        for term in self.calibration:
+            classes: dict[str, int] = {}
+            listed = self.groups.get(term.over, {})
+            labels = (listed.get(item, ()) for item in item_ids)
+            shares = Shares.of(({label: 1 / len(own) for label in own} for own in labels), classes)
+            wanted = Shares.of((term.mixes.get(user, {}) for user in user_ids), classes)
+            terms.append(CodedTerm(wanted, shares, term.objective, term.weight))
+        return terms
+
+    def rank(
+        self, batch: Batch, user_ids: Sequence[str], item_ids: Sequence[str], k: int, among: np.ndarray | None = None
+    ) -> Ranked:
+        """The lists of a `batch` that was made on this policy's scale.
+
+        Args:
+            batch: The candidates.
+            user_ids: The user of each row.
+            item_ids: The id of each item code.
+            k: The length of a list.
+            among: A mask in the shape of the batch, to rank only some of the candidates.
+        """
+        return batch.rank(self.item_offsets(item_ids), k, self.coded_terms(user_ids, item_ids), self.depth, among)
+
+    def rerank(self, user_id: Any, item_ids: Any, scores: Any, k: int = 10) -> list[Any]:
+        """The ids of one request's best `k` items, the best first.
+
+        Args:
+            user_id: Only calibration reads it. A user whom the policy does not know is not calibrated.
+            item_ids: The candidates, as text or integers. One that the policy does not know gets no offset.
+            scores: The model's, with higher for better. A candidate whose score is NaN or -inf is left out.
+            k: The length of the list. With fewer candidates it is shorter.
+        """
+        return [item for item, _ in self.rerank_with_scores(user_id, item_ids, scores, k)]
+
+    def rerank_with_scores(self, user_id: Any, item_ids: Any, scores: Any, k: int = 10) -> list[tuple[Any, float]]:
+        """As `rerank`, with each id beside its scaled score plus its offset."""
+        given = item_ids.tolist() if hasattr(item_ids, "tolist") else list(item_ids)
+        scores = np.asarray(scores, float)
+        if scores.shape != (len(given),):
+            raise InputError(f"there are {len(given):,} item ids and {scores.size:,} scores. Give one score for each.")
+        spelled = [str(item) for item in given]
+        as_given = dict(zip(spelled, given, strict=True))
+        ids = sorted(as_given, key=tie_key)
+        codes = {item: code for code, item in enumerate(ids)}
+        items = np.array([[codes[item] for item in spelled]], np.int32)
+        batch = Batch.of(items, scores[None], np.arange(len(ids)), self.scale)
+        first = np.zeros(items.shape, bool)
+        first[0, np.unique(batch.items, return_index=True)[1]] = True
+        best = self.rank(batch, [str(user_id)], ids, min(k, len(ids)), first)
+        listed = zip(best.items[0].tolist(), best.scores[0].tolist(), strict=True)
+        return [(as_given[ids[code]], score) for code, score in listed if code >= 0]

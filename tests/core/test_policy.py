@@ -1,0 +1,127 @@
+import json
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+from fairrec_core.cold_start.candidate_floor import CandidateExposure, floor_lifts
+from fairrec_core.data import Catalogue, Users
+from fairrec_core.errors import InputError
+from fairrec_core.policy import SCALES, Batch, Offsets, Policy
+from fairrec_core.policy.document import from_json, to_json
+from fairrec_core.remedies.calibration import CalibratedReranker, tier_edges
+from fairrec_core.remedies.policies import calibration_term, with_groups
+from fairrec_core.scoring import TopK
+
+RNG = np.random.default_rng(0)
+ITEM_IDS = [str(n) for n in range(120)]
+USER_IDS = [f"u{n}" for n in range(30)]
+ITEMS = Catalogue(
+    pa.table(
+        {
+            "item_id": ITEM_IDS,
+            "size": RNG.choice(np.array(["small", "large", None]), 120),
+            "categories": [RNG.choice(list("ABCD"), RNG.integers(3), replace=False).tolist() for _ in ITEM_IDS],
+            "popularity": RNG.random(120),
+        }
+    )
+)
+USERS = Users(pa.table({"user_id": USER_IDS}))
+HISTORY = sparse.csr_array(RNG.random((30, 120)) < np.linspace(0, 0.1, 30)[:, None])
+CANDIDATES = np.array([RNG.permutation(120)[:60] for _ in USER_IDS])
+OFFSETS = (
+    Offsets(("size",), {"small": 0.25, "unknown": -0.125}),
+    Offsets(("categories",), {"A": 0.125, "B": 0.0625}),
+    Offsets(("size", "categories"), {"large × C": 0.5}),
+)
+TERMS = tuple(calibration_term(over, 0.5, USERS, ITEMS, HISTORY) for over in ("categories", "popularity"))
+
+
+@pytest.mark.parametrize("k", [5, 70])
+@pytest.mark.parametrize("terms", [(), TERMS], ids=["offsets", "calibrated"])
+@pytest.mark.parametrize("levels", [16, 2**40], ids=["ties", "distinct"])
+@pytest.mark.parametrize("scale", SCALES)
+def test_a_stored_policy_gives_one_request_the_list_of_the_batch(scale, levels, terms, k):
+    rng = np.random.default_rng(1)
+    scores = rng.integers(levels + 1, size=CANDIDATES.shape) / levels
+    scores[rng.random(scores.shape) < np.linspace(-1, 1, 30)[:, None]] = np.nan
+    policy = with_groups(Policy(scale, OFFSETS, {"7": 0.25}, terms, depth=20), ITEMS)
+    best = policy.rank(Batch.of(CANDIDATES, scores, ITEMS.tie_order, scale), USER_IDS, ITEM_IDS, k)
+    stored = from_json(to_json(policy), "policy.json")
+    assert stored == policy
+    for user, items, own, listed, adjusted in zip(USER_IDS, CANDIDATES, scores, *best, strict=True):
+        expected = listed[listed >= 0].tolist()
+        assert stored.rerank(user, items, own, k) == expected
+        assert stored.rerank(user, items.tolist(), own.tolist(), k) == expected
+        assert stored.rerank(user, items.astype(str), own, k) == list(map(str, expected))
+        with_scores = stored.rerank_with_scores(user, list(map(str, items)), own, k)
+        assert with_scores == list(zip(map(str, expected), adjusted.tolist(), strict=False))
+
+
+def test_an_items_offset_is_the_sum_over_its_segments():
+    expected = np.zeros(len(ITEMS))
+    for one in OFFSETS:
+        segments = ITEMS.segments(*one.by)
+        expected += segments.members @ [one.values.get(label, 0.0) for label in segments.labels]
+    assert with_groups(Policy(offsets=OFFSETS), ITEMS).item_offsets(ITEM_IDS).tolist() == expected.tolist()
+
+
+def test_a_policy_lists_only_the_groups_that_it_reads():
+    document = json.loads(to_json(with_groups(Policy(offsets=(Offsets(("size",), {"small": 1, "large": 0}),)), ITEMS)))
+    assert list(document["groups"]["size"]) == ["small"]
+
+
+def test_calibration_is_that_of_our_own_models():
+    scores = -np.sort(-np.random.default_rng(2).random(CANDIDATES.shape, np.float32))
+    terms = (("categories", "hellinger", 1.0), ("popularity", "hellinger", 1.0))
+    ours = CalibratedReranker(20, terms, tier_edges(ITEMS.popularity))
+    expected = ours.rerank(TopK(CANDIDATES, scores), 8, HISTORY, ITEMS).items
+    policy = with_groups(Policy(calibration=TERMS, depth=20), ITEMS)
+    listed = policy.rank(Batch.of(CANDIDATES, scores, ITEMS.tie_order, "raw"), USER_IDS, ITEM_IDS, 8).items
+    assert listed.tolist() == expected.tolist() != CANDIDATES[:, :8].tolist()
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_a_pair_of_candidates_scores_as_in_the_list(scale):
+    scores = np.random.default_rng(3).random(CANDIDATES.shape)
+    offsets = with_groups(Policy(scale, OFFSETS), ITEMS).item_offsets(ITEM_IDS)
+    batch = Batch.of(CANDIDATES, scores, ITEMS.tie_order, scale)
+    pairs = batch.pair_scores(offsets, np.arange(30), batch.items[:, [3, 40]], batch.scores[:, [3, 40]])
+    assert pairs.tolist() == (batch.scaled + offsets[batch.items])[:, [3, 40]].tolist()
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_a_pair_outside_the_candidates_keeps_its_order(scale):
+    batch = Batch.of(np.array([[0, 1], [-1, -1]]), np.array([[0.9, 0.8], [0, 0]]), np.arange(4), scale)
+    pairs = batch.pair_scores(np.zeros(4), np.arange(2), np.array([[2, 3]] * 2), np.array([[0.2, 0.1]] * 2))
+    assert (pairs[:, 0] > pairs[:, 1]).all()
+
+
+def test_the_floor_lifts_the_new_items_that_were_never_shown():
+    new = np.arange(120) < 40
+    scores = np.random.default_rng(4).normal(size=CANDIDATES.shape) - 3.0 * (CANDIDATES < 10)
+    batch = Batch.of(CANDIDATES, scores, ITEMS.tie_order, "raw")
+    lifts = floor_lifts(batch, np.zeros(120), new, 0.5, 5)
+    exposure = CandidateExposure(batch, np.zeros(120), new, 5)
+    before = exposure(np.zeros(40))
+    assert before.min() == 0
+    assert exposure(lifts[new]).min() > 0.3 * before.mean()
+    assert not lifts[~new].any()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": "other"}, "is not a policy"),
+        ({"version": 2}, "version 2.*Upgrade"),
+        ({"scale": "cubic"}, "scale is 'cubic'"),
+        ({"ofsets": []}, "unknown key 'ofsets'"),
+        ({"lifts": {"a": float("nan")}}, "lifts holds nan"),
+        ({"offsets": [{"by": ["size"], "values": {}}]}, "groups lacks the attribute 'size'"),
+        ({"groups": {"size": {"small": [7]}}}, "an id in groups is 7"),
+    ],
+)
+def test_a_broken_policy_is_refused(change, message):
+    with pytest.raises(InputError, match=f"policy.json.*{message}"):
+        from_json(json.dumps(json.loads(to_json(Policy())) | change), "policy.json")
