@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -10,8 +11,10 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from fairrec.report.groups import BeforeAndAfter, all_before_and_after
 from fairrec.report.shown import Shown
-from fairrec.report.wording import headline, interval, printable, rule_texts
+from fairrec.report.wording import headline, interval, printable, role_name, rule_texts
+from fairrec_core.evidence import CANDIDATE
 from fairrec_core.gate import Rule
 from fairrec_core.gate.explain import number, percent
 
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from fairrec.decision import Decision
 
 COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow", "none": "blue"}
+MAX_GROUPS = 12
 
 
 def show(decision: "Decision", *, as_json: bool) -> None:
@@ -33,13 +37,17 @@ def show(decision: "Decision", *, as_json: bool) -> None:
         "Note": decision.notes,
         "Not joined": decision.unjoined,
         "Disclosure": decision.disclosures,
-        "Warning": decision.verdict.warnings,
+        "Blocked before": [f"{one['day']}: {' '.join(one['reasons'])}" for one in decision.blocked_attempts],
+        "Warning": [*(one.sentence for one in _groups(decision) if one.levels_down), *decision.verdict.warnings],
     }
     for label, sentences in remarks.items():
         for sentence in sentences:
             console.print(Text.assemble((f"{label}: ", "bold"), printable(sentence)))
     if not as_json:
         console.print(_verdict(decision))  # last, so that it is what stays on the screen
+        texts = rule_texts(decision.gate.rules, decision.verdict)
+        for lines in dict.fromkeys(text.to_paste for text in texts if text.to_paste):
+            print("\nTo paste:", *map(printable, lines.split("\n")), sep="\n")  # a frame or a wrap would be copied too
 
 
 def show_comparison(decisions: Mapping[str, "Decision"], rules: Sequence[Rule], accuracy: str) -> None:
@@ -52,16 +60,19 @@ def show_comparison(decisions: Mapping[str, "Decision"], rules: Sequence[Rule], 
 
 
 def _verdict(decision: "Decision") -> Panel:
-    top = headline(decision.verdict)
+    top = headline(decision.verdict, decision.subject)
     body = Table.grid()
     body.add_column(overflow="fold")
     body.add_row(Text(top.sentence, "bold"))
     for text in rule_texts(decision.gate.rules, decision.verdict):
         status = (f"{text.status}. ", f"bold {COLOURS[text.result.outcome]}")
-        body.add_row(Text.assemble("\n", status, (printable(text.question), "bold")))
-        body.add_row(Text(printable(text.result.reason)))
+        body.add_row(Text.assemble("\n", status, (printable(text.title), "bold")))
+        body.add_row(Text(printable(text.sentence)))
         if text.meaning:
             body.add_row(Text(f"{text.rule.metric} is {text.meaning}.", "dim"))
+        if text.next_step:
+            below = " (See below.)" if text.to_paste else ""
+            body.add_row(Text.assemble(("Next step: ", "bold"), printable(text.next_step), below))
     subject = printable(decision.name) + (f", {decision.day}" if decision.day else "")
     title = Text(f"{top.title.upper()}: {subject}", "bold")
     return Panel(body, title=title, title_align="left", border_style=COLOURS[top.tone], expand=False)
@@ -71,8 +82,8 @@ def _metric_tables(decision: "Decision") -> Iterator[RenderableType]:
     """Without rules the metrics are the result, so all are shown. With rules, only the main ones."""
     shown = Shown(decision.metrics)
     rules = decision.gate.rules
-    references = shown.models[1:]
-    overall = _table("Overall", "Candidate", "Likely range", *map(str.capitalize, references))
+    name = partial(role_name, subject=decision.subject)
+    overall = _table("Overall", name(CANDIDATE), "Likely range", *map(printable, map(name, shown.models[1:])))
     for metric in shown.headline_metrics(rule.metric for rule in rules) if rules else shown.metrics():
         own, *others = (shown.overall(metric, model) for model in shown.models)
         assert own is not None
@@ -84,11 +95,23 @@ def _metric_tables(decision: "Decision") -> Iterator[RenderableType]:
             if rows := sorted(shown.valued(metric, attribute), key=lambda row: row.value or 0):
                 ends = (f"{number(row.value)} {printable(row.segment)}" for row in (rows[0], rows[-1]))
                 tables[-1].add_row(metric, *ends)
+    for compared in _groups(decision):
+        title = printable(f"{compared.metric} by {compared.attribute}")
+        tables.append(_table(title, name(compared.before), name(compared.after), "Change"))
+        groups = sorted(compared.groups, key=lambda group: -abs(group.after - group.before))
+        for group in groups[:MAX_GROUPS]:
+            tables[-1].add_row(printable(group.segment), number(group.before), number(group.after), group.change)
+        if len(groups) > MAX_GROUPS:
+            tables[-1].add_row(f"{len(groups) - MAX_GROUPS:,} more, which changed less")
     tables.append(_table("Input", "Counted", "Joined"))
     for rate in decision.joins:
         joined = f"{rate['joined']:,} of {rate['of']:,} ({percent(rate['share'])})"
-        tables[-1].add_row((rate["model"] or "shared").capitalize(), rate["what"], joined)
+        tables[-1].add_row(name(rate["model"] or "shared"), rate["what"], joined)
     return (table for table in tables if table.row_count)
+
+
+def _groups(decision: "Decision") -> list[BeforeAndAfter]:
+    return all_before_and_after(decision.verdict.results, Shown(decision.metrics))
 
 
 def _table(*headers: str) -> Table:

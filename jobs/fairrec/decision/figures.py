@@ -42,6 +42,7 @@ def stored_verdict(manifest: Mapping[str, Any], gate: Gate, rules: Sequence[Rule
             checks=own.checks,
             not_covered=tuple(row["not_covered"]),
             fit=row.get("fit"),
+            next_step=row.get("next_step"),
         )
         for row, own in zip(manifest["rules"], rules, strict=True)
     )

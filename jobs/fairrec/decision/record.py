@@ -14,7 +14,9 @@ from fairrec.config.stored import stored_gate
 from fairrec.decision import format1
 from fairrec.decision.figures import Figures, RuleChecks, check_differences, differences, outcomes, stored_verdict
 from fairrec.decision.folders import FIGURES, METRICS, REPORT, RULES, SUMMARY, write_once
+from fairrec.report.groups import before_and_after
 from fairrec.report.record import Record
+from fairrec.report.shown import Shown
 from fairrec.report.wording import withholding_notes
 from fairrec.warehouse.manifest import MANIFEST, checksums, has_manifest, manifest_bytes, read_intact, read_manifest
 from fairrec_core.errors import InputError
@@ -25,6 +27,7 @@ from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.evidence.withholding import publish
 from fairrec_core.gate import Gate, Verdict, decide
 from fairrec_core.gate.budget import explain_attempt
+from fairrec_core.gate.next_steps import Circumstances, with_next_steps
 from fairrec_core.gate.recheck import recheck
 from fairrec_core.gate.release import decide_release
 from fairrec_core.gate.withholding import publish_verdict
@@ -49,13 +52,22 @@ class Decision(Record):
     unjoined: Sequence[str] = field(default=(), compare=False, repr=False)  # names ids, so it is never stored
 
     @classmethod
-    def judge(cls, gate: Gate, evidence: Evidence, measures: Iterable[Measure], **description: Any) -> Self:
+    def judge(
+        cls,
+        gate: Gate,
+        evidence: Evidence,
+        measures: Iterable[Measure],
+        *,
+        circumstances: Circumstances | None = None,
+        **description: Any,
+    ) -> Self:
         """Judge the candidate, and withhold what would give away a small user segment.
 
         Args:
             gate: The rules.
             evidence: The sums of every model.
             measures: What to report beside the rules' own metrics.
+            circumstances: What the next step of a rule that does not pass can make use of.
             description: The fields of `Record` from `name` on, and `attempt`. That, `refused` and `observational`
                 bear on the verdict, and a release among the `models` is judged too.
         """
@@ -74,13 +86,19 @@ class Decision(Record):
         description["joins"] = join_rates(evidence)
         description["unjoined"] = evidence.unjoined
         verdict = publish_verdict(verdict, gate, metrics)
+        verdict = with_next_steps(verdict, gate, description.get("subject", "model"), circumstances or Circumstances())
         return cls(gate, verdict, metrics.rows, NewItems.of(evidence), estimate.ESTIMATOR, **description)
 
     def to_json(self) -> dict[str, Any]:
         """What `--json` prints: the verdict, each rule's outcome, the candidate's metrics and the join rates."""
         rows = [asdict(row) for row in self.metrics]
         own = [row for row in rows if row.pop("model") == CANDIDATE]
-        return outcomes(self.verdict) | {"metrics": own, "joins": list(self.joins)}
+        stated = outcomes(self.verdict)
+        shown = Shown(self.metrics)
+        for result, row in zip(self.verdict.results, stated["rules"], strict=True):
+            if compared := before_and_after(result, shown):
+                row["before_and_after"] = compared.to_json()
+        return stated | {"metrics": own, "joins": list(self.joins)}
 
     def write(self, folder: Folder) -> None:
         """Store it with its report.
@@ -128,7 +146,8 @@ class Decision(Record):
         described["day"] = manifest["day"] and date.fromisoformat(manifest["day"])
         described["evaluation"] = TypeAdapter(EvalSpec | None).validate_python(manifest.get("evaluation"))
         described["trials"] = TypeAdapter(tuple[Trial, ...]).validate_python(manifest["trials"])
-        described["trend"] = [row | {"day": date.fromisoformat(row["day"])} for row in manifest["trend"]]
+        for name in ("trend", "changes"):
+            described[name] = [row | {"day": date.fromisoformat(row["day"])} for row in manifest.get(name, ())]
         return cls(gate, stored_verdict(manifest, gate, figures.rules), figures.metrics, figures.new_items, **described)
 
     @classmethod

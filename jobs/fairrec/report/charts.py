@@ -13,6 +13,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fairrec.report.record import CONTROL, UNREPAIRED
 from fairrec.report.wording import printable
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, RELEASE
 
@@ -20,6 +21,7 @@ INK = "#1c2430"
 MUTED = "#5b6675"
 OUTCOME_COLOURS = {"pass": "#1a7f4b", "fail": "#c0342b", "inconclusive": "#a86a00"}
 MODEL_COLOURS = {CANDIDATE: "#2457c5", RELEASE: "#6a3fb5", CHAMPION: "#7b8594", BASELINE: "#c2a878"}
+MODEL_COLOURS |= {CONTROL: MODEL_COLOURS[CHAMPION], UNREPAIRED: "#3f4a5a"}
 PALETTE = ("#2457c5", "#e0791a", "#00958a", "#b0489c", "#56b4e9", "#8c6d31", "#5b6675", "#b5b500")
 Legend = Sequence[tuple[str, str]]  # label and colour
 

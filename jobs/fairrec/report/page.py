@@ -1,11 +1,12 @@
 """The HTML report: one file, with no script and nothing to fetch."""
 
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairrec.report import methods, nights, progress, wording
+from fairrec.report.groups import all_before_and_after, before_and_after
 from fairrec.report.record import Record
 from fairrec.report.shown import Shown
 from fairrec.report.strips import rule_strips
@@ -37,8 +38,13 @@ def render_html(record: Record) -> str:
     return page.render(
         record=record,
         shown=shown,
-        top=wording.headline(record.verdict),
-        rules=[(text, rule_strips(text, shown)) for text in texts],
+        top=wording.headline(record.verdict, record.subject),
+        words=wording.WORDS[record.subject],
+        role_name=partial(wording.role_name, subject=record.subject),
+        levelled=[one for one in all_before_and_after(record.verdict.results, shown) if one.levels_down],
+        rules=[
+            (text, rule_strips(text, shown, record.subject), before_and_after(text.result, shown)) for text in texts
+        ],
         trends=progress.trend_charts(record),
         metric_trends=nights.metric_charts(record.metric_trend),
         trials=progress.trial_charts(record.gate.rules, record.trials),

@@ -1,8 +1,8 @@
 """How the model came to be: each rule over the nights, and the trials of the search."""
 
-from collections.abc import Mapping, Sequence
-from datetime import date
+from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,15 +11,14 @@ from fairrec.report.charts import (
     INK,
     MODEL_COLOURS,
     MUTED,
-    OUTCOME_COLOURS,
     Chart,
     chart,
-    label_days,
     label_point,
     numbers,
     shade_allowed,
 )
-from fairrec.report.record import Record, RuleFigures
+from fairrec.report.over_time import rule_charts
+from fairrec.report.record import Record, TrendRow
 from fairrec.report.wording import allowed_range, quantity, subject
 from fairrec_core.evidence import CANDIDATE, CHAMPION
 from fairrec_core.gate import Rule
@@ -28,33 +27,12 @@ from fairrec_core.tuning.search import Trial
 
 
 def trend_charts(record: Record) -> list[Chart]:
-    """For each rule with a value on an earlier night. A rule whose bound changed starts a new line."""
-    charts = []
-    for rule, tonight in zip(record.gate.rules, record.rule_rows, strict=True):
-        by_day: dict[date, RuleFigures] = {night["day"]: night for night in record.trend if night["rule"] == rule.label}
-        if record.day:
-            by_day[record.day] = tonight
-        blank = sum(night["value"] is None for night in by_day.values())
-        if len(by_day) > 1 and blank < len(by_day):
-            outcomes = [night["outcome"] for night in by_day.values()]
-            caption = f"Passed on {outcomes.count('pass')} of {len(by_day)} nights."
-            if blank:
-                caption += f" No value on {blank}."
-            legend = [(outcome, colour) for outcome, colour in OUTCOME_COLOURS.items() if outcome in outcomes]
-            charts.append(chart(subject(rule), caption, "", quantity(rule), partial(_draw_trend, rule, by_day), legend))
-    return charts
-
-
-def _draw_trend(rule: Rule, by_day: Mapping[date, RuleFigures], axes: Axes) -> None:
-    days = [day.toordinal() for day in sorted(by_day)]
-    nights = [by_day[day] for day in sorted(by_day)]
-    value, low, high = np.array([(night["value"], night["low"], night["high"]) for night in nights], float).T
-    colours = [OUTCOME_COLOURS[night["outcome"]] for night in nights]
-    axes.plot(days, value, color=MUTED, linewidth=1)
-    axes.vlines(days, low, high, color=colours, alpha=0.45, linewidth=2.5)
-    axes.scatter(days, value, color=colours, zorder=3)
-    label_days(axes, days)
-    shade_allowed(axes, *allowed_range(rule), vertical=True)
+    """For each rule with a value on an earlier day. A rule whose bound changed starts a new line."""
+    rows = list(record.trend)
+    if record.day:
+        rows += [cast(TrendRow, {**row, "day": record.day}) for row in record.rule_rows]
+    in_order = [row for rule in record.gate.rules for row in rows if row["rule"] == rule.label]
+    return rule_charts(in_order, record.changes, record.gate.rules, "night" if record.subject == "model" else "day")
 
 
 def trial_charts(rules: Sequence[Rule], trials: Sequence[Trial]) -> list[Chart]:
@@ -62,12 +40,28 @@ def trial_charts(rules: Sequence[Rule], trials: Sequence[Trial]) -> list[Chart]:
     charts = []
     for rule in rules:
         tried = [trial for trial in trials if trial.accuracy is not None and trial.rules.get(rule.label) is not None]
-        if len(tried) > 1 and not rule.guards_accuracy:
+        if len(tried) > 1 and (rule.by or not rule.guards_accuracy):
             legend = [("clears every rule", MODEL_COLOURS[CANDIDATE]), ("does not", MODEL_COLOURS[CHAMPION])]
             caption = "The line joins the settings that no other beats on both counts."
+            caption += _price(trials)
             draw = partial(_draw_trials, rule, tried)
             charts.append(chart(subject(rule), caption, quantity(rule), tried[0].objective, draw, legend))
     return charts
+
+
+def _is_unrepaired(trial: Trial) -> bool:
+    """The trials of `repair` have no strengths, and its first is the model as it came."""
+    return not any(trial.strengths) if trial.strengths else trial.number == 1
+
+
+def _price(trials: Sequence[Trial]) -> str:
+    before = next((trial for trial in trials if _is_unrepaired(trial)), None)
+    chosen = next((trial for trial in trials if trial.chosen), None)
+    if not (before and chosen and before.accuracy and chosen.accuracy) or before is chosen:
+        return ""
+    change = chosen.accuracy / before.accuracy - 1
+    size = f"{abs(change):.1%} {'higher' if change > 0 else 'lower'}"
+    return f" At the chosen one, {chosen.objective} is {size} than with no repair."
 
 
 def _draw_trials(rule: Rule, trials: Sequence[Trial], axes: Axes) -> None:
@@ -85,5 +79,7 @@ def _draw_trials(rule: Rule, trials: Sequence[Trial], axes: Axes) -> None:
     for index in np.flatnonzero([trial.chosen for trial in trials]):
         axes.scatter(x[index], y[index], s=130, facecolors="none", edgecolors=INK, zorder=4)
         label_point(axes, "chosen", x[index], y[index], offset=(0, 10))
+    for index in np.flatnonzero([_is_unrepaired(trial) and not trial.chosen for trial in trials])[:1]:
+        label_point(axes, "no repair", x[index], y[index], offset=(0, -13))
     axes.margins(0.14)
     shade_allowed(axes, low, high, vertical=False)

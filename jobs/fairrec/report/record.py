@@ -10,12 +10,15 @@ from fairrec_core.evidence import CANDIDATE, RELEASE, MetricRow
 from fairrec_core.evidence.joins import JoinRate
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.gate import Gate, RuleResult, Verdict
+from fairrec_core.gate.next_steps import Subject
 from fairrec_core.tuning.search import Trial
 
 OF_RESULT = ("rule", "metric", "attribute", "blocking", "reason", "against")
 NUMBERS = ("value", "low", "high", "bound")
 OF_CHECK = ("segment", "other_segment", "level", *NUMBERS, "more_users")
 SERVED = "served"  # the champion of a night's day, under whichever role it was measured
+UNREPAIRED = "unrepaired"  # the role of a repaired model as it was before
+CONTROL = "control"
 
 
 class RuleFigures(TypedDict):
@@ -43,11 +46,12 @@ class RuleRow(RuleFigures):
     more_users: int | None
     not_covered: list[str]
     fit: NotRequired[str]  # "judged" or "release", on a night that fitted a release
+    next_step: NotRequired[str]  # if it did not pass
 
 
 def rule_row(result: RuleResult) -> RuleRow:
     own = {name: getattr(result, name) for name in OF_RESULT}
-    own |= {"fit": result.fit} if result.fit else {}
+    own |= {name: stated for name in ("fit", "next_step") if (stated := getattr(result, name))}
     decisive = {name: getattr(result.decisive, name, None) for name in OF_CHECK}
     return cast(RuleRow, own | {"outcome": result.outcome.value} | decisive | {"not_covered": list(result.not_covered)})
 
@@ -56,6 +60,32 @@ class TrendRow(RuleFigures):
     """One rule on one night."""
 
     day: date
+
+
+class ChangeRow(TypedDict):
+    """A change of champion."""
+
+    day: date
+    action: str  # as in the ledger
+    model_id: str | None
+
+
+class StageRow(TypedDict):
+    """A group of items on its way from the catalogue into the lists."""
+
+    attribute: str
+    segment: str
+    shares: dict[str, float]  # by the stage's name, from the first stage to the last
+
+
+class BlockedAttempt(TypedDict):
+    """A run that was blocked before this one."""
+
+    day: str
+    run_id: str
+    verdict: str
+    reasons: list[str]
+    changes: list[str]  # what is different in this run
 
 
 class MetricPoint(TypedDict):
@@ -105,6 +135,10 @@ class Record:
     trend: Sequence[TrendRow] = ()  # of earlier nights
     joins: Sequence[JoinRate] = ()  # none if an earlier release summed the evidence
     metric_trend: Sequence[MetricPoint] = field(default_factory=list)  # up to this night
+    subject: Subject = "model"
+    changes: Sequence[ChangeRow] = field(default_factory=list)  # within the trend
+    stages: Sequence[StageRow] = field(default_factory=list)  # where retrieval is at fault
+    blocked_attempts: Sequence[BlockedAttempt] = field(default_factory=list)  # the latest first
 
     @property
     def release_id(self) -> str:

@@ -1,16 +1,17 @@
 """Intervals on a common scale, one a row. Positions are percentages, so a strip fits any width."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from matplotlib.ticker import MaxNLocator
 
 from fairrec.report.charts import MODEL_COLOURS, OUTCOME_COLOURS, Legend
+from fairrec.report.groups import GroupChange, before_and_after, roles_of
 from fairrec.report.shown import Shown
-from fairrec.report.wording import RuleText, quantity
-from fairrec_core.evidence import CANDIDATE, CHAMPION, RELEASE
+from fairrec.report.wording import RuleText, quantity, role_name
 from fairrec_core.gate import Check, Outcome
+from fairrec_core.gate.next_steps import Subject
 
 MAX_CHECKS = 6
 MAX_SEGMENTS = 12
@@ -33,6 +34,7 @@ class Strips:
     bound: float | None = None
     more: int = 0  # rows that are not drawn
     legend: Legend = ()
+    changes: Mapping[str, GroupChange] = field(default_factory=dict)  # by a row's label
 
     def __post_init__(self) -> None:
         figures = [x for _, marks in self.rows for mark in marks for x in (mark.value, mark.low, mark.high)]
@@ -47,7 +49,7 @@ class Strips:
         return round(100 * (value - self.start) / (self.end - self.start), 2)
 
 
-def rule_strips(text: RuleText, shown: Shown) -> list[Strips]:
+def rule_strips(text: RuleText, shown: Shown, subject: Subject = "model") -> list[Strips]:
     """The rule's closest checks against each of its bounds, then the values that they compare."""
     strips = []
     for kind in text.rule.bounds:
@@ -61,8 +63,8 @@ def rule_strips(text: RuleText, shown: Shown) -> list[Strips]:
         if rows:
             title = quantity(text.rule).capitalize()
             strips.append(Strips(title, rows, checks[0].limit, checks[0].bound, more=len(checks) - len(rows)))
-    if not strips or not {"min", "max"} & set(text.rule.bounds):
-        strips += _values(text, shown)
+    if not strips or not {"min", "max"} & set(text.rule.bounds) or before_and_after(text.result, shown):
+        strips += _values(text, shown, subject)
     return strips
 
 
@@ -80,18 +82,21 @@ def _label(check: Check) -> str:
     return (segments or "All users") + (f", level {check.level}" if check.level else "")
 
 
-def _values(text: RuleText, shown: Shown) -> list[Strips]:
+def _values(text: RuleText, shown: Shown, subject: Subject) -> list[Strips]:
     marks: dict[str | None, list[Mark]] = {}
     legend = []
-    own = RELEASE if text.result.fit == "release" else CANDIDATE
-    for model in (own, text.result.against or CHAMPION):
+    before, own = roles_of(text.result, shown)
+    compared = before_and_after(text.result, shown)
+    changes = {one.segment: one for one in compared.groups} if compared else {}
+    for model in filter(None, (own, before)):
         rows = shown.valued(text.rule.metric, text.result.attribute, model)
         rows = [row for row in rows if row.segment not in text.result.not_covered]
         for row in rows:
             if row.value is not None and (model == own or row.segment in marks):
                 marks.setdefault(row.segment, []).append(Mark(row.value, row.low, row.high, MODEL_COLOURS[model]))
-        legend += [(model, MODEL_COLOURS[model])] if rows else []
+        legend += [(role_name(model, subject).lower(), MODEL_COLOURS[model])] if rows else []
     by_value = sorted(marks, key=lambda segment: marks[segment][0].value)
     ends = by_value[: MAX_SEGMENTS // 2] + by_value[-MAX_SEGMENTS // 2 :]
     kept = [(segment or "All users", marks[segment]) for segment in (ends if len(marks) > MAX_SEGMENTS else marks)]
-    return [Strips("The values behind it", kept, more=len(marks) - len(kept), legend=legend)] if kept else []
+    title = "Each group, before and after" if compared else "The values behind it"
+    return [Strips(title, kept, more=len(marks) - len(kept), legend=legend[::-1], changes=changes)] if kept else []

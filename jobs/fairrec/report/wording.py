@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from fairrec_core.evidence import MetricRow
+from fairrec_core.evidence import CANDIDATE, MetricRow
 from fairrec_core.evidence.withholding import MIN_USERS, Published
 from fairrec_core.gate import Check, Outcome, Rule, RuleResult, Verdict
-from fairrec_core.gate.explain import MODEL_NAMES, number
+from fairrec_core.gate.explain import MODEL_NAMES, capitalized, groups_of, lead, number
+from fairrec_core.gate.next_steps import Subject, waits_for_data
 from fairrec_core.metrics import wording_of
 
 
@@ -15,27 +16,70 @@ class Headline(NamedTuple):
     sentence: str
 
 
-def headline(verdict: Verdict) -> Headline:
+class Words(NamedTuple):
+    """For what was judged."""
+
+    report: str
+    judged: str
+    candidate: str  # as the head of a column
+    consequences: tuple[str, str, str]  # in the order of `Outcome`
+    observed: str  # in place of those, if the gate only observes
+
+
+WORDS = {
+    "model": Words(
+        "Fairness report",
+        "the model",
+        "Candidate",
+        ("It may be promoted.", "The model is blocked until it can.", "It is blocked."),
+        "The gate only observes, so nothing is blocked or promoted.",
+    ),
+    "traffic": Words(
+        "Report on served traffic",
+        "what was served",
+        "Served",
+        ("", "So it does not count as a pass.", "Users have seen this."),
+        "The gate only observes, so this fails nothing.",
+    ),
+    "experiment": Words(
+        "Report on an experiment",
+        "the treatment",
+        "Treatment",
+        ("It may be launched.", "The treatment should wait until it can.", "It should not be launched."),
+        "The gate only observes, so nothing is blocked.",
+    ),
+}
+
+
+def role_name(role: str, subject: Subject = "model") -> str:
+    return WORDS[subject].candidate if role == CANDIDATE else capitalized(role)
+
+
+def headline(verdict: Verdict, subject: Subject = "model") -> Headline:
+    words = WORDS[subject]
     if verdict.outcome is None:
         why = "No rule is set to block" if verdict.results else "No rules were given"
-        return Headline("none", "No verdict", f"{why}, so the model was only measured.")
+        return Headline("none", "No verdict", f"{why}, so {words.judged} was only measured.")
     blocking = [result.outcome for result in verdict.results if result.blocking]
     count = blocking.count(verdict.outcome)
     total = len(blocking)
     which = f"{count} of the {total} blocking rules"
     if count == total:
         which = {1: "the blocking rule", 2: "both blocking rules"}.get(total, f"all {total} blocking rules")
-    finding, consequence = {
-        Outcome.PASS: (f"The model meets {which}.", "It may be promoted."),
-        Outcome.FAIL: (f"The model breaks {which}.", "It is blocked."),
-        Outcome.INCONCLUSIVE: (f"The evidence cannot settle {which}.", "The model is blocked until it can."),
+    finding = {
+        Outcome.PASS: f"{capitalized(words.judged)} meets {which}.",
+        Outcome.FAIL: f"{capitalized(words.judged)} breaks {which}.",
+        Outcome.INCONCLUSIVE: f"The evidence cannot settle {which}.",
     }[verdict.outcome]
+    consequence = words.consequences[list(Outcome).index(verdict.outcome)]
+    if waits_for_data(verdict):
+        finding = f"Waiting for data: nothing is known to be wrong, but the evidence cannot yet settle {which}."
     if not count:
         finding = "The release is too unlike the fit that was judged."
         consequence = "It is blocked."
     if not verdict.enforced:
-        consequence = "The gate only observes, so nothing is blocked or promoted."
-    return Headline(verdict.outcome.value, verdict.outcome.value.capitalize(), f"{finding} {consequence}")
+        consequence = words.observed
+    return Headline(verdict.outcome.value, verdict.outcome.value.capitalize(), f"{finding} {consequence}".strip())
 
 
 class RuleText(NamedTuple):
@@ -44,6 +88,25 @@ class RuleText(NamedTuple):
     status: str
     question: str
     meaning: str | None  # of the metric
+
+    @property
+    def title(self) -> str:
+        """The question, after the rule's name and owner."""
+        return lead(self.rule) + self.question
+
+    @property
+    def sentence(self) -> str:
+        """The reason, for under the title."""
+        return self.result.reason.removeprefix(lead(self.rule))
+
+    @property
+    def next_step(self) -> str:
+        return (self.result.next_step or "").partition("\n")[0]
+
+    @property
+    def to_paste(self) -> str:
+        """The command or the lines of a config that belong to the next step."""
+        return (self.result.next_step or "").partition("\n")[2]
 
 
 def rule_texts(rules: tuple[Rule, ...], verdict: Verdict) -> list[RuleText]:
@@ -61,8 +124,7 @@ def rule_texts(rules: tuple[Rule, ...], verdict: Verdict) -> list[RuleText]:
 
 def _question(rule: Rule, result: RuleResult) -> str:
     topic = wording_of(rule.metric).topic
-    sides = (("item", rule.slicing.item), ("user", rule.slicing.user))
-    groups = " and ".join(f"{side}s by {' and '.join(names)}".replace("_", " ") for side, names in sides if names)
+    groups = groups_of(rule.slicing)
     if rule.compares_segments:
         return f"Is {topic} similar across {groups}?"
     everywhere = f" in every group of {groups}" if groups else ""
