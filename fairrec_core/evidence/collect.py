@@ -37,11 +37,13 @@ def can_slice(metric: Metric, by: Slicing) -> bool:
     return metric.by_item != ("never" if by.item else "must")
 
 
-def standard_measures(slicings: Iterable[Slicing], cut_offs: Sequence[int]) -> list[Measure]:
-    """Every registered metric, overall and by each of `slicings` that suits it."""
+def standard_measures(slicings: Iterable[Slicing], cut_offs: Sequence[int], *, of_log: bool = False) -> list[Measure]:
+    """Every registered metric of a model or, `of_log`, of a log: overall, and by each of `slicings` that suits it."""
     measures = []
     slicings = list(dict.fromkeys([Slicing(), *slicings]))
     for family in METRICS.targets:
+        if not METRICS[family].reads_slots and of_log != ("impressions" in METRICS[family].needs):
+            continue
         suffix = METRICS[family].suffix
         numbers = cut_offs if suffix == "@" else STANDARD_TAILS.get(family, (10,))
         for name in [family] if suffix is None else [f"{family}{suffix}{number}" for number in numbers]:
@@ -66,12 +68,12 @@ def collect(seen: Observations, measures: Sequence[Measure], model: str) -> Evid
     metrics = {}
     for name, by in measures:
         metric = metric_named(name)
-        if all(getattr(seen, need) is not None for need in metric.needs):
+        if metric.can_read(seen):
             metrics[metric.statistics] = metric
             computed.setdefault((metric.statistics, by.item), []).append(by)
     for (statistics, item_attributes), slicings in computed.items():
         metric = metrics[statistics]
-        all_rows = metric.rows(seen, seen.items.segments(*item_attributes))
+        all_rows = metric.rows(metric.cut(seen), seen.items.segments(*item_attributes))
         for (statistic, rows), by in product(zip(statistics, all_rows, strict=True), dict.fromkeys(slicings)):
             _add(evidence, Key(model, statistic, by.name), rows, seen, by, metric.bounds)
     if seen.slots is not None:

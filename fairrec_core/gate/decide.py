@@ -7,6 +7,7 @@ from dataclasses import replace
 from fairrec_core.data import Slicing
 from fairrec_core.data.segments import is_unknown
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, Evidence, read
+from fairrec_core.evidence.logs import log_warnings
 from fairrec_core.evidence.readings import levels_of, segments_of
 from fairrec_core.evidence.store import Cell
 from fairrec_core.evidence.withholding import MIN_USERS
@@ -31,6 +32,10 @@ NEEDS = {
     "cold_truth": "clicks on new items",
     "new_items": "new items",
     "predictions": "predicted ratings",
+    "impressions": "logged impressions",
+    "positions": "their positions",
+    "engagement": "their engagement",
+    "popularity": "user histories",
 }
 
 
@@ -59,7 +64,7 @@ def decide(
     if observational:
         label = " The pairs are observational, so what users were shown biases them."
         results = [replace(r, reason=r.reason + label) if _uses_pairs(r.metric) else r for r in results]
-    warnings = (*warnings_on(gate), *_without_floor(gate, results))
+    warnings = (*warnings_on(gate), *_without_floor(gate, results), *log_warnings(evidence))
     return Verdict(overall_outcome(results), tuple(results), gate.mode == "enforce", warnings)
 
 
@@ -199,5 +204,7 @@ def _too_thin(
         return f"{rule.metric} has {found}{where}, and at least {MIN_USERS} users are needed"
     if not math.isfinite(reading.estimate.value):
         why = ", as an engagement level has no pairs" if _uses_pairs(rule.metric) else ""
+        if metric.level_name == "position":
+            why = ", as it was never shown at one of the positions"
         return f"{rule.metric} is undefined{where}{why}"
     return None

@@ -6,7 +6,7 @@ from fairrec_core.data import Slicing
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.outcomes import Check, Outcome
 from fairrec_core.gate.rules import Rule
-from fairrec_core.metrics import wording_of
+from fairrec_core.metrics import metric_named, wording_of
 
 NOUNS = {"max_gap": "gap", "min_ratio": "ratio"}
 CHANGES = {"max_drop": ("worse", "better"), "max_gap_growth": ("wider", "narrower")}  # above 0, and below
@@ -36,7 +36,11 @@ def percent(share: float) -> str:
 
 def place(rule: Rule, segment: str | None, level: int | None = None) -> str:
     where = f" for {rule.slicing.name} = {segment}" if segment is not None else ""
-    return where + (f" at engagement level {level}" if level else "")
+    return where + _at(rule, level)
+
+
+def _at(rule: Rule, level: int | None) -> str:
+    return f" at {metric_named(rule.metric).level_name} {level}" if level else ""
 
 
 def counted(count: int, noun: str) -> str:
@@ -138,7 +142,7 @@ def _largest_gap(rule: Rule) -> str:
 
 def _where(rule: Rule, check: Check) -> str:
     where = "" if check.segment is None else f" for {group(rule.slicing, check.segment)}"
-    return where + (f" at engagement level {check.level}" if check.level else "")
+    return where + _at(rule, check.level)
 
 
 def _finding(rule: Rule, check: Check, against: str | None) -> str:
@@ -146,7 +150,7 @@ def _finding(rule: Rule, check: Check, against: str | None) -> str:
     finding = f"{_measured(rule)} is {own}{_where(rule, check)}"
     if check.kind == "max_gap_growth":
         finding = f"{_largest_gap(rule)} is {own}, between {check.segment} and {check.other_segment}"
-        finding += f" at engagement level {check.level}" if check.level else ""
+        finding += _at(rule, check.level)
     if check.kind in CHANGES:
         theirs = f"{MODEL_NAMES[str(against)]}'s {others[0]}"
         if check.value is None:

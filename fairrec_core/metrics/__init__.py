@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from fairrec_core.errors import InputError, suggest
 from fairrec_core.metrics.base import ItemMetric, Metric, Rows
-from fairrec_core.metrics.observations import Lists, Observations, Predictions, ScoredPairs, Slots
+from fairrec_core.metrics.observations import Impressions, Lists, Observations, Predictions, ScoredPairs, Slots
 from fairrec_core.registry import Registry
 
 __all__ = [
     "METRICS",
+    "Impressions",
     "ItemMetric",
     "Lists",
     "Metric",
@@ -50,6 +51,11 @@ METRICS: Registry[Metric] = Registry(
         "cold_share": "fairrec_core.metrics.exposure:ColdShare",
         "coverage": "fairrec_core.metrics.exposure:Coverage",
         "gini": "fairrec_core.metrics.exposure:Gini",
+        "click_rate": "fairrec_core.metrics.traffic:ClickRate",
+        "equal_position_click_rate": "fairrec_core.metrics.traffic:EqualPositionClickRate",
+        "mean_position": "fairrec_core.metrics.traffic:MeanPosition",
+        "engagement": "fairrec_core.metrics.traffic:Engagement",
+        "mean_popularity": "fairrec_core.metrics.traffic:MeanPopularity",
         "rmse": "fairrec_core.metrics.rating:Rmse",
         "epsilon": "fairrec_core.metrics.privacy:Epsilon",
     },

@@ -56,6 +56,8 @@ class Metric(ABC):
     is_share: ClassVar[bool] = False  # its item segments split one total
     is_exact: ClassVar[bool] = False  # it has no interval
     gates: ClassVar[bool] = True  # a rule may use it
+    reads_slots: ClassVar[bool] = False  # it reads lists only by `top` and `owed_a_list`, so a log does as well
+    level_name: ClassVar[str] = "engagement level"  # what the `level` of its rows is
     topic: ClassVar[str | None] = None  # what a rule's question calls it, as in "Is the recall of the lists similar?"
     meaning: ClassVar[str | None] = None  # for a reader who does not know it. A subclass inherits neither
 
@@ -75,6 +77,17 @@ class Metric(ABC):
         """What its value can be, as far as that follows from `bounds`."""
         is_a_mean = type(self).finish is Metric.finish
         return self.bounds if self.bounds and is_a_mean else (-np.inf, np.inf)
+
+    def can_read(self, seen: Observations) -> bool:
+        """Whether `seen` has all that it needs."""
+        from_log = self.reads_slots and seen.impressions is not None
+        return all(getattr(seen, need) is not None or (from_log and need == "lists") for need in self.needs)
+
+    def cut(self, seen: Observations) -> Observations:
+        """What `rows` gets of `seen`. A user whose impressions all lie past the cut-off is not owed a list."""
+        if self.reads_slots and seen.impressions is not None:
+            return seen.within(self.number if self.suffix == "@" else seen.k)
+        return seen
 
     @abstractmethod
     def rows(self, seen: Observations, groups: Segments) -> Sequence[Rows]:

@@ -34,6 +34,7 @@ class Miscalibration(Metric):
     """The Hellinger distance between the category mix of a user's history and that of their list."""
 
     needs = ("lists", "history", "categories")
+    reads_slots = True
     better = "lower"
     topic = "the mismatch with users' tastes"
     meaning = "how far a list's mix of categories is from the user's own"
@@ -48,6 +49,7 @@ class PopularityLift(Metric):
     """(GAP_q - GAP_p) / GAP_p. GAP is the group's mean of the mean popularity of a history (p) or a list (q)."""
 
     needs = ("lists", "history")
+    reads_slots = True
     better = "lower"
     bounds = None
     signed = True

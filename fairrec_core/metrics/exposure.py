@@ -22,6 +22,7 @@ class ExposureShare(Metric):
     needs = ("lists",)
     suffix = "@"
     by_item = "must"
+    reads_slots = True
     is_share = True
     topic = "the share of the slots"
     meaning = "a group's share of the slots"
@@ -35,6 +36,7 @@ class ColdShare(Metric):
     """The share of the first K slots that goes to items which the night did not train on."""
 
     needs = ("lists", "new_items")
+    reads_slots = True
     suffix = "@"
     topic = "the new items' share of the slots"
     meaning = "the new items' share of the slots"
@@ -49,6 +51,7 @@ class Coverage(ItemMetric):
 
     needs = ("lists",)
     is_exact = True
+    reads_slots = True
     topic = "the coverage of the catalogue"
     meaning = "the share of the catalogue that anyone is shown"
     statistics = ("times_listed",)

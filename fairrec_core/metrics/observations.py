@@ -1,6 +1,6 @@
 """One model's output for a set of whole users, beside what those users really did."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -65,6 +65,24 @@ class Slots(Records):
 
 
 @dataclass(frozen=True)
+class Impressions(Records):
+    """What was really shown, as arrays with an entry for each impression.
+
+    Args:
+        user: The user's code or, in a log without users, the request's.
+        item: The item's code.
+        clicked: Booleans.
+        position: From 1. It is 0 where the log gives none, and such an impression is within every cut-off.
+        engagement: NaN where the log gives none.
+    """
+
+    item: np.ndarray
+    clicked: np.ndarray
+    position: np.ndarray
+    engagement: np.ndarray
+
+
+@dataclass(frozen=True)
 class Observations:
     """Codes are positions in `users` and `items`, and the CSR arrays are users × items. None means not available."""
 
@@ -81,6 +99,8 @@ class Observations:
     k: int = 10  # the list length for metrics without a cut-off in their name
     mdg_k: int = 100
     tie_credit: float = 0.5  # what a tied pair counts
+    impressions: Impressions | None = None  # in place of `lists`
+    logged: frozenset[str] = frozenset()  # which of "position" and "engagement" the whole log has
 
     @property
     def categories(self) -> sparse.csr_array | None:
@@ -89,6 +109,24 @@ class Observations:
     @property
     def new_items(self) -> np.ndarray | None:
         return None if self.items.warm.all() else ~self.items.warm
+
+    @property
+    def popularity(self) -> np.ndarray | None:
+        return self.items.popularity if self.items.popularity.any() else None
+
+    @property
+    def positions(self) -> np.ndarray | None:
+        return self.impressions.position if self.impressions is not None and "position" in self.logged else None
+
+    @property
+    def engagement(self) -> np.ndarray | None:
+        return self.impressions.engagement if self.impressions is not None and "engagement" in self.logged else None
+
+    def within(self, k: int) -> "Observations":
+        """With only the impressions at the first k positions."""
+        assert self.impressions is not None
+        inside = self.impressions.position <= k
+        return self if inside.all() else replace(self, impressions=self.impressions[inside])
 
     @cached_property
     def hits(self) -> tuple[np.ndarray, np.ndarray]:
@@ -103,15 +141,33 @@ class Observations:
     @cached_property
     def owed_a_list(self) -> np.ndarray:
         """The users with a list or with a positive: a model must not look fair by serving fewer people."""
+        if self.impressions is not None:  # a log holds only those who came
+            return np.flatnonzero(np.bincount(self.impressions.user))
         assert self.lists is not None
         owed = np.zeros(len(self.users), bool) if self.truth is None else np.diff(self.truth.indptr) > 0
         owed[self.lists.served] = True
         return np.flatnonzero(owed)
 
-    def top(self, k: int) -> sparse.csr_array:
-        """Each user's first k served items, without fillers, as users × items."""
+    def top(self, k: int, *, discounted: bool = False) -> sparse.csr_array:
+        """Each user's first k served items, without fillers, as users × items.
+
+        There is an entry for each slot, so a log can give a user the same item several times.
+
+        Args:
+            k: The last rank, or position, that counts.
+            discounted: Whether the slot at rank r holds 1 / log2(1 + r), and not 1.
+        """
+        shape = (len(self.users), len(self.items))
+        if self.impressions is not None:
+            shown = self.impressions
+            slots = np.flatnonzero((shown.position <= k) & ~self.items.fillers[shown.item])
+            slots = slots[np.argsort(shown.user[slots], kind="stable")]
+            bounds = np.concatenate([[0], np.cumsum(np.bincount(shown.user[slots], minlength=len(self.users)))])
+            weights = 1 / np.log2(1 + np.maximum(shown.position[slots], 1)) if discounted else np.ones(len(slots))
+            return sparse.csr_array((weights, shown.item[slots], bounds), shape=shape)
         assert self.lists is not None
         items = self.lists.items[:, :k]
         filled = np.append(~self.items.fillers, False)[items] if self.items.fillers.any() else items >= 0
         bounds = np.concatenate([[0], np.cumsum(filled.sum(axis=1))])
-        return sparse.csr_array((np.ones(bounds[-1]), items[filled], bounds), shape=(len(self.users), len(self.items)))
+        weights = 1 / np.log2(np.nonzero(filled)[1] + 2) if discounted else np.ones(bounds[-1])
+        return sparse.csr_array((weights, items[filled], bounds), shape=shape)

@@ -241,10 +241,10 @@ config:
   remedy fairness_scaling: [alpha, by, kind, max_loss, strength, weights]
 
 # The families that a rule can name.
-metrics: [cold_ndcg, cold_share, coverage, epsilon, exposure, exposure_share, gini, inter_group_accuracy,
-  intra_group_accuracy, list_tie_rate, mdg_all, mdg_max, mdg_min, mdg_zero_share, miscalibration, mixed_click_share,
-  ndcg, no_list_share, pair_tie_rate, pairwise_accuracy, popularity_gap, popularity_lift, precision, recall,
-  rmse]
+metrics: [click_rate, cold_ndcg, cold_share, coverage, engagement, epsilon, equal_position_click_rate, exposure,
+  exposure_share, gini, inter_group_accuracy, intra_group_accuracy, list_tie_rate, mdg_all, mdg_max, mdg_min,
+  mdg_zero_share, mean_popularity, mean_position, miscalibration, mixed_click_share, ndcg, no_list_share,
+  pair_tie_rate, pairwise_accuracy, popularity_gap, popularity_lift, precision, recall, rmse]
 
 # What `--json` prints, the files that others read or write, and the Asset's extra.
 json:

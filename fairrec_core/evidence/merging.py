@@ -1,0 +1,35 @@
+"""Adds the evidence of disjoint sets of users, as Spark does with its rows."""
+
+import numpy as np
+import pyarrow as pa
+
+from fairrec_core.data import Vocabulary
+from fairrec_core.evidence.store import BUCKETS, Cell, Evidence, ItemSums
+from fairrec_core.evidence.sums import group_sums
+
+
+def add_to(total: Evidence, part: Evidence) -> None:
+    """Add `part`, whose facts must all be counts, to `total`. No user may be in both."""
+    for key, levels in part.cells.items():
+        own = total.cells.setdefault(key, {})
+        for level, cell in levels.items():
+            own[level] = _both_cells(own[level], cell) if level in own else cell
+    for key, sums in part.items.items():
+        total.items[key] = _both_items(total.items[key], sums) if key in total.items else sums
+    for key, count in part.facts.items():
+        total.facts[key] = total.facts.get(key, 0.0) + count
+
+
+def _both_cells(first: Cell, second: Cell) -> Cell:
+    added = Cell(*(own + other for own, other in zip(first[:-2], second[:-2], strict=True)), *first[-2:])
+    return added._replace(
+        lowest=np.minimum(first.lowest, second.lowest), highest=np.maximum(first.highest, second.highest)
+    )
+
+
+def _both_items(first: ItemSums, second: ItemSums) -> ItemSums:
+    named = pa.concat_arrays([first.item, second.item])
+    ids = Vocabulary(named.unique())
+    bucket, total, count = (np.concatenate(pair) for pair in zip(first[1:], second[1:], strict=True))
+    found, sums = group_sums(ids.encode(named).astype(np.int64) * BUCKETS + bucket, len(ids) * BUCKETS, total, count)
+    return ItemSums(ids.decode(found // BUCKETS), found % BUCKETS, *sums)
