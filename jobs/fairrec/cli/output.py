@@ -11,7 +11,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from fairrec.report.groups import BeforeAndAfter, all_before_and_after
+from fairrec.report.groups import all_before_and_after
 from fairrec.report.shown import Shown
 from fairrec.report.wording import headline, interval, printable, role_name, rule_texts
 from fairrec_core.evidence import CANDIDATE
@@ -38,7 +38,10 @@ def show(decision: "Decision", *, as_json: bool) -> None:
         "Not joined": decision.unjoined,
         "Disclosure": decision.disclosures,
         "Blocked before": [f"{one['day']}: {' '.join(one['reasons'])}" for one in decision.blocked_attempts],
-        "Warning": [*(one.sentence for one in _groups(decision) if one.levels_down), *decision.verdict.warnings],
+        "Warning": [
+            *(one.sentence for one in all_before_and_after(decision) if one.levels_down),
+            *decision.verdict.warnings,
+        ],
     }
     for label, sentences in remarks.items():
         for sentence in sentences:
@@ -95,7 +98,7 @@ def _metric_tables(decision: "Decision") -> Iterator[RenderableType]:
             if rows := sorted(shown.valued(metric, attribute), key=lambda row: row.value or 0):
                 ends = (f"{number(row.value)} {printable(row.segment)}" for row in (rows[0], rows[-1]))
                 tables[-1].add_row(metric, *ends)
-    for compared in _groups(decision):
+    for compared in all_before_and_after(decision):
         title = printable(f"{compared.metric} by {compared.attribute}")
         tables.append(_table(title, name(compared.before), name(compared.after), "Change"))
         groups = sorted(compared.groups, key=lambda group: -abs(group.after - group.before))
@@ -108,10 +111,6 @@ def _metric_tables(decision: "Decision") -> Iterator[RenderableType]:
         joined = f"{rate['joined']:,} of {rate['of']:,} ({percent(rate['share'])})"
         tables[-1].add_row(name(rate["model"] or "shared"), rate["what"], joined)
     return (table for table in tables if table.row_count)
-
-
-def _groups(decision: "Decision") -> list[BeforeAndAfter]:
-    return all_before_and_after(decision.verdict.results, Shown(decision.metrics))
 
 
 def _table(*headers: str) -> Table:

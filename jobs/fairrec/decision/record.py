@@ -95,8 +95,8 @@ class Decision(Record):
         own = [row for row in rows if row.pop("model") == CANDIDATE]
         stated = outcomes(self.verdict)
         shown = Shown(self.metrics)
-        for result, row in zip(self.verdict.results, stated["rules"], strict=True):
-            if compared := before_and_after(result, shown):
+        for rule, result, row in zip(self.gate.rules, self.verdict.results, stated["rules"], strict=True):
+            if compared := before_and_after(rule, result, shown):
                 row["before_and_after"] = compared.to_json()
         return stated | {"metrics": own, "joins": list(self.joins)}
 

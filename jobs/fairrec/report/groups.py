@@ -1,16 +1,17 @@
 """Each group before and after, so that a gap which was closed by making everyone worse is plain to see."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fairrec.report.record import CONTROL, UNREPAIRED
+from fairrec.report.record import CONTROL, UNREPAIRED, Record
 from fairrec.report.shown import Shown
+from fairrec_core.data.segments import is_unknown
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, RELEASE, MetricRow
-from fairrec_core.gate import RuleResult
+from fairrec_core.gate import Rule, RuleResult
 from fairrec_core.gate.explain import MODEL_NAMES, counted, number
 from fairrec_core.metrics import metric_named
 
@@ -91,10 +92,10 @@ def roles_of(result: RuleResult, shown: Shown) -> tuple[str | None, str]:
     return next((role for role in others if role and shown.valued(result.metric, result.attribute, role)), None), own
 
 
-def before_and_after(result: RuleResult, shown: Shown) -> BeforeAndAfter | None:
-    """None for a rule without segments or checks, or where no other model was measured."""
+def before_and_after(rule: Rule, result: RuleResult, shown: Shown) -> BeforeAndAfter | None:
+    """None for a rule without segments or sound evidence, or where no other model was measured."""
     before, after = roles_of(result, shown)
-    if before is None or result.attribute is None:
+    if before is None or result.attribute is None or result.decisive is None:
         return None
     sign = 0
     with suppress(InputError):  # the metric's package is gone
@@ -102,15 +103,20 @@ def before_and_after(result: RuleResult, shown: Shown) -> BeforeAndAfter | None:
     covered = {segment for check in result.checks for segment in (check.segment, check.other_segment) if segment}
     earlier = {row.segment: row for row in shown.valued(result.metric, result.attribute, before)}
     rows = shown.valued(result.metric, result.attribute, after)
-    groups = [_change(earlier[row.segment], row, sign) for row in rows if row.segment in covered & earlier.keys()]
+    left_out = {*result.not_covered, *getattr(rule, "exclude", ())}
+    rows = [row for row in rows if row.segment not in left_out and not is_unknown(row.segment)]
+    groups = [_change(earlier[row.segment], row, sign) for row in rows if row.segment in earlier]
     if not groups:
         return None
-    return BeforeAndAfter(result.metric, result.attribute, before, after, groups, sign, len(groups) == len(covered))
+    is_complete = all(is_unknown(segment) for segment in covered - {one.segment for one in groups})
+    return BeforeAndAfter(result.metric, result.attribute, before, after, groups, sign, is_complete)
 
 
-def all_before_and_after(results: Iterable[RuleResult], shown: Shown) -> list[BeforeAndAfter]:
+def all_before_and_after(record: Record) -> list[BeforeAndAfter]:
     """Once for each metric and attribute."""
-    found = filter(None, (before_and_after(result, shown) for result in results))
+    shown = Shown(record.metrics)
+    judged = zip(record.gate.rules, record.verdict.results, strict=True)
+    found = filter(None, (before_and_after(rule, result, shown) for rule, result in judged))
     return list({(one.metric, one.attribute): one for one in found}.values())
 
 

@@ -41,9 +41,10 @@ def render_html(record: Record) -> str:
         top=wording.headline(record.verdict, record.subject),
         words=wording.WORDS[record.subject],
         role_name=partial(wording.role_name, subject=record.subject),
-        levelled=[one for one in all_before_and_after(record.verdict.results, shown) if one.levels_down],
+        levelled=[one for one in all_before_and_after(record) if one.levels_down],
         rules=[
-            (text, rule_strips(text, shown, record.subject), before_and_after(text.result, shown)) for text in texts
+            (text, rule_strips(text, shown, record.subject), before_and_after(text.rule, text.result, shown))
+            for text in texts
         ],
         trends=progress.trend_charts(record),
         metric_trends=nights.metric_charts(record.metric_trend),

@@ -63,7 +63,7 @@ def rule_strips(text: RuleText, shown: Shown, subject: Subject = "model") -> lis
         if rows:
             title = quantity(text.rule).capitalize()
             strips.append(Strips(title, rows, checks[0].limit, checks[0].bound, more=len(checks) - len(rows)))
-    if not strips or not {"min", "max"} & set(text.rule.bounds) or before_and_after(text.result, shown):
+    if not strips or not {"min", "max"} & set(text.rule.bounds) or before_and_after(text.rule, text.result, shown):
         strips += _values(text, shown, subject)
     return strips
 
@@ -86,7 +86,7 @@ def _values(text: RuleText, shown: Shown, subject: Subject) -> list[Strips]:
     marks: dict[str | None, list[Mark]] = {}
     legend = []
     before, own = roles_of(text.result, shown)
-    compared = before_and_after(text.result, shown)
+    compared = before_and_after(text.rule, text.result, shown)
     changes = {one.segment: one for one in compared.groups} if compared else {}
     for model in filter(None, (own, before)):
         rows = shown.valued(text.rule.metric, text.result.attribute, model)

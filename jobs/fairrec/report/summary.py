@@ -36,7 +36,7 @@ def render_summary(record: Record) -> str:
     subject = escape(record.name) + (f", {record.day}" if record.day else "")
     blocks = [f"## {top.title}: {subject}", top.sentence]
     blocks.append("\n".join(map(_rule, rule_texts(record.gate.rules, record.verdict))))
-    levelled = [one.sentence for one in all_before_and_after(record.verdict.results, shown) if one.levels_down]
+    levelled = [one.sentence for one in all_before_and_after(record) if one.levels_down]
     blocked = [
         f"The attempt of {one['day']} before it was blocked. {' '.join(one['reasons'])}"
         for one in record.blocked_attempts[:1]
