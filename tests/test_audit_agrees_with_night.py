@@ -26,6 +26,7 @@ from fairrec_core.training import HeldOut, TrainingData
 from fairrec_core.tuning.measure import measure
 
 BY = ["item.group", "item.categories", "user.age", "user.taste"]
+BY += ["item.tags", "item.price:2/5", "item.popularity:q2", "user.income:q3", "user.history_size:q2"]
 RULES = [
     {"metric": "recall@7", "by": ["item.group", "user.age"], "min_ratio": 0.2},
     {"metric": "ndcg@3", "against": "champion", "max_drop": 0.3},
@@ -55,6 +56,9 @@ class Case:
         users = pd.DataFrame({"user_id": user_ids, "age": rng.choice(["old", "young"], len(user_ids))})
         items = pd.DataFrame({"item_id": item_ids, "group": rng.choice(["A", "B", None], len(item_ids))})
         items["categories"] = [rng.permutation(list("xyz"))[: rng.integers(3)].tolist() for _ in item_ids]
+        items["tags"] = [["new", "sale"][: number % 3] for number in range(len(items))]
+        items["price"] = [str(number % 7) for number in range(len(items))]
+        users["income"] = [str(number**2 % 31) for number in range(len(users))]
         items["cold"] = np.arange(len(item_ids)) < rng.choice([0, 5, 9])
 
         def cells(size, among=item_ids):

@@ -202,6 +202,7 @@ def test_ratings_and_the_content_of_items(read, tmp_path):
     columns = {"item_id": "id", "categories": "tags", "text": ["name", "kind"], "numbers": ["price"]}
     columns |= {"embedding": "vector", "first_day": "since"}
     source = {"path": str(tmp_path / "items.jsonl"), "columns": columns, "attributes": ["kind"], "separator": ","}
+    source |= {"attributes": ["kind", "genres"], "lists": ["genres"], "columns": columns | {"genres": "tags"}}
 
     batch = read(impressions=ratings, items=source)
     rows = batch.usable("impressions").select("user_id", "item_id", "day", "clicked", "randomized").collect()
@@ -210,6 +211,7 @@ def test_ratings_and_the_content_of_items(read, tmp_path):
         ("a", ["x", "y"], "Red coat", [2.0], [0.5, 1.0], date(1975, 5, 4), "coat"),
         ("b", ["y", "z"], None, [None], None, None, None),
     ]
+    assert sorted(map(tuple, batch.usable("items").select("genres").collect())) == [(["x", "y"],), (["y", "z"],)]
     assert {count.reason[:19]: count.rows for count in batch.counts if count.reason} == {
         "numbers holds what ": 1,
         "embedding holds wha": 1,

@@ -1,8 +1,21 @@
 """Who and what a night is about, coded as integers."""
 
+from fairrec_core.data.bands import Bands
 from fairrec_core.data.entities import Catalogue, Role, Users
 from fairrec_core.data.records import Events, Pairs, incidence
 from fairrec_core.data.segments import UNKNOWN, Segments, Slicing
 from fairrec_core.data.vocabulary import Vocabulary
 
-__all__ = ["UNKNOWN", "Catalogue", "Events", "Pairs", "Role", "Segments", "Slicing", "Users", "Vocabulary", "incidence"]
+__all__ = [
+    "UNKNOWN",
+    "Bands",
+    "Catalogue",
+    "Events",
+    "Pairs",
+    "Role",
+    "Segments",
+    "Slicing",
+    "Users",
+    "Vocabulary",
+    "incidence",
+]

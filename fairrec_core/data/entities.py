@@ -1,5 +1,6 @@
 """The catalogue and the users, each backed by an Arrow table whose row order gives the codes."""
 
+from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property, reduce
 from typing import ClassVar, Self
@@ -9,13 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from fairrec_core.data.bands import Bands, numbers_of
 from fairrec_core.data.records import incidence
-from fairrec_core.data.segments import MAX_SEGMENTS, Segments
+from fairrec_core.data.segments import MAX_SEGMENTS, UNKNOWN, Segments
 from fairrec_core.data.vocabulary import Vocabulary
 from fairrec_core.errors import InputError, suggest
 
 OUTSIDE = "_outside"  # these two are boolean columns of a catalogue
 FILLER = "_filler"
+HISTORY_SIZE = "_history_size"  # a column of the users
+FROM_HISTORY = ("history_size", "popularity")  # of the built-in numbers
 
 
 class Role(StrEnum):
@@ -27,15 +31,18 @@ class Role(StrEnum):
 
 
 class Entities:
-    """An id column, and a string column for each attribute."""
+    """An id column, and for each attribute a column of labels, of numbers or of lists of labels."""
 
     side: ClassVar[str]
     reserved: ClassVar[tuple[str, ...]]  # columns that are not attributes
+    built_in_numbers: ClassVar[dict[str, str]]  # they are sliced by in bands alone. Each has the column it follows from
 
     def __init__(self, table: pa.Table) -> None:
         self.table = table
         self.ids = Vocabulary(table[f"{self.side}_id"])
         self._segments: dict[tuple[str, ...], Segments] = {}
+        self._whole: Entities | None = None  # what these rows were taken from
+        self._parsed: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -45,13 +52,41 @@ class Entities:
         """The names of the columns that metrics can be sliced by."""
         return [name for name in self.table.column_names if name not in self.reserved]
 
+    @property
+    def numeric_attributes(self) -> list[str]:
+        """The names that can be cut into bands: attributes that hold only numbers, and the built-in numbers."""
+        found = []
+        for name in dict.fromkeys([*self.attributes, *self.built_in_numbers]):
+            with suppress(InputError):
+                if not np.isnan(self.numbers(name)).all():
+                    found.append(name)
+        return found
+
+    def numbers(self, name: str) -> np.ndarray:
+        """An attribute or a built-in number as floats, with NaN where it is missing. An attribute wins over the other.
+
+        Raises:
+            InputError: There is no such attribute, or it holds something else.
+        """
+        if name not in self._parsed:
+            if name not in self.attributes and self.built_in_numbers.get(name) in self.table.column_names:
+                self._parsed[name] = self._built_in(name)
+            else:
+                self._parsed[name] = numbers_of(self._attribute(name), f"{self.side}.{name}")
+        return self._parsed[name]
+
+    def _built_in(self, name: str) -> np.ndarray:
+        return self.table[self.built_in_numbers[name]].cast(pa.float64()).fill_null(0).to_numpy()
+
     def column(self, name: str) -> pa.Array | None:
         """The column `name`, or None if the table lacks it."""
         return self.table[name].combine_chunks() if name in self.table.column_names else None
 
     def take(self, codes: np.ndarray) -> Self:
-        """Only the rows at `codes`, coded anew in that order."""
-        return type(self)(self.table.take(codes))
+        """Only the rows at `codes`, coded anew in that order. Each stays in its bands."""
+        taken = type(self)(self.table.take(codes))
+        taken._whole = self if self._whole is None else self._whole
+        return taken
 
     def with_columns(self, **columns: pa.Array | np.ndarray) -> Self:
         """A copy with `columns` added or replaced. Each has a value for every row."""
@@ -61,7 +96,7 @@ class Entities:
         """The segments of one attribute, of several crossed, or, with none, a single segment of everyone.
 
         Args:
-            attributes: Names of columns, such as "region", without `user.` or `item.`.
+            attributes: Names of columns, such as "region" or "price:q4", without `user.` or `item.`.
 
         Raises:
             InputError: An attribute is missing, or there are more than 500 segments.
@@ -72,15 +107,30 @@ class Entities:
             if len(segments) > MAX_SEGMENTS:
                 raise InputError(
                     f"the {self.side} attribute {' × '.join(attributes)} has {len(segments):,} distinct values, and "
-                    f"the limit is {MAX_SEGMENTS}. Group the values into bands, or leave the attribute out."
+                    f"the limit is {MAX_SEGMENTS}. Group the values into bands, as {self.side}.NAME:q4 does with "
+                    "numbers, or leave the attribute out."
                 )
             self._segments[attributes] = segments
         return self._segments[attributes]
 
     def _segments_of(self, name: str) -> Segments:
-        if name not in self.attributes:
-            raise InputError(f"the {self.side}s have no attribute {name!r}. {suggest(name, self.attributes)}")
-        return Segments.of(self.column(name))
+        if not (bands := Bands.parse(name)):
+            return Segments.of(self._attribute(name))
+        whole = self if self._whole is None else self._whole
+        population = whole.numbers(bands.column)
+        if bands.column in FROM_HISTORY and bands.column not in self.attributes:
+            population = population[population > 0]  # ids that only a model's lists hold must move no edge
+        return Segments.of_codes(bands.codes(self.numbers(bands.column), population), (*bands.labels, UNKNOWN))
+
+    def _attribute(self, name: str) -> pa.Array:
+        if name in self.attributes:
+            return self.column(name)
+        remedy = suggest(name, self.attributes)
+        if source := self.built_in_numbers.get(name):
+            remedy = f"It follows from {'their histories' if name in FROM_HISTORY else f'a column {source}'}."
+            if source in self.table.column_names:
+                remedy = f"That is a number, so give it bands, as in {self.side}.{name}:q4."
+        raise InputError(f"the {self.side}s have no attribute {name!r}. {remedy}")
 
 
 class Users(Entities):
@@ -97,7 +147,8 @@ class Users(Entities):
     """
 
     side = "user"
-    reserved = ("user_id",)
+    reserved = ("user_id", HISTORY_SIZE)
+    built_in_numbers: ClassVar = {"history_size": HISTORY_SIZE}
 
 
 class Catalogue(Entities):
@@ -123,6 +174,16 @@ class Catalogue(Entities):
 
     side = "item"
     reserved = ("item_id", "role", "popularity", "text", "numbers", "embedding", "first_day", OUTSIDE, FILLER)
+    built_in_numbers: ClassVar = {"popularity": "popularity", "age_days": "first_day"}
+
+    def _built_in(self, name: str) -> np.ndarray:
+        if name != "age_days":
+            return super()._built_in(name)
+        # From the newest item, as files do not say what day it is, and an audit must agree with a night.
+        whole = self if self._whole is None else self._whole
+        newest = pc.max(whole.table["first_day"].cast(pa.date32()))
+        ages = pc.days_between(self.table["first_day"].cast(pa.date32()), newest)
+        return ages.cast(pa.float64()).to_numpy()
 
     def _marked(self, name: str) -> np.ndarray:
         marks = self.column(name)

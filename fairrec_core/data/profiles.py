@@ -4,14 +4,20 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from fairrec_core.data.entities import Catalogue, Users
+from fairrec_core.data.bands import column_of
+from fairrec_core.data.entities import HISTORY_SIZE, Catalogue, Users
 
 TASTE_GROUPS = 10
 BUILT_IN_ATTRIBUTES = ("taste", "activity")
 
 
+def is_habit(attribute: str) -> bool:
+    """Whether a user attribute, with or without bands, follows from the user's history."""
+    return column_of(attribute) in (*BUILT_IN_ATTRIBUTES, *Users.built_in_numbers)
+
+
 def with_habits(users: Users, history_size: np.ndarray, mean_popularity: np.ndarray) -> Users:
-    """Add `taste` and `activity`.
+    """Add `taste`, `activity` and the size of the history.
 
     Taste cuts the users who have a history into ten groups of equal count, from niche (G1) to blockbuster (G10).
     Activity is `heavy` above their mean history size, else `light`.
@@ -23,7 +29,8 @@ def with_habits(users: Users, history_size: np.ndarray, mean_popularity: np.ndar
     labels = np.array([f"G{group + 1}" for group in range(TASTE_GROUPS)], object)
     taste[order] = labels[np.arange(len(order)) * TASTE_GROUPS // max(len(order), 1)]
     heavy = history_size > history_size.sum() / max(len(active), 1)
-    return users.with_columns(taste=pa.array(taste, pa.string()), activity=np.where(heavy, "heavy", "light"))
+    labelled = {"taste": pa.array(taste, pa.string()), "activity": np.where(heavy, "heavy", "light")}
+    return users.with_columns(**labelled, **{HISTORY_SIZE: history_size.astype(np.int32)})
 
 
 def with_profiles(users: Users, items: Catalogue, history: sparse.csr_array) -> tuple[Users, Catalogue]:

@@ -1,6 +1,6 @@
 """Groups of items or users, and the attributes that define them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from fairrec_core.data.bands import Bands, column_of
 from fairrec_core.data.records import incidence, owners
 from fairrec_core.errors import InputError
 
@@ -23,8 +24,8 @@ class Slicing:
     """Attributes to slice by. Several are crossed, item attributes first. None at all covers everything.
 
     Args:
-        item: Names of the items' attributes.
-        user: Names of the users' attributes.
+        item: Names of the items' attributes. One of numbers may state its bands, as in `price:10/50` or `price:q4`.
+        user: The same of the users' attributes.
     """
 
     item: tuple[str, ...] = ()
@@ -45,9 +46,15 @@ class Slicing:
         for name in dict.fromkeys(by.split(CROSS) if isinstance(by, str) else by):
             side, _, attribute = name.partition(".")
             if side not in sides or not attribute:
-                raise InputError(f"cannot slice by {name!r}. Write item.ATTRIBUTE or user.ATTRIBUTE.")
-            sides[side].append(attribute)
-        return cls(tuple(sides["item"]), tuple(sides["user"]))
+                bands = " The edges of bands have / between them, as in item.price:10/50." if name[:1].isdigit() else ""
+                raise InputError(f"cannot slice by {name!r}. Write item.ATTRIBUTE or user.ATTRIBUTE.{bands}")
+            sides[side].append(bands.name if (bands := Bands.parse(attribute)) else attribute)
+        return cls(tuple(dict.fromkeys(sides["item"])), tuple(dict.fromkeys(sides["user"])))
+
+    @property
+    def columns(self) -> "Slicing":
+        """The same attributes without their bands."""
+        return Slicing(tuple(map(column_of, self.item)), tuple(map(column_of, self.user)))
 
     @property
     def attributes(self) -> list[str]:
@@ -58,6 +65,17 @@ class Slicing:
     def name(self) -> str | None:
         """As tables and reports show it, or None with no attribute."""
         return CROSS.join(self.attributes) or None
+
+
+def require_one_cut(slicings: Iterable[Slicing]) -> None:
+    """Two cuts of one attribute can differ by a single user, whose value would then follow by subtraction."""
+    cuts: dict[str, str] = {}
+    for name in (name for by in slicings for name in by.user):
+        if (other := cuts.setdefault(column_of(name), name)) != name:
+            raise InputError(
+                f"user.{other} and user.{name} cut one attribute in two ways, and their difference could show a small "
+                "group of users. Use one of them throughout."
+            )
 
 
 def cross_label(first: str | None, second: str | None) -> str | None:
@@ -104,6 +122,13 @@ class Segments:
         labels = pc.unique(values).sort()
         codes = pc.index_in(values, value_set=labels).to_numpy()
         return cls(tuple(labels.to_pylist()), incidence(rows, codes, (size, len(labels))))
+
+    @classmethod
+    def of_codes(cls, codes: np.ndarray, labels: Sequence[str]) -> "Segments":
+        """Those of the `labels` that occur, in their order. `codes` has each item's or user's position among them."""
+        occurs = np.bincount(codes, minlength=len(labels)) > 0
+        found = tuple(label for label, kept in zip(labels, occurs, strict=True) if kept)
+        return cls(found, incidence(np.arange(len(codes)), (np.cumsum(occurs) - 1)[codes], (len(codes), len(found))))
 
     def __len__(self) -> int:
         return len(self.labels)

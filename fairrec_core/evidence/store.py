@@ -7,6 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from fairrec_core.data.bands import Bands, lower_edge
+from fairrec_core.data.segments import CROSS
+
 BUCKETS = 256
 CANDIDATE = "candidate"
 CHAMPION = "champion"
@@ -91,7 +94,20 @@ class Evidence:
     def segments(self, model: str | None, statistic: str, attribute: str | None) -> list[str | None]:
         """The segments that have sums or, for a fact, a value."""
         keys = (key for key in (*self.cells, *self.facts) if key[:3] == (model, statistic, attribute))
-        return sorted((key.segment for key in keys), key=_natural_order)
+        return in_order([key.segment for key in keys], attribute)
+
+
+def in_order(segments: list[str | None], attribute: str | None) -> list[str | None]:
+    """As a reader expects them.
+
+    >>> in_order(["10 or more", "unknown", "5 to under 10", "under 5"], "item.price:5/10")
+    ['under 5', '5 to under 10', '10 or more', 'unknown']
+    """
+    if not any(map(Bands.parse, (attribute or "").split(CROSS))):
+        return sorted(segments, key=_natural_order)
+    return sorted(
+        segments, key=lambda one: [(lower_edge(part), _natural_order(part)) for part in str(one).split(CROSS)]
+    )
 
 
 def _natural_order(segment: str | None) -> tuple[str, int, str]:

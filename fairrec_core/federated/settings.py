@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from fairrec_core.data import Slicing
-from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
+from fairrec_core.data.profiles import is_habit
 from fairrec_core.errors import InputError
 from fairrec_core.models import ModelSettings
 from fairrec_core.remedies import Remedy, Stage
@@ -120,7 +120,7 @@ class FairnessScaling(Remedy):
             raise ValueError(
                 "`strength: auto` trains many times, and ε counts one training. Give fairness_scaling a number."
             )
-        if model.privacy.is_on and self.slicing.user[0] in BUILT_IN_ATTRIBUTES:
+        if model.privacy.is_on and is_habit(self.slicing.user[0]):
             raise ValueError(
                 f"{self.by} is cut from everyone's histories, so one user could move others between groups and no ε "
                 "would hold. Use an attribute of the users table, such as activity above a fixed count."

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import chain, permutations
 
 from fairrec_core.data import Slicing
-from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
+from fairrec_core.data.profiles import is_habit
 from fairrec_core.data.segments import is_unknown
 from fairrec_core.evidence import CANDIDATE, Evidence
 from fairrec_core.evidence.collect import SHARE
@@ -104,7 +104,7 @@ class Scrutiny:
 
     @property
     def _by_habit(self) -> bool:
-        return not set(BUILT_IN_ATTRIBUTES).isdisjoint(self.rule.slicing.user)
+        return any(map(is_habit, self.rule.slicing.user))
 
     def _name(self, model: str | None, kind: str = "recommendations") -> str:
         whose = "the" if model is None else f"the {model}'s"

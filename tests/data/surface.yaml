@@ -190,7 +190,7 @@ config:
   sources.clicks: [attributes, columns, decimal, delimiter, encoding, explode, format, header, header_file, optional,
     path, quote, real_ids, sheet, skip, time_format, where, within]
   sources.items: [attributes, columns, decimal, delimiter, encoding, explode, format, header, header_file,
-    optional, path, quote, real_ids, separator, sheet, skip, time_format, where]
+    lists, optional, path, quote, real_ids, separator, sheet, skip, time_format, where]
   sources.users: [attributes, columns, decimal, delimiter, encoding, explode, format, header, header_file,
     optional, path, quote, real_ids, sheet, skip, time_format, where]
   quality: [expectations, known_ids, max_quarantined, max_request_items, min_known_items, tolerated_rows, volume]

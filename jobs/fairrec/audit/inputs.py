@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from os import PathLike
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from narwhals.dependencies import is_pandas_dataframe
 from upath import UPath
 
+from fairrec.audit.attributes import ListColumns, attribute_column, other_attributes
 from fairrec.audit.positives import LOOKED_AT, Positives
 from fairrec.config.validation import validated
 from fairrec.io.columns import ColumnMapping
@@ -20,6 +22,8 @@ from fairrec.io.readers import ReadOptions, as_numbers, as_text, read_table
 from fairrec.io.readers.conditions import fitting
 from fairrec.io.readers.selection import Selection
 from fairrec.io.readers.values import BETWEEN_PARTS, ESCAPED, EXACT_FLOATS, clean_ids
+from fairrec_core.data import Catalogue, Users
+from fairrec_core.data.bands import column_of
 from fairrec_core.errors import InputError, suggest
 
 COLUMNS = {  # required, optional
@@ -31,6 +35,7 @@ COLUMNS = {  # required, optional
     "items": (("item_id",), ("categories", "cold")),
     "users": (("user_id",), ("taste", "activity")),
 }
+ENTITIES = {"items": Catalogue, "users": Users}
 IDS = {"user_id": "user", "item_id": "item", "clicked_item": "item", "other_item": "item"}
 NUMBERS = ("clicked_score", "other_score", "engagement", "rank", "score", "rating", "prediction")
 FILES = (
@@ -59,9 +64,10 @@ class Loader:
     columns: Mapping[str, str | tuple[str, ...]]  # the name in the user's tables, by ours. An id may have several
     positives: Positives = field(default_factory=Positives)
     of_file: Mapping[str, "Loader"] = field(default_factory=dict)  # for the files that have settings of their own
+    list_columns: ListColumns = field(default_factory=ListColumns)
 
     def __post_init__(self) -> None:
-        known = {name for groups in COLUMNS.values() for group in groups for name in group} | {"clicked"}
+        known = {name for groups in COLUMNS.values() for group in groups for name in group} | {"clicked", "first_day"}
         for name in set(self.columns) - known:
             raise InputError(f"an audit has no column {name!r} to map. {suggest(name, known)}")
         if unnamed := [name for name, theirs in self.columns.items() if not theirs]:
@@ -80,17 +86,35 @@ class Loader:
             of_clicks = {key: given.pop(key) for key in Positives.model_fields if key in given}
             if file not in ("", *LOOKED_AT) and {*of_clicks} & {*settings.get(file, {})}:
                 raise InputError(f"the {file} file has no clicks to choose. Keep some of its rows with `where`.")
+            of_lists = {key: given.pop(key) for key in ListColumns.model_fields if key in given}
+            if file not in ("", "items") and {*of_lists} & {*settings.get(file, {})}:
+                raise InputError(
+                    f"only items can have several values of an attribute, so the {file} file takes no `lists`."
+                )
             options = validated(ReadOptions, given, "`read`", file)
             positives = validated(Positives, of_clicks, "`read`", file)
-            return cls(options, names[""] | names.get(file, {}), positives, of_file)
+            list_columns = validated(ListColumns, of_lists, "`read`", file)
+            return cls(options, names[""] | names.get(file, {}), positives, of_file, list_columns)
 
         return loader("", {file: loader(file, {}) for file in {*settings, *names} if file})
 
-    def load(self, given: Any, kind: str, label: str, attributes: Sequence[str] = ()) -> Input:
-        """`given` is a path or a frame. `attributes` are required too, unless they are optional for this `kind`."""
+    def load(self, given: Any, kind: str, label: str, attributes: Sequence[str] = (), *, every: bool = False) -> Input:
+        """`given` is a path or a frame. `attributes` are required too, unless they are optional for this `kind`.
+
+        With `every`, the items and the users also keep each other column that can be an attribute.
+        """
         if own := self.of_file.get(label.replace("'s ", "-")):
-            return own.load(given, kind, label, attributes)
+            return own.load(given, kind, label, attributes, every=every)
+        every = every and kind in ENTITIES
+        banded = {column_of(name) for name in attributes} - {*attributes}
+        attributes = list(dict.fromkeys(map(column_of, attributes)))
         needed, offered = COLUMNS[kind]
+        if kind in ENTITIES:
+            offered = (*offered, *(name for name in ENTITIES[kind].built_in_numbers if name in attributes))
+        if kind == "items":
+            attributes += self.list_columns.lists
+            if every or "age_days" in attributes or "first_day" in self.columns:
+                offered = (*offered, "first_day")
         mapping = ColumnMapping([*needed, *(name for name in attributes if name not in offered)], offered, self.columns)
         required = mapping.required
         optional = mapping.optional
@@ -100,19 +124,27 @@ class Loader:
             optional = [names.get(name, name) for name in LOOKED_AT[kind]]
         if isinstance(given, str | PathLike | UPath):
             source = _path(given, label)
-            table = read_table(given, self.options, required=required, optional=optional)
+            table = read_table(given, self.options, required=required, optional=None if every else optional)
             checksum = digest_of(given) if is_file(UPath(given)) else None
         else:
             source = f"the {label} frame"
-            table = _from_frame(given, source, self.options, required, optional)
+            table = _from_frame(given, source, self.options, required, None if every else optional)
             checksum = None
         if kind in LOOKED_AT:
             table = self.positives.among(table, kind, source, self.options, names)
         found = mapping.among(table.column_names)
-        table = pa.table({name: self._column(table, theirs, source) for name, theirs in found.items()})
+        others = other_attributes(table, {*IDS, *found, *chain(*found.values())}, ENTITIES[kind]) if every else {}
+        table = pa.table({name: self._column(table, theirs, source) for name, theirs in found.items()} | others)
         if kind == "recommendations" and not {"rank", "score"} & set(table.column_names):
             raise InputError(f"{source} has neither a `rank` nor a `score` column. Add one, to put each list in order.")
-        typed = {name: self._typed(table, name, source, name in attributes) for name in table.column_names}
+        typed = {}
+        for name in table.column_names:
+            if kind in ENTITIES and name not in IDS:
+                lists = self.list_columns if kind == "items" else None
+                decimal = self.options.decimal if name in banded or every else "."
+                typed[name] = attribute_column(table, name, source, lists, decimal, is_banded=name in banded)
+            else:
+                typed[name] = self._typed(table, name, source)
         return Input(pa.table(typed), source, checksum, self.options.real_ids)
 
     def _column(self, table: pa.Table, names: Sequence[str], source: str) -> pa.Array | pa.ChunkedArray:
@@ -123,11 +155,11 @@ class Loader:
         escaped = (pc.replace_substring(clean_ids(one, self.options.real_ids), BETWEEN_PARTS, ESCAPED) for one in parts)
         return pc.binary_join_element_wise(*escaped, BETWEEN_PARTS)
 
-    def _typed(self, table: pa.Table, column: str, source: str, is_attribute: bool) -> pa.Array | pa.ChunkedArray:
+    def _typed(self, table: pa.Table, column: str, source: str) -> pa.Array | pa.ChunkedArray:
         values = table[column]
         if column in IDS:
             return _ids(values, column, source)
-        if column not in NUMBERS or is_attribute or pa.types.is_integer(values.type):
+        if column not in NUMBERS or pa.types.is_integer(values.type):
             return values
         numbers = as_numbers(table, column, source, decimal=self.options.decimal)
         if numbers.null_count and column != "engagement":
@@ -158,7 +190,9 @@ def _path(given: str | PathLike[str] | UPath, label: str) -> str:
     return str(given)
 
 
-def _from_frame(frame: Any, source: str, options: ReadOptions, required: list[str], optional: list[str]) -> pa.Table:
+def _from_frame(
+    frame: Any, source: str, options: ReadOptions, required: list[str], optional: list[str] | None
+) -> pa.Table:
     required = [*required, *options.where]
     if is_pandas_dataframe(frame):  # read column by column, as Arrow may not be able to hold the others
         if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:

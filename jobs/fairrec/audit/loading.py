@@ -63,6 +63,8 @@ def load_tables(
     given_outputs: Mapping[str, Mapping[str, Table]],
     given_shared: Mapping[str, Table],
     slicings: Sequence[Slicing],
+    *,
+    every: bool = False,
 ) -> Loaded:
     """Read every table that is not None, and give all one coding of users and items.
 
@@ -71,9 +73,10 @@ def load_tables(
         given_outputs: By role and kind, as in `{"candidate": {"recommendations": frame}}`.
         given_shared: The items, users, truth and history, by kind.
         slicings: Their attributes are read, and must exist.
+        every: Whether all other columns of the items and the users are read as attributes too.
     """
     outputs = _load_outputs(loader, given_outputs)
-    shared = _load_shared(loader, given_shared, slicings)
+    shared = _load_shared(loader, given_shared, slicings, every)
     ids = {side: code_ids([shared, *outputs.values()], side) for side in ("user", "item")}
     groups = [(None, given_shared), *given_outputs.items()]
     handed = {(role, kind): table for role, tables in groups for kind, table in tables.items()}
@@ -94,7 +97,11 @@ def _load_outputs(loader: Loader, given: Mapping[str, Mapping[str, Table]]) -> d
     return outputs
 
 
-def _load_shared(loader: Loader, given: Mapping[str, Table], slicings: Sequence[Slicing]) -> dict[str, Input]:
+def _load_shared(
+    loader: Loader, given: Mapping[str, Table], slicings: Sequence[Slicing], every: bool
+) -> dict[str, Input]:
     attributes = {"items": [a for by in slicings for a in by.item], "users": [a for by in slicings for a in by.user]}
     present = {kind: table for kind, table in given.items() if table is not None}
-    return {kind: loader.load(table, kind, kind, attributes.get(kind, ())) for kind, table in present.items()}
+    return {
+        kind: loader.load(table, kind, kind, attributes.get(kind, ()), every=every) for kind, table in present.items()
+    }

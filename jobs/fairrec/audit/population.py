@@ -10,15 +10,15 @@ from scipy import sparse
 
 from fairrec.audit.ids import SharedIds
 from fairrec.audit.inputs import Input
-from fairrec.io.readers import as_booleans, as_label_lists, as_labels
 from fairrec_core.data import Catalogue, Role, Slicing, Users
-from fairrec_core.data.entities import FILLER, OUTSIDE
+from fairrec_core.data.bands import column_of
+from fairrec_core.data.entities import FILLER, FROM_HISTORY, OUTSIDE
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES, with_profiles
+from fairrec_core.data.segments import require_one_cut
 from fairrec_core.errors import InputError
 from fairrec_core.metrics import tables
 
 PADDING = ("-1", "pad", "<pad>", "[pad]")  # without a catalogue, only these are known to be no item
-_READERS = {"cold": as_booleans, "categories": as_label_lists}  # any other attribute is a label
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Population:
 
 def gather(shared: Mapping[str, Input], ids: Mapping[str, SharedIds], slicings: Sequence[Slicing]) -> Population:
     """`shared` holds the items, users, truth and history that were given. `ids` are those of all tables, by side."""
+    require_one_cut(slicings)
     notes = []
     sides = {}
     for side in ids:
@@ -58,6 +59,8 @@ def gather(shared: Mapping[str, Input], ids: Mapping[str, SharedIds], slicings: 
         users.ids = ids["user"]
         items.ids = ids["item"]
         notes += [f"user.{name} comes from {shared['users'].source}, not from the history." for name in own]
+        if "items" in shared and "popularity" in shared["items"].table.column_names:
+            notes.append(f"item.popularity comes from the history, not from {shared['items'].source}.")
     _require_attributes(slicings, users, items)
     return Population(users, items, truth, history, cold, notes)
 
@@ -75,12 +78,20 @@ def _marks(shared: Mapping[str, Input], ids: SharedIds) -> dict[str, np.ndarray]
 def _require_attributes(slicings: Sequence[Slicing], users: Users, items: Catalogue) -> None:
     for by in slicings:
         for side, wanted, entities in (("item", by.item, items), ("user", by.user, users)):
-            for name in set(wanted) - set(entities.attributes):
+            for name in wanted:
+                column = column_of(name)
+                source = entities.built_in_numbers.get(column)
+                if column in entities.attributes or (column != name and source in entities.table.column_names):
+                    continue
                 remedy = f"Give `{side}s` with a column of that name."
-                if name in entities.reserved:
+                if source in entities.table.column_names:
+                    remedy = f"That name is reserved for a number, so give it bands, as in {side}.{column}:q4."
+                elif (source and column in FROM_HISTORY) or (side == "user" and column in BUILT_IN_ATTRIBUTES):
+                    remedy = "That name is reserved for what follows from users' earlier clicks, so give `history`."
+                elif source:
+                    remedy = f"Give `{side}s` with a column {source}."
+                elif column in entities.reserved:
                     remedy = "That name is reserved, so rename the column."
-                elif side == "user" and name in BUILT_IN_ATTRIBUTES:
-                    remedy = "It is computed from what users did before, so give `history`."
                 raise InputError(f"cannot slice by {side}.{name}. {remedy}")
 
 
@@ -94,8 +105,8 @@ def _entities(side: str, listing: Input | None, ids: SharedIds) -> tuple[pa.Tabl
     rows = np.full(len(ids), -1)
     rows[codes] = np.arange(len(codes))
     attributes = {}
-    for name in sorted(set(listing.table.column_names) - set(reserved)):
-        values = (_READERS.get(name, as_labels) if side == "item" else as_labels)(listing.table, name, listing.source)
+    for name in sorted(set(listing.table.column_names) - (set(reserved) - {"first_day"})):
+        values = listing.table[name].combine_chunks()
         _refuse_conflicts(listing, name, values, rows[codes])
         attributes[name] = values.take(pa.array(rows, mask=rows < 0))
     return pa.table({key: ids.ids, **attributes}), int(np.count_nonzero(rows < 0))

@@ -16,8 +16,10 @@ from fairrec.config.spark import Spark
 from fairrec.config.surface import Surface
 from fairrec.config.validation import validated
 from fairrec.io.paths import Location
-from fairrec_core.data import Catalogue, Slicing
+from fairrec_core.data import Catalogue, Slicing, Users
+from fairrec_core.data.bands import column_of
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
+from fairrec_core.data.segments import require_one_cut
 from fairrec_core.errors import InputError, suggest
 from fairrec_core.evidence import Measure, standard_measures
 from fairrec_core.gate import Gate
@@ -75,8 +77,12 @@ class Config(Recipe):
     @model_validator(mode="after")
     def _attributes_exist(self) -> Self:
         sliced = [name for one in (*self.evaluation.slicings, *self._slicings_in_use) for name in one.attributes]
+        numbers = [f"{side.side}.{name}" for side in (Catalogue, Users) for name in side.built_in_numbers]
+        require_one_cut([*self.evaluation.slicings, *self._slicings_in_use])
         for name in (*sliced, *self.model.attributes_read):
-            if name not in self.attributes:
+            if name in numbers and name not in self.attributes:
+                raise ValueError(f"{name} is a number, so give it bands, as in {name}:q4.")
+            if column_of(name) not in (*self.attributes, *numbers):
                 raise ValueError(
                     f"{name} is not listed under `attributes` in sources.items or sources.users. "
                     + suggest(name, self.attributes)
@@ -169,9 +175,16 @@ class Config(Recipe):
         return [rule.slicing for rule in self.gate.rules] + [remedy.slicing for remedy in self.remedies]
 
     @property
+    def banded(self) -> set[str]:
+        """The attributes that something cuts into bands, as `attributes` names them."""
+        sliced = [name for one in (*self.evaluation.slicings, *self._slicings_in_use) for name in one.attributes]
+        return {column_of(name) for name in (*sliced, *self.model.attributes_read) if column_of(name) != name}
+
+    @property
     def measures(self) -> list[Measure]:
         """What goes into `metrics`."""
-        chosen = self.evaluation.slicings if self.evaluation.by is not None else map(Slicing.parse, self.attributes)
+        plain = [Slicing.parse(name) for name in self.attributes if name not in self.banded]
+        chosen = plain if self.evaluation.by is None else self.evaluation.slicings
         standard = standard_measures([*chosen, *self._slicings_in_use], [self.evaluation.k])
         return list(dict.fromkeys([*standard, *self.gate.measures]))
 

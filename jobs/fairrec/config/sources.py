@@ -177,6 +177,14 @@ class ItemSource(EntitySource):
     reserved = ("role", "popularity")
 
     separator: str = Field("|", min_length=1)  # between the values of a list that is held in one cell
+    lists: tuple[str, ...] = ()  # the attributes whose cells of text hold several values
+
+    @model_validator(mode="after")
+    def _lists_are_attributes(self) -> Self:
+        for name in self.lists:
+            if name not in (*self.attributes, "categories"):
+                raise ValueError(f"`lists` names {name!r}, but `attributes` does not. {suggest(name, self.attributes)}")
+        return self
 
 
 class UserSource(EntitySource):

@@ -72,7 +72,7 @@ def parse_entities(part: Part, key: str) -> DataFrame:
     source = part.feed.source
 
     def field(name: str, cells: list[Cell]) -> Field:
-        if isinstance(source, ItemSource) and name in source.offered:
+        if isinstance(source, ItemSource) and (name in source.offered or _holds_labels(name, cells[0], source)):
             return _item_field(name, cells, source)
         return _id_field(cells, source) if name == key else _text_field(cells[0], cells[0].label())
 
@@ -147,6 +147,11 @@ def _log_field(name: str, cells: list[Cell], source: Source) -> Field:
     return Field(number, cell.has_value(), _NUMBER)
 
 
+def _holds_labels(name: str, cell: Cell, source: ItemSource) -> bool:
+    """Whether it is an attribute with several values."""
+    return name in source.attributes and (name in source.lists or isinstance(cell.type, T.ArrayType))
+
+
 def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
     """A list in `columns` names a column for each value; a single name is a column of lists."""
     cell = cells[0]
@@ -159,7 +164,7 @@ def _item_field(name: str, cells: list[Cell], source: ItemSource) -> Field:
     if name == "categories" and spread:
         names = F.array_distinct(F.array_compact(F.array(*(F.when(each.boolean(), each.name) for each in cells))))
         return _list_field(names, F.array(*(each.has_value() & each.boolean().isNull() for each in cells)), _BOOLEAN)
-    if name == "categories":
+    if name == "categories" or name in source.attributes:
         if "struct<" in cell.type.simpleString():
             raise InputError(f"{source.path}: {cell.name} holds {cell.type.simpleString()}. Store it as lists of text.")
         return Field(cell.labels(source.separator))

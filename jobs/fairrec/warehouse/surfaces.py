@@ -83,6 +83,10 @@ class Events:
 
 def listable(items: pa.Table, day: date, surface: Surface | None) -> ds.Expression:
     """Which rows of the table `items` a name may list on `day`, whatever its events say."""
+    lists = {field.name.lower() for field in items.schema if pa.types.is_nested(field.type)}
+    for name in surface.items if surface else ():
+        if name.lower() in lists:
+            raise InputError(f"surface.items names {name}, which holds lists. Name an attribute with one value.")
     fits = _fits(items.schema, surface.items if surface else {})
     if "first_day" not in items.column_names:
         return fits

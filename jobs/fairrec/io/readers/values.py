@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fairrec_core.data.bands import NO_NUMBER
 from fairrec_core.errors import InputError
 
 TRUE = ("true", "t", "yes", "y", "1", "1.0")
@@ -84,10 +85,10 @@ def as_labels(table: pa.Table, column: str, path: object) -> pa.Array:
     return _labels(as_text(table, column, path))
 
 
-def as_label_lists(table: pa.Table, column: str, path: object) -> pa.Array:
-    """Each row's distinct labels, from a list, from JSON, or from text with | between them.
+def as_label_lists(table: pa.Table, column: str, path: object, *, separator: str = "|") -> pa.Array:
+    """Each row's distinct labels, from a list, from JSON, or from text with `separator` between them.
 
-    The arguments are those of `as_text`.
+    The other arguments are those of `as_text`.
 
     >>> as_label_lists(pa.table({"tags": ["a| b|a", '["c"]', None]}), "tags", "items.csv").to_pylist()
     [['a', 'b'], ['c'], []]
@@ -95,7 +96,7 @@ def as_label_lists(table: pa.Table, column: str, path: object) -> pa.Array:
     lists = table[column].combine_chunks()
     if not pa.types.is_nested(lists.type):
         cells = as_text(table, column, path).fill_null("").dictionary_encode()
-        split = [split_list(cell) for cell in cells.dictionary.to_pylist()]
+        split = [split_list(cell, separator) for cell in cells.dictionary.to_pylist()]
         lists = pa.array(split, pa.list_(pa.string())).take(cells.indices)
     try:
         labels = _labels(_strings(pc.list_flatten(lists), column, path))
@@ -128,6 +129,13 @@ def as_numbers(table: pa.Table, column: str, path: object, *, decimal: str = "."
     if not pc.all(fits := pc.is_finite(numbers), min_count=0).as_py():
         _refuse(values, fits, column, path, "finite numbers", "Mend whatever wrote them")
     return numbers
+
+
+def as_attribute_numbers(table: pa.Table, column: str, path: object, *, decimal: str) -> pa.Array:
+    """Like `as_numbers`, and a label such as `unknown` is no value either."""
+    text = as_text(table, column, path)
+    text = pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(NO_NUMBER)), None, text)
+    return as_numbers(pa.table({column: text}), column, path, decimal=decimal)
 
 
 def as_booleans(table: pa.Table, column: str, path: object) -> pa.Array:
@@ -167,7 +175,7 @@ def _labels(text: pa.Array) -> pa.Array:
     return composed(clean_text(pa.array(tidy, pa.string()))).take(coded.indices)
 
 
-def split_list(cell: str) -> list[str]:
+def split_list(cell: str, separator: str = "|") -> list[str]:
     """The elements of a list in one cell. JSON may have single quotes, in which pandas saves a list."""
     if cell.startswith("["):
         as_json = _QUOTED.sub(lambda quoted: quoted[1] or json.dumps(quoted[2]), cell)
@@ -176,7 +184,7 @@ def split_list(cell: str) -> list[str]:
             return [text if isinstance(text, str) else json.dumps(one, separators=(",", ":")) for text, one in values]
     if inside := re.match(BRACKETED, cell):
         return [element.strip(AROUND_ELEMENT) for element in re.split(BETWEEN_ELEMENTS, inside[1])]
-    return cell.split("|")
+    return cell.split(separator)
 
 
 def _refuse(values: pa.Array, fits: pa.Array, column: str, path: object, kind: str, remedy: str) -> NoReturn:

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.io.files import parquet_bytes, write_json, write_whole
+from fairrec.io.readers.values import as_attribute_numbers
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.external.tables import export
@@ -85,6 +86,11 @@ def _source(night: RunContext, table: str, version: int | None, ids: pa.ChunkedA
     logged = pa.table({key: ids})
     if stored is None:
         return logged
+    source = getattr(night.config.sources, table)
+    for name in source.attributes if source and source.decimal != "." else ():
+        if f"{table[:-1]}.{name}" in night.config.banded and name in stored.column_names:
+            numbers = as_attribute_numbers(stored, name, f"the table {table}", decimal=source.decimal)
+            stored = stored.set_column(stored.column_names.index(name), name, numbers.cast(pa.string()))
     missing = logged.filter(pc.invert(pc.is_in(ids, stored[key].combine_chunks())))
     return pa.concat_tables([stored, missing], promote_options="permissive")
 
