@@ -80,7 +80,10 @@ def read(
     if level not in cells[0]:
         return Reading(UNDEFINED)
     pooled = cells[0][level]
-    n, users, left_out = (int(sums.sum()) for sums in (pooled.raw_count, pooled.users, pooled.left_out))
+    n, users, left_out = (round(sums.sum()) for sums in (pooled.raw_count, pooled.users, pooled.left_out))
+    users = min(
+        [users, *(int(cell[level].users.sum()) for cell in cells if level in cell)]
+    )  # fewer click than are served
     levels: list[int | None] = [level] if level else [*levels_of(evidence, model, metric, attribute)] or [None]
 
     if not n or any(one not in cell for cell in cells for one in levels):

@@ -14,6 +14,7 @@ BUCKETS = 256
 CANDIDATE = "candidate"
 CHAMPION = "champion"
 BASELINE = "baseline"
+CONTROL = "control"  # an arm of an experiment, whose users are not the candidate's
 RELEASE = "release"  # the candidate's recipe, fitted again on everything
 
 

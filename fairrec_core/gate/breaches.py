@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from fairrec_core.evidence import CANDIDATE, Evidence, read
+from fairrec_core.evidence import CANDIDATE, Evidence
 from fairrec_core.evidence.readings import levels_of
 from fairrec_core.evidence.sums import USER_CAP
 from fairrec_core.evidence.withholding import MIN_USERS
@@ -11,6 +11,7 @@ from fairrec_core.gate.checks import run_checks
 from fairrec_core.gate.coverage import cells_of
 from fairrec_core.gate.explain import place
 from fairrec_core.gate.outcomes import Check, Outcome
+from fairrec_core.gate.references import read_for
 from fairrec_core.gate.rules import Rule
 from fairrec_core.metrics import ItemMetric, Metric
 
@@ -29,9 +30,7 @@ def hidden_breach(
 
     def clear_fail(among: Sequence[int | None], capped: bool) -> Check | None:
         cells = [(segment, level) for segment in covered for level in among]
-        readings = [
-            {cell: read(evidence, model, metric, attribute, *cell, capped=capped) for cell in cells} for model in models
-        ]
+        readings = [{cell: read_for(rule, evidence, model, *cell, capped=capped) for cell in cells} for model in models]
         solid = [
             cell
             for cell in cells

@@ -6,11 +6,11 @@ from itertools import permutations
 from typing import NamedTuple
 
 from fairrec_core.evidence import Estimate, Reading
-from fairrec_core.evidence.estimate import Basis
 from fairrec_core.evidence.readings import defined
-from fairrec_core.evidence.relative import RelativeBasis, RelativeDrop
+from fairrec_core.evidence.relative import RelativeDrop
 from fairrec_core.gate.budget import pass_confidence
-from fairrec_core.gate.outcomes import Check, Outcome
+from fairrec_core.gate.growth import Growth, growths
+from fairrec_core.gate.outcomes import AnyBasis, Check, Outcome
 from fairrec_core.gate.rules import Rule
 from fairrec_core.metrics import metric_named
 
@@ -22,11 +22,12 @@ ROUNDING = 1e-12  # bounds are inclusive, and 0.8 - 0.75 is a hair above 0.05 in
 
 class Comparison(NamedTuple):
     kind: str
-    estimate: Estimate | RelativeDrop
+    estimate: Estimate | RelativeDrop | Growth
     readings: tuple[Reading, ...]
     segment: str | None
     level: int | None
     other_segment: str | None = None
+    largest_gap: tuple[str | None, ...] = ()
 
 
 def _drop(rule: Rule, own: Estimate, reference: Estimate) -> Estimate | RelativeDrop:
@@ -36,10 +37,25 @@ def _drop(rule: Rule, own: Estimate, reference: Estimate) -> Estimate | Relative
     return reference - own if higher else own - reference
 
 
-def _comparisons(rule: Rule, candidate: Readings, reference: Readings) -> Iterator[Comparison]:
+def _growths(candidate: Readings, reference: Readings, confidence: float) -> Iterator[Comparison]:
+    levels = dict.fromkeys(level for _, level in candidate)
+    segments = {level: [segment for segment, own in candidate if own == level] for level in levels}
+    failing = shared_confidence(confidence, sum(len(some) * (len(some) - 1) for some in segments.values()))
+    for level, some in segments.items():
+        own, theirs = ({one: readings[one, level].estimate for one in some} for readings in (candidate, reference))
+        for pair, largest, growth in growths(own, theirs, confidence, failing):
+            readings = (*(candidate[one, level] for one in pair), *(reference[one, level] for one in largest))
+            yield Comparison("max_gap_growth", growth, readings, pair[0], level, pair[1], largest)
+
+
+def _comparisons(rule: Rule, candidate: Readings, reference: Readings, confidence: float) -> Iterator[Comparison]:
     for kind in rule.bounds:
         if kind in ("min", "max"):
-            yield from (Comparison(kind, own.estimate, (own,), *where) for where, own in candidate.items())
+            for where, own in candidate.items():
+                if rule.bound_for(kind, where[0]) is not None:
+                    yield Comparison(kind, own.estimate, (own,), *where)
+        elif kind == "max_gap_growth":
+            yield from _growths(candidate, reference, confidence)
         elif kind == "max_drop":
             for where, own in candidate.items():
                 drop = _drop(rule, own.estimate, reference[where].estimate)
@@ -72,7 +88,7 @@ def run_checks(
     rule: Rule, candidate: Readings, reference: Readings, confidence: float, attempt: int | None = None
 ) -> list[Check]:
     """`attempt` counts from 1 since the last promotion. Without one, this decision has the whole error rate."""
-    comparisons = list(_comparisons(rule, candidate, reference))
+    comparisons = list(_comparisons(rule, candidate, reference, confidence))
     levels = Levels.of(confidence, len(comparisons), attempt)
     return [_check(rule, comparison, levels) for comparison in comparisons]
 
@@ -82,15 +98,20 @@ def shared_confidence(confidence: float, checks: int) -> float:
     return 1 - (1 - confidence) / max(checks, 1)
 
 
-def limits_of(kind: str, basis: Basis | RelativeBasis, levels: Levels) -> tuple[float, float]:
+def limits_of(kind: str, basis: AnyBasis, levels: Levels) -> tuple[float, float]:
     """The limit that must clear the bound is at the level of a pass, and the other at the stated confidence."""
     passing = basis.interval(levels.passing)
     stated = basis.interval(levels.stated)
     return (passing[0], stated[1]) if kind in LOWER_BOUNDS else (stated[0], passing[1])
 
 
-def outcome_of(rule: Rule, kind: str, basis: Basis | RelativeBasis, levels: Levels) -> Outcome:
-    bound = rule.bounds[kind]
+def bound_of(rule: Rule, kind: str, segment: str | None) -> float:
+    """NaN, which nothing meets, if the rule has no such bound."""
+    bound = rule.bound_for(kind, segment)
+    return math.nan if bound is None else bound
+
+
+def outcome_of(rule: Rule, kind: str, bound: float, basis: AnyBasis, levels: Levels) -> Outcome:
     at_least = kind in LOWER_BOUNDS
     passing = failing = (basis.value, basis.value)
     if rule.evidence == "interval":
@@ -105,10 +126,10 @@ def outcome_of(rule: Rule, kind: str, basis: Basis | RelativeBasis, levels: Leve
 
 def _check(rule: Rule, comparison: Comparison, levels: Levels) -> Check:
     estimate = comparison.estimate
-    bound = rule.bounds[comparison.kind]
+    bound = bound_of(rule, comparison.kind, comparison.segment)
     at_least = comparison.kind in LOWER_BOUNDS
     low, high = limits_of(comparison.kind, estimate.basis, levels)
-    outcome = outcome_of(rule, comparison.kind, estimate.basis, levels)
+    outcome = outcome_of(rule, comparison.kind, bound, estimate.basis, levels)
 
     users = min(reading.users for reading in comparison.readings)
     more_users = None
@@ -120,6 +141,9 @@ def _check(rule: Rule, comparison: Comparison, levels: Levels) -> Check:
             growth = estimate.growth_to_settle(bound, levels.failing, pull_at=levels.stated)
         if growth <= TOO_CLOSE:
             more_users = max(1, math.ceil((growth - 1) * users))
+    compared = [reading.estimate.value for reading in comparison.readings]
+    if comparison.largest_gap:
+        compared = [compared[0] - compared[1], compared[2] - compared[3]]
     return Check(
         outcome,
         comparison.kind,
@@ -131,10 +155,11 @@ def _check(rule: Rule, comparison: Comparison, levels: Levels) -> Check:
         segment=comparison.segment,
         other_segment=comparison.other_segment,
         level=comparison.level,
-        compared=tuple(defined(reading.estimate.value) for reading in comparison.readings),
+        compared=tuple(map(defined, compared)),
         users=users,
         more_users=more_users,
         reach=defined(abs(estimate.uncut_interval(levels.passing)[0 if at_least else 1] - estimate.value)),
         basis=estimate.basis,
         relative=rule.is_relative,
+        largest_gap=comparison.largest_gap,
     )

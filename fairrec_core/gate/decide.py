@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fairrec_core.data import Slicing
 from fairrec_core.data.segments import is_unknown
-from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, Evidence, read
+from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, CONTROL, Evidence
 from fairrec_core.evidence.logs import log_warnings
 from fairrec_core.evidence.readings import levels_of, segments_of
 from fairrec_core.evidence.store import Cell
@@ -14,12 +14,15 @@ from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.breaches import hidden_breach
 from fairrec_core.gate.checks import ROUNDING, Readings, run_checks
 from fairrec_core.gate.coverage import cells_of, coverage, evidence_shares, may_name
-from fairrec_core.gate.doubts import CANNOT_PASS, Scrutiny, is_no_floor
+from fairrec_core.gate.doubts import CANNOT_PASS, Scrutiny, is_no_floor, most_unknown
 from fairrec_core.gate.explain import MODEL_NAMES, counted, explain, explain_coverage, lead, place
+from fairrec_core.gate.naming import unreal_name
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, overall_outcome
 from fairrec_core.gate.randomization import ALARM, sample_ratio_p
+from fairrec_core.gate.references import read_for, shares_behind
 from fairrec_core.gate.rules import Gate, Rule
 from fairrec_core.metrics import Metric, metric_named
+from fairrec_core.metrics.exposure_ratio import CLICK_SHARE
 from fairrec_core.metrics.privacy import Fact
 
 NEEDS = {
@@ -92,7 +95,7 @@ def warnings_on(gate: Gate) -> tuple[str, ...]:
 
 
 def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str], attempt: int | None) -> RuleResult:
-    metric = metric_named(rule.metric)
+    metric = metric_named(rule.measured)
     attribute = rule.slicing.name
     covered, left_out = coverage(rule, gate, metric, evidence)
     not_covered = tuple(segment for segment in left_out if may_name(rule, metric, evidence, segment))
@@ -104,7 +107,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
         outcome = decisive.outcome if decisive else Outcome.INCONCLUSIVE
         reason = lead(rule) + reason + explain_coverage(rule, not_covered, len(left_out) - len(not_covered))
         head = (rule.label, rule.metric, attribute, outcome, rule.severity == "block", reason)
-        return RuleResult(*head, decisive, tuple(checks), against, not_covered)
+        return RuleResult(*head, decisive, tuple(checks), against, not_covered, name=rule.name, owner=rule.owner)
 
     allowed = gate.max_unknown if rule.max_unknown is None else rule.max_unknown
     models = [CANDIDATE, against] if against else [CANDIDATE]
@@ -112,6 +115,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
         if problem := refused.get(model) or _broken_evidence(rule, allowed, metric, evidence, model):
             cause = Scrutiny(rule, metric, evidence, against, allowed, covered, ()).first_flaw()
             return result(f"{rule.metric} cannot be judged: {problem}." + (f" Also, {cause}." if cause else ""))
+    misnamed = unreal_name(rule, metric, evidence)
     if len(covered) < (2 if rule.compares_segments else 1):
         found = f"only {covered[0]}" if covered else "none"
         if covered and rule.slicing.user:
@@ -120,16 +124,18 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
 
     levels: Sequence[int | None] = levels_of(evidence, CANDIDATE, metric, attribute) if rule.per_level else []
     cells = [(segment, level) for segment in covered for level in levels or [None]]
-    readings = [{cell: read(evidence, model, metric, attribute, *cell) for cell in cells} for model in models]
+    readings = [{cell: read_for(rule, evidence, model, *cell) for cell in cells} for model in models]
     thin = {cell: why for cell in cells for own in readings if (why := _too_thin(rule, metric, evidence, own, cell))}
     solid = [{cell: reading for cell, reading in own.items() if cell not in thin} for own in readings]
     checks = run_checks(rule, solid[0], solid[-1], gate.confidence, attempt)
+    if rule.reference:
+        checks = [replace(check, shares=shares_behind(rule, evidence, CANDIDATE, check.segment)) for check in checks]
 
-    doubt = Scrutiny(rule, metric, evidence, against, allowed, covered, checks).first_doubt()
+    doubt = misnamed or Scrutiny(rule, metric, evidence, against, allowed, covered, checks).first_doubt()
 
     # Neither a segment that cannot be judged nor a doubt excuses one that clearly fails.
     if not any(check.outcome == Outcome.FAIL for check in checks):
-        if thin:
+        if thin and not misnamed:
             return result(f"{_lacking(rule, thin)}." + (f" Also, {doubt}." if doubt else ""), checks)
         if not doubt and all(check.outcome == Outcome.PASS for check in checks):
             doubt = hidden_breach(rule, metric, evidence, models, covered, gate.confidence)
@@ -145,9 +151,9 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
 
 def _lacking(rule: Rule, thin: Mapping[tuple[str | None, int | None], str]) -> str:
     """Every segment that the rule names is named, and the others are counted."""
-    first, *rest = sorted(thin, key=lambda cell: cell[0] not in rule.segments)
+    first, *rest = sorted(thin, key=lambda cell: cell[0] not in rule.named_segments)
     others = list(dict.fromkeys(segment for segment, _ in rest if segment != first[0]))
-    parts = [str(segment) for segment in others if segment in rule.segments]
+    parts = [str(segment) for segment in others if segment in rule.named_segments]
     if unnamed := len(others) - len(parts):
         parts.append(counted(unnamed, "more segment"))
     return thin[first] + (f", and evidence is lacking for {' and '.join(parts)}" if parts else "")
@@ -155,7 +161,8 @@ def _lacking(rule: Rule, thin: Mapping[tuple[str | None, int | None], str]) -> s
 
 def _broken_evidence(rule: Rule, allowed: float, metric: Metric, evidence: Evidence, model: str) -> str | None:
     attribute = rule.slicing.name
-    if not segments_of(evidence, model, metric, attribute):
+    lacks_clicks = rule.reference == "clicks" and not evidence.segments(model, CLICK_SHARE, attribute)
+    if lacks_clicks or not segments_of(evidence, model, metric, attribute):
         needs = " and ".join(NEEDS.get(need, need) for need in metric.needs) or "a model that states it"
         whose = f" for {MODEL_NAMES[model]}" if model in MODEL_NAMES else ""
         return f"there is no evidence{whose}, as it needs {needs}"
@@ -163,14 +170,18 @@ def _broken_evidence(rule: Rule, allowed: float, metric: Metric, evidence: Evide
         return None
     rows_are_held_out = metric.is_accuracy or not {"pairs", "cold_truth"}.isdisjoint(metric.needs)
     cells = cells_of(evidence, model, metric, attribute)
-    if rows_are_held_out and _row_counts(cells) != _row_counts(cells_of(evidence, CANDIDATE, metric, attribute)):
+    if (
+        rows_are_held_out
+        and model != CONTROL
+        and _row_counts(cells) != _row_counts(cells_of(evidence, CANDIDATE, metric, attribute))
+    ):
         return f"the candidate and {MODEL_NAMES[model]} were not measured on the same held-out data"
     share = sum(share for segment, share in evidence_shares(cells, metric).items() if is_unknown(segment))
-    if share > allowed + ROUNDING:
+    if share > (most := most_unknown(rule, allowed)) + ROUNDING:
         sides = [kind for kind, names in (("items", rule.slicing.item), ("users", rule.slicing.user)) if names]
         tables = " and ".join(evidence.sources.get((None, kind), f"the {kind}") for kind in sides)
         return (
-            f"{attribute} is missing for {share:.0%} of the evidence, above max_unknown ({allowed:.0%}). "
+            f"{attribute} is missing for {share:.0%} of the evidence, above max_unknown ({most:.0%}). "
             f"Fill it in, in {tables}, with ids that are spelled as in the other inputs"
         )
     left_out, used = (sum(getattr(c, name).sum() for c in cells.values()) for name in ("left_out", "raw_count"))
@@ -206,5 +217,8 @@ def _too_thin(
         why = ", as an engagement level has no pairs" if _uses_pairs(rule.metric) else ""
         if metric.level_name == "position":
             why = ", as it was never shown at one of the positions"
+        if rule.reference:
+            lacks = "relative_to states no share for it" if isinstance(rule.reference, dict) else None
+            why = f", as {lacks or f'it has no share of the {rule.reference}'}. If it is owed nothing, `exclude` it"
         return f"{rule.metric} is undefined{where}{why}"
     return None

@@ -12,7 +12,7 @@ from itertools import chain, permutations
 
 from fairrec_core.data import Slicing
 from fairrec_core.data.profiles import is_habit
-from fairrec_core.data.segments import is_unknown
+from fairrec_core.data.segments import UNKNOWN, is_unknown
 from fairrec_core.evidence import CANDIDATE, Evidence
 from fairrec_core.evidence.collect import SHARE
 from fairrec_core.evidence.joins import Lack, Tally, shorter, tallies_of, tally_of, unranked
@@ -21,6 +21,7 @@ from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.coverage import cells_of, evidence_shares, may_name
 from fairrec_core.gate.explain import MODEL_NAMES, percent, place
 from fairrec_core.gate.outcomes import Check, RuleResult
+from fairrec_core.gate.references import read_for
 from fairrec_core.gate.rules import Rule
 from fairrec_core.metrics import Metric, metric_named
 from fairrec_core.metrics.exposure import Coverage
@@ -54,6 +55,11 @@ def is_no_floor(rule: Rule, check: Check) -> bool:
     return check.compared[1] is not None and check.compared[1] <= check.bound
 
 
+def most_unknown(rule: Rule, allowed: float) -> float:
+    """The share of the evidence that may lack the attribute. Who excludes `unknown` expects it, but not for most."""
+    return max(allowed, MOST_UNKNOWN) if UNKNOWN in rule.exclude and rule.max_unknown is None else allowed
+
+
 @dataclass(frozen=True)
 class Scrutiny:
     """One rule, with all that its doubts are drawn from."""
@@ -69,7 +75,7 @@ class Scrutiny:
     def first_doubt(self) -> str | None:
         """The causes come before what follows from them."""
         found = (self._flaws(), self._vectors(), self._truth(), self._scores(), self._depth(), self._contents())
-        return next(chain(*found, self._segments(), self._service(), self._bound()), None)
+        return next(chain(*found, self._segments(), self._strangers(), self._service(), self._bound()), None)
 
     def first_flaw(self) -> str | None:
         """Of the inputs alone, for a rule whose evidence allows no check."""
@@ -87,7 +93,7 @@ class Scrutiny:
     def _is_floor(self) -> bool:
         """What the candidate's output lacks can only lower such a value, so it cannot earn a wrong pass."""
         is_earned = self._reads_truth or (self.metric.is_accuracy and self.metric.better == "higher")
-        return is_earned and set(self.rule.bounds) == {"min"}
+        return is_earned and not self.metric.is_share and set(self.rule.bounds) == {"min"}
 
     @cached_property
     def _inputs(self) -> set[InputName]:
@@ -157,7 +163,7 @@ class Scrutiny:
         truth = self._name(None, "truth")
         lists = self._name(CANDIDATE)
         cells = cells_of(self.evidence, CANDIDATE, self.metric, self.rule.slicing.name)
-        if not any(cell.raw_total.any() for cell in cells.values()):
+        if not self.metric.is_share and not any(cell.raw_total.any() for cell in cells.values()):
             served = percent(1 - self._share(CANDIDATE, Lack.NO_LIST))
             yield f"no list in {lists} holds a positive of {truth}, and {served} of its users have one. {SPELL_ALIKE}"
         if self._is_floor:
@@ -228,12 +234,15 @@ class Scrutiny:
         """Whether a check that passes might not, had the reference model served this share of the users in full."""
         for check, drop in self._passing_drops:
             whole = 1 + abs(drop) if check.relative else abs(check.compared[1] or 0)
+            if check.largest_gap:
+                ends = (read_for(self.rule, self.evidence, str(self.against), one) for one in check.largest_gap)
+                whole = max(abs(end.estimate.value) for end in ends)
             if share == 1 or drop + SAFETY * whole * share / (1 - share) > check.bound:
                 return True
         return False
 
     def _contents(self) -> Iterator[str]:
-        if "lists" not in self.metric.needs or "truth" in self.metric.needs:
+        if "lists" not in self.metric.needs or ("truth" in self.metric.needs and not self.metric.is_share):
             return
         history = self._name(None, "history")
         for model in self._models:
@@ -284,12 +293,28 @@ class Scrutiny:
                         f"Give those users a list in {self._name(model)}, and all else that the metric needs"
                     )
         held = evidence_shares(cells_of(self.evidence, CANDIDATE, self.metric, attribute), self.metric)
-        outside = sum(share for segment, share in held.items() if is_unknown(segment) or segment not in self.covered)
+        outside = sum(
+            share
+            for segment, share in held.items()
+            if (is_unknown(segment) or segment not in self.covered) and not self.rule.leaves_aside(segment)
+        )
         if outside > self.allowed + 1e-9:
             yield (
                 f"{percent(outside)} of the evidence lies in segments of {attribute} that are unknown or too small to "
                 f"be covered, above {limit}. Merge small segments, or lower min_share"
             )
+
+    def _strangers(self) -> Iterator[str]:
+        """An id that does not join looks like one without the attribute, and is not what a rule means to exclude."""
+        if most_unknown(self.rule, self.allowed) == self.allowed:
+            return
+        by = self.rule.slicing
+        for kind, names, lack in (
+            ("items", by.item, Lack.ITEMS_NOT_IN_TABLE),
+            ("users", by.user, Lack.USERS_NOT_IN_TABLE),
+        ):
+            if names and (lost := self._share(None, lack)) > self.allowed:
+                yield f"only {percent(1 - lost)} of the {kind} are in {self._name(None, kind)}. {SPELL_ALIKE}"
 
     def _service(self) -> Iterator[str]:
         """Lists are often made only for the users with a positive, and those are the more active ones."""

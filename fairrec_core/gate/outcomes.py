@@ -7,6 +7,9 @@ from typing import Literal
 
 from fairrec_core.evidence.estimate import Basis
 from fairrec_core.evidence.relative import RelativeBasis
+from fairrec_core.gate.growth import GrowthBasis
+
+AnyBasis = Basis | RelativeBasis | GrowthBasis
 
 
 class Outcome(StrEnum):
@@ -27,7 +30,7 @@ EXIT_CODES = {Outcome.PASS: 0, Outcome.FAIL: 3, Outcome.INCONCLUSIVE: 4}
 
 @dataclass(frozen=True)
 class Check:
-    """One comparison of a value, a gap, a ratio or a drop with its bound."""
+    """One comparison of a value, a gap, a ratio, a drop or the growth of a gap with its bound."""
 
     outcome: Outcome
     kind: str  # the bound's key in the rule
@@ -39,12 +42,14 @@ class Check:
     segment: str | None = None
     other_segment: str | None = None  # of a gap or a ratio
     level: int | None = None
-    compared: tuple[float | None, ...] = ()  # the two values behind a gap, a ratio or a drop
+    compared: tuple[float | None, ...] = ()  # the two values behind a gap, a ratio or a drop; the two gaps of a growth
     users: int = 0  # of the smaller segment
     more_users: int | None = None  # about how many more would settle it; None if settled or too close to call
     reach: float | None = None  # from the value to the uncut limit that must clear the bound
-    basis: Basis | RelativeBasis | None = field(default=None, compare=False, repr=False)  # None where withheld
+    basis: AnyBasis | None = field(default=None, compare=False, repr=False)  # None where withheld
     relative: bool = False  # the bound, the value and the limits are shares of the reference model's value
+    largest_gap: tuple[str | None, ...] = ()  # of a growth: the reference model's two segments
+    shares: tuple[float | None, ...] = ()  # of an exposure ratio: the segment's of the exposure and of the reference
 
     @property
     def slack(self) -> float:
@@ -70,6 +75,8 @@ class RuleResult:
     not_covered: tuple[str, ...] = ()  # without the user segments that are too small to be named
     fit: Literal["judged", "release"] | None = None  # whose figures these are, if a release was fitted
     next_step: str | None = None  # what to do if it did not pass. A second line is what to paste
+    name: str | None = None  # these two are the rule's
+    owner: str | None = None
 
 
 @dataclass(frozen=True)

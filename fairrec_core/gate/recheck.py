@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from fairrec_core.evidence.readings import defined
-from fairrec_core.gate.checks import Levels, limits_of, outcome_of
+from fairrec_core.gate.checks import Levels, bound_of, limits_of, outcome_of
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
 from fairrec_core.gate.rules import Gate, Rule
 
@@ -23,9 +23,10 @@ def _again(rule: Rule, result: RuleResult, gate: Gate, attempt: int | None) -> R
         if check.basis is None:
             return check
         low, high = limits_of(check.kind, check.basis, levels)
-        outcome = outcome_of(rule, check.kind, check.basis, levels)
+        bound = bound_of(rule, check.kind, check.segment)
+        outcome = outcome_of(rule, check.kind, bound, check.basis, levels)
         check = replace(check, value=defined(check.basis.value), low=defined(low), high=defined(high))
-        return replace(check, outcome=outcome, bound=rule.bounds[check.kind])
+        return replace(check, outcome=outcome, bound=bound)
 
     checks = tuple(map(again, result.checks))
     outcomes = [check.outcome for check in checks]

@@ -15,8 +15,9 @@ from fairrec_core.evidence.joins import stated, tally_of
 from fairrec_core.evidence.store import Key
 from fairrec_core.gate.decide import decide
 from fairrec_core.gate.outcomes import OVERLAP_DEPTH, Outcome, Overlap, RuleResult, Verdict
-from fairrec_core.gate.rules import Gate
+from fairrec_core.gate.rules import Gate, Rule
 from fairrec_core.metrics import Observations, metric_named
+from fairrec_core.metrics.exposure_ratio import CLICK_SHARE
 
 HELD_OUT = {"truth", "cold_truth", "cold_lists", "new_items", "predictions"}
 UNSHARED = "unshared_slots"
@@ -36,6 +37,18 @@ def needs_held_out(metric: str, *, observational: bool = False) -> bool:
     """
     needs = metric_named(metric).needs
     return not HELD_OUT.isdisjoint(needs) or (observational and "pairs" in needs)
+
+
+def holds_for_release(rule: Rule, *, observational: bool = False) -> bool:
+    """Whether a release is judged on it. An exposure ratio takes from the clicks only shares that no model changes."""
+    return rule.reference is not None or not needs_held_out(rule.metric, observational=observational)
+
+
+def _with_the_clicks(evidence: Evidence) -> Evidence:
+    """Gives every model the shares of the held-out clicks, which were summed with the judged fit."""
+    clicks = {key: cells for key, cells in evidence.cells.items() if key[:2] == (CANDIDATE, CLICK_SHARE)}
+    shared = {key._replace(model=model): cells for model in evidence.models for key, cells in clicks.items()}
+    return replace(evidence, cells=evidence.cells | shared)
 
 
 def count_overlap(judged: Observations, release: Observations) -> Evidence:
@@ -74,8 +87,8 @@ def decide_release(
     as_served = AS_SERVED in evidence.facts
     of_judged = _renamed(evidence, {CHAMPION: None}) if as_served else evidence
     verdict = decide(gate, of_judged, refused=refused, observational=observational, attempt=attempt)
-    rules = tuple(rule for rule in gate.rules if not needs_held_out(rule.metric, observational=observational))
-    in_its_place = _renamed(evidence, {CANDIDATE: None, RELEASE: CANDIDATE})
+    rules = tuple(rule for rule in gate.rules if holds_for_release(rule, observational=observational))
+    in_its_place = _renamed(_with_the_clicks(evidence), {CANDIDATE: None, RELEASE: CANDIDATE})
     again = decide(gate.model_copy(update={"rules": rules}), in_its_place, refused=refused, attempt=attempt)
     of_release = dict(zip(rules, again.results, strict=True))
     results = []

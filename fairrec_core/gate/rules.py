@@ -5,18 +5,52 @@ import json
 import math
 import re
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from fairrec_core.data import Slicing
+from fairrec_core.data.segments import CROSS
+from fairrec_core.errors import suggest
 from fairrec_core.evidence import Measure
 from fairrec_core.evidence.collect import can_slice
 from fairrec_core.metrics import metric_named
+from fairrec_core.metrics.exposure_ratio import ExposureRatio
 from fairrec_core.settings import Settings
 
-BOUNDS = ("min", "max", "max_gap", "min_ratio", "max_drop")
+BOUNDS = ("min", "max", "max_gap", "min_ratio", "max_drop", "max_gap_growth")
+REFERENCES = ("clicks", "catalogue")
+SUM_TOLERANCE = 0.0101  # so that thirds can be written as 0.33
 PERCENTAGE = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)) ?%")
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+
+
+def _label(given: Any) -> str:
+    """YAML reads a label such as 3 or true as a number or a truth value."""
+    return str(given).lower() if isinstance(given, bool) else str(given)
+
+
+def _bound(given: Any, key: str) -> Any:
+    if isinstance(given, bool):
+        raise ValueError(f"a bound is a number in the metric's own units, and not {str(given).lower()}.")
+    if found := PERCENTAGE.fullmatch(str(given).strip()):
+        if key != "max_drop":
+            raise ValueError(f"only max_drop can be a percentage. Write {given} as {float(found[1]) / 100:g}.")
+        return f"{float(found[1]):.10f}".rstrip("0").rstrip(".") + "%"
+    with suppress(ValueError, TypeError):
+        if math.isfinite(float(given)):
+            return float(given)
+    raise ValueError(f"found {given!r}, but a bound is a finite number such as 0.01, or for max_drop also 2%.")
+
+
+def _values(bound: float | dict[str, float] | None) -> list[float]:
+    return list(bound.values()) if isinstance(bound, dict) else [] if bound is None else [bound]
+
+
+def _written(given: Any) -> str:
+    if isinstance(given, dict):
+        return "{" + ", ".join(f"{segment}: {value:g}" for segment, value in given.items()) + "}"
+    return given if isinstance(given, str) else f"{given:g}"
 
 
 class Rule(Settings):
@@ -24,39 +58,63 @@ class Rule(Settings):
 
     metric: str
     by: tuple[str, ...] = ()
-    min: float | None = None
-    max: float | None = None
+    min: float | dict[str, float] | None = None  # for every segment, or for each one that it names
+    max: float | dict[str, float] | None = None
     max_gap: float | None = Field(None, ge=0)
     min_ratio: float | None = Field(None, gt=0, le=1)
     max_drop: float | str | None = None  # below 0 it demands an improvement
-    against: Literal["champion", "baseline"] | None = None
+    max_gap_growth: float | None = None  # the largest gap, less that of `against`. Below 0 it must shrink
+    against: Literal["champion", "baseline", "control"] | None = None
+    relative_to: Literal["clicks", "catalogue"] | dict[str, float] | None = None  # of exposure_ratio; None is clicks
+    name: Words | None = None
+    owner: Words | None = None  # whom to tell
     severity: Literal["block", "warn"] = "block"
     evidence: Literal["interval", "point"] = "interval"
     per_level: bool = False
     segments: tuple[str, ...] = ()  # covered however small they are
+    exclude: tuple[str, ...] = ()  # not covered however large they are
     min_share: float | None = Field(None, ge=0, le=1)  # these two override the gate's
     max_unknown: float | None = Field(None, ge=0, le=1)
 
-    @field_validator("by", "segments", mode="before")
+    def __hash__(self) -> int:
+        return hash((self.metric, self.by))
+
+    @field_validator("by", "segments", "exclude", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
-        return (given,) if isinstance(given, str) else given
+        many = (given,) if isinstance(given, str | int | float) else given
+        return (
+            [_label(one) if isinstance(one, bool) else one for one in many] if isinstance(many, list | tuple) else many
+        )
 
     @field_validator(*BOUNDS, mode="before")
     @classmethod
     def _number_or_percentage(cls, given: Any, info: ValidationInfo) -> Any:
-        if isinstance(given, bool):
-            raise ValueError(f"a bound is a number in the metric's own units, and not {str(given).lower()}.")
-        if not isinstance(given, str | float):
+        key = str(info.field_name)
+        if not isinstance(given, dict):
+            return None if given is None else _bound(given, key)
+        if key not in ("min", "max"):
+            raise ValueError(f"only min and max can have a bound for each segment. Give {key} one number.")
+        if not given:
+            raise ValueError(f"{key} names no segment. Write it as {{short: 0.15}}, or give one number for all.")
+        return {_label(segment): _bound(bound, key) for segment, bound in given.items()}
+
+    @field_validator("relative_to", mode="before")
+    @classmethod
+    def _reference(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            if given is not None and given not in REFERENCES:
+                raise ValueError(
+                    f"found {given!r}, but it takes clicks, catalogue or shares such as {{short: 0.3, long: 0.7}}. "
+                    f"{suggest(str(given), REFERENCES)}"
+                )
             return given
-        if found := PERCENTAGE.fullmatch(str(given).strip()):
-            if info.field_name != "max_drop":
-                raise ValueError(f"only max_drop can be a percentage. Write {given} as {float(found[1]) / 100:g}.")
-            return f"{float(found[1]):.10f}".rstrip("0").rstrip(".") + "%"
-        with suppress(ValueError):
-            if math.isfinite(float(given)):
-                return float(given)
-        raise ValueError(f"found {given!r}, but a bound is a finite number such as 0.01, or for max_drop also 2%.")
+        shares = {_label(segment): _bound(share, "relative_to") for segment, share in given.items()}
+        if owed_nothing := [segment for segment, share in shares.items() if share <= 0]:
+            raise ValueError(f"the share of {owed_nothing[0]} must be above 0. If it is owed nothing, `exclude` it.")
+        if abs(sum(shares.values()) - 1) > SUM_TOLERANCE:
+            raise ValueError(f"the shares sum to {sum(shares.values()):g}. State one for each segment, summing to 1.")
+        return shares
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -67,7 +125,8 @@ class Rule(Settings):
             raise ValueError(f"a rule needs exactly one of {', '.join(BOUNDS)} (or min with max), not {len(bounds)}.")
         lacks_items = metric.by_item == "must" and not by.item
         badly_sliced = by.name and not lacks_items and not can_slice(metric, by)
-        half_a_drop = (self.max_drop is None) != (self.against is None)
+        comparing = "max_drop" if self.max_gap_growth is None else "max_gap_growth"
+        half_a_drop = (getattr(self, comparing) is None) != (self.against is None)
         lowest, highest = metric.value_range
         span = highest - lowest
         drop = self.bounds.get("max_drop", 0)
@@ -75,23 +134,34 @@ class Rule(Settings):
         beyond = [
             self.max_gap is not None and self.max_gap >= span,
             not self.is_relative and self.max_drop is not None and drop >= span,
-            self.max is not None and self.max > highest and self.min is None,
-            self.min is not None and self.min < lowest and self.max is None,
+            self.max_gap_growth is not None and self.max_gap_growth >= span,
+            self.min is None and any(bound > highest for bound in _values(self.max)),
+            self.max is None and any(bound < lowest for bound in _values(self.min)),
         ]
+        names_segments = self.named_segments or self.exclude
+        ranges = [(self.bound_for("min", one), self.bound_for("max", one)) for one in (None, *self.named_segments)]
+        both_ways = [segment for segment in self.named_segments if self.excludes(segment)]
         problems = {
             "only describes the data, so no rule can use it.": not metric.gates,
             f"cannot be sliced by {by.name}. Slice it another way, or drop `by`.": badly_sliced,
             "compares groups of items. Add `by: item.ATTRIBUTE`.": lacks_items,
-            "needs `by` to compare or name segments.": (self.compares_segments or self.segments) and not by.name,
+            "needs `by` to compare or name segments.": (self.compares_segments or names_segments) and not by.name,
             "can be negative, so a ratio means nothing. Use max_gap.": self.min_ratio is not None and metric.signed,
-            "needs max_drop and `against` (champion or baseline) together.": half_a_drop,
+            f"needs {comparing} and `against` (champion, baseline or control) together.": half_a_drop,
+            "has a bound for each segment, which says what it covers. Drop `segments`.": (
+                self.bounds_only_named and self.segments
+            ),
+            "takes no relative_to, which is for exposure_ratio@K.": self.relative_to is not None and not self.reference,
+            f"both names and excludes {', '.join(both_ways)}. Drop one of the two.": both_ways,
             "has no better direction, so it cannot drop.": self.max_drop is not None and metric.better is None,
             "can be negative, so a percentage of it means nothing. Give a number.": self.is_relative and metric.signed,
             f"would take its value to 0 or below. Keep it {'below' if whole > 0 else 'above'} {whole:.0%}.": (
                 self.is_relative and drop / whole >= 1
             ),
             "has no engagement levels. Drop per_level.": self.per_level and "pairs" not in metric.needs,
-            "has min above max. Swap them.": self.min is not None and self.max is not None and self.min > self.max,
+            "has min above max. Swap them.": any(
+                low is not None and high is not None and low > high for low, high in ranges
+            ),
             f"cannot fail, as its values lie from {lowest:g} to {highest:g}. Write 5% as 0.05.": any(beyond),
         }
         for problem, found in problems.items():
@@ -105,9 +175,72 @@ class Rule(Settings):
 
     @property
     def bounds(self) -> dict[str, float]:
-        """A percentage is given as a share."""
-        stated = {name: getattr(self, name) for name in BOUNDS if getattr(self, name) is not None}
-        return {name: float(bound[:-1]) / 100 if isinstance(bound, str) else bound for name, bound in stated.items()}
+        """A percentage is given as a share. Of bounds for each segment this is the loosest: see `bound_for`."""
+        bounds = {}
+        for kind in BOUNDS:
+            stated = getattr(self, kind)
+            if isinstance(stated, str):
+                bounds[kind] = float(stated[:-1]) / 100
+            elif stated is not None:
+                bounds[kind] = (min if kind == "min" else max)(_values(stated))
+        return bounds
+
+    def bound_for(self, kind: str, segment: str | None) -> float | None:
+        """The bound under the key `kind` that holds for `segment`, if there is one.
+
+        >>> rule = Rule(metric="exposure_share@10", by="item.length", min={"short": 0.15}, max=0.9)
+        >>> rule.bound_for("min", "short"), rule.bound_for("min", "long"), rule.bound_for("max", "long")
+        (0.15, None, 0.9)
+        """
+        stated = getattr(self, kind)
+        return stated.get(segment) if isinstance(stated, dict) else self.bounds.get(kind)
+
+    @property
+    def named_segments(self) -> tuple[str, ...]:
+        """Those that it covers however small they are: under `segments`, or with a bound or a share of their own."""
+        named = [*self.segments, *(segment for bounds in self._own_bounds for segment in bounds)]
+        if isinstance(self.relative_to, dict) and not (self.slicing.user or self.bounds_only_named):
+            named += [segment for segment in self.relative_to if not self.excludes(segment)]
+        return tuple(dict.fromkeys(named))
+
+    @property
+    def _own_bounds(self) -> list[dict[str, float]]:
+        return [bound for bound in (self.min, self.max) if isinstance(bound, dict)]
+
+    @property
+    def bounds_only_named(self) -> bool:
+        """Whether every bound is for a segment by name, so that the others are not the rule's concern."""
+        return len(self._own_bounds) == len(self.bounds)
+
+    def excludes(self, segment: str | None) -> bool:
+        """One label excludes every crossing that has it as a part."""
+        return segment is not None and not {segment, *segment.split(CROSS)}.isdisjoint(self.exclude)
+
+    def leaves_aside(self, segment: str | None) -> bool:
+        """Whether the rule's own words keep `segment` out of it."""
+        return self.excludes(segment) or (self.bounds_only_named and segment not in self.named_segments)
+
+    @property
+    def reference(self) -> Literal["clicks", "catalogue"] | dict[str, float] | None:
+        """What an exposure ratio is relative to. None for any other metric."""
+        return (self.relative_to or "clicks") if self.metric.startswith("exposure_ratio@") else None
+
+    @property
+    def measured(self) -> str:
+        """The metric whose sums it reads. A ratio to the catalogue or to stated shares needs no clicks."""
+        if self.reference in (None, "clicks"):
+            return self.metric
+        return self.metric.replace("exposure_ratio", "weighted_share")
+
+    @property
+    def measures(self) -> list[Measure]:
+        """All that must be measured to judge it."""
+        measures = [Measure(self.measured, self.slicing)]
+        if isinstance(metric := metric_named(self.metric), ExposureRatio):
+            measures.append(Measure(metric.share, self.slicing))  # a release has no held-out clicks of its own
+            if self.reference == "catalogue":
+                measures.append(Measure(metric.share, Slicing(self.slicing.item)))
+        return list(dict.fromkeys(measures))
 
     @property
     def is_relative(self) -> bool:
@@ -116,27 +249,33 @@ class Rule(Settings):
 
     @property
     def compares_segments(self) -> bool:
-        return self.max_gap is not None or self.min_ratio is not None
+        return any(bound is not None for bound in (self.max_gap, self.min_ratio, self.max_gap_growth))
 
     @property
     def label(self) -> str:
-        """
+        """What it asks, whatever its name.
+
         >>> Rule(metric="ndcg@10", against="champion", max_drop=0.01).label
         'ndcg@10: max_drop 0.01 against champion'
         """
         by = f" by {self.slicing.name}" if self.by else ""
-        bounds = ", ".join(f"{name} {bound:g}" for name, bound in self.bounds.items())
-        if self.is_relative:
-            bounds = f"max_drop {self.max_drop}"
+        by += f" without {', '.join(self.exclude)}" if self.exclude else ""
+        by += f" relative to {_written(self.reference)}" if self.reference else ""
+        bounds = ", ".join(f"{kind} {_written(getattr(self, kind))}" for kind in self.bounds)
         against = f" against {self.against}" if self.against else ""
         return f"{self.metric}{by}: {bounds}{against}{' per level' if self.per_level else ''}"
+
+    @property
+    def title(self) -> str:
+        """What to call it: its name, or without one its label."""
+        return self.name or self.label
 
     @property
     def guards_accuracy(self) -> bool:
         metric = metric_named(self.metric)
         lowest, highest = metric.value_range
-        floor, worst = (self.min, lowest) if metric.better == "higher" else (self.max, highest)
-        return metric.is_accuracy and (self.max_drop is not None or floor not in (None, worst))
+        floors, worst = (self.min, lowest) if metric.better == "higher" else (self.max, highest)
+        return metric.is_accuracy and (self.max_drop is not None or any(floor != worst for floor in _values(floors)))
 
 
 class Gate(Settings):
@@ -161,13 +300,20 @@ class Gate(Settings):
             raise ValueError("there is no blocking rule, so any model would pass. Add one, or set `mode: observe`.")
         return self
 
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        names = [rule.name.casefold() for rule in self.rules if rule.name]
+        if twice := [rule.name for rule in self.rules if rule.name and names.count(rule.name.casefold()) > 1]:
+            raise ValueError(f"several rules have the name {twice[0]!r}. Give each a name of its own.")
+        return self
+
     @property
     def tie_credit(self) -> float:
         return 0.5 if self.ties == "half" else 0.0
 
     @property
     def measures(self) -> list[Measure]:
-        return [Measure(rule.metric, rule.slicing) for rule in self.rules]
+        return [measure for rule in self.rules for measure in rule.measures]
 
     @property
     def digest(self) -> str:

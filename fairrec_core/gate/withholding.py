@@ -25,8 +25,10 @@ def publish_verdict(verdict: Verdict, gate: Gate, metrics: Published) -> Verdict
 
 def _publish(rule: Rule, result: RuleResult, metrics: Published) -> RuleResult:
     checks = []
+    # A growth draws on every segment of the reference model.
+    everywhere = {check.segment for check in result.checks if check.kind == "max_gap_growth"}
     for check in result.checks:
-        users = _withheld_users(result, check, metrics)
+        users = _withheld_users(rule, result, check, metrics, everywhere)
         if users is None:
             checks.append(check)
         elif check is result.decisive:
@@ -48,22 +50,23 @@ def _after_the_check(rule: Rule, result: RuleResult, check: Check) -> str:
     return result.reason.partition(explain(rule, check, result.against, len(result.checks)))[2]
 
 
-def _withheld_users(result: RuleResult, check: Check, metrics: Published) -> int | None:
+def _withheld_users(
+    rule: Rule, result: RuleResult, check: Check, metrics: Published, everywhere: set[str | None]
+) -> int | None:
     """Those of the smallest withheld row behind the check, if there is one."""
     own = RELEASE if result.fit == "release" else CANDIDATE
     places = (
-        Place(model, result.metric, result.attribute, segment, level)
+        Place(model, rule.measured, result.attribute, segment, level)
         for model in (own, result.against or own)
-        for segment in (check.segment, check.other_segment)
+        for segment in (check.segment, check.other_segment, *everywhere)
         for level in (check.level, None)
     )
     return min((metrics.complements[place] for place in places if place in metrics.complements), default=None)
 
 
 def _blank(check: Check) -> Check:
-    return replace(
-        check, value=None, low=None, high=None, compared=(), users=0, more_users=None, reach=None, basis=None
-    )
+    check = replace(check, value=None, low=None, high=None, users=0, more_users=None, reach=None, basis=None)
+    return replace(check, compared=(), shares=(), largest_gap=())
 
 
 def _shows_its_outcome(rule: Rule, check: Check) -> bool:
@@ -80,6 +83,8 @@ def _rounded(check: Check, users: int) -> Check:
     scale = min(1, max(value or 0 for value in check.compared)) if check.kind == "min_ratio" else 1
     if check.relative:
         scale = min(1, *(value or 0 for value in check.compared))
+    if check.shares:
+        scale *= min(1, check.shares[1] or 0, (check.shares[1] or 0) / (check.compared[0] or 1))
     decimals = safe_decimals(users * scale)
     if not decimals or check.value is None or 0 < abs(check.bound) < 10**-decimals:
         return _blank(check)

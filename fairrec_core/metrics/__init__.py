@@ -48,6 +48,8 @@ METRICS: Registry[Metric] = Registry(
         "popularity_lift": "fairrec_core.metrics.calibration:PopularityLift",
         "popularity_gap": "fairrec_core.metrics.calibration:PopularityGap",
         "exposure_share": "fairrec_core.metrics.exposure:ExposureShare",
+        "weighted_share": "fairrec_core.metrics.exposure_ratio:WeightedShare",
+        "exposure_ratio": "fairrec_core.metrics.exposure_ratio:ExposureRatio",
         "cold_share": "fairrec_core.metrics.exposure:ColdShare",
         "coverage": "fairrec_core.metrics.exposure:Coverage",
         "gini": "fairrec_core.metrics.exposure:Gini",

@@ -57,7 +57,7 @@ class TrialEvaluator:
     @cached_property
     def _of_references(self) -> Evidence:
         evidence = Evidence()
-        if compared := [Measure(rule.metric, rule.slicing) for rule in self.gate.rules if rule.against]:
+        if compared := [one for rule in self.gate.rules if rule.against for one in rule.measures]:
             for name, model in self.references.items():
                 evidence |= measure(
                     model, self.data, self.held_out, compared, name=name, spec=self.spec, served=self.served

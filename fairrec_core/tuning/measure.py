@@ -37,7 +37,10 @@ def measure(
     evidence = _collected(model, data, held_out, held_out.users, others, name, spec)
     if served is not None and of_lists:
         no_clicks = HeldOut(held_out.events[:0], cold_items=held_out.cold_items)
-        evidence |= _collected(model, data, no_clicks, served, of_lists, name, spec)
+        of_served = _collected(model, data, no_clicks, served, of_lists, name, spec)
+        for key in of_served.cells:  # an exposure ratio then takes only its clicks from those who clicked
+            evidence.cells.pop(key, None)
+        evidence |= of_served
     evidence |= Evidence.of_facts(name, model.facts)
     if name == CANDIDATE:
         evidence |= census(data.items, data.users, held_out.cold_items, measures) | spec.as_evidence()

@@ -204,8 +204,8 @@ config:
   tuning: [margin, trials, users]
   evaluation: [by, k, mdg_k, repeats]
   gate: [confidence, error_budget, max_unknown, min_overlap, min_share, mode, rules, ties]
-  gate.rules: [against, by, evidence, max, max_drop, max_gap, max_unknown, metric, min, min_ratio, min_share,
-    per_level, segments, severity]
+  gate.rules: [against, by, evidence, exclude, max, max_drop, max_gap, max_gap_growth, max_unknown, metric, min,
+    min_ratio, min_share, name, owner, per_level, relative_to, segments, severity]
   retention: [rollbacks, runs_days, unfinished_days]
   monitor: [max_age_days]
   mlflow: [experiment, model, registry_uri, tracking_uri]
@@ -242,9 +242,9 @@ config:
 
 # The families that a rule can name.
 metrics: [click_rate, cold_ndcg, cold_share, coverage, engagement, epsilon, equal_position_click_rate, exposure,
-  exposure_share, gini, inter_group_accuracy, intra_group_accuracy, list_tie_rate, mdg_all, mdg_max, mdg_min,
+  exposure_ratio, exposure_share, gini, inter_group_accuracy, intra_group_accuracy, list_tie_rate, mdg_all, mdg_max, mdg_min,
   mdg_zero_share, mean_popularity, mean_position, miscalibration, mixed_click_share, ndcg, no_list_share,
-  pair_tie_rate, pairwise_accuracy, popularity_gap, popularity_lift, precision, recall, rmse]
+  pair_tie_rate, pairwise_accuracy, popularity_gap, popularity_lift, precision, recall, rmse, weighted_share]
 
 # What `--json` prints, the files that others read or write, and the Asset's extra.
 json:

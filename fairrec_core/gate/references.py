@@ -1,0 +1,51 @@
+"""Reads what a rule bounds. An exposure ratio is divided by the reference that the rule names."""
+
+import math
+from dataclasses import replace
+
+from fairrec_core.data import Slicing
+from fairrec_core.data.segments import CROSS
+from fairrec_core.evidence import Evidence, Reading, read
+from fairrec_core.evidence.collect import SHARE
+from fairrec_core.evidence.readings import UNDEFINED, defined
+from fairrec_core.evidence.store import Key
+from fairrec_core.gate.rules import Rule
+from fairrec_core.metrics import metric_named
+from fairrec_core.metrics.exposure_ratio import CLICK_SHARE
+
+
+def read_for(
+    rule: Rule, evidence: Evidence, model: str, segment: str | None, level: int | None = None, *, capped: bool = True
+) -> Reading:
+    """One segment's value, as `read` gives it, in the units of the rule's bound."""
+    reading = read(evidence, model, metric_named(rule.measured), rule.slicing.name, segment, level, capped=capped)
+    if rule.reference in (None, "clicks"):
+        return reading
+    share = reference_share(rule, evidence, model, segment)
+    if not share > 0:
+        return replace(reading, estimate=UNDEFINED, raw=math.nan)
+    return replace(reading, estimate=reading.estimate.times(1 / share), raw=reading.raw / share)
+
+
+def reference_share(rule: Rule, evidence: Evidence, model: str, segment: str | None) -> float:
+    """The segment's share of the clicks, of the catalogue or as stated. NaN if it has none."""
+    if rule.reference == "clicks":
+        cell = evidence.cells.get(Key(model, CLICK_SHARE, rule.slicing.name, segment))
+        return float(cell[None].total.sum() / cell[None].count.sum()) if cell else math.nan
+    if isinstance(rule.reference, dict):
+        return rule.reference.get(item_part(rule, segment), math.nan)
+    return evidence.facts.get(Key(None, SHARE, Slicing(rule.slicing.item).name, item_part(rule, segment)), math.nan)
+
+
+def shares_behind(rule: Rule, evidence: Evidence, model: str, segment: str | None) -> tuple[float | None, ...]:
+    """Of an exposure ratio: the segment's share of the exposure, and that of the reference."""
+    if rule.reference is None:
+        return ()
+    share = metric_named(metric_named(rule.metric).statistics[0])
+    exposure = read(evidence, model, share, rule.slicing.name, segment).estimate.value
+    return defined(exposure), defined(reference_share(rule, evidence, model, segment))
+
+
+def item_part(rule: Rule, segment: str | None) -> str:
+    """A segment's label without those of the user attributes."""
+    return str(segment).rsplit(CROSS, len(rule.slicing.user))[0]
