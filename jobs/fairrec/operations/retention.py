@@ -67,7 +67,8 @@ def _plan_name(warehouse: Warehouse, name: str, runs: list[Run], retention: Rete
             waits = verdict == "pass" and run.gate.mode == "enforce" and is_still_open(warehouse, run, entries)
             if waits or run.planned_at > horizon:
                 plan.kept.append(run)
-                plan.models.add(models.get(RELEASE) or models[CANDIDATE])
+                if model_id := models.get(RELEASE) or models.get(CANDIDATE):  # a log can be judged without a model
+                    plan.models.add(model_id)
             else:
                 plan.expired.append(run)
         elif _is_under_way(night, plan.at - timedelta(retention.unfinished_days)):

@@ -41,10 +41,10 @@ class Events:
     def days(self) -> list[date]:
         """Oldest first. Logs without times have none."""
         days = self.warehouse.event_days(self.version)
-        return [day for day in days if self._any(ds.field("day") == day)] if self.surface else days
+        return [day for day in days if self.has(ds.field("day") == day)] if self.surface else days
 
     def is_empty(self) -> bool:
-        return not self._any(_ANY)
+        return not self.has(_ANY)
 
     def require_some(self) -> None:
         if self.surface and self.is_empty():
@@ -67,7 +67,7 @@ class Events:
                 counts.update({one["values"]: one["counts"] for one in batch["value"].value_counts().to_pylist()})
         return counts
 
-    def _any(self, where: ds.Expression) -> bool:
+    def has(self, where: ds.Expression) -> bool:
         return any(batch.num_rows for batch in self.batches(["day"], where))
 
     @cached_property

@@ -11,11 +11,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from fairrec.io.files import parquet_bytes, write_json, write_whole
-from fairrec.io.readers.values import as_attribute_numbers
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.external.tables import export
 from fairrec.pipeline.outputs import DatasetOutput
+from fairrec.pipeline.population import source_table, with_profiles
 from fairrec.pipeline.run_tables import dataset_events, events_with_roles, item_roles, pinned_events, read_run
 from fairrec.spark import datasets
 from fairrec.spark.splitting import earlier_clicks
@@ -24,7 +24,6 @@ from fairrec.warehouse.datasets import DAYS_LEFT, SHARD_ROWS, TUNING_ROLES, Part
 from fairrec.warehouse.surfaces import listable
 from fairrec_core.data import Catalogue, Role, Users, Vocabulary
 from fairrec_core.data.entities import Entities
-from fairrec_core.data.profiles import with_habits
 from fairrec_core.errors import InputError
 
 MAX_FIT_PAIRS = 2_000_000
@@ -64,7 +63,8 @@ def dataset(night: RunContext) -> StepResult[DatasetOutput]:
             "Check columns.clicked, clicked_from_rating or the click log under `sources`."
         )
 
-    users, items = _with_profiles(dataset_events(night), users, items)
+    history = dataset_events(night).filter(F.col("part") == Part.HISTORY.value)
+    users, items = with_profiles(history, users, items)
     # Refuses a useless attribute before training.
     for slicing in {measure.by for measure in night.config.measures_of(items)}:
         items.segments(*slicing.item)
@@ -79,22 +79,6 @@ def dataset(night: RunContext) -> StepResult[DatasetOutput]:
     return StepResult(facts=DatasetOutput(users=len(logged), items=len(items)))
 
 
-def _source(night: RunContext, table: str, version: int | None, ids: pa.ChunkedArray) -> pa.Table:
-    """The rows of `items` or `users`, and empty ones for the ids that only the events know."""
-    key = f"{table[:-1]}_id"
-    stored = None if version is None else night.warehouse.read(table, version=version)
-    logged = pa.table({key: ids})
-    if stored is None:
-        return logged
-    source = getattr(night.config.sources, table)
-    for name in source.attributes if source and source.decimal != "." else ():
-        if f"{table[:-1]}.{name}" in night.config.banded and name in stored.column_names:
-            numbers = as_attribute_numbers(stored, name, f"the table {table}", decimal=source.decimal)
-            stored = stored.set_column(stored.column_names.index(name), name, numbers.cast(pa.string()))
-    missing = logged.filter(pc.invert(pc.is_in(ids, stored[key].combine_chunks())))
-    return pa.concat_tables([stored, missing], promote_options="permissive")
-
-
 def _in_order_of_fits(table: pa.Table, key: str, fits: pa.Table) -> pa.Table:
     """By the first fit that learns of each, so the codes in a fit's data do not depend on what is held out of it."""
     first_fit = fits["fit"].take(pc.index_in(table[key], fits[key])).fill_null(Fit.RELEASE.value)
@@ -103,13 +87,13 @@ def _in_order_of_fits(table: pa.Table, key: str, fits: pa.Table) -> pa.Table:
 
 
 def _users(night: RunContext, logged: pa.Table) -> Users:
-    table = _source(night, "users", night.run.users_version, logged["user_id"])
+    table = source_table(night, "users", night.run.users_version, logged["user_id"])
     return Users(_in_order_of_fits(table, "user_id", logged))
 
 
 def _catalogue(night: RunContext, roles: pa.Table) -> tuple[Catalogue, pa.Table]:
     """With the roles that the gate goes by, and in the same order those of tuning."""
-    table = _source(night, "items", night.run.items_version, roles["item_id"])
+    table = source_table(night, "items", night.run.items_version, roles["item_id"])
     shown = pc.field("item_id").isin(roles["item_id"].combine_chunks())
     table = table.filter(shown | listable(table, night.run.day, night.config.surface))
     is_new = (roles[name].to_numpy() != Role.WARM.value for name in ("role", "judged_role"))
@@ -121,20 +105,6 @@ def _catalogue(night: RunContext, roles: pa.Table) -> tuple[Catalogue, pa.Table]
 def _codes(night: RunContext, entities: Entities) -> DataFrame:
     codes = {f"{entities.side}_id": entities.ids.ids, entities.side: np.arange(len(entities), dtype=np.int32)}
     return night.spark.createDataFrame(pa.table(codes))
-
-
-def _with_profiles(events: DataFrame, users: Users, items: Catalogue) -> tuple[Users, Catalogue]:
-    history = events.filter(F.col("part") == Part.HISTORY.value).select("user_id", "item_id").distinct()
-    of_items = datasets.popularity(history).toArrow()
-    of_users = datasets.habits(history, events.sparkSession.createDataFrame(of_items)).toArrow()
-    popularity = np.zeros(len(items))
-    popularity[items.ids.encode(of_items["item_id"])] = of_items["users"].to_numpy() / len(of_users)
-    codes = users.ids.encode(of_users["user_id"])
-    sizes = np.zeros(len(users), int)
-    sizes[codes] = of_users["size"].to_numpy()
-    totals = np.zeros(len(users))
-    totals[codes] = of_users["users"].to_numpy() / len(of_users)
-    return with_habits(users, sizes, totals / np.maximum(sizes, 1)), items.with_columns(popularity=popularity)
 
 
 def _pairs(night: RunContext) -> dict[str, pa.Table]:

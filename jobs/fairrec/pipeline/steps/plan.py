@@ -14,7 +14,7 @@ from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.external.changed_files import changed_input, has_taken_in
 from fairrec.pipeline.reference_models import recipe_of
 from fairrec.pipeline.split_choice import SplitChoice
-from fairrec.registry.ledger import Ledger, choice_since, promoted_runs
+from fairrec.registry.ledger import Entry, Ledger, choice_since, promoted_runs
 from fairrec.registry.successors import usable
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import SplitBoundaries
@@ -31,14 +31,15 @@ def plan(
     day: date | None = None,
     *,
     champion_of: str | None = None,
+    entry: Entry | None = None,
     anew: bool = False,
     tunes: bool = False,
 ) -> Run:
     """The run for these inputs. It is the same one as before until the data, the config or the champion changes.
 
-    A run under a name that promotes nothing can take its champion from another name. A changed external model gives a
-    new run too, and `anew` says that one is about to be trained again. `tunes` keeps a tuning window although this
-    config has no use for one.
+    A run under a name that promotes nothing can take its champion from another name, and from an `entry` of its choice.
+    A changed external model gives a new run too, and `anew` says that one is about to be trained again. `tunes` keeps a
+    tuning window although this config has no use for one.
     """
     with warehouse.lock("ingest"):  # the three versions belong to one finished ingest
         versions = {table: warehouse.version(table) for table in INPUTS}
@@ -53,7 +54,7 @@ def plan(
 
     with warehouse.lock(f"plan-{config.name}"):
         ledger = Ledger(warehouse, champion_of or config.name)
-        entry = ledger.champion(day)
+        entry = entry or ledger.champion(day)
         promoted = promoted_runs(ledger.entries())
         number = entry.entry if entry else 0
         inputs_id, earlier = _same_inputs(config, warehouse, day, versions)
