@@ -61,6 +61,14 @@ class Batch:
         """Only the rows of these `users`."""
         return Batch(self.scale, self.items[users], self.scores[users], self.scaled[users])
 
+    def without_repeats(self) -> np.ndarray:
+        """The mask for `among` that keeps an item which a row holds twice only at its best score."""
+        order = np.argsort(self.items, axis=1, kind="stable")
+        is_first = np.diff(np.take_along_axis(self.items, order, axis=1), axis=1, prepend=-1) > 0
+        kept = np.empty_like(is_first)
+        np.put_along_axis(kept, order, is_first, axis=1)
+        return kept
+
     def rank(
         self,
         offsets: np.ndarray,

@@ -1,6 +1,5 @@
 """The policy as data, and its application to ids."""
 
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -10,14 +9,10 @@ import numpy as np
 
 from fairrec_core.errors import InputError
 from fairrec_core.policy.batch import Batch, CodedTerm, Ranked
+from fairrec_core.policy.ids import labels_of, spelled, tie_key
+from fairrec_core.policy.request import Listed, QuickRanker
 from fairrec_core.policy.shares import Shares
-from fairrec_core.policy.terms import CalibrationTerm, Groups, Offsets
-
-
-def tie_key(item_id: str) -> tuple[int, bytes]:
-    """Sorts ids as `Catalogue.tie_order` does: blind to their groups and to the order that they came in."""
-    spelling = item_id.encode()
-    return zlib.crc32(spelling), spelling
+from fairrec_core.policy.terms import CATEGORIES, CalibrationTerm, Groups, Offsets
 
 
 @dataclass(frozen=True)
@@ -57,6 +52,31 @@ class Policy:
         """Whether every list keeps the model's order."""
         return not self.calibration and not self._offset_by_id
 
+    @property
+    def user_ids(self) -> list[str]:
+        """The users of whom it holds data."""
+        return sorted({user for term in self.calibration for user in term.mixes})
+
+    def with_items(self, items: Mapping[Any, Mapping[str, Any]]) -> "Policy":
+        """A copy that knows these items too, such as those that are new since the repair.
+
+        Args:
+            items: By item id and attribute, a label or a list of them. What is not given stays as it was.
+
+        Example:
+            >>> policy = Policy(offsets=(Offsets(("size",), {"small": 0.3}),))
+            >>> policy.with_items({7: {"size": "small"}}).rerank("ann", [5, 7], [0.5, 0.4])
+            [7, 5]
+        """
+        groups = {name: dict(self.groups.get(name, {})) for name in self.attributes}
+        for name, labels in groups.items():
+            column = "categories" if name == CATEGORIES else name
+            for item, own in items.items():
+                if column in own:
+                    found = labels_of(own[column])
+                    labels[spelled(item)] = () if name == CATEGORIES and found == labels_of(None) else found
+        return replace(self, groups=groups)
+
     def without_users(self, user_ids: Iterable[str]) -> "Policy":
         """A copy that holds nothing of these users."""
         erased = set(user_ids)
@@ -83,6 +103,10 @@ class Policy:
             for item in set(self.lifts).union(*listed)
         )
         return {item: total for item, total in totals if total}
+
+    @cached_property
+    def _quick(self) -> QuickRanker:
+        return QuickRanker(self.scale, self._offset_by_id)
 
     def item_offsets(self, item_ids: Iterable[str]) -> np.ndarray:
         """All that is added to the scaled score of each of `item_ids`: its groups' offsets and its lift."""
@@ -124,22 +148,44 @@ class Policy:
             scores: The model's, with higher for better. A candidate whose score is NaN or -inf is left out.
             k: The length of the list. With fewer candidates it is shorter.
         """
-        return [item for item, _ in self.rerank_with_scores(user_id, item_ids, scores, k)]
+        return self._listed(user_id, item_ids, scores, k)[0]
 
     def rerank_with_scores(self, user_id: Any, item_ids: Any, scores: Any, k: int = 10) -> list[tuple[Any, float]]:
         """As `rerank`, with each id beside its scaled score plus its offset."""
-        given = item_ids.tolist() if hasattr(item_ids, "tolist") else list(item_ids)
-        scores = np.asarray(scores, float)
-        if scores.shape != (len(given),):
-            raise InputError(f"there are {len(given):,} item ids and {scores.size:,} scores. Give one score for each.")
-        spelled = [str(item) for item in given]
-        as_given = dict(zip(spelled, given, strict=True))
+        return list(zip(*self._listed(user_id, item_ids, scores, k), strict=True))
+
+    def _listed(self, user_id: Any, item_ids: Any, scores: Any, k: int) -> Listed:
+        if not isinstance(item_ids, (list, np.ndarray, tuple)):
+            item_ids = _as_list(item_ids)
+        try:
+            scores = np.asarray(scores, float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the scores are not a list of numbers ({error}). Give one for each item id.") from None
+        if scores.shape != (len(item_ids),):
+            raise InputError(
+                f"there are {len(item_ids):,} item ids, and scores of the shape {scores.shape}. "
+                "Give one request's candidates, with one score for each."
+            )
+        if k < 1:
+            raise InputError(f"k is {k}, but a list holds at least one item.")
+        if not scores.size:
+            return [], []
+        quick = None if self.calibration else self._quick.rank(item_ids, scores, k)
+        return quick or self._as_batch(spelled(user_id), _as_list(item_ids), scores, k)
+
+    def _as_batch(self, user_id: str, given: list[Any], scores: np.ndarray, k: int) -> Listed:
+        spellings = [spelled(item) for item in given]
+        as_given = dict(zip(spellings, given, strict=True))
         ids = sorted(as_given, key=tie_key)
         codes = {item: code for code, item in enumerate(ids)}
-        items = np.array([[codes[item] for item in spelled]], np.int32)
+        items = np.array([[codes[item] for item in spellings]], np.int32)
         batch = Batch.of(items, scores[None], np.arange(len(ids)), self.scale)
-        first = np.zeros(items.shape, bool)
-        first[0, np.unique(batch.items, return_index=True)[1]] = True
-        best = self.rank(batch, [str(user_id)], ids, min(k, len(ids)), first)
-        listed = zip(best.items[0].tolist(), best.scores[0].tolist(), strict=True)
-        return [(as_given[ids[code]], score) for code, score in listed if code >= 0]
+        best = self.rank(batch, [user_id], ids, min(k, len(ids)), batch.without_repeats())
+        filled = best.items >= 0
+        return [as_given[ids[code]] for code in best.items[filled].tolist()], best.scores[filled].tolist()
+
+
+def _as_list(item_ids: Any) -> list[Any]:
+    if isinstance(item_ids, str) or getattr(item_ids, "ndim", 1) != 1:
+        raise InputError(f"the item ids are a {type(item_ids).__name__}. Give one request's ids, as a flat list.")
+    return item_ids.tolist() if hasattr(item_ids, "tolist") else list(item_ids)

@@ -13,6 +13,7 @@ import numpy as np
 from fairrec_core.errors import InputError
 
 SCALES = ("raw", "logit", "logistic", "log", "range", "rank")
+POINTWISE = SCALES[:4]  # these read no other score of the request
 LIMITS = {"logit": 1.0, "log": np.inf}  # the highest score that each takes. The lowest is 0
 NEAREST_TO_0 = 1e-15  # keeps the logarithms finite
 LARGEST_EXPONENT = 700.0  # and the powers
@@ -51,7 +52,18 @@ def pointwise(scale: str, scores: np.ndarray) -> np.ndarray:
     if scale == "logistic":
         return 1 / (1 + np.exp(np.minimum(-scores, LARGEST_EXPONENT)))
     above = np.maximum(scores, NEAREST_TO_0)
-    return np.log(above if scale == "log" else above / np.clip(1 - scores, NEAREST_TO_0, 1))
+    return np.log(above if scale == "log" else above / np.maximum(1 - scores, NEAREST_TO_0))
+
+
+def scale_best(scale: str, scores: np.ndarray, lowest: float, highest: float) -> np.ndarray:
+    """Scale the best `scores` of one request, in any order. `lowest` and `highest` are those of all its scores."""
+    if scale == "range":
+        return (scores - lowest) / (highest - lowest or 1)
+    if scale == "rank":
+        ordered = scores.copy()
+        ordered.sort()
+        return 0.0 - np.log(len(scores) + 1.0 - ordered.searchsorted(scores, "right"))
+    return pointwise(scale, scores)
 
 
 def from_0_to_1(scores: np.ndarray, filled: np.ndarray) -> np.ndarray:
@@ -73,7 +85,7 @@ def scale_rows(scale: str, scores: np.ndarray) -> np.ndarray:
         falls[:, 1:] = scores[:, 1:] < scores[:, :-1]
         above = np.maximum.accumulate(falls * np.arange(scores.shape[1]), axis=1)
         return np.where(filled, 0 - np.log(1.0 + above), -np.inf)
-    return np.where(filled, pointwise(scale, scores), -np.inf)
+    return np.where(filled, pointwise(scale, np.where(filled, scores, 0)), -np.inf)
 
 
 def scale_pairs(scale: str, pairs: np.ndarray, users: np.ndarray, candidates: np.ndarray) -> np.ndarray:

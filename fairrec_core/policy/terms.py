@@ -6,7 +6,9 @@ from itertools import product
 from typing import TypeAlias
 
 CROSS = " × "  # between the labels of crossed attributes, as in a decision
-POPULARITY = "_popularity"  # the attribute that holds an item's tier of popularity
+# The attributes that calibration reads. Unlike in `categories`, an item with no category has no label in the first.
+CATEGORIES = "_categories"
+POPULARITY = "_popularity"  # an item's tier
 
 Groups: TypeAlias = Mapping[str, Mapping[str, tuple[str, ...]]]  # by attribute and item id, the item's labels
 
@@ -36,7 +38,7 @@ class CalibrationTerm:
     """Draws each list's mix of one attribute towards the mix of the user's history (Steck 2018).
 
     Args:
-        over: The items' attribute: "categories", or `POPULARITY`.
+        over: The items' attribute: `CATEGORIES` or `POPULARITY`.
         weight: λ / (1 - λ), where λ is the divergence's share of the objective.
         mixes: By user id, the share of each label in the user's history. This is users' data.
         objective: "hellinger", or the paper's "steck".

@@ -6,16 +6,17 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
-from fairrec_core.data import UNKNOWN, Catalogue, Segments, Users
+from fairrec_core.data import Catalogue, Segments, Users
 from fairrec_core.metrics.calibration import category_mix
-from fairrec_core.policy import POPULARITY, CalibrationTerm, Policy
+from fairrec_core.policy import CATEGORIES, POPULARITY, CalibrationTerm, Policy
 from fairrec_core.policy.terms import CROSS
 from fairrec_core.remedies.calibration import tier_edges
 
 TIERS = ("tail", "middle", "head")
-DECIMALS = 4  # of a share in a user's mix
+DECIMALS = 9  # of a share in a user's mix
 
 
 def with_groups(policy: Policy, items: Catalogue, attributes: Iterable[str] | None = None) -> Policy:
@@ -42,6 +43,10 @@ def with_groups(policy: Policy, items: Catalogue, attributes: Iterable[str] | No
 
 
 def _segments(items: Catalogue, attribute: str) -> Segments:
+    if attribute == CATEGORIES:
+        lists = items.column("categories")
+        labels = [] if lists is None else pc.unique(lists.flatten()).drop_null().sort().to_pylist()
+        return Segments(tuple(labels), items.category_shares.astype(bool))
     if attribute != POPULARITY:
         return Segments.of(items.column(attribute)) if attribute in items.attributes else items.segments(attribute)
     tiers = np.searchsorted(tier_edges(items.popularity), items.popularity)
@@ -49,7 +54,7 @@ def _segments(items: Catalogue, attribute: str) -> Segments:
 
 
 def _reads(policy: Policy, attribute: str, label: str) -> bool:
-    if label != UNKNOWN and any(term.over == attribute for term in policy.calibration):
+    if any(term.over == attribute for term in policy.calibration):
         return True
     return any(
         offset and f"{CROSS}{label}{CROSS}" in f"{CROSS}{crossed}{CROSS}"
@@ -72,16 +77,15 @@ def calibration_term(
         history: What each user has clicked.
         objective: "hellinger" or "steck".
     """
-    attribute = POPULARITY if over == "popularity" else over
+    attribute = POPULARITY if over == "popularity" else CATEGORIES
     segments = _segments(items, attribute)
-    known = [code for code, label in enumerate(segments.labels) if label != UNKNOWN]
-    shares = segments.members[:, known].astype(float)
+    shares = segments.members.astype(float)
     counts = np.diff(shares.indptr)
     shares.data /= np.repeat(counts, counts)
     mixes = category_mix(history, shares)
     mixes.data = mixes.data.round(DECIMALS)
     mixes.eliminate_zeros()
-    labels = np.array(segments.labels, object)[known][mixes.indices].tolist()
+    labels = np.array(segments.labels, object)[mixes.indices].tolist()
     values = mixes.data.tolist()
     by_user = {
         user: dict(zip(labels[start:end], values[start:end], strict=True))

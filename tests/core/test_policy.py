@@ -59,6 +59,43 @@ def test_a_stored_policy_gives_one_request_the_list_of_the_batch(scale, levels, 
         assert with_scores == list(zip(map(str, expected), adjusted.tolist(), strict=False))
 
 
+def test_what_an_odd_request_gives():
+    policy = Policy(lifts={"7": 1.0, "caf\u00e9": 1.0})
+    assert policy.rerank("u", [], []) == policy.rerank("u", ["a", "b"], [np.nan, -np.inf]) == []
+    assert policy.rerank("u", ["a", "b", "a", "c"], [3, 1, 2, None]) == ["a", "b"]
+    assert policy.rerank("u", ["a", "b", "a"], [3, 1, 2], k=2) == ["a", "b"]
+    assert policy.rerank("u", ["a"], [0]) == ["a"]
+    for seven in (7, "7", 7.0, b"7", np.int32(7), "cafe\u0301"):
+        assert policy.rerank("u", [type(seven)(b"5" if seven == b"7" else 5), seven], [0.5, 0], k=1) == [seven]
+    assert policy.rerank("u", ["5", "07"], [0.5, 0], k=1) == ["5"]
+    assert policy.rerank("u", list("abc"), [0] * 3) == policy.rerank("u", list("cab"), [0] * 3) == list("cba")
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ((["a"], [np.inf]), "infinite"),
+        ((["a"], [1.5]), "1.5, but this policy was tuned for probabilities"),
+        ((["a", "b"], [0.5]), "2 item ids"),
+        (("ab", [0.5, 0.4]), "flat list"),
+        ((["a"], ["high"]), "not a list of numbers"),
+        ((["a"], [0.5], 0), "k is 0"),
+    ],
+)
+def test_a_bad_request_is_refused(asked, message):
+    with pytest.raises(InputError, match=message):
+        Policy("logit").rerank("u", *asked)
+
+
+def test_items_that_are_given_later_count_as_if_the_repair_had_known_them():
+    bare = Policy(offsets=OFFSETS, calibration=TERMS[:1])
+    known = with_groups(bare, ITEMS)
+    later = bare.with_items({int(row["item_id"]): row for row in ITEMS.table.to_pylist()})
+    batch = Batch.of(CANDIDATES, np.random.default_rng(5).random(CANDIDATES.shape), ITEMS.tie_order, "raw")
+    lists = [one.rank(batch, USER_IDS, ITEM_IDS, 10).items.tolist() for one in (later, known, bare)]
+    assert lists[0] == lists[1] != lists[2]
+
+
 def test_an_items_offset_is_the_sum_over_its_segments():
     expected = np.zeros(len(ITEMS))
     for one in OFFSETS:

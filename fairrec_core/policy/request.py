@@ -1,0 +1,64 @@
+"""One request under a policy of offsets, in microseconds.
+
+Looking up an id costs five times as much as sorting its score. So only the best few candidates are looked up at
+first, and then those that the largest offset could still carry into the list.
+"""
+
+from collections.abc import Mapping
+from itertools import repeat
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from fairrec_core.policy.ids import forms_of, spelled, tie_key
+from fairrec_core.policy.scales import require_within, scale_best
+
+FIRST_LOOK = 5  # times the length of the list
+Listed = tuple[list[Any], list[float]]  # the ids as they were given, and their scores under the policy
+
+
+class QuickRanker:
+    """Gives the lists of `Batch.rank`."""
+
+    def __init__(self, scale: str, offsets: Mapping[str, float]) -> None:
+        self.scale = scale
+        self.offsets = {form: offset for item, offset in offsets.items() for form in forms_of(item)}
+        self.largest = max([0.0, *offsets.values()])
+
+    def rank(self, item_ids: Any, scores: np.ndarray, k: int) -> Listed | None:
+        """None for a request that is left to a batch: one with a repeated id, a score that is not finite, or odd ids.
+
+        `item_ids` is a list, a tuple or an array, and not empty.
+        """
+        lowest = scores.item(scores.argmin())
+        highest = scores.item(scores.argmax())
+        if not (-np.inf < lowest <= highest and isinstance(item_ids[0], (str, int, np.integer))):
+            return None
+        require_within(self.scale, lowest, highest)
+        unseen = max(len(scores) - FIRST_LOOK * k, 0)
+        places = scores.argpartition(unseen)[unseen:]
+        own = scores[places]
+        scaled = scale_best(self.scale, own, lowest, highest)
+        ids, adjusted = self._best(item_ids, places, own, scaled, k)
+        if unseen and scaled.item(0) + self.largest >= adjusted[-1]:
+            scaled = scale_best(self.scale, scores, lowest, highest)
+            places = (scaled + self.largest >= adjusted[-1]).nonzero()[0]
+            ids, adjusted = self._best(item_ids, places, scores[places], scaled[places], k)
+        return (ids, adjusted) if len(set(ids)) == len(ids) else None
+
+    def _best(self, item_ids: Any, places: np.ndarray, scores: np.ndarray, scaled: np.ndarray, k: int) -> Listed:
+        ids = item_ids[places].tolist() if isinstance(item_ids, np.ndarray) else _pick(item_ids, places.tolist())
+        adjusted = np.fromiter(map(self.offsets.get, ids, repeat(0.0)), float, len(ids))
+        adjusted += scaled
+        order = adjusted.argsort()[: -k - 2 : -1]
+        best = adjusted[order].tolist()
+        if len(set(best)) == len(best):
+            return list(_pick(ids, order.tolist()[:k])), best[:k]
+        tied = (adjusted >= best[:k][-1]).nonzero()[0].tolist()
+        tied.sort(key=lambda place: (-adjusted.item(place), -scores.item(place), tie_key(spelled(ids[place]))))
+        return list(_pick(ids, tied[:k])), best[:k]
+
+
+def _pick(values: Any, places: list[int]) -> Any:
+    return itemgetter(*places)(values) if len(places) > 1 else [values[places[0]]]
