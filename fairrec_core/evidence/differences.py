@@ -34,7 +34,7 @@ def difference_of(
     return Difference(metric, attribute, segment, own.value, theirs.value, basis.value, low, high)
 
 
-def differences(evidence: Evidence, metrics: Published, confidence: float) -> tuple[Difference, ...]:
+def arm_differences(evidence: Evidence, metrics: Published, confidence: float) -> tuple[Difference, ...]:
     """One for each row, over all levels, that is shown exactly for both arms."""
     shown = [Place.of(row) for row in metrics.rows if row.value is not None and row.level is None]
     exact = set(shown) - set(metrics.complements)

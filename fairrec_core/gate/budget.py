@@ -35,15 +35,15 @@ def explain_attempt(confidence: float, attempt: int, *, passed: bool) -> str:
     lead = "After a promotion the count starts again, and the next" if passed else "The next"
     return (
         f"This is attempt {attempt} at this release, so a pass is judged at "
-        f"{_percent(pass_confidence(confidence, attempt))} confidence, and a fail at {_percent(confidence)}. "
-        f"{lead} pass will need {_percent(pass_confidence(confidence, following))}, which takes about "
-        f"{users_needed(confidence, following):.1f} times the users of a single decision at {_percent(confidence)}."
+        f"{as_percent(pass_confidence(confidence, attempt))} confidence, and a fail at {as_percent(confidence)}. "
+        f"{lead} pass will need {as_percent(pass_confidence(confidence, following))}, which takes about "
+        f"{users_needed(confidence, following):.1f} times the users of a single decision at {as_percent(confidence)}."
     )
 
 
-def _percent(confidence: float) -> str:
+def as_percent(confidence: float) -> str:
     """
-    >>> [_percent(confidence) for confidence in (0.95, 0.99375, 0.99999965)]
+    >>> [as_percent(confidence) for confidence in (0.95, 0.99375, 0.99999965)]
     ['95%', '99.375%', '99.999965%']
     """
     missing = float(f"{100 * (1 - confidence):.3g}")

@@ -110,3 +110,15 @@ def test_a_hidden_group_fails_its_floor_and_a_log_without_users_is_said_to_be_on
     verdict = decide(gate, evidence_of(large, has_users=False))
     assert (verdict.outcome, verdict.results[0].decisive.segment) == ("fail", "small")
     assert any("too short" in warning for warning in verdict.warnings)
+
+
+def test_a_ratio_to_the_clicks_cannot_pass_on_those_of_the_log_itself():
+    gate = Gate(rules=[{"metric": "exposure_ratio@3", "by": "item.size", "min": 0.6}])
+    user = np.arange(4000)
+    nearly_hidden = impressions(user, np.where(user % 20, 1, 0), clicked=True)
+    (result,) = decide(gate, evidence_of(nearly_hidden, measures=gate.measures)).results
+    assert (result.outcome, result.checks[0].value) == ("inconclusive", approx(1))
+    assert "hidden gets no clicks" in result.reason
+    before = GroundTruth(people(4000), ITEMS, None, incidence(user, user % 2, (4000, 12)), None)
+    assert decide(gate, evidence_of(nearly_hidden, before, gate.measures)).outcome == "fail"
+    assert decide(gate, evidence_of(impressions(user, user % 4), before, gate.measures)).outcome == "pass"

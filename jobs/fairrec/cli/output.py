@@ -11,6 +11,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from fairrec.report.experiment import likely, main_differences, signed
 from fairrec.report.groups import all_before_and_after
 from fairrec.report.shown import Shown
 from fairrec.report.wording import headline, interval, printable, role_name, rule_texts
@@ -106,6 +107,10 @@ def _metric_tables(decision: "Decision") -> Iterator[RenderableType]:
             tables[-1].add_row(printable(group.segment), number(group.before), number(group.after), group.change)
         if len(groups) > MAX_GROUPS:
             tables[-1].add_row(f"{len(groups) - MAX_GROUPS:,} more, which changed less")
+    tables.append(_table("Treatment less control", "Difference", f"{100 * decision.gate.confidence:g}% interval"))
+    for one in main_differences(decision)[: 2 * MAX_GROUPS]:
+        where = f", {one.attribute} = {one.segment}" if one.attribute else ""
+        tables[-1].add_row(printable(one.metric + where), signed(one.difference), likely(one))
     tables.append(_table("Input", "Counted", "Joined"))
     for rate in decision.joins:
         joined = f"{rate['joined']:,} of {rate['of']:,} ({percent(rate['share'])})"

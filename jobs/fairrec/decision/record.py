@@ -14,6 +14,7 @@ from fairrec.config.stored import stored_gate
 from fairrec.decision import format1
 from fairrec.decision.figures import Figures, RuleChecks, check_differences, differences, outcomes, stored_verdict
 from fairrec.decision.folders import FIGURES, METRICS, REPORT, RULES, SUMMARY, write_once
+from fairrec.report.experiment import experiment_notes, size_needed
 from fairrec.report.groups import before_and_after
 from fairrec.report.record import Record
 from fairrec.report.shown import Shown
@@ -22,14 +23,17 @@ from fairrec.warehouse.manifest import MANIFEST, checksums, has_manifest, manife
 from fairrec_core.errors import InputError
 from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import CANDIDATE, RELEASE, Evidence, Measure, estimate, metric_rows
+from fairrec_core.evidence.differences import arm_differences
 from fairrec_core.evidence.joins import join_rates
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.evidence.withholding import publish
 from fairrec_core.gate import Gate, Verdict, decide
 from fairrec_core.gate.budget import explain_attempt
+from fairrec_core.gate.experiment import Experiment, decide_experiment
 from fairrec_core.gate.next_steps import Circumstances, with_next_steps
 from fairrec_core.gate.recheck import recheck
 from fairrec_core.gate.release import decide_release
+from fairrec_core.gate.sizing import users_needed
 from fairrec_core.gate.withholding import publish_verdict
 from fairrec_core.tuning.search import Trial
 
@@ -68,25 +72,35 @@ class Decision(Record):
             evidence: The sums of every model.
             measures: What to report beside the rules' own metrics.
             circumstances: What the next step of a rule that does not pass can make use of.
-            description: The fields of `Record` from `name` on, and `attempt`. That, `refused` and `observational`
-                bear on the verdict, and a release among the `models` is judged too.
+            description: The fields of `Record` from `name` on, and `attempt`. That, `refused`, `observational` and
+                `experiment` bear on the verdict, and a release among the `models` is judged too.
         """
         refused = description.get("refused")
         attempt = description.get("attempt")
         observational = description.get("observational", False)
         judge = decide_release if RELEASE in description.get("models", ()) else decide
-        verdict = judge(gate, evidence, refused=refused, observational=observational, attempt=attempt)
         metrics = publish(metric_rows(evidence, [*measures, *gate.measures], gate.confidence))
+        circumstances = circumstances or Circumstances()
+        if experiment := description.get("experiment"):
+            verdict = decide_experiment(gate, evidence, experiment, refused=refused)
+            needed = users_needed(gate, verdict, experiment)
+            changes = arm_differences(evidence, metrics, gate.confidence)
+            experiment = replace(experiment, users_needed=needed, differences=changes)
+            notes = [*experiment_notes(experiment, gate.confidence), *description.get("notes", ())]
+            description |= {"experiment": experiment, "subject": "experiment", "notes": notes}
+            circumstances = replace(circumstances, more_data=lambda rule, growth: size_needed(experiment))
+        else:
+            verdict = judge(gate, evidence, refused=refused, observational=observational, attempt=attempt)
         description["notes"] = [*description.get("notes", ()), *withholding_notes(metrics)]
         if attempt:
             description["notes"].append(explain_attempt(gate.confidence, attempt, passed=verdict.promotes))
-        elif gate.error_budget == "per_release":
+        elif gate.error_budget == "per_release" and not experiment:
             description["notes"].append(NO_ATTEMPT)
         description["evaluation"] = EvalSpec.stored_in(evidence)
         description["joins"] = join_rates(evidence)
         description["unjoined"] = evidence.unjoined
         verdict = publish_verdict(verdict, gate, metrics)
-        verdict = with_next_steps(verdict, gate, description.get("subject", "model"), circumstances or Circumstances())
+        verdict = with_next_steps(verdict, gate, description.get("subject", "model"), circumstances)
         return cls(gate, verdict, metrics.rows, NewItems.of(evidence), estimate.ESTIMATOR, **description)
 
     def to_json(self) -> dict[str, Any]:
@@ -98,6 +112,8 @@ class Decision(Record):
         for rule, result, row in zip(self.gate.rules, self.verdict.results, stated["rules"], strict=True):
             if compared := before_and_after(rule, result, shown):
                 row["before_and_after"] = compared.to_json()
+        if self.experiment:
+            stated["experiment"] = asdict(self.experiment)
         return stated | {"metrics": own, "joins": list(self.joins)}
 
     def write(self, folder: Folder) -> None:
@@ -145,6 +161,7 @@ class Decision(Record):
         described = {name: manifest[name] for name in _DESCRIPTION if name in manifest}
         described["day"] = manifest["day"] and date.fromisoformat(manifest["day"])
         described["evaluation"] = TypeAdapter(EvalSpec | None).validate_python(manifest.get("evaluation"))
+        described["experiment"] = TypeAdapter(Experiment | None).validate_python(manifest.get("experiment"))
         described["trials"] = TypeAdapter(tuple[Trial, ...]).validate_python(manifest["trials"])
         for name in ("trend", "changes"):
             described[name] = [row | {"day": date.fromisoformat(row["day"])} for row in manifest.get(name, ())]
@@ -171,7 +188,7 @@ class Decision(Record):
         if decision.estimator != estimate.ESTIMATOR:
             versions = f"estimator {decision.estimator} made it, and this fairrec has estimator {estimate.ESTIMATOR}"
             return replace(decision, verification=f"Every file is intact. It was not recomputed: {versions}.")
-        again = recheck(decision.gate, decision.verdict, decision.attempt)
+        again = recheck(decision.judged_by, decision.verdict, decision.attempt)
         found = [*differences(manifest, again), *check_differences(decision.verdict, again)]
         if RELEASE in decision.models and again.overlap is None:
             found.append("it names a release, which was not judged")
@@ -206,6 +223,8 @@ def stored_outcome(folder: UPath) -> tuple[str | None, dict[str, str]]:
 def description_of(decision: Decision) -> dict[str, Any]:
     """What its manifest says."""
     described = {name: getattr(decision, name) for name in _DESCRIPTION}
+    if not decision.experiment:
+        del described["experiment"]
     return outcomes(decision.verdict) | {"warnings": decision.verdict.warnings} | described
 
 

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fairrec.report import methods, nights, progress, wording
+from fairrec.report import experiment, methods, nights, progress, wording
 from fairrec.report.groups import all_before_and_after, before_and_after
 from fairrec.report.record import Record
 from fairrec.report.shown import Shown
@@ -25,6 +25,7 @@ def templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "interval": wording.interval, "wording": wording_of}
+    environment.filters |= {"signed": experiment.signed, "likely": experiment.likely}
     environment.filters["thousands"] = "{:,}".format
     environment.globals |= {"min_users": MIN_USERS, "version": version("fairrec")}
     return environment
@@ -46,6 +47,7 @@ def render_html(record: Record) -> str:
             (text, rule_strips(text, shown, record.subject), before_and_after(text.rule, text.result, shown))
             for text in texts
         ],
+        differences=experiment.main_differences(record),
         trends=progress.trend_charts(record),
         metric_trends=nights.metric_charts(record.metric_trend),
         trials=progress.trial_charts(record.gate.rules, record.trials),

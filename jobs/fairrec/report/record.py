@@ -10,6 +10,7 @@ from fairrec_core.evidence import CANDIDATE, RELEASE, MetricRow
 from fairrec_core.evidence.joins import JoinRate
 from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.gate import Gate, RuleResult, Verdict
+from fairrec_core.gate.experiment import Experiment
 from fairrec_core.gate.next_steps import Subject
 from fairrec_core.tuning.search import Trial
 
@@ -139,11 +140,17 @@ class Record:
     changes: Sequence[ChangeRow] = field(default_factory=list)  # within the trend
     stages: Sequence[StageRow] = field(default_factory=list)  # where retrieval is at fault
     blocked_attempts: Sequence[BlockedAttempt] = field(default_factory=list)  # the latest first
+    experiment: Experiment | None = None  # if the candidate is a treatment of one
 
     @property
     def release_id(self) -> str:
         """The model that a night promotes on a pass: its release, or without one the candidate."""
         return self.models.get(RELEASE) or self.models[CANDIDATE]
+
+    @property
+    def judged_by(self) -> Gate:
+        """The rules, at the confidence that they were judged at."""
+        return self.experiment.judged_by(self.gate) if self.experiment else self.gate
 
     @property
     def rule_rows(self) -> list[RuleRow]:
