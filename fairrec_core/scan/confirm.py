@@ -1,0 +1,149 @@
+"""Tests the groups that one half of the users points to on the other half, with the intervals of the gate."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+from fairrec_core.data import Segments
+from fairrec_core.evidence import BUCKETS, CANDIDATE, Estimate, Evidence, Reading, read
+from fairrec_core.evidence.store import Cell, Key
+from fairrec_core.evidence.sums import cell_sums
+from fairrec_core.evidence.withholding import MIN_USERS
+from fairrec_core.metrics import Metric, Observations, Rows, metric_named
+from fairrec_core.scan.groups import SearchSpace
+from fairrec_core.scan.halves import HALF
+from fairrec_core.scan.shortlist import Suspect
+
+GROUP = "group"
+REST = "rest"
+FIRST_ONLY = "first"  # this and the next two are the other cells of a crossing
+SECOND_ONLY = "second"
+NEITHER = "neither"
+
+
+def suspect_sums(space: SearchSpace, suspects: Iterable[Suspect], seen: Observations) -> Evidence:
+    """Sums per bucket for each suspect and for all that it is compared with. They add up over whole buckets."""
+    buckets = seen.users.ids.hashes % BUCKETS
+
+    @lru_cache(maxsize=1)
+    def rows_of(name: str, groups: tuple[int, ...]) -> Sequence[Rows]:
+        metric = metric_named(name)
+        return metric.rows(metric.cut(seen), _item_segments(space, groups))
+
+    evidence = Evidence()
+    for suspect in sorted(set(suspects), key=lambda one: (one.metric, one.items, one.users)):
+        metric = metric_named(suspect.metric)
+        user_cell = np.zeros(len(buckets), np.int8)
+        for code in suspect.users:
+            user_cell = 2 * user_cell + space.users.mask(code)
+        for statistic, rows in zip(metric.statistics, rows_of(suspect.metric, suspect.items), strict=True):
+            cell = user_cell[rows.user].astype(np.int64)
+            if suspect.items:
+                cell += rows.segment << len(suspect.users)
+            for level, cells in _by_level(cell, rows, buckets, metric.bounds):
+                for part, sums in _parts(suspect, cells).items():
+                    evidence.cells.setdefault(Key(CANDIDATE, statistic, _key(suspect), part), {})[level] = sums
+    return evidence
+
+
+def _key(suspect: Suspect) -> str:
+    return repr(tuple(suspect))
+
+
+def _item_segments(space: SearchSpace, groups: tuple[int, ...]) -> Segments:
+    """A cell for each combination, as binary digits. Two groups also get the rest, which their sums do not give."""
+    if not groups:
+        return Segments.everything(space.items.members.shape[0])
+    cell = np.zeros(space.items.members.shape[0], np.int8)
+    for code in groups:
+        cell = 2 * cell + space.items.mask(code)
+    masks = [cell == number for number in range(2 ** len(groups))]
+    if len(groups) == 2:
+        masks.append(~masks[-1])
+    return Segments(tuple(map(str, range(len(masks)))), sparse.csr_array(np.stack(masks, axis=1)))
+
+
+def _by_level(
+    cell: np.ndarray, rows: Rows, buckets: np.ndarray, bounds: tuple[float, float] | None
+) -> Iterator[tuple[int | None, dict[int, Cell]]]:
+    yield None, cell_sums(cell, rows.user, rows.value, rows.count, buckets, bounds)
+    for level in () if rows.level is None else np.unique(rows.level).tolist():
+        own = np.flatnonzero(rows.level == level)
+        count = None if rows.count is None else rows.count[own]
+        yield level, cell_sums(cell[own], rows.user[own], rows.value[own], count, buckets, bounds)
+
+
+def _parts(suspect: Suspect, cells: Mapping[int, Cell]) -> dict[str, Cell]:
+    numbers = {GROUP: [1], REST: [0]}
+    if len(suspect.users) + len(suspect.items) == 2:
+        rest = ([0, 1, 2], [2], [4])[len(suspect.items)]
+        numbers = {GROUP: [3], FIRST_ONLY: [2], SECOND_ONLY: [1], NEITHER: [0], REST: rest}
+    found = {part: [cells[number] for number in own if number in cells] for part, own in numbers.items()}
+    return {part: _of_distinct_users(own) for part, own in found.items() if own}
+
+
+def _of_distinct_users(cells: Sequence[Cell]) -> Cell:
+    stacked = Cell(*np.stack(cells, axis=1))
+    summed = Cell(*np.sum(stacked, axis=1))
+    return summed._replace(lowest=stacked.lowest.min(axis=0), highest=stacked.highest.max(axis=0))
+
+
+def readings(evidence: Evidence, suspect: Suspect, half: int | None = None) -> dict[str, Reading]:
+    """Of each part, on one half of the users or on all."""
+    kept = np.ones(BUCKETS, bool) if half is None else half == HALF
+    own = Evidence()
+    attribute = _key(suspect)
+    for key, levels in evidence.cells.items():
+        if key.attribute == attribute:
+            own.cells[key] = {level: Cell(*(sums[kept] for sums in cell)) for level, cell in levels.items()}
+    metric = metric_named(suspect.metric)
+    parts = [GROUP, REST, *([FIRST_ONLY, SECOND_ONLY, NEITHER] if len(suspect.users + suspect.items) == 2 else [])]
+    return {part: read(own, CANDIDATE, metric, attribute, part) for part in parts}
+
+
+@dataclass(frozen=True)
+class _Claim:
+    metric: Metric
+    gaps: Sequence[Estimate]  # the group's value less the rest's, then less each that its parents would explain
+
+    @classmethod
+    def of(cls, suspect: Suspect, found: Mapping[str, Reading]) -> "_Claim | None":
+        if any(one.users < MIN_USERS or not np.isfinite(one.estimate.value) for one in found.values()):
+            return None
+        metric = metric_named(suspect.metric)
+        others = [found[REST].estimate]
+        if NEITHER in found:
+            first, second, neither = (found[part].estimate for part in (FIRST_ONLY, SECOND_ONLY, NEITHER))
+            others += [first, second, first - (neither - second)]
+            if not metric.signed:
+                others.append(first / (neither / second))
+        return cls(metric, [found[GROUP].estimate - other for other in others])
+
+    def holds(self, error_rate: float) -> bool:
+        limits = (gap.interval(1 - error_rate) for gap in self.gaps)
+        return all(high < 0 if self.metric.better == "higher" else low > 0 for low, high in limits)
+
+
+def confirmed(
+    evidence: Evidence, suspects: Sequence[Suspect], half: int, error_rate: float
+) -> dict[Suspect, tuple[float, float]]:
+    """The suspects that `half` shows to be worse off, each with its interval at the level that confirmed it.
+
+    This is Holm's (1979) weighted procedure. The n-th suspect has the weight 1/n, which the other half has set.
+    """
+    weights = {suspect: 1 / place for place, suspect in enumerate(suspects, 1)}
+    with np.errstate(all="ignore"):
+        claims = {suspect: _Claim.of(suspect, readings(evidence, suspect, half)) for suspect in suspects}
+    intervals: dict[Suspect, tuple[float, float]] = {}
+    while waiting := [suspect for suspect in suspects if suspect not in intervals]:
+        total = sum(weights[suspect] for suspect in waiting)
+        for suspect in waiting:
+            share = error_rate * weights[suspect] / total
+            if (claim := claims[suspect]) and claim.holds(share):
+                intervals[suspect] = claim.gaps[0].interval(1 - share)
+        if intervals.keys().isdisjoint(waiting):
+            break
+    return intervals
