@@ -183,7 +183,7 @@ python:
 # The keys of each section, and of each kind of model and remedy.
 config:
   top: [airflow, approval, evaluation, gate, mlflow, model, monitor, name, pairs, quality, release, remedies,
-    retention, schedule, seed, sources, spark, split, surface, training, tuning, warehouse]
+    report, retention, schedule, seed, sources, spark, split, surface, training, tuning, warehouse]
   sources: [clicks, impressions, items, late_days, missing_days, removed_files, timezone, users]
   sources.impressions: [attributes, clicked_from_rating, clicked_when, columns, decimal, delimiter, encoding, explode, format,
     header, header_file, optional, path, quote, randomized, randomized_when, real_ids, sheet, skip, time_format, where]
@@ -206,6 +206,7 @@ config:
   gate: [confidence, error_budget, max_unknown, min_overlap, min_share, mode, rules, ties]
   gate.rules: [against, by, evidence, exclude, max, max_drop, max_gap, max_gap_growth, max_unknown, metric, min,
     min_ratio, min_share, name, owner, per_level, relative_to, segments, severity]
+  report: [examples]
   retention: [rollbacks, runs_days, unfinished_days]
   monitor: [max_age_days]
   mlflow: [experiment, model, registry_uri, tracking_uri]
@@ -250,8 +251,8 @@ metrics: [click_rate, cold_ndcg, cold_share, coverage, engagement, epsilon, equa
 json:
   status: [joins, metrics, rules, verdict]
   audit: [joins, metrics, rules, verdict]
-  audit rules: [against, attribute, blocking, bound, high, level, low, metric, more_users, not_covered,
-    other_segment, outcome, reason, rule, segment, value]
+  audit rules: [against, attribute, blocking, bound, high, level, low, metric, more_users, next_step,
+    not_covered, other_segment, outcome, reason, rule, segment, value]
   audit metrics: [attribute, high, level, low, metric, n, raw, segment, users, value]
   history: [ledger, runs]
   history runs: [day, model_id, planned_at, reasons, rules, rules_added, rules_changed, rules_dropped,
@@ -260,8 +261,9 @@ json:
     run_id, verdict, who]
   recommend: [item_id, rank, score]
   export: [dimensions, disclosures, format, items, k, kind, model_id, name, night, private, sha256, similarity]
-  decision.json: [attempt, checksum, day, disclosures, estimator, evaluation, format, joins, lineage, metric_trend, models,
-    name, notes, observational, quality, refused, remedies, rules, run_id, sha256, trend, trials, verdict, warnings]
+  decision.json: [attempt, blocked_attempts, changes, checksum, day, disclosures, estimator, evaluation, format, joins,
+    lineage, metric_trend, models, name, notes, observational, quality, refused, remedies, rules, run_id, sha256, stages,
+    subject, trend, trials, verdict, warnings]
   request.json: [answers, champion, cold_k, day, k, kind, last_day, name, run_id, tables, train_until,
     warehouse]
   model.json: [digest, left_out, trained_through, uri]

@@ -14,6 +14,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.resolver import VersionedResolver
 
 from fairrec.config.night import Evaluation, Pairing
+from fairrec.config.operations import Report
 from fairrec.config.schema import Config
 from fairrec.config.validation import validated
 from fairrec.io.paths import PASSWORD
@@ -86,6 +87,11 @@ def load_evaluation(path: str | PathLike[str]) -> Evaluation:
 def load_pairing(path: str | PathLike[str]) -> Pairing:
     """Only the `pairs:` section of a file, or the defaults if it has none."""
     return validated(Pairing, _read(Path(path)).get("pairs") or {}, Path(path), "pairs")
+
+
+def load_report(path: str | PathLike[str]) -> Report:
+    """Only the `report:` section of a file, or the defaults if it has none."""
+    return validated(Report, _read(Path(path)).get("report") or {}, Path(path), "report")
 
 
 def load_recipes(path: str | PathLike[str]) -> dict[str, Recipe]:

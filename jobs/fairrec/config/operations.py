@@ -19,6 +19,10 @@ class Monitor(Settings):
     max_age_days: int | None = Field(14, ge=0)  # since the last day of events that the champion has seen
 
 
+class Report(Settings):
+    examples: int = Field(0, ge=0, le=50)  # users whose lists are shown, on a page outside the decision's folder
+
+
 class Mlflow(Settings):
     tracking_uri: str = Field(min_length=1)
     registry_uri: str | None = Field(None, min_length=1)  # None is `tracking_uri`

@@ -10,7 +10,7 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from fairrec.config.airflow import Airflow
 from fairrec.config.night import Evaluation, Pairing, Split, Training
-from fairrec.config.operations import Mlflow, Monitor, Retention
+from fairrec.config.operations import Mlflow, Monitor, Report, Retention
 from fairrec.config.sources import EVENT_COLUMNS, Quality, Sources
 from fairrec.config.spark import Spark
 from fairrec.config.surface import Surface
@@ -57,6 +57,7 @@ class Config(Recipe):
     gate: Gate
     release: Literal["refit", "judged"] | None = None  # what a pass promotes. None is refit, if we train the model
     approval: Literal["none", "required"] = "none"
+    report: Report = Report()
     retention: Retention = Retention()
     monitor: Monitor = Monitor()
     mlflow: Mlflow | None = None
