@@ -13,6 +13,15 @@ class NotFiniteError(InputError):
     """From a scorer, which does not know what model it is part of. `naming_model` adds that."""
 
 
+class NotYetError(InputError):
+    """The data is not there yet. Nothing needs mending, and the same command goes on once it has come."""
+
+    LEAD = "Waiting for data: "
+
+    def __str__(self) -> str:
+        return self.LEAD + super().__str__()
+
+
 class BusyError(RuntimeError):
     """Another writer is in the way. A later retry may succeed."""
 

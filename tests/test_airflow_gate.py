@@ -251,7 +251,7 @@ with DAG("four", default_args=RETRY):
     assert [run.tries[task_id] for task_id in ingests] == [1, 1, 1, 2]
     assert (
         run.output.count(
-            f"AirflowFailException: no file matches {copied.config.sources.impressions[0].path}".replace(
+            f"WaitingForData: Waiting for data: no file matches {copied.config.sources.impressions[0].path}".replace(
                 "{day}", str(day)
             )
         )

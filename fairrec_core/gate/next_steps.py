@@ -23,6 +23,7 @@ TOO_FEW = f"at least {MIN_USERS} users are needed"
 REMEDY_OF_A_DOUBT = re.compile(
     r"\. (?!Too few|Too small|This rests|The pairs|The exact|Also,)([A-Z].*?\.)(?: [A-Z]|\Z)"
 )
+OF_WHOLE_LISTS = ("miscalibration", "popularity_", "cold_share", "mdg_", "coverage", "gini")
 GAP_OF_USERS = (
     "Gaps between groups of users mostly have no repair after the model, and making the better-served group worse "
     "helps nobody. See how much of the gap is left at equal activity, and give the model more to learn from about the "
@@ -67,6 +68,21 @@ def with_next_steps(verdict: Verdict, gate: Gate, subject: Subject, circumstance
         for rule, result in zip(gate.rules, verdict.results, strict=True)
     )
     return replace(verdict, results=results)
+
+
+def can_be_repaired(rule: Rule) -> bool:
+    """Whether reordering each user's candidates can meet it.
+
+    >>> [can_be_repaired(Rule(metric="recall@10", by=by, max_gap=0.1)) for by in ("item.size", "user.age")]
+    [True, False]
+    """
+    reorders = not {"lists", "cold_lists", "pairs"}.isdisjoint(metric_named(rule.metric).needs)
+    return reorders and bool(rule.slicing.item or rule.metric.startswith(OF_WHOLE_LISTS))
+
+
+def steps_of(verdict: Verdict) -> list[str]:
+    """Those of the blocking rules, each once."""
+    return list(dict.fromkeys(one.next_step for one in verdict.results if one.blocking and one.next_step))
 
 
 def waits_for_data(verdict: Verdict) -> bool:

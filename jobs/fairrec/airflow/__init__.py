@@ -1,6 +1,6 @@
 """fairrec in Airflow. Importing this and building a DAG loads neither torch nor Spark, and reads only the config."""
 
-from fairrec.airflow.alerts import Blocked
+from fairrec.airflow.alerts import Blocked, WaitingForData
 from fairrec.airflow.champion import champion_asset
 from fairrec.airflow.dags import audit_dag, champion_dag, maintenance_dag, nightly_dag
 from fairrec.airflow.folder import config_dags
@@ -9,6 +9,7 @@ from fairrec.airflow.wiring import FairnessGate
 __all__ = [
     "Blocked",
     "FairnessGate",
+    "WaitingForData",
     "audit_dag",
     "champion_asset",
     "champion_dag",

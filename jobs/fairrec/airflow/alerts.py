@@ -1,12 +1,14 @@
 """The failures that a retry cannot mend: bad input, and a verdict against a model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from airflow.sdk import BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from fairrec_core.errors import InputError
+from fairrec_core.errors import InputError, NotYetError
+
+WAITING = f"{NotYetError.LEAD}nothing is known to be wrong, but there are too few users to tell yet."
 
 
 class Blocked(AirflowFailException):
@@ -19,10 +21,12 @@ class Blocked(AirflowFailException):
         reasons: A sentence for each rule that is in the way.
         run_id: The run that was judged. An audit of an external model has none.
         report: The address of that run's HTML report.
+        next_steps: What to do about those rules.
+        waiting: Whether too few users are all that is in the way, so that nobody needs to be woken.
     """
 
     def __init__(
-        self, name: str, day: str, verdict: str, reasons: list[str], run_id: str | None, report: str | None
+        self, name: str, day: str, verdict: str, reasons: list[str], run_id: str | None, report: str | None, next_steps: Sequence[str] = (), waiting: bool = False
     ) -> None:
         self.name = name
         self.day = day
@@ -30,8 +34,16 @@ class Blocked(AirflowFailException):
         self.reasons = reasons
         self.run_id = run_id
         self.report = report
+        self.next_steps = list(next_steps)
+        self.waiting = waiting
         lines = [f"The verdict for {name} on {day} is {verdict}.", *(f"- {reason}" for reason in reasons)]
+        lines += [f"Next step: {step}" for step in next_steps]
+        lines[:0] = [WAITING] if waiting else []
         super().__init__("\n".join([*lines, f"Report: {report}"] if report else lines))
+
+
+class WaitingForData(AirflowFailException):
+    """Fails a task whose logs, or whose external model's files, are not there yet. Clear it when they are."""
 
 
 OnBlock = Callable[[Blocked], object]
@@ -54,4 +66,5 @@ def bad_input_is_final() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise AirflowFailException(str(error)) from None
+        is_waiting = str(error).startswith(NotYetError.LEAD)  # only the text comes back from spark-submit
+        raise (WaitingForData if is_waiting else AirflowFailException)(str(error)) from None

@@ -98,12 +98,14 @@ class WorkerStep(BaseOperator):
             return self.conclude(night, result)
 
     def conclude(self, night: "RunContext", result: "StepResult") -> dict[str, Any] | None:
-        from fairrec.decision import REPORT
+        from fairrec.decision import REPORT, Decision
+        from fairrec_core.gate.next_steps import steps_of, waits_for_data
 
         if result.status == "blocked":
             verdict = str(GateOutput.of(result.facts).verdict)
             report = str(night.decision_folder / REPORT)
-            raise Blocked(night.run.name, str(night.run.day), verdict, result.notes, night.run.run_id, report)
+            judged = Decision.read(night.decision_folder).verdict
+            raise Blocked(night.run.name, str(night.run.day), verdict, result.notes, night.run.run_id, report, steps_of(judged), waits_for_data(judged))
         return None
 
 

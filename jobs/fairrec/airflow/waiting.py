@@ -11,7 +11,7 @@ from fairrec.airflow.days import named_day
 from fairrec.config import Config
 from fairrec.config.airflow import Wait
 from fairrec.io.files import exists
-from fairrec_core.errors import InputError
+from fairrec_core.errors import InputError, NotYetError
 
 POKE_SECONDS = 300
 
@@ -41,7 +41,7 @@ class WaitForLogs(BaseSensorOperator):
         try:
             discover(self.config.sources, known_files(warehouse), day)
         except InputError as missing:
-            self.log.info("Waiting, because %s", missing)
+            self.log.info("%s%s", "" if isinstance(missing, NotYetError) else NotYetError.LEAD, missing)
             return False
         return True
 

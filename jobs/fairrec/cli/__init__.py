@@ -8,7 +8,7 @@ import typer
 from fairrec.cli import audit, changes, exporting, nights, status, upkeep
 from fairrec.cli.repeats import StrictCommand
 from fairrec.io.store_errors import describe, store_failure
-from fairrec_core.errors import BusyError, InputError
+from fairrec_core.errors import BusyError, InputError, NotYetError
 
 BAD_INPUT = 2
 COMMANDS: dict[str, list[Callable[..., None]]] = {
@@ -22,7 +22,7 @@ COMMANDS: dict[str, list[Callable[..., None]]] = {
 
 app = typer.Typer(
     help="Measures, repairs and gates the fairness of a recommender, every night.",
-    epilog="Exit codes: 0 pass, 1 worth a retry, 2 bad input or config, 3 fail, 4 inconclusive.",
+    epilog="Exit codes: 0 pass, 1 worth a retry, 2 bad input or waiting for data, 3 fail, 4 inconclusive.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -36,7 +36,7 @@ def main() -> None:
     try:
         app(prog_name="fairrec")
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(error if isinstance(error, NotYetError) else f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
     except BusyError as error:
         sys.exit(f"Error: {error}")

@@ -106,6 +106,7 @@ def job(
     from fairrec.pipeline.wording import sentences
     from fairrec.warehouse import Warehouse
     from fairrec.warehouse.runs import Run
+    from fairrec_core.gate.next_steps import steps_of
 
     def say(message: str) -> None:
         print(message, file=sys.stderr, flush=True)
@@ -133,6 +134,9 @@ def job(
         for note in sentences(result):
             say(note)
         if result.status == "blocked":
+            assert night is not None
+            for step in steps_of(fairrec.Decision.read(night.decision_folder).verdict):
+                say(f"Next step: {step}")
             raise typer.Exit(GateOutput.of(result.facts).exit_code)
 
 

@@ -14,6 +14,8 @@ from fairrec.config.stored import stored_gate
 from fairrec.decision import format1
 from fairrec.decision.figures import Figures, RuleChecks, check_differences, differences, outcomes, stored_verdict
 from fairrec.decision.folders import FIGURES, METRICS, REPORT, RULES, SUMMARY, write_once
+from fairrec.io.files import write_whole
+from fairrec.report.examples import Example, render_examples
 from fairrec.report.experiment import experiment_notes, size_needed
 from fairrec.report.groups import before_and_after
 from fairrec.report.record import Record
@@ -54,6 +56,7 @@ class Decision(Record):
     attempt: int | None = None  # its number since the last promotion. None if it had the whole error rate
     verification: str | None = field(default=None, compare=False)  # what `verify` did, if it returned this decision
     unjoined: Sequence[str] = field(default=(), compare=False, repr=False)  # names ids, so it is never stored
+    examples: Sequence[Example] = field(default=(), compare=False, repr=False)  # users' lists, so neither are they
 
     @classmethod
     def judge(
@@ -133,6 +136,18 @@ class Decision(Record):
                 return
         if not (self.run_id and self._repeats(self.read(folder))):
             raise InputError(f"{folder} holds another decision, and a decision is never rewritten. Use a new folder.")
+
+    def write_examples(self, path: Folder) -> None:
+        """Write the page of example lists that `audit(examples=…)` drew. It holds users' data.
+
+        Args:
+            path: An HTML file, which must not be in the decision's folder.
+        """
+        if not self.examples:
+            raise InputError("this decision has no example lists. Give `audit` recommendations, and `examples=5`.")
+        if has_manifest(UPath(path).parent):
+            raise InputError(f"{path} is in a decision's folder, which holds no user's data. Choose another place.")
+        write_whole(UPath(path), render_examples(self, self.examples).encode())
 
     def _repeats(self, stored: "Decision") -> bool:
         same = (stored.run_id, stored.gate.digest, stored.models) == (self.run_id, self.gate.digest, dict(self.models))

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from fairrec.config.sources import Source, Sources
 from fairrec.ingest.listing import list_files
 from fairrec.ingest.records import LOGS, STAND_IN, File, State
-from fairrec_core.errors import InputError
+from fairrec_core.errors import InputError, NotYetError
 
 _SHOWN_DAYS = 30
 
@@ -81,7 +81,10 @@ def _logs(kind: str, source: Source, sources: Sources, known: list[File], day: d
     own = [*found, *(file for file in known if file.source == source.path)]
     due = day if "{day}" in source.path and day not in sources.missing_days else None
     if not any(due in (None, file.day) for file in own):
-        raise _nothing_at(kind, source.path.replace("{day}", str(due or "{day}")))
+        path = source.path.replace("{day}", str(due or "{day}"))
+        if due and own and all(file.day and file.day < due for file in own):  # the earlier days show that the path is right
+            raise NotYetError(f"no file matches {path} yet. Run again when that day's {kind} are in.")
+        raise _nothing_at(kind, path)
     if days := {file.day for file in own if file.day}:
         paths = {other.path for _, other in sources.by_kind}
         read_elsewhere = {file.day for file in known if file.source not in paths}  # before the logs were moved

@@ -14,6 +14,7 @@ from fairrec.io.readers.values import PADDING
 from fairrec.operations.changes import ChampionChange
 from fairrec.operations.notes import clear_notes
 from fairrec.pipeline.context import spark_for
+from fairrec.pipeline.examples import remove_examples
 from fairrec.registry.forgotten import TABLE as FORGOTTEN
 from fairrec.registry.forgotten import add_forgotten, fit_to_serve, forgotten_hashes, user_hash
 from fairrec.registry.ledger import CHAMPIONS_LOCK, Entry, Ledger, names
@@ -62,6 +63,7 @@ def forget(config: Config, user_ids: Collection[str]) -> Erasure:
         readable = [] if succession.problems else names(warehouse)
         external = [name for name in readable if _is_external(warehouse, Ledger(warehouse, name).champion_id())]
         clear_notes(warehouse, users)
+        remove_examples(warehouse)
         rows = erase_everywhere(spark_for(config), warehouse, users) | erase_from_small_tables(warehouse)
     return Erasure(len(people), len(unknown), rows, succession, external)
 

@@ -16,6 +16,7 @@ from fairrec.operations.redaction import redact_decisions
 from fairrec.operations.retention import RetentionPlan, plan_retention
 from fairrec.operations.traces import clear_traces
 from fairrec.pipeline.context import RunContext, spark_for
+from fairrec.pipeline.examples import remove_examples
 from fairrec.registry.forgotten import last_forgotten
 from fairrec.registry.ledger import CHAMPIONS_LOCK
 from fairrec.spark import upkeep
@@ -82,6 +83,8 @@ def maintain(config: Config) -> Maintenance:
                 result.decisions_redacted = redact_decisions(warehouse)
             except InputError as error:
                 result.damaged.append(str(error))
+        recent = [*plan.kept, *plan.unfinished]
+        remove_examples(warehouse, keep=[run for run in recent if not forgot_at or run.planned_at > forgot_at])
         prune_work(warehouse, plan, stale)
         clear_staging(warehouse)
     return result

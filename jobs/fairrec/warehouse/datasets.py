@@ -72,12 +72,12 @@ class Dataset:
         """A later fit has learned from its events, and only its pairs can still be held out."""
         items = self._items_of(fit)
         pairs = self._pairs(read_parquet(self.folder / "tune_pairs.parquet"), items)
-        return self._held_out(fit, self._events(Part.TUNE), pairs, Part.COLD_TUNE, items.has_role(Role.COLD_TUNE))
+        return self._held_out(fit, self.events(Part.TUNE), pairs, Part.COLD_TUNE, items.has_role(Role.COLD_TUNE))
 
     def judged(self, pairs: pa.Table | None) -> HeldOut:
         """The gate's data, in memory. A night measures it in Spark instead."""
-        rated = self._events(Part.RATINGS)
-        events = Events.concat([self._events(Part.TRUTH), rated[~rated.clicked]])
+        rated = self.events(Part.RATINGS)
+        events = Events.concat([self.events(Part.TRUTH), rated[~rated.clicked]])
         coded = Pairs.none() if pairs is None else self._pairs(pairs, self.items)
         return self._held_out(Fit.JUDGED, events, coded, Part.COLD_TRUTH, self.items.has_role(Role.COLD_TEST))
 
@@ -119,12 +119,12 @@ class Dataset:
 
     def _held_out(self, fit: Fit, events: Events, pairs: Pairs, cold_part: Part, cold: np.ndarray) -> HeldOut:
         held_out = HeldOut(events, pairs, past=self.past(fit))
-        return replace(held_out, cold_events=self._events(cold_part), cold_items=cold) if cold.any() else held_out
+        return replace(held_out, cold_events=self.events(cold_part), cold_items=cold) if cold.any() else held_out
 
     def _path(self, part: Part) -> UPath:
         return self.folder / "events" / f"part={part}"
 
-    def _events(self, part: Part) -> Events:
+    def events(self, part: Part) -> Events:
         if not self.has(part):
             return Events.of_clicks(*np.zeros((2, 0), np.int32))
         table = read_parquet(self._path(part))

@@ -14,7 +14,7 @@ from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.reference_models import knows_cold_items, overlap
 from fairrec.registry.artifacts import is_readable
 from fairrec.warehouse.boundaries import TrainingCoverage
-from fairrec_core.errors import InputError
+from fairrec_core.errors import InputError, NotYetError
 
 WAITING = (
     "the night waits for {what}. What your task needs is in {folder}. "
@@ -45,7 +45,7 @@ def take_in(night: RunContext) -> ImportedModel | None:
     names = [STATEMENT, *FILES] if isinstance(settings, Vectors) else [STATEMENT]
     digests = {str(folder / name): digest_of(folder / name) for name in names}
     if missing := [path for path, digest in digests.items() if digest is None]:
-        raise InputError(WAITING.format(what=", ".join(missing), folder=handover))
+        raise NotYetError(WAITING.format(what=", ".join(missing), folder=handover))
 
     path = folder / STATEMENT
     if isinstance(settings, Vectors):

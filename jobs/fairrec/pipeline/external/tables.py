@@ -23,7 +23,7 @@ from fairrec.spark import handover as frames
 from fairrec.spark.executors import COLD, SERVED
 from fairrec.warehouse.datasets import Part
 from fairrec_core.data import Role
-from fairrec_core.errors import InputError, suggest
+from fairrec_core.errors import InputError, NotYetError, suggest
 from fairrec_core.metrics import metric_named
 
 LIST_TABLES = {SERVED: LISTS, COLD: COLD_LISTS}
@@ -97,7 +97,7 @@ class Answers:
         }
         self.digests = {str(path): digest_of(path) for path in self.paths.values()}
         if missing := [f"{path} (the {role})" for (role, _), path in self.paths.items() if not self.digests[str(path)]]:
-            raise InputError(WAITING.format(what=", ".join(missing), folder=self.handover.folder))
+            raise NotYetError(WAITING.format(what=", ".join(missing), folder=self.handover.folder))
 
     def recommendations(self) -> list[DataFrame]:
         return [self._lists(role, kind) for role, kind in self.paths if kind in LIST_TABLES]

@@ -1,5 +1,6 @@
 """Judges the evidence, keeps the decision for good, and writes `verdicts`."""
 
+from dataclasses import replace
 from typing import cast
 
 from fairrec.decision import Decision
@@ -7,8 +8,10 @@ from fairrec.decision.format1 import without_labels, without_observed_value
 from fairrec.io.files import remove
 from fairrec.pipeline import graph
 from fairrec.pipeline.attempts import attempt_of
+from fairrec.pipeline.blocked_attempts import blocked_before
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.hints import baseline_hint
+from fairrec.pipeline.next_steps import circumstances_of
 from fairrec.pipeline.outputs import GateOutput
 from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import open_model
@@ -53,10 +56,11 @@ def _decide(night: RunContext) -> Decision:
     notes = [without_labels(note) for result in results if result for note in result.notes]
     hints = baseline_hint(config, evidence) if trained else []
     rules = tuple(rule for rule in config.gate.rules if rule.label not in lineup.skipped_rules)
-    return Decision.judge(
+    decision = Decision.judge(
         config.gate.model_copy(update={"rules": rules}),
         evidence,
         config.measures_of(night.dataset.items),
+        circumstances=circumstances_of(run),
         name=run.name,
         day=run.day,
         run_id=run.run_id,
@@ -73,6 +77,9 @@ def _decide(night: RunContext) -> Decision:
         metric_trend=metric_trend(night.warehouse, run, config.evaluation.k, config.gate.measures),
         attempt=attempt_of(night),
     )
+    if decision.verdict.promotes and trained:
+        return replace(decision, blocked_attempts=blocked_before(night.warehouse, run, earlier))
+    return decision
 
 
 def _earlier_runs(night: RunContext) -> list[Run]:

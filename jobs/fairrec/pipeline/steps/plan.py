@@ -21,7 +21,7 @@ from fairrec.warehouse.boundaries import SplitBoundaries
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.surfaces import Events
 from fairrec.warehouse.tables import INPUTS
-from fairrec_core.errors import InputError
+from fairrec_core.errors import InputError, NotYetError
 from fairrec_core.tuning.recipe import Choice
 
 
@@ -148,7 +148,7 @@ def _hash(*parts: object) -> str:
 def last_finished_day(config: Config, days: list[date]) -> date:
     yesterday = config.sources.today() - timedelta(1)
     if days and days[0] > yesterday:
-        raise InputError(f"the logs start on {days[0]}, so none of their days is over. Wait, or name a day with --day.")
+        raise NotYetError(f"the logs start on {days[0]}, so none of their days is over. Wait, or name a day with --day.")
     return max((day for day in days if day <= yesterday), default=yesterday)
 
 
@@ -158,7 +158,7 @@ def _require_days(events: Events, boundaries: SplitBoundaries, days: list[date])
     if not days:
         raise InputError(f"the events in {events} have no times. Map columns.time, or set split.by to hash.")
     if boundaries.day not in days or days[0] > boundaries.train_until:
-        raise InputError(
+        raise (NotYetError if boundaries.day > days[-1] else InputError)(
             f"the night of {boundaries.day} needs events of that day for the gate, and of {boundaries.train_until} "
             f"or before to train on, but {events} holds {len(days)} days from {days[0]} to {days[-1]}. "
             "Look for late logs, or choose another day."

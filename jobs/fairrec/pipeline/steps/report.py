@@ -5,6 +5,7 @@ from contextlib import suppress
 from fairrec.decision import REPORT, SUMMARY
 from fairrec.io.files import children, write_whole
 from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.examples import write_examples
 from fairrec.pipeline.steps.promote import current_config
 from fairrec.registry.nights import record_nights
 from fairrec.registry.tracking import tell_mlflow
@@ -22,9 +23,14 @@ def report(night: RunContext) -> StepResult:
         for stem in [day, "latest"] if is_latest else [day]:
             write_whole(folder / f"{stem}.{suffix}", content)
     mlflow = night.run.mlflow
+    examples = 0
     with suppress(InputError):  # a config that was broken since must not fail the report
-        mlflow = current_config(night).mlflow
+        config = current_config(night)
+        mlflow = config.mlflow
+        examples = config.report.examples
     notes = [f"Report: {folder / day}.html"]
+    if examples and (page := write_examples(night, examples)):
+        notes.append(f"Example lists: {page}")
     if night.is_done("gate"):  # `promote` may be about to change the champion, and sees to the lists
         record_nights(night.warehouse, night.run.name)
     else:

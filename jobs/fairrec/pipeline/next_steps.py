@@ -1,0 +1,121 @@
+"""The ways forward after a night: the entry of `remedies` that fits a rule, and the settings that give more data."""
+
+import json
+import math
+import re
+import shlex
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from fairrec.config import Config
+from fairrec.warehouse.runs import Run
+from fairrec_core.gate import Rule
+from fairrec_core.gate.explain import counted
+from fairrec_core.gate.next_steps import Circumstances, can_be_repaired, more_days
+from fairrec_core.gate.release import needs_held_out
+from fairrec_core.metrics import metric_named
+from fairrec_core.remedies import REMEDIES
+from fairrec_core.tuning.goals import acts_on
+from fairrec_core.tuning.recipe import Recipe
+
+MOST_HELD_OUT = 0.45
+MISSING = {
+    "pairs": "Log some randomized requests, and mark them with `randomized_when` under `sources`.",
+    "predictions": "Name a model that predicts ratings, such as `biased_mf`, and map a `rating` column.",
+    "categories": "Map a `categories` column under `sources.items`.",
+    "cold_truth": "Hold out some items as new ones with `split.cold_share`, and use a model that reads their content.",
+    "truth": "Look for late logs, and run the day again when its clicks are in.",
+}
+
+
+def circumstances_of(run: Run) -> Circumstances:
+    return Circumstances(remedy=partial(remedy_for, run.config), more_data=partial(_more_data, run), missing=_missing)
+
+
+def remedy_for(config: Config, rule: Rule) -> str | None:
+    """None if nothing that the config could list acts on this rule."""
+    listed = [remedy for remedy in config.remedies if acts_on(remedy, rule)]
+    if fixed := [remedy for remedy in listed if remedy.strength != "auto"]:
+        if _accepts(config, [fixed[0].model_dump() | {"strength": "auto"}], instead_of=fixed[0]):
+            return f"The remedy `{fixed[0].kind}` acts on this rule. Give it `strength: auto`, so that it is tuned."
+        return f"The remedy `{fixed[0].kind}` acts on this rule. Try it at a higher `strength`."
+    kinds = [remedy.kind for remedy in listed]
+    fitting = (entry for entry in _entries(rule) if entry["kind"] not in kinds and _accepts(config, [entry]))
+    if entry := next(fitting, None):
+        lead = f"The remedy `{kinds[0]}` was not enough. Add this one too" if listed else "Add this remedy"
+        return f"{lead} to the config, and run the night again. Its strength is tuned.\nremedies:\n  - {_yaml(entry)}"
+    if listed:
+        return (
+            f"The remedy `{kinds[0]}` acts on this rule, but no strength that was tried meets all the rules. Look at "
+            "the report's trials, then raise `tuning.trials`, try another model, or ease the rule that is in its way."
+        )
+    if config.model.is_external and can_be_repaired(rule):
+        return _repair_command(config)
+    return None
+
+
+def _entries(rule: Rule) -> Iterator[dict[str, Any]]:
+    """Those that act on the rule, the cheapest first."""
+    entries: list[dict[str, Any]] = [
+        {"kind": kind, "by": f"item.{name}"} for kind in ("offset", "pairwise") for name in rule.slicing.item
+    ]
+    entries += [{"kind": "calibration"}, {"kind": "calibration", "over": "popularity"}, {"kind": "floor"}]
+    entries += [{"kind": "fairness_scaling", "by": f"user.{name}"} for name in rule.slicing.user]
+    return (entry for entry in entries if acts_on(REMEDIES[entry["kind"]].model_validate(entry), rule))
+
+
+def _accepts(config: Config, entries: list[dict[str, Any]], instead_of: object = None) -> bool:
+    kept = [remedy for remedy in config.remedies if remedy is not instead_of]
+    try:
+        Recipe.model_validate({"model": config.model, "remedies": [*kept, *entries]})
+    except ValueError:
+        return False
+    return True
+
+
+def _yaml(entry: dict[str, Any]) -> str:
+    """An attribute's name is the user's text.
+
+    >>> print(_yaml({"kind": "offset", "by": "item.size, in cm"}))
+    {kind: offset, by: "item.size, in cm"}
+    """
+    quoted = {key: text if re.fullmatch(r"[\w.]+", text) else json.dumps(text) for key, text in entry.items()}
+    return "{" + ", ".join(f"{key}: {text}" for key, text in quoted.items()) + "}"
+
+
+def _repair_command(config: Config) -> str:
+    tables = ["--recommendations", "CANDIDATES.parquet", "--truth", "TRUTH.parquet", "--history", "HISTORY.parquet"]
+    tables += ["--items", "ITEMS.parquet"]
+    tables += ["--users", "USERS.parquet"] if any(rule.slicing.user for rule in config.gate.rules) else []
+    command = shlex.join(["fairrec", "repair", *tables, "-c", config.path or "RULES.yaml", "--out", "repaired"])
+    return (
+        "Repair it: `fairrec repair` finds the reordering that meets the rules at the least cost in accuracy. The "
+        f"words in capitals are your files, the first with each user's best 100 or so items and their scores.\n{command}"
+    )
+
+
+def _more_data(run: Run, rule: Rule, growth: float) -> str | None:
+    config = run.config
+    if "pairs" in metric_named(rule.metric).needs:
+        days = config.pairs.window_days
+        return (
+            f"That is {growth:.1f} times the pairs of today. Randomize that much more traffic, or pool at least "
+            f"{counted(more_days(days, growth), 'more day')}, with `pairs.window_days: {days + more_days(days, growth)}`."
+        )
+    if not needs_held_out(rule.metric):
+        return None  # every user has a list already
+    if run.split == "time":
+        days = (run.day - run.tune_until).days
+        return (
+            f"That takes at least {counted(more_days(days, growth), 'more day')} of held-out clicks: set "
+            f"`split.gate_days: {days + more_days(days, growth)}`."
+        )
+    share = math.ceil(100 * config.split.gate_share * growth) / 100
+    return f"Holding out more would help too: try `split.gate_share: {share:g}`." if share <= MOST_HELD_OUT else None
+
+
+def _missing(rule: Rule, role: str | None) -> str | None:
+    if role:
+        return f"The {role} gives no {rule.metric}. Bound it with `min` or `max` instead, or against another model."
+    return next((step for need, step in MISSING.items() if need in metric_named(rule.metric).needs), None)
