@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fairrec import InputError
-from fairrec.io.files import write_json
+from fairrec.io.files import write_json, write_whole
 from fairrec.operations.forget import forget
 from fairrec.operations.notes import CLEARED, clear_notes
 from fairrec.pipeline.context import StepResult
@@ -38,6 +38,15 @@ def test_an_id_is_forgotten_in_both_forms_of_unicode_and_counts_once(spark, slot
     erasure = forget(slot.config, ["zoe\u0308"])
     assert forgotten_hashes(slot.warehouse) == {user_hash("zoe\u0308"), user_hash("zo\u00eb")}
     assert (erasure.users, erasure.unknown) == (1, 1)
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("command", [("forget", "ann"), ("maintain",)])
+def test_example_lists_do_not_outlive_their_users_or_their_run(spark, slot, command):
+    page = slot.warehouse.path / "examples/feed/2025-01-02-0123456789abcdef.html"
+    write_whole(page, b"a list")
+    slot(*command)
+    assert not page.exists()
 
 
 @pytest.mark.parametrize(("given", "says"), [([" \r"], "is empty"), ("ann", "a list of ids")])

@@ -32,6 +32,12 @@ def test_the_plain_model_is_blocked_and_its_repair_promoted(finished):
     blocked, promoted = (Decision.verify(night.decision_folder) for night in (finished.blocked, finished.promoted))
     assert (blocked.verdict.outcome, promoted.verdict.outcome) == ("fail", "pass")
     assert "inter_group_accuracy" in blocked.verdict.reasons[0]
+    (step,) = (result.next_step for result in blocked.verdict.results if result.blocking and result.next_step)
+    assert step.endswith("\nremedies:\n  - {kind: offset, by: item.creator_size}")
+    (attempt,) = promoted.blocked_attempts
+    assert (attempt["run_id"], attempt["reasons"]) == (blocked.run_id, blocked.verdict.reasons)
+    assert attempt["changes"] == ["`remedies` in the config"]
+    assert blocked.run_id in (finished.promoted.decision_folder / "report.html").read_text()
     (entry,) = Ledger(finished.warehouse, "demo").entries()
     assert (entry.model_id, entry.run_id) == (promoted.models["release"], promoted.run_id)
     assert sum(trial["chosen"] for trial in rows(finished.promoted, "trials")) == 1

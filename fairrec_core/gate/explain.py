@@ -71,7 +71,7 @@ def group(slicing: Slicing, segment: str) -> str:
     ('items whose creator size is small', 'items in the category Western')
     """
     if len(slicing.attributes) != 1:
-        return f"the group {segment} of {groups_of(slicing)}"
+        return f"those in the group {segment} ({groups_of(slicing)})"
     if slicing.item == ("categories",):
         return f"items in the category {segment}"
     side, _, attribute = slicing.attributes[0].partition(".")
@@ -80,11 +80,9 @@ def group(slicing: Slicing, segment: str) -> str:
 
 def lead(rule: Rule) -> str:
     """What stands before a rule's sentence, so that an alert says whose it is."""
-    name = getattr(rule, "name", None)
-    owner = getattr(rule, "owner", None)
-    if name:
-        return f"{name} (owner: {owner}): " if owner else f"{name}: "
-    return f"For {owner}: " if owner else ""
+    if rule.name:
+        return f"{rule.name} (owner: {rule.owner}): " if rule.owner else f"{rule.name}: "
+    return f"For {rule.owner}: " if rule.owner else ""
 
 
 def explain(rule: Rule, check: Check, against: str | None, comparisons: int = 1) -> str:
@@ -99,11 +97,15 @@ def explain_rounded(rule: Rule, check: Check, against: str | None) -> str:
     size = "withheld" if check.value is None else f"about {_figure(check, check.value, digits)}"
     finding = f"{_measured(rule)}{_where(rule, check)} is {size}"
     if check.kind in CHANGES:
-        subject = _largest_gap(rule) if check.kind == "max_gap_growth" else _measured(rule) + _where(rule, check)
-        finding = f"{subject} is {size} than that of {MODEL_NAMES[str(against)]}"
+        subject = _measured(rule) + _where(rule, check)
+        theirs = f"that of {MODEL_NAMES[str(against)]}"
+        if check.kind == "max_gap_growth":
+            subject = _gap_between(rule, check)
+            theirs = f"{MODEL_NAMES[str(against)]}'s largest"
+        finding = f"{subject} is {size} than {theirs}"
         if not check.value:
             change = "withheld" if check.value is None else "about 0"
-            finding = f"{subject} is set against that of {MODEL_NAMES[str(against)]}, and the change is {change}"
+            finding = f"{subject} is set against {theirs}, and the change is {change}"
     elif noun := NOUNS.get(check.kind):
         finding = f"{_measured(rule)}{_where(rule, check)} is set against {check.other_segment}"
         finding += f", and the {noun} is {size}"
@@ -136,8 +138,16 @@ def _measured(rule: Rule) -> str:
     return topic if topic == rule.metric else capitalized(topic)
 
 
-def _largest_gap(rule: Rule) -> str:
-    return f"The largest gap in {_topic(rule)} among {groups_of(rule.slicing)}"
+def _gap_between(rule: Rule, check: Check) -> str:
+    pair = f"{group(rule.slicing, str(check.segment))} and {check.other_segment}"
+    return f"The gap in {_topic(rule)} between {pair}{_at(rule, check.level)}"
+
+
+def _exposure(rule: Rule, check: Check) -> str:
+    exposure, reference = (_share(share or 0) for share in check.shares)
+    owed = f"are owed {reference}" if isinstance(rule.reference, dict) else f"have {reference} of the {rule.reference}"
+    whose = capitalized(group(rule.slicing, str(check.segment)))
+    return f"{whose} get {exposure} of the exposure and {owed}, so their {rule.metric} is {number(check.compared[0])}"
 
 
 def _where(rule: Rule, check: Check) -> str:
@@ -148,11 +158,13 @@ def _where(rule: Rule, check: Check) -> str:
 def _finding(rule: Rule, check: Check, against: str | None) -> str:
     own, *others = map(number, check.compared)
     finding = f"{_measured(rule)} is {own}{_where(rule, check)}"
-    if check.kind == "max_gap_growth":
-        finding = f"{_largest_gap(rule)} is {own}, between {check.segment} and {check.other_segment}"
-        finding += _at(rule, check.level)
+    if check.shares and None not in check.shares and check.other_segment is None:
+        finding = _exposure(rule, check)
     if check.kind in CHANGES:
         theirs = f"{MODEL_NAMES[str(against)]}'s {others[0]}"
+        if check.kind == "max_gap_growth":
+            finding = f"{_gap_between(rule, check)} is {own}"
+            theirs = f"{MODEL_NAMES[str(against)]}'s largest gap of {others[0]}"
         if check.value is None:
             change = "a rise from nothing" if check.relative and check.compared[0] else "an undefined change"
             return f"{finding} against {theirs}, {change}"

@@ -176,6 +176,8 @@ def _for_too_few_users(rule: Rule, check: Check, circumstances: Circumstances) -
 
 
 def _for_a_doubt(result: RuleResult) -> str:
+    if "which is no segment of" in result.reason:
+        return f"Spell the label in the rule as {result.attribute} has it."
     remedy = REMEDY_OF_A_DOUBT.search(result.reason, max(result.reason.rfind(". Also, ") + 1, 0))
     return f"Fix the evidence first. {remedy[1] if remedy else 'The reason says what is wrong with it.'}"
 
@@ -198,6 +200,7 @@ def _for_broken_evidence(rule: Rule, result: RuleResult, circumstances: Circumst
         "engagement level has no pairs": "Collect more pairs, or use fewer engagement levels.",
         TOO_FEW: f"Wait for data: it needs {MIN_USERS} users{' in each group' if attribute else ''}. "
         + (f"If they will not come{smaller}." if attribute else "If there should be more, check the ids."),
+        "is owed nothing": "State that group's share under relative_to, or leave it out with `exclude`.",
         "is undefined": f"Look at why {rule.metric} has no value there{smaller}.",
     }
     if step := next((step for cause, step in causes.items() if cause in result.reason), None):

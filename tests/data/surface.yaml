@@ -43,6 +43,7 @@ python:
   - Decision.unjoined
   - Decision.verification
   - Decision.to_json()
+  - Decision.write_examples(path)
   - Decision.write(folder)
   - Decision.read(folder)
   - Decision.verify(folder)
@@ -71,7 +72,7 @@ python:
   fairrec.audit:
   - audit(*, pairs=None, recommendations=None, predictions=None, truth=None, history=None, items=None,
     users=None, champion=None, baseline=None, by=(), k=None, gate=None, metrics=None, mdg_k=None, engagement_levels=None,
-    repeats=None, observational=False, columns=None, read=None, name='audit', models=None)
+    repeats=None, observational=False, columns=None, read=None, name='audit', models=None, examples=None)
   fairrec.airflow:
   - config_dags(*folders, on_block=None, on_alert=None, **dag_kwargs)
   - nightly_dag(config_path, *, on_block=None, **dag_kwargs)
@@ -79,7 +80,8 @@ python:
   - maintenance_dag(config_path, **dag_kwargs)
   - champion_dag(config_path, **dag_kwargs)
   - champion_asset(name)
-  - Blocked(name, day, verdict, reasons, run_id, report)
+  - Blocked(name, day, verdict, reasons, run_id, report, next_steps=(), waiting=False)
+  - WaitingForData
   - FairnessGate(config_path, *, on_block=None, group_id='fairrec', **group_kwargs)
   - FairnessGate.before(step, *tasks)
   - FairnessGate.after(step, *tasks)

@@ -26,7 +26,15 @@ class Blocked(AirflowFailException):
     """
 
     def __init__(
-        self, name: str, day: str, verdict: str, reasons: list[str], run_id: str | None, report: str | None, next_steps: Sequence[str] = (), waiting: bool = False
+        self,
+        name: str,
+        day: str,
+        verdict: str,
+        reasons: list[str],
+        run_id: str | None,
+        report: str | None,
+        next_steps: Sequence[str] = (),
+        waiting: bool = False,
     ) -> None:
         self.name = name
         self.day = day

@@ -105,7 +105,16 @@ class WorkerStep(BaseOperator):
             verdict = str(GateOutput.of(result.facts).verdict)
             report = str(night.decision_folder / REPORT)
             judged = Decision.read(night.decision_folder).verdict
-            raise Blocked(night.run.name, str(night.run.day), verdict, result.notes, night.run.run_id, report, steps_of(judged), waits_for_data(judged))
+            raise Blocked(
+                night.run.name,
+                str(night.run.day),
+                verdict,
+                result.notes,
+                night.run.run_id,
+                report,
+                steps_of(judged),
+                waits_for_data(judged),
+            )
         return None
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fairrec.audit import request
+from fairrec.audit.examples import examples_of, examples_wanted
 from fairrec.audit.inputs import Loader
 from fairrec.audit.loading import Table, load_tables
+from fairrec.audit.next_steps import circumstances_of
 from fairrec.audit.notes import notes_on
 from fairrec.audit.outputs import OutputReader
 from fairrec.decision import Decision
@@ -40,6 +42,7 @@ def audit(
     read: Mapping[str, Any] | None = None,
     name: str = "audit",
     models: Mapping[str, str] | None = None,
+    examples: int | None = None,
 ) -> Decision:
     """Measure a model by its output, and judge it if there is a `gate`. Nothing is written until `Decision.write`.
 
@@ -70,6 +73,8 @@ def audit(
         read: How to read the files, as in `{"decimal": ",", "truth.where": {"event": ["click"]}}`.
         name: What the report calls the model.
         models: The models' ids by role. By default an id is the checksum of the model's files.
+        examples: How many users' lists to draw for `Decision.write_examples`. None takes `report.examples` from the
+            config, and is 0 without one.
 
     Raises:
         InputError: If a table or an argument cannot be used.
@@ -85,6 +90,7 @@ def audit(
         gate, k=k, mdg_k=mdg_k, engagement_levels=engagement_levels, repeats=repeats, observational=observational
     )
     cut_offs = measuring.cut_offs
+    examples = examples_wanted(examples, gate)
     slicings = list(dict.fromkeys([*request.slicings_of(by), *(rule.slicing for rule in rules.rules)]))
     measures = request.measures_of(metrics, slicings, cut_offs, by_taste=history is not None)
     _require_catalogue(rules, items)
@@ -122,10 +128,18 @@ def audit(
         refused[CHAMPION] = "the champion's output for it was not given"
     lineage = loaded.lineage
     lineage["cut-offs"] = f"k {', '.join(map(str, cut_offs))}; MDG {spec.mdg_k}"
+    settings: dict[str, Any] = {
+        "k": () if k is None else cut_offs,
+        "mdg_k": mdg_k,
+        "engagement_levels": engagement_levels,
+    }
+    settings |= {"columns": columns, "read": read, "observational": observational}
     return Decision.judge(
         rules,
         evidence,
         measures,
+        circumstances=circumstances_of(loaded, gate, spec.k, settings),
+        examples=examples_of(observed, rules, examples),
         name=name,
         models=loaded.model_ids | dict(models or {}),
         refused=refused,

@@ -18,12 +18,17 @@ from fairrec_core.gate.next_steps import Circumstances, can_be_repaired
 from fairrec_core.metrics import metric_named
 
 REPAIR = "Repair it: `fairrec repair` finds the reordering that meets the rules at the least cost in accuracy."
-OUTPUT_FOR = {"lists": "recommendations", "cold_lists": "recommendations", "pairs": "pairs", "predictions": "predictions"}
+OUTPUT_FOR = {
+    "lists": "recommendations",
+    "cold_lists": "recommendations",
+    "pairs": "pairs",
+    "predictions": "predictions",
+}
 SHARED_FOR = {"truth": "truth", "cold_truth": "truth", "history": "history"}
 ITEM_COLUMNS = {"categories": "categories", "new_items": "cold"}
 
 
-def circumstances_of(loaded: Loaded, gate: object, length: int, **settings: Any) -> Circumstances:
+def circumstances_of(loaded: Loaded, gate: object, length: int, settings: Mapping[str, Any]) -> Circumstances:
     """`gate` and `settings` are arguments of `audit` as they were given. `length` is that of a served list."""
 
     def remedy(rule: Rule) -> str | None:

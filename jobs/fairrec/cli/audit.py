@@ -42,7 +42,7 @@ def audit(
     from upath import UPath
 
     from fairrec.audit import audit as run_audit
-    from fairrec.cli.output import show
+    from fairrec.cli.output import show, write_examples_beside
     from fairrec.decision import REPORT
 
     if out:
@@ -73,6 +73,8 @@ def audit(
         with files.writing_to(out):
             decision.write(out)
     show(decision, as_json=as_json)
+    if decision.examples:
+        print(write_examples_beside(out, decision), file=sys.stderr)
     if out or not as_json:
         print(f"Report: {UPath(out) / REPORT}" if out else "For the HTML report, add --out FOLDER.", file=sys.stderr)
     raise typer.Exit(decision.verdict.exit_code)

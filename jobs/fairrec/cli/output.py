@@ -10,7 +10,10 @@ from rich.console import Console, RenderableType
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
+from upath import UPath
 
+from fairrec.cli.files import writing_to
+from fairrec.io.files import exists
 from fairrec.report.experiment import likely, main_differences, signed
 from fairrec.report.groups import all_before_and_after
 from fairrec.report.shown import Shown
@@ -52,6 +55,19 @@ def show(decision: "Decision", *, as_json: bool) -> None:
         texts = rule_texts(decision.gate.rules, decision.verdict)
         for lines in dict.fromkeys(text.to_paste for text in texts if text.to_paste):
             print("\nTo paste:", *map(printable, lines.split("\n")), sep="\n")  # a frame or a wrap would be copied too
+
+
+def write_examples_beside(out: str | None, decision: "Decision") -> str:
+    """Returns what to tell the user."""
+    if not out:
+        return "For the example lists, add --out FOLDER."
+    folder = UPath(out) if "://" in out else UPath(out).resolve()
+    page = folder.with_name(f"{folder.name}-examples.html") if folder.name else folder
+    with writing_to(out):
+        if exists(page):
+            return f"The example lists were not written, as {page} exists and nothing is ever overwritten."
+        decision.write_examples(page)
+    return f"Example lists, which are users' data: {page}"
 
 
 def show_comparison(decisions: Mapping[str, "Decision"], rules: Sequence[Rule], accuracy: str) -> None:

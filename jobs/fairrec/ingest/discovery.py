@@ -82,7 +82,9 @@ def _logs(kind: str, source: Source, sources: Sources, known: list[File], day: d
     due = day if "{day}" in source.path and day not in sources.missing_days else None
     if not any(due in (None, file.day) for file in own):
         path = source.path.replace("{day}", str(due or "{day}"))
-        if due and own and all(file.day and file.day < due for file in own):  # the earlier days show that the path is right
+        if (
+            due and own and all(file.day and file.day < due for file in own)
+        ):  # the earlier days show that the path is right
             raise NotYetError(f"no file matches {path} yet. Run again when that day's {kind} are in.")
         raise _nothing_at(kind, path)
     if days := {file.day for file in own if file.day}:

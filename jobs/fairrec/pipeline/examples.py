@@ -65,6 +65,8 @@ def _examples(night: RunContext, count: int) -> list[Example]:
     examples = []
     for user, user_id in zip(picked, picked_ids.to_pylist(), strict=True):
         own = [slot for slot in slots if slot["user_id"] == user_id]
-        lists = {role: items.ids.encode(one["item_id"] for one in own if one["model"] == role).tolist() for role in roles}
+        lists = {
+            role: items.ids.encode(one["item_id"] for one in own if one["model"] == role).tolist() for role in roles
+        }
         examples.append(sampler.example(user, lists, set(clicks.item[clicks.clicked & (clicks.user == user)])))
     return examples

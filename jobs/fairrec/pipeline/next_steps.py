@@ -1,8 +1,6 @@
 """The ways forward after a night: the entry of `remedies` that fits a rule, and the settings that give more data."""
 
-import json
 import math
-import re
 import shlex
 from collections.abc import Iterator
 from functools import partial
@@ -75,13 +73,8 @@ def _accepts(config: Config, entries: list[dict[str, Any]], instead_of: object =
 
 
 def _yaml(entry: dict[str, Any]) -> str:
-    """An attribute's name is the user's text.
-
-    >>> print(_yaml({"kind": "offset", "by": "item.size, in cm"}))
-    {kind: offset, by: "item.size, in cm"}
-    """
-    quoted = {key: text if re.fullmatch(r"[\w.]+", text) else json.dumps(text) for key, text in entry.items()}
-    return "{" + ", ".join(f"{key}: {text}" for key, text in quoted.items()) + "}"
+    """No value needs quotes, as a config's attributes have plain names."""
+    return "{" + ", ".join(f"{key}: {text}" for key, text in entry.items()) + "}"
 
 
 def _repair_command(config: Config) -> str:
@@ -91,26 +84,26 @@ def _repair_command(config: Config) -> str:
     command = shlex.join(["fairrec", "repair", *tables, "-c", config.path or "RULES.yaml", "--out", "repaired"])
     return (
         "Repair it: `fairrec repair` finds the reordering that meets the rules at the least cost in accuracy. The "
-        f"words in capitals are your files, the first with each user's best 100 or so items and their scores.\n{command}"
+        "words in capitals are your files, the first with each user's best 100 or so items and their scores."
+        f"\n{command}"
     )
 
 
 def _more_data(run: Run, rule: Rule, growth: float) -> str | None:
     config = run.config
-    if "pairs" in metric_named(rule.metric).needs:
+    if "pairs" in metric_named(rule.measured).needs:
         days = config.pairs.window_days
+        more = more_days(days, growth)
         return (
             f"That is {growth:.1f} times the pairs of today. Randomize that much more traffic, or pool at least "
-            f"{counted(more_days(days, growth), 'more day')}, with `pairs.window_days: {days + more_days(days, growth)}`."
+            f"{counted(more, 'more day')}, with `pairs.window_days: {days + more}`."
         )
-    if not needs_held_out(rule.metric):
+    if not needs_held_out(rule.measured):
         return None  # every user has a list already
     if run.split == "time":
         days = (run.day - run.tune_until).days
-        return (
-            f"That takes at least {counted(more_days(days, growth), 'more day')} of held-out clicks: set "
-            f"`split.gate_days: {days + more_days(days, growth)}`."
-        )
+        more = more_days(days, growth)
+        return f"That takes at least {counted(more, 'more day')} of clicks: set `split.gate_days: {days + more}`."
     share = math.ceil(100 * config.split.gate_share * growth) / 100
     return f"Holding out more would help too: try `split.gate_share: {share:g}`." if share <= MOST_HELD_OUT else None
 
@@ -118,4 +111,4 @@ def _more_data(run: Run, rule: Rule, growth: float) -> str | None:
 def _missing(rule: Rule, role: str | None) -> str | None:
     if role:
         return f"The {role} gives no {rule.metric}. Bound it with `min` or `max` instead, or against another model."
-    return next((step for need, step in MISSING.items() if need in metric_named(rule.metric).needs), None)
+    return next((step for need, step in MISSING.items() if need in metric_named(rule.measured).needs), None)

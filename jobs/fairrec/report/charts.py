@@ -13,9 +13,9 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fairrec.report.record import CONTROL, UNREPAIRED
+from fairrec.report.record import UNREPAIRED
 from fairrec.report.wording import printable
-from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, RELEASE
+from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, CONTROL, RELEASE
 
 INK = "#1c2430"
 MUTED = "#5b6675"
@@ -75,6 +75,8 @@ def shade_allowed(axes: Axes, low: float | None, high: float | None, *, vertical
     line = axes.axhline if vertical else axes.axvline
     span = axes.axhspan if vertical else axes.axvspan
     bounds = [bound for bound in (low, high) if bound is not None]
+    if not bounds:
+        return
     for bound in bounds:
         line(bound, color=INK, linewidth=1, linestyle="--")
     start, end = axes.get_ylim() if vertical else axes.get_xlim()

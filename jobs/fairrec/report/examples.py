@@ -57,7 +57,10 @@ class Sampler:
         shown = {role: [item for item in lists[role][:MAX_SLOTS] if item >= 0] for role in (before, CANDIDATE) if role}
         in_both = set.intersection(*map(set, shown.values()))
         slots = {
-            role: [Slot(self.items.ids.ids[item].as_py(), self._labels(item), item in clicked, item not in in_both) for item in own]
+            role: [
+                Slot(self.items.ids.ids[item].as_py(), self._labels(item), item in clicked, item not in in_both)
+                for item in own
+            ]
             for role, own in shown.items()
         }
         groups = [

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fairrec.report.record import CONTROL, UNREPAIRED, Record
+from fairrec.report.record import UNREPAIRED, Record
 from fairrec.report.shown import Shown
 from fairrec_core.data.segments import is_unknown
 from fairrec_core.errors import InputError
-from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, RELEASE, MetricRow
+from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, CONTROL, RELEASE, MetricRow
 from fairrec_core.gate import Rule, RuleResult
 from fairrec_core.gate.explain import MODEL_NAMES, counted, number
 from fairrec_core.metrics import metric_named
@@ -35,7 +35,7 @@ class BeforeAndAfter:
     before: str  # a role
     after: str
     groups: Sequence[GroupChange]
-    sign: int  # 1 where higher is better, -1 where lower is, and else 0
+    sign: int  # 1 where higher is better, -1 where lower is, and 0 where one group's gain is another's loss
     is_complete: bool  # no covered segment is withheld
 
     @property
@@ -85,31 +85,32 @@ class BeforeAndAfter:
         return named | {"groups": [one._asdict() for one in self.groups]}
 
 
-def roles_of(result: RuleResult, shown: Shown) -> tuple[str | None, str]:
+def roles_of(rule: Rule, result: RuleResult, shown: Shown) -> tuple[str | None, str]:
     """Before and after. There may be no other model that has this metric."""
     own = RELEASE if result.fit == "release" else CANDIDATE
     others = (UNREPAIRED, result.against, CONTROL, CHAMPION, BASELINE)
-    return next((role for role in others if role and shown.valued(result.metric, result.attribute, role)), None), own
+    return next((role for role in others if role and shown.valued(rule.measured, result.attribute, role)), None), own
 
 
 def before_and_after(rule: Rule, result: RuleResult, shown: Shown) -> BeforeAndAfter | None:
     """None for a rule without segments or sound evidence, or where no other model was measured."""
-    before, after = roles_of(result, shown)
+    before, after = roles_of(rule, result, shown)
     if before is None or result.attribute is None or result.decisive is None:
         return None
     sign = 0
     with suppress(InputError):  # the metric's package is gone
-        sign = {"higher": 1, "lower": -1, None: 0}[metric_named(result.metric).better]
+        metric = metric_named(rule.measured)
+        sign = 0 if metric.is_share else {"higher": 1, "lower": -1, None: 0}[metric.better]
     covered = {segment for check in result.checks for segment in (check.segment, check.other_segment) if segment}
-    earlier = {row.segment: row for row in shown.valued(result.metric, result.attribute, before)}
-    rows = shown.valued(result.metric, result.attribute, after)
-    left_out = {*result.not_covered, *getattr(rule, "exclude", ())}
-    rows = [row for row in rows if row.segment not in left_out and not is_unknown(row.segment)]
+    earlier = {row.segment: row for row in shown.valued(rule.measured, result.attribute, before)}
+    rows = shown.valued(rule.measured, result.attribute, after)
+    rows = [row for row in rows if not (row.segment in result.not_covered or rule.excludes(row.segment))]
+    rows = [row for row in rows if not is_unknown(row.segment)]
     groups = [_change(earlier[row.segment], row, sign) for row in rows if row.segment in earlier]
     if not groups:
         return None
     is_complete = all(is_unknown(segment) for segment in covered - {one.segment for one in groups})
-    return BeforeAndAfter(result.metric, result.attribute, before, after, groups, sign, is_complete)
+    return BeforeAndAfter(rule.measured, result.attribute, before, after, groups, sign, is_complete)
 
 
 def all_before_and_after(record: Record) -> list[BeforeAndAfter]:

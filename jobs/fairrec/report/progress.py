@@ -68,7 +68,9 @@ def _draw_trials(rule: Rule, trials: Sequence[Trial], axes: Axes) -> None:
     x = numbers([trial.rules[rule.label] for trial in trials])
     y = numbers([trial.accuracy for trial in trials])
     low, high = allowed_range(rule)
-    unfairness = -x if high is None else x if low is None else abs(x - (low + high) / 2)
+    unfairness = -x if "min" in rule.bounds or "min_ratio" in rule.bounds else x
+    if low is not None and high is not None:
+        unfairness = abs(x - (low + high) / 2)
     merit = -y if metric_named(trials[0].objective).better == "lower" else y
     front: list[int] = []
     for index in np.lexsort((-merit, unfairness)):

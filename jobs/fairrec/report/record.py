@@ -19,7 +19,6 @@ NUMBERS = ("value", "low", "high", "bound")
 OF_CHECK = ("segment", "other_segment", "level", *NUMBERS, "more_users")
 SERVED = "served"  # the champion of a night's day, under whichever role it was measured
 UNREPAIRED = "unrepaired"  # the role of a repaired model as it was before
-CONTROL = "control"
 
 
 class RuleFigures(TypedDict):

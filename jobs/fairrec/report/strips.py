@@ -12,6 +12,7 @@ from fairrec.report.shown import Shown
 from fairrec.report.wording import RuleText, quantity, role_name
 from fairrec_core.gate import Check, Outcome
 from fairrec_core.gate.next_steps import Subject
+from fairrec_core.metrics import wording_of
 
 MAX_CHECKS = 6
 MAX_SEGMENTS = 12
@@ -55,14 +56,15 @@ def rule_strips(text: RuleText, shown: Shown, subject: Subject = "model") -> lis
     for kind in text.rule.bounds:
         checks = [check for check in text.result.checks if check.kind == kind and _worth_showing(check, text)]
         checks.sort(key=lambda check: (-list(Outcome).index(check.outcome), check.slack))
-        rows = [
-            (_label(check), [Mark(check.value, check.low, check.high, OUTCOME_COLOURS[check.outcome])])
-            for check in checks[:MAX_CHECKS]
-            if check.value is not None
-        ]
-        if rows:
-            title = quantity(text.rule).capitalize()
-            strips.append(Strips(title, rows, checks[0].limit, checks[0].bound, more=len(checks) - len(rows)))
+        by_bound: dict[float, list[tuple[str, list[Mark]]]] = {}  # a segment may have a bound of its own
+        for check in checks[:MAX_CHECKS]:
+            assert check.value is not None
+            mark = Mark(check.value, check.low, check.high, OUTCOME_COLOURS[check.outcome])
+            by_bound.setdefault(check.bound, []).append((_label(check), [mark]))
+        title = quantity(text.rule).capitalize()
+        strips += [Strips(title, rows, checks[0].limit, bound) for bound, rows in by_bound.items()]
+        if checks:
+            strips[-1].more = len(checks[MAX_CHECKS:])
     if not strips or not {"min", "max"} & set(text.rule.bounds) or before_and_after(text.rule, text.result, shown):
         strips += _values(text, shown, subject)
     return strips
@@ -72,12 +74,13 @@ def _worth_showing(check: Check, text: RuleText) -> bool:
     """Each two segments are checked both ways round, and one way says it all."""
     if check.value is None:
         return False
-    mirrored = {"max_gap": check.value < 0, "min_ratio": check.value > 1}.get(check.kind, False)
-    return check is text.result.decisive or not mirrored
+    gap = next(iter(check.compared), None) or 0
+    mirrored = {"max_gap": check.value < 0, "min_ratio": check.value > 1, "max_gap_growth": gap < 0}
+    return check is text.result.decisive or not mirrored.get(check.kind)
 
 
 def _label(check: Check) -> str:
-    between = " − " if check.kind == "max_gap" else " ÷ "
+    between = " ÷ " if check.kind == "min_ratio" else " − "
     segments = between.join(part for part in (check.segment, check.other_segment) if part is not None)
     return (segments or "All users") + (f", level {check.level}" if check.level else "")
 
@@ -85,12 +88,13 @@ def _label(check: Check) -> str:
 def _values(text: RuleText, shown: Shown, subject: Subject) -> list[Strips]:
     marks: dict[str | None, list[Mark]] = {}
     legend = []
-    before, own = roles_of(text.result, shown)
+    before, own = roles_of(text.rule, text.result, shown)
     compared = before_and_after(text.rule, text.result, shown)
     changes = {one.segment: one for one in compared.groups} if compared else {}
     for model in filter(None, (own, before)):
-        rows = shown.valued(text.rule.metric, text.result.attribute, model)
+        rows = shown.valued(text.rule.measured, text.result.attribute, model)
         rows = [row for row in rows if row.segment not in text.result.not_covered]
+        rows = [row for row in rows if not text.rule.excludes(row.segment)]
         for row in rows:
             if row.value is not None and (model == own or row.segment in marks):
                 marks.setdefault(row.segment, []).append(Mark(row.value, row.low, row.high, MODEL_COLOURS[model]))
@@ -99,4 +103,5 @@ def _values(text: RuleText, shown: Shown, subject: Subject) -> list[Strips]:
     ends = by_value[: MAX_SEGMENTS // 2] + by_value[-MAX_SEGMENTS // 2 :]
     kept = [(segment or "All users", marks[segment]) for segment in (ends if len(marks) > MAX_SEGMENTS else marks)]
     title = "Each group, before and after" if compared else "The values behind it"
+    title += f": {wording_of(text.rule.measured).topic}" if text.rule.measured != text.rule.metric else ""
     return [Strips(title, kept, more=len(marks) - len(kept), legend=legend[::-1], changes=changes)] if kept else []

@@ -5,9 +5,17 @@ from typing import NamedTuple
 from fairrec_core.evidence import CANDIDATE, MetricRow
 from fairrec_core.evidence.withholding import MIN_USERS, Published
 from fairrec_core.gate import Check, Outcome, Rule, RuleResult, Verdict
+from fairrec_core.gate.checks import LOWER_BOUNDS
 from fairrec_core.gate.explain import MODEL_NAMES, capitalized, groups_of, lead, number
 from fairrec_core.gate.next_steps import Subject, waits_for_data
 from fairrec_core.metrics import wording_of
+
+QUANTITIES = {
+    "max_gap": "gap in",
+    "min_ratio": "ratio of",
+    "max_drop": "drop in",
+    "max_gap_growth": "growth of the gap in",
+}
 
 
 class Headline(NamedTuple):
@@ -125,9 +133,14 @@ def rule_texts(rules: tuple[Rule, ...], verdict: Verdict) -> list[RuleText]:
 def _question(rule: Rule, result: RuleResult) -> str:
     topic = wording_of(rule.metric).topic
     groups = groups_of(rule.slicing)
+    if rule.max_gap_growth is not None:
+        more, than = ("more", "than") if rule.max_gap_growth < 0 else ("as", "as")
+        return f"Is {topic} {more} even across {groups} {than} with {MODEL_NAMES[str(result.against)]}?"
     if rule.compares_segments:
         return f"Is {topic} similar across {groups}?"
-    everywhere = f" in every group of {groups}" if groups else ""
+    everywhere = f" in {'the named groups' if rule.bounds_only_named else 'every group'} of {groups}" if groups else ""
+    if rule.reference and rule.max_drop is None:
+        return f"Is exposure in line with {_reference(rule)}{everywhere}?"
     if rule.max_drop is not None:
         verb = "improve on" if rule.bounds["max_drop"] < 0 else "keep up with"
         return f"Does {topic} {verb} {MODEL_NAMES[str(result.against)]}{everywhere}?"
@@ -163,16 +176,25 @@ def printable(text: object) -> str:
 
 def quantity(rule: Rule) -> str:
     """What a rule's bound applies to."""
-    noun = {"max_gap": "gap in ", "min_ratio": "ratio of ", "max_drop": "drop in "}.get(next(iter(rule.bounds)))
-    return f"{'relative ' if rule.is_relative else ''}{noun or 'value of '}{rule.metric}"
+    noun = QUANTITIES.get(next(iter(rule.bounds)), "value of")
+    return f"{'relative ' if rule.is_relative else ''}{noun} {rule.metric}"
 
 
 def allowed_range(rule: Rule) -> tuple[float | None, float | None]:
-    at_most = next((rule.bounds[kind] for kind in ("max", "max_gap", "max_drop") if kind in rule.bounds), None)
-    return rule.min_ratio or rule.min, at_most
+    """Nothing where each segment has a bound of its own."""
+    if any(isinstance(bound, dict) and len(set(bound.values())) > 1 for bound in (rule.min, rule.max)):
+        return None, None
+    at_least = next((bound for kind, bound in rule.bounds.items() if kind in LOWER_BOUNDS), None)
+    return at_least, next((bound for kind, bound in rule.bounds.items() if kind not in LOWER_BOUNDS), None)
 
 
 def subject(rule: Rule) -> str:
-    """A rule's label without its bound."""
-    by = f" by {rule.slicing.name}" if rule.by else ""
-    return rule.metric + by + (f" against the {rule.against}" if rule.against else "")
+    """A rule's name, or its label without the bound."""
+    label = rule.metric + (f" by {rule.slicing.name}" if rule.by else "")
+    label += f" without {', '.join(rule.exclude)}" if rule.exclude else ""
+    label += f" relative to {_reference(rule)}" if rule.reference else ""
+    return rule.name or label + (f" against the {rule.against}" if rule.against else "")
+
+
+def _reference(rule: Rule) -> str:
+    return "the stated shares" if isinstance(rule.reference, dict) else f"the {rule.reference}"

@@ -148,7 +148,9 @@ def _hash(*parts: object) -> str:
 def last_finished_day(config: Config, days: list[date]) -> date:
     yesterday = config.sources.today() - timedelta(1)
     if days and days[0] > yesterday:
-        raise NotYetError(f"the logs start on {days[0]}, so none of their days is over. Wait, or name a day with --day.")
+        raise NotYetError(
+            f"the logs start on {days[0]}, so none of their days is over. Wait, or name a day with --day."
+        )
     return max((day for day in days if day <= yesterday), default=yesterday)
 
 
