@@ -3,6 +3,6 @@
 from fairrec_core.policy.batch import Batch
 from fairrec_core.policy.policy import Policy
 from fairrec_core.policy.scales import SCALES, scales_for
-from fairrec_core.policy.terms import CATEGORIES, POPULARITY, CalibrationTerm, Offsets
+from fairrec_core.policy.terms import POPULARITY, CalibrationTerm, Offsets
 
-__all__ = ["CATEGORIES", "POPULARITY", "SCALES", "Batch", "CalibrationTerm", "Offsets", "Policy", "scales_for"]
+__all__ = ["POPULARITY", "SCALES", "Batch", "CalibrationTerm", "Offsets", "Policy", "scales_for"]

@@ -4,6 +4,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import asdict
 from functools import cache
 from typing import Any
 
@@ -11,11 +12,11 @@ from fairrec_core.errors import InputError
 from fairrec_core.policy.greedy import OBJECTIVES
 from fairrec_core.policy.policy import Policy
 from fairrec_core.policy.scales import SCALES
-from fairrec_core.policy.terms import CalibrationTerm, Offsets
+from fairrec_core.policy.terms import CalibrationTerm, FixedBands, Offsets
 
 FORMAT = "fairrec-policy"
 VERSION = 1
-KEYS = ("format", "version", "verdict", "scale", "offsets", "lifts", "calibration", "depth", "groups")
+KEYS = ("format", "version", "verdict", "scale", "offsets", "lifts", "calibration", "depth", "bands", "groups")
 VERDICTS = ("pass", "inconclusive", "fail")
 
 
@@ -27,6 +28,7 @@ def to_json(policy: Policy) -> str:
         "verdict": policy.verdict,
         "scale": policy.scale,
         "offsets": [{"by": list(one.by), "values": dict(one.values)} for one in policy.offsets],
+        "bands": {name: asdict(bands) for name, bands in policy.bands.items()},
         "depth": policy.depth,
         "calibration": [
             {"over": term.over, "objective": term.objective, "weight": term.weight, "users": dict(term.mixes)}
@@ -80,6 +82,7 @@ def _policy(document: dict[str, Any]) -> Policy:
         depth,
         {name: _by_item(members, f"groups.{name}") for name, members in groups.items()},
         None if document.get("verdict") is None else _choice(document["verdict"], VERDICTS, "verdict"),
+        {name: _bands(entry) for name, entry in _typed(document.get("bands", {}), dict, "bands").items()},
     )
     if missing := [name for name in policy.attributes if name not in groups]:
         raise ValueError(f"groups lacks the attribute {missing[0]!r}, which the policy reads")
@@ -92,6 +95,15 @@ def _offsets(entry: Any) -> Offsets:
     if not by:
         raise ValueError("offsets.by names no attribute")
     return Offsets(by, _numbers(entry.get("values"), "offsets.values"))
+
+
+def _bands(entry: Any) -> FixedBands:
+    _require_keys(entry, ("column", "edges", "labels"), "an entry of bands")
+    edges = [_number(edge, "bands.edges") for edge in _typed(entry.get("edges"), list, "bands.edges")]
+    labels = [_typed(label, str, "bands.labels") for label in _typed(entry.get("labels"), list, "bands.labels")]
+    if edges != sorted(edges) or len(labels) != len(edges) + 1:
+        raise ValueError("bands need rising edges, and one label more than edges")
+    return FixedBands(_typed(entry.get("column"), str, "bands.column"), tuple(edges), tuple(labels))
 
 
 def _term(entry: Any) -> CalibrationTerm:

@@ -9,10 +9,10 @@ import numpy as np
 
 from fairrec_core.errors import InputError
 from fairrec_core.policy.batch import Batch, CodedTerm, Ranked
-from fairrec_core.policy.ids import labels_of, spelled, tie_key
+from fairrec_core.policy.ids import UNKNOWN, labels_of, spelled, tie_key
 from fairrec_core.policy.request import Listed, QuickRanker
 from fairrec_core.policy.shares import Shares
-from fairrec_core.policy.terms import CATEGORIES, CalibrationTerm, Groups, Offsets
+from fairrec_core.policy.terms import CalibrationTerm, FixedBands, Groups, Offsets
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Policy:
         depth: How many of the best candidates calibration chooses from.
         groups: By attribute and item id, the item's labels in sorted order. An item that is not there has none.
         verdict: What the gate said of the lists under it: "pass", "inconclusive" or "fail". None is not recorded.
+        bands: By attribute, such as "price:q4", how its numbers are cut.
 
     Example:
         >>> policy = Policy(offsets=(Offsets(("size",), {"small": 0.3}),), groups={"size": {"c": ("small",)}})
@@ -41,6 +42,7 @@ class Policy:
     depth: int = 100
     groups: Groups = field(default_factory=dict, repr=False)
     verdict: str | None = None
+    bands: Mapping[str, FixedBands] = field(default_factory=dict)
 
     @property
     def attributes(self) -> list[str]:
@@ -61,7 +63,7 @@ class Policy:
         """A copy that knows these items too, such as those that are new since the repair.
 
         Args:
-            items: By item id and attribute, a label or a list of them. What is not given stays as it was.
+            items: By item id and attribute, a label, a list of them, or a number for bands. What is not given stays as it was.
 
         Example:
             >>> policy = Policy(offsets=(Offsets(("size",), {"small": 0.3}),))
@@ -70,11 +72,11 @@ class Policy:
         """
         groups = {name: dict(self.groups.get(name, {})) for name in self.attributes}
         for name, labels in groups.items():
-            column = "categories" if name == CATEGORIES else name
+            bands = self.bands.get(name)
+            column = bands.column if bands else name
             for item, own in items.items():
                 if column in own:
-                    found = labels_of(own[column])
-                    labels[spelled(item)] = () if name == CATEGORIES and found == labels_of(None) else found
+                    labels[spelled(item)] = (bands.label_of(own[column]),) if bands else labels_of(own[column])
         return replace(self, groups=groups)
 
     def without_users(self, user_ids: Iterable[str]) -> "Policy":
@@ -119,7 +121,7 @@ class Policy:
         for term in self.calibration:
             classes: dict[str, int] = {}
             listed = self.groups.get(term.over, {})
-            labels = (listed.get(item, ()) for item in item_ids)
+            labels = ([label for label in listed.get(item, ()) if label != UNKNOWN] for item in item_ids)
             shares = Shares.of(({label: 1 / len(own) for label in own} for own in labels), classes)
             wanted = Shares.of((term.mixes.get(user, {}) for user in user_ids), classes)
             terms.append(CodedTerm(wanted, shares, term.objective, term.weight))

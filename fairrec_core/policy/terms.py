@@ -1,14 +1,16 @@
 """What a policy is made of."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import product
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from fairrec_core.errors import InputError
+from fairrec_core.policy.ids import UNKNOWN, labels_of
 
 CROSS = " × "  # between the labels of crossed attributes, as in a decision
-# The attributes that calibration reads. Unlike in `categories`, an item with no category has no label in the first.
-CATEGORIES = "_categories"
-POPULARITY = "_popularity"  # an item's tier
+POPULARITY = "_popularity"  # the attribute that holds an item's tier of popularity
 
 Groups: TypeAlias = Mapping[str, Mapping[str, tuple[str, ...]]]  # by attribute and item id, the item's labels
 
@@ -34,11 +36,39 @@ class Offsets:
 
 
 @dataclass(frozen=True)
+class FixedBands:
+    """How the repair cut a column of numbers, so that a later catalogue moves no edge.
+
+    Args:
+        column: The items' attribute that holds the numbers.
+        edges: The lower edge of each band but the first, in rising order.
+        labels: One more than `edges`.
+
+    Example:
+        >>> bands = FixedBands("price", (10.0,), ("Q1", "Q2"))
+        >>> [bands.label_of(price) for price in (9, "10", None)]
+        ['Q1', 'Q2', 'unknown']
+    """
+
+    column: str
+    edges: tuple[float, ...]
+    labels: tuple[str, ...]
+
+    def label_of(self, value: Any) -> str:
+        if labels_of(value) == (UNKNOWN,):
+            return UNKNOWN
+        try:
+            return self.labels[bisect_right(self.edges, float(value))]
+        except (TypeError, ValueError):
+            raise InputError(f"{self.column} is {value!r}, but the policy cuts it into bands. Give a number.") from None
+
+
+@dataclass(frozen=True)
 class CalibrationTerm:
     """Draws each list's mix of one attribute towards the mix of the user's history (Steck 2018).
 
     Args:
-        over: The items' attribute: `CATEGORIES` or `POPULARITY`.
+        over: The items' attribute: "categories", or `POPULARITY`. The label `unknown` counts as none.
         weight: λ / (1 - λ), where λ is the divergence's share of the objective.
         mixes: By user id, the share of each label in the user's history. This is users' data.
         objective: "hellinger", or the paper's "steck".

@@ -6,13 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
-from fairrec_core.data import Catalogue, Segments, Users
+from fairrec_core.data import UNKNOWN, Catalogue, Segments, Users
+from fairrec_core.data.bands import Bands
 from fairrec_core.metrics.calibration import category_mix
-from fairrec_core.policy import CATEGORIES, POPULARITY, CalibrationTerm, Policy
-from fairrec_core.policy.terms import CROSS
+from fairrec_core.policy import POPULARITY, CalibrationTerm, Policy
+from fairrec_core.policy.terms import CROSS, FixedBands
 from fairrec_core.remedies.calibration import tier_edges
 
 TIERS = ("tail", "middle", "head")
@@ -31,30 +31,43 @@ def with_groups(policy: Policy, items: Catalogue, attributes: Iterable[str] | No
     """
     ids = items.ids.ids.to_pylist()
     groups = dict(policy.groups)
+    fixed = dict(policy.bands)
     for name in policy.attributes if attributes is None else attributes:
-        segments = _segments(items, name)
+        if name not in fixed and (bands := Bands.parse(name)):
+            fixed[name] = _fixed(bands, items)
+        segments = _segments(items, name, fixed.get(name))
         read = [code for code, label in enumerate(segments.labels) if _reads(policy, name, str(label))]
         members = segments.members[:, read].sorted_indices()
         labels = np.array(segments.labels, object)[read][members.indices].tolist()
         cells = pairwise(members.indptr.tolist())
         own = {item: tuple(labels[start:end]) for item, (start, end) in zip(ids, cells, strict=True)}
         groups[name] = {item: found for item, found in {**groups.get(name, {}), **own}.items() if found}
-    return replace(policy, groups=groups)
+    return replace(policy, groups=groups, bands=fixed)
 
 
-def _segments(items: Catalogue, attribute: str) -> Segments:
-    if attribute == CATEGORIES:
-        lists = items.column("categories")
-        labels = [] if lists is None else pc.unique(lists.flatten()).drop_null().sort().to_pylist()
-        return Segments(tuple(labels), items.category_shares.astype(bool))
-    if attribute != POPULARITY:
-        return Segments.of(items.column(attribute)) if attribute in items.attributes else items.segments(attribute)
-    tiers = np.searchsorted(tier_edges(items.popularity), items.popularity)
-    return Segments.of(pa.array(TIERS).take(tiers))
+def _fixed(bands: Bands, items: Catalogue) -> FixedBands:
+    if not bands.quantiles:
+        return FixedBands(bands.column, bands.edges, bands.labels)
+    numbers = items.numbers(bands.column)
+    segments = items.segments(bands.name)
+    held = [label for label in bands.labels[1:] if label in segments.labels]
+    edges = [float(numbers[segments.codes == segments.labels.index(label)].min()) for label in held]
+    return FixedBands(bands.column, tuple(edges), (bands.labels[0], *held))
+
+
+def _segments(items: Catalogue, attribute: str, bands: FixedBands | None = None) -> Segments:
+    if bands:
+        numbers = items.numbers(bands.column)
+        codes = pa.array(np.searchsorted(bands.edges, numbers, side="right"), mask=np.isnan(numbers))
+        return Segments.of(pa.array(bands.labels).take(codes))
+    if attribute == POPULARITY:
+        return Segments.of(pa.array(TIERS).take(np.searchsorted(tier_edges(items.popularity), items.popularity)))
+    # There may be more categories than a metric could be sliced by.
+    return Segments.of(items.column(attribute)) if attribute in items.attributes else items.segments(attribute)
 
 
 def _reads(policy: Policy, attribute: str, label: str) -> bool:
-    if any(term.over == attribute for term in policy.calibration):
+    if label != UNKNOWN and any(term.over == attribute for term in policy.calibration):
         return True
     return any(
         offset and f"{CROSS}{label}{CROSS}" in f"{CROSS}{crossed}{CROSS}"
@@ -77,15 +90,16 @@ def calibration_term(
         history: What each user has clicked.
         objective: "hellinger" or "steck".
     """
-    attribute = POPULARITY if over == "popularity" else CATEGORIES
+    attribute = POPULARITY if over == "popularity" else over
     segments = _segments(items, attribute)
-    shares = segments.members.astype(float)
+    known = [code for code, label in enumerate(segments.labels) if label != UNKNOWN]
+    shares = segments.members[:, known].astype(float)
     counts = np.diff(shares.indptr)
     shares.data /= np.repeat(counts, counts)
     mixes = category_mix(history, shares)
     mixes.data = mixes.data.round(DECIMALS)
     mixes.eliminate_zeros()
-    labels = np.array(segments.labels, object)[mixes.indices].tolist()
+    labels = np.array(segments.labels, object)[known][mixes.indices].tolist()
     values = mixes.data.tolist()
     by_user = {
         user: dict(zip(labels[start:end], values[start:end], strict=True))

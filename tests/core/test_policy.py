@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,7 @@ ITEMS = Catalogue(
             "size": RNG.choice(np.array(["small", "large", None]), 120),
             "categories": [RNG.choice(list("ABCD"), RNG.integers(3), replace=False).tolist() for _ in ITEM_IDS],
             "popularity": RNG.random(120),
+            "price": pa.array(RNG.geometric(0.4, 120), mask=RNG.random(120) < 0.1),
         }
     )
 )
@@ -34,6 +36,8 @@ OFFSETS = (
     Offsets(("size",), {"small": 0.25, "unknown": -0.125}),
     Offsets(("categories",), {"A": 0.125, "B": 0.0625}),
     Offsets(("size", "categories"), {"large × C": 0.5}),
+    Offsets(("price:q4",), {"Q1": 0.25, "Q3": -0.25}),
+    Offsets(("price:2/4",), {"2 to under 4": 0.125}),
 )
 TERMS = tuple(calibration_term(over, 0.5, USERS, ITEMS, HISTORY) for over in ("categories", "popularity"))
 
@@ -88,12 +92,18 @@ def test_a_bad_request_is_refused(asked, message):
 
 
 def test_items_that_are_given_later_count_as_if_the_repair_had_known_them():
-    bare = Policy(offsets=OFFSETS, calibration=TERMS[:1])
-    known = with_groups(bare, ITEMS)
+    known = with_groups(Policy(offsets=OFFSETS, calibration=TERMS[:1]), ITEMS)
+    bare = replace(known, groups={})
     later = bare.with_items({int(row["item_id"]): row for row in ITEMS.table.to_pylist()})
     batch = Batch.of(CANDIDATES, np.random.default_rng(5).random(CANDIDATES.shape), ITEMS.tie_order, "raw")
     lists = [one.rank(batch, USER_IDS, ITEM_IDS, 10).items.tolist() for one in (later, known, bare)]
     assert lists[0] == lists[1] != lists[2]
+
+
+def test_a_later_catalogue_moves_no_edge_of_a_band():
+    policy = with_groups(Policy(offsets=OFFSETS), ITEMS)
+    dear = Catalogue(ITEMS.table.filter(ITEMS.numbers("price") > 2))
+    assert with_groups(policy, dear) == policy
 
 
 def test_an_items_offset_is_the_sum_over_its_segments():
