@@ -102,7 +102,7 @@ class Entities:
             InputError: An attribute is missing, or there are more than 500 segments.
         """
         if attributes not in self._segments:
-            parts = [self._segments_of(name) for name in attributes] or [Segments.everything(len(self))]
+            parts = [self.segments_of(name) for name in attributes] or [Segments.everything(len(self))]
             segments = reduce(Segments.cross, parts)
             if len(segments) > MAX_SEGMENTS:
                 raise InputError(
@@ -113,7 +113,8 @@ class Entities:
             self._segments[attributes] = segments
         return self._segments[attributes]
 
-    def _segments_of(self, name: str) -> Segments:
+    def segments_of(self, name: str) -> Segments:
+        """Those of the one attribute `name`, however many they are. They are not kept."""
         if not (bands := Bands.parse(name)):
             return Segments.of(self._attribute(name))
         whole = self if self._whole is None else self._whole

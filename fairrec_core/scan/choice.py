@@ -23,7 +23,7 @@ def at_cut_offs(names: str | Iterable[str], cut_offs: Sequence[int]) -> list[str
 def scannable(name: str) -> Metric:
     """The metric, if a group's value of it can be worse than the rest's."""
     metric = metric_named(name)
-    if metric.is_share:
+    if metric.is_share and type(metric).finish is Metric.finish:  # and not a ratio of two shares
         raise InputError(
             f"{name} cannot be scanned, as a small group has a small share. Scan exposure_ratio@{metric.number or 10}, "
             "which sets a group's share of the slots against its share of the clicks."

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import typer
 
-from fairrec.cli import audit, changes, exporting, nights, status, upkeep
+from fairrec.cli import audit, changes, exporting, nights, scan, status, upkeep
 from fairrec.cli.repeats import StrictCommand
 from fairrec.io.store_errors import describe, store_failure
 from fairrec_core.errors import BusyError, InputError, NotYetError
 
 BAD_INPUT = 2
 COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Start here": [nights.demo, audit.audit, nights.init, nights.run, upkeep.doctor],
+    "Start here": [nights.demo, scan.scan, audit.audit, nights.init, nights.run, upkeep.doctor],
     "See what happened": [status.status, status.history, status.report, audit.verify],
     "Serve the champion": [status.recommend, exporting.export],
     "Try recipes and single steps": [nights.compare, nights.job],
