@@ -152,3 +152,10 @@ def test_reading_configs_imports_neither_torch_nor_spark(tmp_path):
     )
     modules = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True, check=True).stdout
     assert not {"torch", "pyspark", "great_expectations", "numba"} & set(modules.split())
+
+
+def test_an_offset_remedy_takes_its_goal_from_a_rule_on_exposure(tmp_path):
+    ratio = "{metric: exposure_ratio@5, by: item.size, relative_to: {small: 0.3, large: 0.7}, min: 0.8}"
+    config = load(tmp_path, CONFIG.replace(RULE, ratio) + "remedies: [{kind: offset, by: item.size}]")
+    assert (config.remedies[0].relative_to, config.remedies[0].k) == ({"small": 0.3, "large": 0.7}, 5)
+    assert config.with_changes(seed=config.seed).model_dump() == config.model_dump()

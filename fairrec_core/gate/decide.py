@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fairrec_core.data import Slicing
 from fairrec_core.data.segments import is_unknown
-from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, CONTROL, Evidence
+from fairrec_core.evidence import CANDIDATE, CONTROL, Evidence
 from fairrec_core.evidence.logs import log_warnings
 from fairrec_core.evidence.readings import levels_of, segments_of
 from fairrec_core.evidence.store import Cell
@@ -21,6 +21,7 @@ from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, over
 from fairrec_core.gate.randomization import ALARM, sample_ratio_p
 from fairrec_core.gate.references import read_for, shares_behind
 from fairrec_core.gate.rules import Gate, Rule
+from fairrec_core.gate.stand_in import reference_model
 from fairrec_core.metrics import Metric, metric_named
 from fairrec_core.metrics.exposure_ratio import CLICK_SHARE
 from fairrec_core.metrics.privacy import Fact
@@ -99,9 +100,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
     attribute = rule.slicing.name
     covered, left_out = coverage(rule, gate, metric, evidence)
     not_covered = tuple(segment for segment in left_out if may_name(rule, metric, evidence, segment))
-    against: str | None = rule.against
-    if against == CHAMPION and CHAMPION not in evidence.models and CHAMPION not in refused:
-        against = BASELINE
+    against, evidence = reference_model(rule, evidence, refused)
 
     def result(reason: str, checks: Sequence[Check] = (), decisive: Check | None = None) -> RuleResult:
         outcome = decisive.outcome if decisive else Outcome.INCONCLUSIVE

@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from fairrec_core.data import Slicing
 from fairrec_core.data.segments import CROSS
@@ -43,6 +43,25 @@ def _bound(given: Any, key: str) -> Any:
     raise ValueError(f"found {given!r}, but a bound is a finite number such as 0.01, or for max_drop also 2%.")
 
 
+def _reference(given: Any) -> Any:
+    if not isinstance(given, dict):
+        if given not in REFERENCES:
+            raise ValueError(
+                f"found {given!r}, but it takes clicks, catalogue or shares such as {{short: 0.3, long: 0.7}}. "
+                f"{suggest(str(given), REFERENCES)}"
+            )
+        return given
+    shares = {_label(segment): _bound(share, "relative_to") for segment, share in given.items()}
+    if owed_nothing := [segment for segment, share in shares.items() if share <= 0]:
+        raise ValueError(f"the share of {owed_nothing[0]} must be above 0. If it is owed nothing, `exclude` it.")
+    if abs(sum(shares.values()) - 1) > SUM_TOLERANCE:
+        raise ValueError(f"the shares sum to {sum(shares.values()):g}. State one for each segment, summing to 1.")
+    return shares
+
+
+Reference = Annotated[Literal["clicks", "catalogue"] | dict[str, float], BeforeValidator(_reference)]
+
+
 def _values(bound: float | dict[str, float] | None) -> list[float]:
     return list(bound.values()) if isinstance(bound, dict) else [] if bound is None else [bound]
 
@@ -65,7 +84,7 @@ class Rule(Settings):
     max_drop: float | str | None = None  # below 0 it demands an improvement
     max_gap_growth: float | None = None  # the largest gap, less that of `against`. Below 0 it must shrink
     against: Literal["champion", "baseline", "control"] | None = None
-    relative_to: Literal["clicks", "catalogue"] | dict[str, float] | None = None  # of exposure_ratio; None is clicks
+    relative_to: Reference | None = None  # of exposure_ratio; None is clicks
     name: Words | None = None
     owner: Words | None = None  # whom to tell
     severity: Literal["block", "warn"] = "block"
@@ -98,23 +117,6 @@ class Rule(Settings):
         if not given:
             raise ValueError(f"{key} names no segment. Write it as {{short: 0.15}}, or give one number for all.")
         return {_label(segment): _bound(bound, key) for segment, bound in given.items()}
-
-    @field_validator("relative_to", mode="before")
-    @classmethod
-    def _reference(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            if given is not None and given not in REFERENCES:
-                raise ValueError(
-                    f"found {given!r}, but it takes clicks, catalogue or shares such as {{short: 0.3, long: 0.7}}. "
-                    f"{suggest(str(given), REFERENCES)}"
-                )
-            return given
-        shares = {_label(segment): _bound(share, "relative_to") for segment, share in given.items()}
-        if owed_nothing := [segment for segment, share in shares.items() if share <= 0]:
-            raise ValueError(f"the share of {owed_nothing[0]} must be above 0. If it is owed nothing, `exclude` it.")
-        if abs(sum(shares.values()) - 1) > SUM_TOLERANCE:
-            raise ValueError(f"the shares sum to {sum(shares.values()):g}. State one for each segment, summing to 1.")
-        return shares
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -221,7 +223,7 @@ class Rule(Settings):
         return self.excludes(segment) or (self.bounds_only_named and segment not in self.named_segments)
 
     @property
-    def reference(self) -> Literal["clicks", "catalogue"] | dict[str, float] | None:
+    def reference(self) -> Reference | None:
         """What an exposure ratio is relative to. None for any other metric."""
         return (self.relative_to or "clicks") if self.metric.startswith("exposure_ratio@") else None
 

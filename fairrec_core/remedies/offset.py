@@ -1,14 +1,20 @@
-"""Adds one number to the scores of each group of items, so that the groups' pairwise accuracies are equal."""
+"""Adds one number to the scores of each group of items, for equal pairwise accuracies or the exposure owed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, Self
 
 import numpy as np
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from scipy import sparse
 
-from fairrec_core.data import Catalogue, Pairs
+from fairrec_core.data import Catalogue, Pairs, Segments
+from fairrec_core.gate.rules import Reference, Rule
+from fairrec_core.metrics import metric_named
+from fairrec_core.metrics.base import MAX_CUT_OFF
 from fairrec_core.remedies.base import Stage
+from fairrec_core.remedies.exposure_offsets import click_shares, lifting_offsets
 from fairrec_core.remedies.item_groups import ItemGroupRemedy, disclose
 from fairrec_core.scoring import ItemEncoder, Model, Scorer
 from fairrec_core.training import Context, HeldOut, TrainingData
@@ -18,6 +24,7 @@ TIE_CREDIT = 0.5
 SWEEPS = 30
 BISECTIONS = 20
 SETTLED = 1e-3  # of the spread of the scores
+RATIOS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1.0, 1.1, 1.25, 1.5)
 
 
 @dataclass(frozen=True)
@@ -36,15 +43,47 @@ class OffsetEncoder(ItemEncoder):
 
 
 class Offset(ItemGroupRemedy):
-    """Fits the offsets on the tuning pairs. The strength is the share of them that it adds."""
+    """Fits the offsets on the tuning pairs. The strength is the share of them that it adds.
+
+    With `relative_to` it needs no pairs, and the strength is the `exposure_ratio@k` to which it lifts every group.
+    """
 
     kind: str = "offset"
+    relative_to: Reference | None = None
+    k: int = Field(10, ge=1, le=MAX_CUT_OFF)
 
     stage = Stage.OFFSET
-    ladder = (0.5, 1.0)
+
+    @model_serializer(mode="wrap")
+    def _as_earlier_releases_stored_it(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A champion's recipe is compared with tonight's as plain data."""
+        unused = () if self.relative_to else ("relative_to", "k")
+        return {key: value for key, value in dump(self).items() if key not in unused}
+
+    @property
+    def ladder(self) -> tuple[float, ...]:  # type: ignore[override]
+        return RATIOS if self.relative_to else (0.5, 1.0)
+
+    @property
+    def repairs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("exposure_ratio@", "weighted_share@", "exposure_share@") if self.relative_to else super().repairs
+
+    def aimed_at(self, rules: Sequence[Rule]) -> Self:
+        """With the reference of a rule on its groups' exposure ratio, unless it has a goal already."""
+        own = [rule for rule in rules if set(self.slicing.attributes) <= set(rule.slicing.attributes)]
+        ratios = [rule for rule in own if rule.reference and rule.slicing.item == self.slicing.item]
+        if self.relative_to or not ratios or any(rule.metric.startswith(self.repairs) for rule in own):
+            return self
+        rule = min(ratios, key=lambda rule: rule.severity != "block")
+        return self.model_copy(update={"relative_to": rule.reference, "k": metric_named(rule.metric).number})
 
     def apply(self, model: Model, data: TrainingData, tuning: HeldOut, strength: float, context: Context) -> Model:
         groups = self.groups(data.items)
+        if self.relative_to:
+            owed = self._owed(data, groups)
+            lifts = lifting_offsets(model, data, groups, owed, strength, self.k, repeats=context.repeats)
+            named = {label: float(lift) for label, lift in zip(groups.labels, lifts, strict=True) if lift}
+            return self._with(model, groups.members @ lifts, named) if named else model
         pairs = tuning.pairs
         members = groups.members.toarray()
         counted, _ = self.clicks(pairs, members)
@@ -61,9 +100,19 @@ class Offset(ItemGroupRemedy):
         offsets = strength * _equalizing_offsets(pairs, lead, members, counted[:, fitted])
 
         named = {groups.labels[group]: float(offset) for group, offset in zip(fitted, offsets, strict=True)}
+        return self._with(model, members @ offsets, named)
+
+    def _owed(self, data: TrainingData, groups: Segments) -> np.ndarray:
+        if isinstance(self.relative_to, dict):
+            return np.array([self.relative_to.get(str(label), 0) for label in groups.labels])
+        if self.relative_to == "clicks":
+            return click_shares(data.history, groups)
+        return groups.sizes(~data.items.outside) / np.count_nonzero(~data.items.outside)
+
+    def _with(self, model: Model, of_items: np.ndarray, named: dict[str | None, float]) -> Model:
         encoder = model.encoder and OffsetEncoder(model.encoder, self.slicing.item, named)
         return disclose(
-            replace(model, scorer=model.scorer.with_item_offsets(members @ offsets), encoder=encoder),
+            replace(model, scorer=model.scorer.with_item_offsets(of_items), encoder=encoder),
             f"Served scores depend directly on {self.by}. These offsets are added: "
             f"{', '.join(f'{label} {offset:+.3g}' for label, offset in named.items())}.",
         )

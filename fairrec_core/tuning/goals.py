@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fairrec_core.gate import Gate, Rule
 from fairrec_core.metrics import metric_named, takes_cut_off
 from fairrec_core.remedies import Remedy
+from fairrec_core.remedies.offset import Offset
 from fairrec_core.training import HeldOut
 
 FAMILY_HEADS = {"mdg_": "mdg_min10", "popularity_": "popularity_lift"}
@@ -37,7 +38,15 @@ class Goal:
         by = remedy.slicing.attributes
         metric = metric_named(name)
         bounds = {"max_gap": 0} if by else {"min": 1} if metric.better == "higher" else {"min": 0, "max": 0}
-        ideal = Rule.model_validate({"metric": name, "by": by, "evidence": "point", **bounds})
+        stated = {"metric": name, "by": by, "evidence": "point", **bounds}
+        if isinstance(remedy, Offset) and remedy.relative_to:
+            stated |= {
+                "metric": f"exposure_ratio@{remedy.k}",
+                "relative_to": remedy.relative_to,
+                "max_gap": None,
+                "min": 1,
+            }
+        ideal = Rule.model_validate(stated)
         on_same_data = {"pairs": "pairwise_accuracy", "cold_lists": f"cold_ndcg@{k}", "predictions": "rmse"}
         return cls(ideal, next((on_same_data[need] for need in metric.needs if need in on_same_data), f"ndcg@{k}"))
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from fairrec_core.evidence import CHAMPION, CONTROL, Estimate
+from fairrec_core.evidence import BASELINE, CHAMPION, CONTROL, Estimate
 from fairrec_core.evidence.estimate import Side
 from fairrec_core.evidence.store import BUCKETS
 from fairrec_core.gate import Check, Gate, decide
 from fairrec_core.gate.growth import growths
 from fairrec_core.gate.recheck import recheck
+from fairrec_core.gate.stand_in import IS_CHAMPION
 from tests.core.nights import Night, plain_items
 
 RULE = {"metric": "recall@1", "by": "user.group", "against": CHAMPION, "max_gap_growth": 0.02}
@@ -81,3 +82,13 @@ def test_noise_among_tied_segments_does_not_flatter_the_candidate():
         found = growths(own, {name: measured(0, 0.01) for name in own}, 0.95, 0.999)
         passes += all(one.growth.basis.interval(0.95)[1] <= 0.1 for one in found)
     assert passes <= 16
+
+
+def test_a_candidate_that_is_the_champion_keeps_its_own_gaps():
+    gate = Gate(rules=[RULE, {"metric": "recall@1", "against": CHAMPION, "max_drop": 0}])
+    evidence = night(a=0.5, b=0.3).evidence(gate.measures) | night(a=0.1, b=0.1).evidence(gate.measures, BASELINE)
+    first = decide(gate, evidence).results[0]
+    assert (first.against, first.outcome) == (BASELINE, "fail")
+    evidence.facts[IS_CHAMPION] = 1
+    results = decide(gate, evidence).results
+    assert [(one.against, one.outcome) for one in results] == [(CHAMPION, "pass"), (BASELINE, "pass")]

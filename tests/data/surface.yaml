@@ -235,7 +235,7 @@ config:
   model scores: [kind]
   model vectors: [kind, new_items, path]
   remedy pairwise: [by, fairness, kind, max_loss, strength]
-  remedy offset: [by, fairness, kind, max_loss, strength]
+  remedy offset: [by, fairness, k, kind, max_loss, relative_to, strength]
   remedy calibration: [candidates, kind, max_loss, objective, over, strength]
   remedy gen: [kind, max_loss, min_share, strength]
   remedy scale: [kind, max_loss, min_share, strength]
@@ -298,7 +298,7 @@ tables:
   metrics: [name, day, run_id, model, model_id, metric, attribute, segment, level, value, raw, low, high,
     n, users]
   verdicts: [name, day, run_id, model_id, rules, verdict, mode, rule, metric, attribute, segment, outcome,
-    reason, blocking, value, low, high, bound, fit]
+    reason, blocking, value, low, high, bound, fit, rule_name, owner]
   ledger: [name, day, run_id, entry, action, model_id, previous_id, rules, verdict, who, reason, at]
   nights: [name, day, run_id, verdict, promoted, served_as]
   served: [name, user_id, rank, item_id, score, model_id]

@@ -25,6 +25,7 @@ from fairrec_core.evidence import Measure, standard_measures
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import metric_named
 from fairrec_core.models.auto import Auto
+from fairrec_core.remedies.offset import Offset
 from fairrec_core.tuning.recipe import Recipe
 from fairrec_core.tuning.search import Tuning
 
@@ -122,6 +123,13 @@ class Config(Recipe):
                     f"the model `auto` gives no {rule.metric}, so the rule `{rule.label}` could never pass. "
                     f"Name a model such as {unmet[rule.metric]}, or drop the rule."
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _offsets_follow_the_rules(self) -> Self:
+        """The goal becomes a part of the recipe, so that a later fit of it needs no rules."""
+        aimed = tuple(one.aimed_at(self.gate.rules) if isinstance(one, Offset) else one for one in self.remedies)
+        object.__setattr__(self, "remedies", aimed)  # the model is frozen, and a validator cannot return another
         return self
 
     @model_validator(mode="after")

@@ -43,6 +43,8 @@ def stored_verdict(manifest: Mapping[str, Any], gate: Gate, rules: Sequence[Rule
             not_covered=tuple(row["not_covered"]),
             fit=row.get("fit"),
             next_step=row.get("next_step"),
+            name=row.get("name"),
+            owner=row.get("owner"),
         )
         for row, own in zip(manifest["rules"], rules, strict=True)
     )

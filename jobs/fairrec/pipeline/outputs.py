@@ -46,6 +46,7 @@ class Lineup(Output, frozen=True):
     without_cold_lists: list[str]  # the roles whose model was trained on the cold items
     lineage: dict[str, str] = {}
     without_truth: list[str] = []  # the roles whose model has learned from the gate's events
+    same_recipe: bool = False  # the champion, fitted on tonight's data, is the candidate
     skipped_rules: list[str] = []  # the labels of those that `monitor` cannot judge a champion on
 
     @property

@@ -9,10 +9,11 @@ from fairrec.registry.models import StoredModel
 from fairrec.warehouse.boundaries import Fit
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import CHAMPION
-from fairrec_core.gate.release import needs_held_out
+from fairrec_core.gate.release import holds_for_release
 from fairrec_core.tuning.recipe import Choice
 
 IS_CANDIDATE = "The recipe is unchanged, so the champion is tonight's judged fit, on a day that it never saw."
+OWN_GAPS = " It does not for max_gap_growth, as the judged fit's gaps are the champion's own."
 KNOWS_COLD = "was trained on items that now stand in for new ones"
 
 
@@ -23,6 +24,7 @@ class Reference:
     refusal: str | None = None  # why no rule may compare with the champion
     knows_cold: bool = False
     without_truth: bool = False  # it is only set beside the release, and the baseline stands in for the other rules
+    same_recipe: bool = False
 
 
 def champion_reference(night: RunContext, candidate: StoredModel) -> Reference:
@@ -63,11 +65,12 @@ def _of_the_same_recipe(night: RunContext, champion: StoredModel, note: str) -> 
     """The judged fit would be compared with itself. The release can still differ from what is served."""
     config = night.config
     rules = [rule for rule in config.gate.rules if rule.against == CHAMPION]
-    on_release = any(not needs_held_out(rule.metric, observational=config.pairs.observational) for rule in rules)
+    gaps = OWN_GAPS if any(rule.max_gap_growth is not None for rule in rules) else ""
+    on_release = any(holds_for_release(rule, observational=config.pairs.observational) for rule in rules)
     if night.refits and on_release and not saw_the_gates_pairs(night, champion.manifest.origin.seen):
         note += " The baseline stands in for it where a rule needs held-out clicks."
-        return Reference(champion, note, knows_cold=True, without_truth=True)
-    return Reference(note=f"{note} The baseline stands in for it.")
+        return Reference(champion, note + gaps, knows_cold=True, without_truth=True, same_recipe=True)
+    return Reference(note=f"{note} The baseline stands in for it.{gaps}", same_recipe=True)
 
 
 def _refused(why: str) -> Reference:

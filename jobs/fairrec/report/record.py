@@ -47,11 +47,13 @@ class RuleRow(RuleFigures):
     not_covered: list[str]
     fit: NotRequired[str]  # "judged" or "release", on a night that fitted a release
     next_step: NotRequired[str]  # if it did not pass
+    name: NotRequired[str]  # these two if the rule has them
+    owner: NotRequired[str]
 
 
 def rule_row(result: RuleResult) -> RuleRow:
     own = {name: getattr(result, name) for name in OF_RESULT}
-    own |= {name: stated for name in ("fit", "next_step") if (stated := getattr(result, name))}
+    own |= {name: stated for name in ("fit", "next_step", "name", "owner") if (stated := getattr(result, name))}
     decisive = {name: getattr(result.decisive, name, None) for name in OF_CHECK}
     return cast(RuleRow, own | {"outcome": result.outcome.value} | decisive | {"not_covered": list(result.not_covered)})
 

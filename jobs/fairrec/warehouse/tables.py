@@ -131,7 +131,8 @@ _DECLARED = (
         level=INT, value=FLOAT, raw=FLOAT, low=FLOAT, high=FLOAT, n=LONG, users=LONG,
     )),
     TableSpec("verdicts", writer="delta-rs", has_traces=True, schema=run_columns(
-        "model_id rules verdict mode rule metric attribute segment outcome reason blocking value low high bound fit",
+        "model_id rules verdict mode rule metric attribute segment outcome reason blocking value low high bound fit "
+        "rule_name owner",
         blocking=BOOL, value=FLOAT, low=FLOAT, high=FLOAT, bound=FLOAT,
     )),
     TableSpec("ledger", writer="delta-rs", retention="append_only", schema=run_columns(

@@ -21,6 +21,7 @@ from fairrec.report.record import QualityRow, rule_row
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.tables import INPUTS
 from fairrec_core.evidence.arrow import from_table
+from fairrec_core.gate.stand_in import IS_CHAMPION
 
 
 def gate(night: RunContext) -> StepResult[GateOutput]:
@@ -33,7 +34,7 @@ def gate(night: RunContext) -> StepResult[GateOutput]:
     rules = decision.gate
     outcome = verdict.outcome and verdict.outcome.value
     shared = {"model_id": decision.release_id, "rules": rules.digest, "verdict": outcome, "mode": rules.mode}
-    rows = [night.run.key | shared | rule_row(result) for result in verdict.all_results]
+    rows = [rule_row(one) | {"rule_name": one.name} | night.run.key | shared for one in verdict.all_results]
     night.warehouse.replace_run_rows("verdicts", night.run.run_id, rows)
     facts = GateOutput(verdict=verdict.outcome, exit_code=verdict.exit_code)
     if verdict.exit_code:
@@ -49,6 +50,8 @@ def _decide(night: RunContext) -> Decision:
     sums = night.warehouse.read("evidence", run_id=run.run_id)
     assert sums is not None
     evidence = from_table(sums)
+    if lineup.same_recipe:
+        evidence.facts[IS_CHAMPION] = 1
     earlier = _earlier_runs(night)
     steps = [night.lineup_step if step is graph.TRAIN else step for step in graph.STEPS]
     results = [night.result(step.name) for step in steps[: steps.index(graph.GATE)]]

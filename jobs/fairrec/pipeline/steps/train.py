@@ -59,6 +59,8 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
     champion = champion_reference(night, models[CANDIDATE])
     if champion.model:
         models[CHAMPION] = champion.model
+    if champion.same_recipe:
+        optional["same_recipe"] = True
     if RELEASE in models:
         optional["without_truth"] = [RELEASE, CHAMPION] if champion.without_truth else [RELEASE]
     facts = TrainOutput(
