@@ -41,8 +41,8 @@ def compared(before, after, rule=GAP, **options):
     [
         ((0.3, 0.3), True, "but every group is worse off: free went from 0.800 to 0.300, and paid from 0.500 to 0.300"),
         ((0.51, 0.51), True, "but that is because the better-served group lost"),
-        ((0.8, 0.8), False, "Of 2 groups, 1 is clearly better off than with the champion."),
-        ((0.65, 0.65), False, "1 is clearly better off and 1 is clearly worse off"),
+        ((0.8, 0.8), False, "Of the groups, paid is clearly better off than with the champion."),
+        ((0.65, 0.65), False, "better off than with the champion, and free is clearly worse off."),
         ((0.79, 0.5), False, "No group is clearly different"),
         ((0.6, 0.2), False, "Every group is clearly worse off than with the champion."),
     ],

@@ -63,7 +63,7 @@ def test_an_exposure_ratio_is_said_with_both_shares_after_the_rules_name_and_own
         ({"metric": "exposure_share@2", "by": "item.size", "min": {"small": 0.3, "large": 0.1}}, "at least 0.3."),
         (
             {"metric": "exposure_share@2", "by": "item.size", "against": "champion", "max_gap_growth": -0.1},
-            "large and small is 0.800, which is the same as the champion's largest gap of 0.800",
+            "large and small (items by size) is 0.800, which is the same as the champion's largest gap of 0.800",
         ),
         ({"metric": "exposure_share@2", "by": "item.size", "min_ratio": 0.5}, "is 11.1% of the 0.900 for large"),
     ],

@@ -139,7 +139,7 @@ def _measured(rule: Rule) -> str:
 
 
 def _gap_between(rule: Rule, check: Check) -> str:
-    pair = f"{group(rule.slicing, str(check.segment))} and {check.other_segment}"
+    pair = f"{check.segment} and {check.other_segment} ({groups_of(rule.slicing)})"
     return f"The gap in {_topic(rule)} between {pair}{_at(rule, check.level)}"
 
 

@@ -27,8 +27,9 @@ OF_WHOLE_LISTS = ("miscalibration", "popularity_", "cold_share", "mdg_", "covera
 GAP_OF_USERS = (
     "Gaps between groups of users mostly have no repair after the model, and making the better-served group worse "
     "helps nobody. See how much of the gap is left at equal activity, and give the model more to learn from about the "
-    "other group. To keep the gap from widening meanwhile, bound max_gap_growth."
+    "other group."
 )
+REPAIR = "Run `fairrec repair`, which finds the reordering that meets the rules at the least cost in accuracy."
 IN_PRODUCTION = {
     "traffic": (
         "Look at what changed on the day that this began. If it was the champion, roll it back. If the model's own "
@@ -140,7 +141,9 @@ def _for_a_breach(rule: Rule, subject: Subject, circumstances: Circumstances) ->
     if remedy := circumstances.remedy(rule):
         return remedy
     if rule.slicing.user and not rule.slicing.item and not {"min", "max", "max_drop"} & set(rule.bounds):
-        return GAP_OF_USERS
+        if rule.max_gap_growth is not None:
+            return f"{GAP_OF_USERS} Start with what was changed since the {rule.against}."
+        return f"{GAP_OF_USERS} To keep the gap from widening meanwhile, bound max_gap_growth."
     if rule.metric == "epsilon":
         return "Train with more noise or for fewer rounds, as `model.privacy` sets them."
     if circumstances.repaired:

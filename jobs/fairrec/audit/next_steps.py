@@ -14,10 +14,9 @@ from upath import UPath
 from fairrec.audit.loading import Loaded
 from fairrec_core.evidence import CANDIDATE
 from fairrec_core.gate import Rule
-from fairrec_core.gate.next_steps import Circumstances, can_be_repaired
+from fairrec_core.gate.next_steps import REPAIR, Circumstances, can_be_repaired
 from fairrec_core.metrics import metric_named
 
-REPAIR = "Repair it: `fairrec repair` finds the reordering that meets the rules at the least cost in accuracy."
 OUTPUT_FOR = {
     "lists": "recommendations",
     "cold_lists": "recommendations",
@@ -42,11 +41,12 @@ def circumstances_of(loaded: Loaded, gate: object, length: int, settings: Mappin
 
 def _repair_step(loaded: Loaded, gate: object, length: int, settings: Mapping[str, Any]) -> str:
     """A word in capitals stands for a file that is still to be made."""
-    given = {_flag(role, kind): (kind, table) for (role, kind), table in loaded.handed.items() if table is not None}
-    files = {flag: _path(table) or f"{flag[2:].upper()}.parquet" for flag, (_, table) in given.items()}
+    given = {_flag(*name): table for name, table in loaded.handed.items() if table is not None}
+    files = {"--recommendations": ""}  # it comes first
+    files |= {flag: _path(table) or f"{flag[2:].upper()}.parquet" for flag, table in given.items()}
     files["-c"] = _path(gate) or "RULES.yaml"
     step = REPAIR
-    if not all(map(_path, [gate, *(table for _, table in given.values())])):
+    if not all(map(_path, [gate, *given.values()])):
         step += " Save what is in capitals as files, or give the same arguments to `fairrec.repair` in Python."
     if not _has_candidates(loaded, length):
         files["--recommendations"] = "CANDIDATES.parquet"

@@ -10,7 +10,7 @@ from fairrec.config import Config
 from fairrec.warehouse.runs import Run
 from fairrec_core.gate import Rule
 from fairrec_core.gate.explain import counted
-from fairrec_core.gate.next_steps import Circumstances, can_be_repaired, more_days
+from fairrec_core.gate.next_steps import REPAIR, Circumstances, can_be_repaired, more_days
 from fairrec_core.gate.release import needs_held_out
 from fairrec_core.metrics import metric_named
 from fairrec_core.remedies import REMEDIES
@@ -83,9 +83,8 @@ def _repair_command(config: Config) -> str:
     tables += ["--users", "USERS.parquet"] if any(rule.slicing.user for rule in config.gate.rules) else []
     command = shlex.join(["fairrec", "repair", *tables, "-c", config.path or "RULES.yaml", "--out", "repaired"])
     return (
-        "Repair it: `fairrec repair` finds the reordering that meets the rules at the least cost in accuracy. The "
-        "words in capitals are your files, the first with each user's best 100 or so items and their scores."
-        f"\n{command}"
+        f"{REPAIR} The words in capitals are your files, the first with each user's best 100 or so items and their "
+        f"scores.\n{command}"
     )
 
 

@@ -12,11 +12,13 @@ from fairrec_core.data.segments import is_unknown
 from fairrec_core.errors import InputError
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, CONTROL, RELEASE, MetricRow
 from fairrec_core.gate import Rule, RuleResult
-from fairrec_core.gate.explain import MODEL_NAMES, counted, number
+from fairrec_core.gate.explain import MODEL_NAMES, number
 from fairrec_core.metrics import metric_named
 
 LITTLE = 0.25  # of the narrowing of a gap: if the worse-served group gained less, the others' loss closed it
 UNCLEAR = "no clear change"
+CLEAR = {"better": "better off", "worse": "worse off", "up": "higher", "down": "lower"}
+MAX_NAMED = 3
 
 
 class GroupChange(NamedTuple):
@@ -60,15 +62,14 @@ class BeforeAndAfter:
                 f"{best.segment} went from {number(best.before)} to {number(best.after)}, and {worst.segment} from "
                 f"{number(worst.before)} to {number(worst.after)}."
             )
-        changes = [one.change for one in self.groups]
-        words = {"better": "better off", "worse": "worse off", "up": "higher", "down": "lower"}
-        found = {words[change]: changes.count(change) for change in words if change in changes}
+        found = {word: [one.segment for one in self.groups if one.change == change] for change, word in CLEAR.items()}
+        found = {word: segments for word, segments in found.items() if segments}
         if not found:
             return f"No group is clearly different from what it is {than}."
-        if len(set(changes)) == 1:
+        if len({one.change for one in self.groups}) == 1:
             return f"{every.capitalize()} is clearly {next(iter(found))} than {than}."
-        parts = [f"{count} {'is' if count == 1 else 'are'} clearly {word}" for word, count in found.items()]
-        return f"Of {counted(len(changes), 'group')}, {' and '.join(parts)} than {than}."
+        first, *rest = (f"{_named(segments)} clearly {word}" for word, segments in found.items())
+        return ", and ".join([f"Of the groups, {first} than {than}", *rest]) + "."
 
     @property
     def _ends(self) -> tuple[GroupChange, GroupChange]:
@@ -119,6 +120,13 @@ def all_before_and_after(record: Record) -> list[BeforeAndAfter]:
     judged = zip(record.gate.rules, record.verdict.results, strict=True)
     found = filter(None, (before_and_after(rule, result, shown) for rule, result in judged))
     return list({(one.metric, one.attribute): one for one in found}.values())
+
+
+def _named(segments: Sequence[str]) -> str:
+    """With the verb that they take."""
+    if len(segments) == 1:
+        return f"{segments[0]} is"
+    return f"{len(segments)} are" if len(segments) > MAX_NAMED else f"{', '.join(segments[:-1])} and {segments[-1]} are"
 
 
 def _change(before: MetricRow, after: MetricRow, sign: int) -> GroupChange:

@@ -11,6 +11,7 @@ from fairrec.report.groups import GroupChange, before_and_after, roles_of
 from fairrec.report.shown import Shown
 from fairrec.report.wording import RuleText, quantity, role_name
 from fairrec_core.gate import Check, Outcome
+from fairrec_core.gate.explain import number
 from fairrec_core.gate.next_steps import Subject
 from fairrec_core.metrics import wording_of
 
@@ -36,6 +37,7 @@ class Strips:
     more: int = 0  # rows that are not drawn
     legend: Legend = ()
     changes: Mapping[str, GroupChange] = field(default_factory=dict)  # by a row's label
+    in_percent: bool = False
 
     def __post_init__(self) -> None:
         figures = [x for _, marks in self.rows for mark in marks for x in (mark.value, mark.low, mark.high)]
@@ -44,7 +46,13 @@ class Strips:
         self.start = min(known) - margin
         self.end = max(known) + margin
         ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(self.start, self.end)
-        self.ticks = [(self.at(tick), f"{round(tick, 12) + 0:g}") for tick in ticks if 5 < self.at(tick) < 95]
+        self.ticks = [(self.at(tick), self.exact(tick)) for tick in ticks if 5 < self.at(tick) < 95]
+
+    def exact(self, value: float) -> str:
+        return f"{round(100 * value, 10) + 0:g}%" if self.in_percent else f"{round(value, 12) + 0:g}"
+
+    def rounded(self, value: float) -> str:
+        return f"{value:.1%}" if self.in_percent else number(value)
 
     def at(self, value: float) -> float:
         return round(100 * (value - self.start) / (self.end - self.start), 2)
@@ -62,7 +70,10 @@ def rule_strips(text: RuleText, shown: Shown, subject: Subject = "model") -> lis
             mark = Mark(check.value, check.low, check.high, OUTCOME_COLOURS[check.outcome])
             by_bound.setdefault(check.bound, []).append((_label(check), [mark]))
         title = quantity(text.rule).capitalize()
-        strips += [Strips(title, rows, checks[0].limit, bound) for bound, rows in by_bound.items()]
+        in_percent = text.rule.is_relative or kind == "min_ratio"
+        strips += [
+            Strips(title, rows, checks[0].limit, bound, in_percent=in_percent) for bound, rows in by_bound.items()
+        ]
         if checks:
             strips[-1].more = len(checks[MAX_CHECKS:])
     if not strips or not {"min", "max"} & set(text.rule.bounds) or before_and_after(text.rule, text.result, shown):
@@ -102,6 +113,8 @@ def _values(text: RuleText, shown: Shown, subject: Subject) -> list[Strips]:
     by_value = sorted(marks, key=lambda segment: marks[segment][0].value)
     ends = by_value[: MAX_SEGMENTS // 2] + by_value[-MAX_SEGMENTS // 2 :]
     kept = [(segment or "All users", marks[segment]) for segment in (ends if len(marks) > MAX_SEGMENTS else marks)]
-    title = "Each group, before and after" if compared else "The values behind it"
+    title = "The values behind it"
+    if compared:
+        title = "Each group, in both arms" if subject == "experiment" else "Each group, before and after"
     title += f": {wording_of(text.rule.measured).topic}" if text.rule.measured != text.rule.metric else ""
     return [Strips(title, kept, more=len(marks) - len(kept), legend=legend[::-1], changes=changes)] if kept else []
