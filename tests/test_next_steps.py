@@ -174,6 +174,12 @@ SOURCES = CONFIG["sources"] | {"items": {"path": "items.csv", "attributes": ["si
             {"model": "bpr", "remedies": [{"kind": "offset", "by": "item.size"}]},
             {"kind": "pairwise", "by": "item.size"},
         ),
+        (RATIO, {"gate": {"rules": [RATIO]}}, {"kind": "offset", "by": "item.size"}),
+        (
+            RATIO | {"relative_to": {"a: b": 0.5, "no": 0.5}},
+            {"gate": {"rules": [PAIRWISE]}},
+            {"kind": "offset", "by": "item.size", "relative_to": {"a: b": 0.5, "no": 0.5}, "k": 2},
+        ),
         ({"metric": "popularity_lift", "max": 1}, {}, {"kind": "calibration", "over": "popularity"}),
         ({"metric": "mdg_min10", "min": 0.1}, {"model": "auto"}, {"kind": "floor"}),
     ],
@@ -181,7 +187,7 @@ SOURCES = CONFIG["sources"] | {"items": {"path": "items.csv", "attributes": ["si
 def test_a_nights_remedy_can_be_pasted_into_its_config(rule, sections, added):
     config = Config(**CONFIG | {"sources": SOURCES} | sections)
     pasted = yaml.safe_load(remedy_for(config, Rule(**rule)).partition("\n")[2])
-    assert pasted == {"remedies": [added]}
+    assert pasted == ([added] if config.remedies else {"remedies": [added]})
     assert config.with_changes(remedies=[*sections.get("remedies", []), added]).remedies[-1].kind == added["kind"]
 
 
@@ -189,7 +195,7 @@ def test_a_remedy_that_is_listed_already_is_not_offered_again():
     rule = Rule(metric="popularity_lift", max=1)
     remedy = {"kind": "calibration", "over": "popularity"}
     assert "`strength: auto`" in remedy_for(Config(**CONFIG, remedies=[remedy | {"strength": 0.1}]), rule)
-    assert "was not enough" in (step := remedy_for(Config(**CONFIG, remedies=[remedy]), rule)) or "trials" in step
+    assert "raise `tuning.trials`" in remedy_for(Config(**CONFIG, remedies=[remedy]), rule)
 
 
 def test_a_decision_keeps_its_steps_and_one_without_them_is_drawn(tmp_path):

@@ -1,5 +1,6 @@
 """The ways forward after a night: the entry of `remedies` that fits a rule, and the settings that give more data."""
 
+import json
 import math
 import shlex
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from fairrec_core.gate.next_steps import REPAIR, Circumstances, can_be_repaired,
 from fairrec_core.gate.release import needs_held_out
 from fairrec_core.metrics import metric_named
 from fairrec_core.remedies import REMEDIES
+from fairrec_core.remedies.offset import Offset
 from fairrec_core.tuning.goals import acts_on
 from fairrec_core.tuning.recipe import Recipe
 
@@ -39,10 +41,11 @@ def remedy_for(config: Config, rule: Rule) -> str | None:
             return f"The remedy `{fixed[0].kind}` acts on this rule. Give it `strength: auto`, so that it is tuned."
         return f"The remedy `{fixed[0].kind}` acts on this rule. Try it at a higher `strength`."
     kinds = [remedy.kind for remedy in listed]
-    fitting = (entry for entry in _entries(rule) if entry["kind"] not in kinds and _accepts(config, [entry]))
+    fitting = (entry for entry in _entries(config, rule) if entry["kind"] not in kinds and _accepts(config, [entry]))
     if entry := next(fitting, None):
         lead = f"The remedy `{kinds[0]}` was not enough. Add this one too" if listed else "Add this remedy"
-        return f"{lead} to the config, and run the night again. Its strength is tuned.\nremedies:\n  - {_yaml(entry)}"
+        place, key = ("`remedies`", "") if config.remedies else ("the config", "remedies:\n")
+        return f"{lead} to {place}, and run the night again. Its strength is tuned.\n{key}  - {_yaml(entry)}"
     if listed:
         return (
             f"The remedy `{kinds[0]}` acts on this rule, but no strength that was tried meets all the rules. Look at "
@@ -53,14 +56,18 @@ def remedy_for(config: Config, rule: Rule) -> str | None:
     return None
 
 
-def _entries(rule: Rule) -> Iterator[dict[str, Any]]:
+def _entries(config: Config, rule: Rule) -> Iterator[dict[str, Any]]:
     """Those that act on the rule, the cheapest first."""
-    entries: list[dict[str, Any]] = [
-        {"kind": kind, "by": f"item.{name}"} for kind in ("offset", "pairwise") for name in rule.slicing.item
-    ]
+    attributes = [f"item.{name}" for name in rule.slicing.item]
+    entries: list[dict[str, Any]] = [{"kind": kind, "by": by} for kind in ("offset", "pairwise") for by in attributes]
+    exposure = {"relative_to": rule.reference or "clicks", "k": metric_named(rule.metric).number or config.evaluation.k}
+    entries += [{"kind": "offset", "by": by} | exposure for by in attributes]
     entries += [{"kind": "calibration"}, {"kind": "calibration", "over": "popularity"}, {"kind": "floor"}]
     entries += [{"kind": "fairness_scaling", "by": f"user.{name}"} for name in rule.slicing.user]
-    return (entry for entry in entries if acts_on(REMEDIES[entry["kind"]].model_validate(entry), rule))
+    for entry in entries:
+        remedy = REMEDIES[entry["kind"]].model_validate(entry)
+        if acts_on(remedy.aimed_at(config.gate.rules) if isinstance(remedy, Offset) else remedy, rule):
+            yield entry
 
 
 def _accepts(config: Config, entries: list[dict[str, Any]], instead_of: object = None) -> bool:
@@ -73,8 +80,9 @@ def _accepts(config: Config, entries: list[dict[str, Any]], instead_of: object =
 
 
 def _yaml(entry: dict[str, Any]) -> str:
-    """No value needs quotes, as a config's attributes have plain names."""
-    return "{" + ", ".join(f"{key}: {text}" for key, text in entry.items()) + "}"
+    """Attributes have plain names, so only the labels of stated shares need quotes."""
+    values = {key: json.dumps(one, ensure_ascii=False) if isinstance(one, dict) else one for key, one in entry.items()}
+    return "{" + ", ".join(f"{key}: {value}" for key, value in values.items()) + "}"
 
 
 def _repair_command(config: Config) -> str:
