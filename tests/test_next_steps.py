@@ -102,6 +102,12 @@ def test_the_repair_command_is_whole_in_the_terminal_the_json_and_the_page(comma
     assert f"      {pasted}\n" in (tmp_path / "judged/summary.md").read_text()
 
 
+def test_the_command_repeats_no_user_id():
+    given = {kind: table.replace({"user_id": {0: 987654}}) for kind, table in tables().items()}
+    (result,) = judged(RATIO, **given, read={"truth.where": {"user_id": [987654, *range(1, USERS)]}})
+    assert "USER_IDS" in result.next_step and "987654" not in result.next_step
+
+
 def test_lists_without_more_candidates_are_not_offered_for_repair():
     (result,) = judged(RATIO, **tables(depth=2))
     assert "--recommendations CANDIDATES.parquet" in result.next_step and "--truth TRUTH.parquet" in result.next_step

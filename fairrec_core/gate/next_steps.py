@@ -83,7 +83,7 @@ def can_be_repaired(rule: Rule) -> bool:
 
 def steps_of(verdict: Verdict) -> list[str]:
     """Those of the blocking rules, each once."""
-    return list(dict.fromkeys(one.next_step for one in verdict.results if one.blocking and one.next_step))
+    return list(dict.fromkeys(one.next_step for one in verdict.all_results if one.blocking and one.next_step))
 
 
 def waits_for_data(verdict: Verdict) -> bool:

@@ -96,18 +96,20 @@ class Overlap:
                 "The release lists no item that the judged fit has learned from, so nothing shows that its refit is "
                 "sound. If all items change from day to day, set gate.min_overlap to 0."
             )
-            return RuleResult(
-                *head, Outcome.INCONCLUSIVE if self.bound else Outcome.PASS, True, reason, None, fit="release"
-            )
+            outcome = Outcome.INCONCLUSIVE if self.bound else Outcome.PASS
+            step = "Set `gate.min_overlap: 0`, or `release: judged`." if self.bound else None
+            return RuleResult(*head, outcome, True, reason, None, fit="release", next_step=step)
         outcome = Outcome.PASS if self.value >= self.bound else Outcome.FAIL
         reason = (
             f"The release shares {self.value:.1%} of its first {OVERLAP_DEPTH} items with the judged fit, "
             f"and gate.min_overlap asks for {100 * self.bound:g}%."
         )
+        step = None
         if outcome == Outcome.FAIL:
             reason += " Look for a fault in the last day's logs, or for a training that did not converge."
+            step = "Mend that and run the night again. To ship the judged fit itself, set `release: judged`."
         check = Check(outcome, "min", "at least", self.bound, self.value, self.value, self.value)
-        return RuleResult(*head, outcome, True, reason, check, (check,), fit="release")
+        return RuleResult(*head, outcome, True, reason, check, (check,), fit="release", next_step=step)
 
 
 def overall_outcome(results: Iterable[RuleResult]) -> Outcome | None:

@@ -79,8 +79,10 @@ def _has_candidates(loaded: Loaded, length: int) -> bool:
 def _options(settings: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
     for name, theirs in (settings["columns"] or {}).items():
         yield "--column", f"{name}={theirs if isinstance(theirs, str) else _listed(theirs)}"
+    of_users = _user_columns(settings["columns"] or {})
     for name, value in (settings["read"] or {}).items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping):  # the command is stored with the decision, which holds no user's id
+            value = {column: "USER_IDS" if column in of_users else kept for column, kept in value.items()}
             yield "--read", f"{name}={json.dumps(to_jsonable_python(value), ensure_ascii=False)}"
         elif value is not None:
             yield "--read", f"{name}={','.join(value) if isinstance(value, list | tuple) else value}"
@@ -91,6 +93,11 @@ def _options(settings: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
             yield f"--{name.replace('_', '-')}", str(settings[name])
     if settings["observational"]:
         yield ("--observational",)
+
+
+def _user_columns(columns: Mapping[str, Any]) -> set[str]:
+    mapped = (theirs for name, theirs in columns.items() if name.endswith("user_id"))
+    return {"user_id", *(one for theirs in mapped for one in ([theirs] if isinstance(theirs, str) else theirs))}
 
 
 def _listed(names: list[str]) -> str:

@@ -1,6 +1,7 @@
 """A night's example lists. They are users' data, so they lie in a folder that `forget` and `maintain` clear."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pyarrow.dataset as ds
@@ -47,7 +48,7 @@ def _examples(night: RunContext, count: int) -> list[Example]:
     warehouse = night.warehouse
     users = night.dataset.users
     items = night.dataset.items
-    of_run = {"run_id": night.run.run_id, "list": "served"}
+    of_run: dict[str, Any] = {"run_id": night.run.run_id, "list": "served"}
     firsts = warehouse.read("recommendations", columns=["user_id"], model=CANDIDATE, rank=1, **of_run)
     if firsts is None:
         return []
