@@ -1,6 +1,6 @@
 """Tests the groups that one half of the users points to on the other half, with the intervals of the gate."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -22,6 +22,7 @@ REST = "rest"
 FIRST_ONLY = "first"  # this and the next two are the other cells of a crossing
 SECOND_ONLY = "second"
 NEITHER = "neither"
+DECAY = 1.5  # the n-th suspect has the weight 1 / n**DECAY
 
 
 def suspect_sums(space: SearchSpace, suspects: Iterable[Suspect], seen: Observations) -> Evidence:
@@ -107,43 +108,55 @@ def readings(evidence: Evidence, suspect: Suspect, half: int | None = None) -> d
 @dataclass(frozen=True)
 class _Claim:
     metric: Metric
-    gaps: Sequence[Estimate]  # the group's value less the rest's, then less each that its parents would explain
+    gap: Estimate  # the group's value less the rest's
+    beyond_parents: Sequence[Estimate]  # of a crossing, its value less each that its two groups could explain
 
     @classmethod
     def of(cls, suspect: Suspect, found: Mapping[str, Reading]) -> "_Claim | None":
         if any(one.users < MIN_USERS or not np.isfinite(one.estimate.value) for one in found.values()):
             return None
         metric = metric_named(suspect.metric)
-        others = [found[REST].estimate]
+        explained = []
         if NEITHER in found:
             first, second, neither = (found[part].estimate for part in (FIRST_ONLY, SECOND_ONLY, NEITHER))
-            others += [first, second, first - (neither - second)]
+            explained = [first, second, first - (neither - second)]
             if not metric.signed:
-                others.append(first / (neither / second))
-        return cls(metric, [found[GROUP].estimate - other for other in others])
+                explained.append(first / (neither / second))
+        own = found[GROUP].estimate
+        return cls(metric, own - found[REST].estimate, [own - other for other in explained])
 
-    def holds(self, error_rate: float) -> bool:
-        limits = (gap.interval(1 - error_rate) for gap in self.gaps)
-        return all(high < 0 if self.metric.better == "higher" else low > 0 for low, high in limits)
+    def is_worse(self, gap: Estimate, error_rate: float) -> bool:
+        low, high = gap.interval(1 - error_rate)
+        return high < 0 if self.metric.better == "higher" else low > 0
 
 
 def confirmed(
     evidence: Evidence, suspects: Sequence[Suspect], half: int, error_rate: float
 ) -> dict[Suspect, tuple[float, float]]:
-    """The suspects that `half` shows to be worse off, each with its interval at the level that confirmed it.
-
-    This is Holm's (1979) weighted procedure. The n-th suspect has the weight 1/n, which the other half has set.
-    """
-    weights = {suspect: 1 / place for place, suspect in enumerate(suspects, 1)}
+    """The suspects that `half` shows to be worse off, each with its interval at the level that confirmed it."""
     with np.errstate(all="ignore"):
         claims = {suspect: _Claim.of(suspect, readings(evidence, suspect, half)) for suspect in suspects}
-    intervals: dict[Suspect, tuple[float, float]] = {}
-    while waiting := [suspect for suspect in suspects if suspect not in intervals]:
+    worse = {suspect: claim for suspect, claim in claims.items() if claim}
+    levels = _holm(suspects, error_rate, lambda one, level: one in worse and worse[one].is_worse(worse[one].gap, level))
+
+    def is_unexplained(suspect: Suspect, level: float) -> bool:
+        return all(worse[suspect].is_worse(gap, level) for gap in worse[suspect].beyond_parents)
+
+    crossings = [suspect for suspect in suspects if suspect in levels and worse[suspect].beyond_parents]
+    explained = set(crossings).difference(_holm(crossings, error_rate, is_unexplained))
+    return {one: worse[one].gap.interval(1 - level) for one, level in levels.items() if one not in explained}
+
+
+def _holm(
+    suspects: Sequence[Suspect], error_rate: float, holds: Callable[[Suspect, float], bool]
+) -> dict[Suspect, float]:
+    """The level at which each was confirmed by Holm's weighted procedure. The other half has set their order."""
+    weights = {suspect: place**-DECAY for place, suspect in enumerate(suspects, 1)}
+    levels: dict[Suspect, float] = {}
+    while True:
+        waiting = [suspect for suspect in suspects if suspect not in levels]
         total = sum(weights[suspect] for suspect in waiting)
-        for suspect in waiting:
-            share = error_rate * weights[suspect] / total
-            if (claim := claims[suspect]) and claim.holds(share):
-                intervals[suspect] = claim.gaps[0].interval(1 - share)
-        if intervals.keys().isdisjoint(waiting):
-            break
-    return intervals
+        shares = {suspect: error_rate * weights[suspect] / total for suspect in waiting}
+        if not (passed := {suspect: share for suspect, share in shares.items() if holds(suspect, share)}):
+            return levels
+        levels |= passed

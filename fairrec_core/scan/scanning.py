@@ -21,7 +21,7 @@ from fairrec_core.scan.shortlist import Ranking, Suspect, shortlist
 
 CONFIDENCE = 0.95
 DETECTABLE_SHARE = 0.1  # of the evidence, held by the group whose detectable gap is given
-FIRST_WEIGHT = 0.3  # about the share of the error rate that the first suspect gets
+FIRST_WEIGHT = 0.45  # about the share of the error rate that the first suspect gets
 Interval = tuple[float, float]
 
 

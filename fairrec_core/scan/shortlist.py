@@ -15,6 +15,7 @@ from fairrec_core.scan.search import SearchSums
 LEAST_SCORE = 2.0  # standard errors
 MAX_SINGLE = 20  # for each metric: so many groups of users, and as many of items
 MAX_CROSSINGS = 6  # and so many of each kind of crossing
+PARENTS_ALLOWANCE = 1.0  # standard errors. A comparison with the parents is noisier than one with the rest
 STEP = 1e-6  # of a numerical derivative
 
 
@@ -140,12 +141,13 @@ class Ranking:
         first_only = first.without(both)
         second_only = second.without(both)
         neither = whole.without(first).without(second_only)
-        others = [first_only, second_only, whole.without(both)]
+        others = [first_only, second_only]
         mass = 1 / (1 / first_only.mass + 1 / second_only.mass + 1 / neither.mass)
         others.append(Part(first_only.value + second_only.value - neither.value, mass))
         if not self.metric.signed:
             others.append(Part(first_only.value * second_only.value / neither.value, mass))
-        return np.fmin.reduce([self._worse(both, other, unit) for other in others])
+        unexplained = np.fmin.reduce([self._worse(both, other, unit) for other in others])
+        return np.fmin(self._worse(both, whole.without(both), unit), unexplained + PARENTS_ALLOWANCE)
 
 
 def _family(

@@ -1,0 +1,125 @@
+"""How often `scan` reports by luck, how often it finds a planted crossing, and its speed beside two peers.
+
+`python -m benchmarks.scan PART ...` runs only some of the parts.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+from threadpoolctl import threadpool_limits
+
+import fairrec
+from benchmarks.harness import Results, peer_python
+from benchmarks.scan_data import PLANTED, RECALL, Rows, simulate
+from benchmarks.timing import run_peer
+
+PEERS = {"sliceline": ("sliceline==0.3.0", "numba"), "divexplorer": ("divexplorer==0.2.6",)}
+PEER_SCANS = {"sliceline": 20, "divexplorer": 5}  # the first of ours. They take too long for all
+PEER_LIMIT = 200  # CPU seconds
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+
+
+def without_effect(seed: int) -> Rows:
+    return simulate(seed, 5000, 20)
+
+
+def with_crossing(seed: int) -> Rows:
+    return simulate(seed, 20_000, 20, planted=0.5)
+
+
+def null(results: Results) -> None:
+    reports = [bool(fairrec.scan(**without_effect(seed).tables).findings) for seed in range(1000)]
+    results.check("no effect: share of 1,000 scans that report anything", np.mean(reports), "<=", 0.05)
+
+
+def planted(results: Results) -> None:
+    firsts = []
+    for seed in range(200):
+        findings = fairrec.scan(**with_crossing(seed).tables).findings
+        firsts += [first for first in findings[:1] if first.where == PLANTED]
+    results.check("planted crossing: share of 200 scans with it first", len(firsts) / 200, ">=", 0.9)
+    covered = [first.low <= -RECALL / 2 <= first.high for first in firsts]
+    results.report("planted crossing: share of those intervals that hold the true gap", np.mean(covered))
+
+
+def harder(results: Results) -> None:
+    """With attributes of items, with groups whose effects explain their crossing, and with fewer hits."""
+    scans = (fairrec.scan(**simulate(seed, 2000, 16, item_attributes=4).tables) for seed in range(200))
+    share = np.mean([bool(one.findings) for one in scans])
+    results.check("no effect, 4 of the attributes of items: share of 200 scans that report anything", share, "<=", 0.05)
+    scans = (fairrec.scan(**simulate(seed, 10_000, 10, parents=0.7).tables) for seed in range(200))
+    share = np.mean([any(len(finding.where) == 2 for finding in one.findings) for one in scans])
+    results.check("two groups at 70% of the recall: share of 200 scans that report a crossing", share, "<=", 0.05)
+    scans = (fairrec.scan(**simulate(seed, 20_000, 20, planted=0.5, recall=0.1).tables) for seed in range(50))
+    share = np.mean([bool(one.findings) and one.findings[0].where == PLANTED for one in scans])
+    results.report("planted crossing at a recall of 0.1: share of 50 scans with it first", share)
+
+
+def peers(results: Results) -> None:
+    for title, rows_of, key, what in (
+        ("no effect", without_effect, "reports", "that report anything"),
+        ("planted crossing", with_crossing, "planted", "with it first"),
+    ):
+        for peer, alpha in (("sliceline", 0.95), ("sliceline", 1.0), ("divexplorer", 0.0)):
+            reply = _ask(peer, list(map(rows_of, range(PEER_SCANS[peer]))), alpha, PEER_LIMIT)
+            for name, share in zip(reply["names"], reply[key], strict=True):
+                results.report(f"{title}, {name}: share of {PEER_SCANS[peer]} scans {what}", share)
+
+
+def speed(results: Results) -> None:
+    """Our time is the whole command's, from Parquet files. The peers are handed each user's recall in memory."""
+    rows = simulate(0, 1_000_000, 30, planted=0.5)
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "fairrec", "scan", "--json"]
+        for kind, table in rows.tables.items():
+            pq.write_table(table, Path(folder, f"{kind}.parquet"))
+            command += [f"--{kind}", f"{folder}/{kind}.parquet"]
+        rows = rows._replace(tables={})
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.PIPE)
+        findings = json.load(process.stdout)["findings"]
+        usage = os.wait4(process.pid, 0)[2]
+    ours = {"wall": time.perf_counter() - start, "cpu": usage.ru_utime + usage.ru_stime}
+    results.check("a million users: the planted crossing is first", findings[0]["where"] == PLANTED, "==", 1)
+    results.check("a million users: peak GB", usage.ru_maxrss * 1024 / 1e9, "<", 4)
+    replies = [_ask("sliceline", [rows], 0.95, PEER_LIMIT)]
+    replies.append(_ask("divexplorer", [rows], 0.0, replies[0]["cpu"]))  # only the faster peer counts
+    for peer, reply in zip(PEERS, replies, strict=True):
+        stopped = "" if len(reply["names"]) else ", when it was stopped"
+        results.report(f"a million users: {peer}'s CPU seconds{stopped}", reply["cpu"])
+        results.report(f"a million users: {peer}'s peak GB{stopped}", reply["gigabytes"])
+    for clock, seconds in ours.items():
+        results.report(f"a million users: our {clock} seconds", seconds)
+        ratio = seconds / min(reply[clock] for reply in replies)
+        results.check(f"a million users: our {clock} time over the faster peer's", ratio, "<=", 1)
+
+
+def _ask(peer: str, scans: Sequence[Rows], alpha: float, limit: float) -> dict[str, Any]:
+    rows = {"codes": np.stack([one.codes for one in scans]), "recall": np.stack([one.recall for one in scans])}
+    python = peer_python(peer, *PEERS[peer])
+    return run_peer(python, "slice_finders", rows | {"peer": peer, "alpha": alpha, "limit": limit})
+
+
+PARTS: dict[str, Callable[[Results], None]] = {part.__name__: part for part in (null, planted, harder, peers, speed)}
+
+
+def main() -> None:
+    os.environ.update(ONE_THREAD)
+    results = Results("-".join(["scan", *sys.argv[1:]]))
+    with threadpool_limits(1):
+        for name in sys.argv[1:] or PARTS:
+            PARTS[name](results)
+    results.finish()
+
+
+if __name__ == "__main__":
+    main()
