@@ -29,7 +29,15 @@ class Logs:
     users: pd.DataFrame
     items: pd.DataFrame
     clicks: pd.DataFrame
-    by: str  # the items' attribute on which the models fail
+    by: str  # the items' attribute that the boosted trees read
+
+    @property
+    def reach(self) -> np.ndarray:
+        """The most clicked items that hold a fifth of the history are the head, and the next fifth is the middle."""
+        clicks = self.matrix(0, 1).sum(axis=0)
+        order = np.argsort(-clicks, kind="stable")
+        tier = np.searchsorted([0.2, 0.4], np.cumsum(clicks[order]) / clicks.sum())
+        return np.array(["head", "middle", "tail"])[tier[np.argsort(order)]]
 
     def matrix(self, *periods: int) -> sparse.csr_array:
         own = self.clicks[self.clicks.period.isin(periods)]
@@ -38,13 +46,13 @@ class Logs:
 
 
 def kuairand() -> Logs:
-    """The last 4 of 14 days are held out. A video is short up to 30 seconds, and long from 2 minutes."""
+    """The last 4 of 14 days are held out. A video is short up to 20 seconds, and long from 2 minutes."""
     folder = research_data("kuairand")
     log = pd.read_csv(next(folder.glob("log_standard_*")), usecols=["user_id", "video_id", "date", "is_click"])
     log["period"] = np.searchsorted(np.unique(log.date)[[-7, -4]], log.date, "right")
     clicks = log[log.is_click == 1].sort_values("date").rename(columns={"video_id": "item_id"})
     videos = pd.read_csv(next(folder.glob("video_features_basic_*")), dtype={"tag": str})
-    length = pd.cut(videos.video_duration / 1000, [0, 30, 120, np.inf], labels=["short", "medium", "long"])
+    length = pd.cut(videos.video_duration / 1000, [0, 20, 120, np.inf], labels=["short", "medium", "long"])
     items = pd.DataFrame(
         {
             "item_id": videos.video_id,
@@ -139,7 +147,7 @@ BY = {"kuairand": "item.length", "movielens-1m": "item.era"}
 
 
 def files(data: str, model: str) -> dict[str, Path]:
-    """The keyword arguments of `audit`. `recommendations` has user_id, item_id and score, for every user with a click."""
+    """The keyword arguments of `audit`. Every user with a click has candidates, with a score and no rank."""
     folder = BUILD / "outside-models" / data
     paths = {kind: folder / f"{kind}.parquet" for kind in ("truth", "history", "items", "users")}
     paths["recommendations"] = folder / f"{model}.parquet"
@@ -151,7 +159,7 @@ def files(data: str, model: str) -> dict[str, Path]:
         tables = {
             "truth": logs.clicks.loc[logs.clicks.period == 2, ["user_id", "item_id"]],
             "history": logs.clicks.loc[logs.clicks.period < 2, ["user_id", "item_id"]],
-            "items": logs.items,
+            "items": logs.items.assign(reach=logs.reach),
             "users": logs.users,
             "recommendations": pd.DataFrame(columns),
         }
