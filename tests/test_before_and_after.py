@@ -65,6 +65,15 @@ def test_a_gap_closed_by_making_everyone_worse_is_told_everywhere_although_it_pa
     assert stated["groups"][1] == {"segment": "paid", "before": 0.5, "after": 0.3, "change": "worse"}
 
 
+def test_a_gain_is_never_drawn_as_a_negative_drop():
+    page = render_html(
+        compared((0.5, 0.5), (0.8, 0.8), {"metric": "recall@10", "against": "champion", "max_drop": 0.1})
+    )
+    rules = page[page.index('id="rules"') : page.index('id="models"')]
+    assert "allowed: at most 0.1 worse" in rules and re.search(r"0\.300\s+<small[^>]*>better", rules)
+    assert not re.search(r"[>\s]-0\.\d", rules)
+
+
 def test_examples_are_off_by_default_and_never_part_of_the_decision(tmp_path):
     with pytest.raises(InputError, match="no example lists"):
         compared((0.8, 0.5), (0.3, 0.3)).write_examples(tmp_path / "none.html")

@@ -11,7 +11,7 @@ from fairrec.report.groups import GroupChange, before_and_after, roles_of
 from fairrec.report.shown import Shown
 from fairrec.report.wording import RuleText, quantity, role_name
 from fairrec_core.gate import Check, Outcome
-from fairrec_core.gate.explain import number
+from fairrec_core.gate.explain import CHANGES, number
 from fairrec_core.gate.next_steps import Subject
 from fairrec_core.metrics import wording_of
 
@@ -38,6 +38,7 @@ class Strips:
     legend: Legend = ()
     changes: Mapping[str, GroupChange] = field(default_factory=dict)  # by a row's label
     in_percent: bool = False
+    directions: tuple[str, str] | None = None  # of a change: the words that stand for its sign, above 0 and below
 
     def __post_init__(self) -> None:
         figures = [x for _, marks in self.rows for mark in marks for x in (mark.value, mark.low, mark.high)]
@@ -48,10 +49,23 @@ class Strips:
         ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(self.start, self.end)
         self.ticks = [(self.at(tick), self.exact(tick)) for tick in ticks if 5 < self.at(tick) < 95]
 
+    @property
+    def allowed(self) -> str:
+        assert self.bound is not None
+        if not self.directions:
+            return f"{self.limit} {self.exact(self.bound)}"
+        size = f"{'at most' if self.bound > 0 else 'at least'} {self.exact(self.bound)} {self.direction(self.bound)}"
+        return size if self.bound else f"no {self.directions[0]}"
+
+    def direction(self, value: float) -> str | None:
+        return self.directions[value < 0] if self.directions and value else None
+
     def exact(self, value: float) -> str:
+        value = abs(value) if self.directions else value
         return f"{round(100 * value, 10) + 0:g}%" if self.in_percent else f"{round(value, 12) + 0:g}"
 
     def rounded(self, value: float) -> str:
+        value = abs(value) if self.directions else value
         return f"{value:.1%}" if self.in_percent else number(value)
 
     def at(self, value: float) -> float:
@@ -70,9 +84,13 @@ def rule_strips(text: RuleText, shown: Shown, subject: Subject = "model") -> lis
             mark = Mark(check.value, check.low, check.high, OUTCOME_COLOURS[check.outcome])
             by_bound.setdefault(check.bound, []).append((_label(check), [mark]))
         title = quantity(text.rule).capitalize()
+        if directions := CHANGES.get(kind):
+            changed = text.rule.metric if kind == "max_drop" else "the gap"
+            title = f"Change in {changed} (← {directions[1]}, {directions[0]} →)"
         in_percent = text.rule.is_relative or kind == "min_ratio"
         strips += [
-            Strips(title, rows, checks[0].limit, bound, in_percent=in_percent) for bound, rows in by_bound.items()
+            Strips(title, rows, checks[0].limit, bound, in_percent=in_percent, directions=directions)
+            for bound, rows in by_bound.items()
         ]
         if checks:
             strips[-1].more = len(checks[MAX_CHECKS:])
