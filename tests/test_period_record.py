@@ -32,7 +32,9 @@ def lived(tmp_path_factory):
     second = ledger.entries()[1]
     forced = Entry("demo", date(2025, 3, 6), "override", second.model_id, second.run_id, None, "fail", "ana", MARKUP)
     ledger.append(lambda _: forced)
-    fairrec(folder / "fairrec.yaml", "history", "--from", "2025-03-01", "--to", "2025-03-07", "--out", folder / "record")
+    fairrec(
+        folder / "fairrec.yaml", "history", "--from", "2025-03-01", "--to", "2025-03-07", "--out", folder / "record"
+    )
     return folder
 
 

@@ -4,6 +4,7 @@ from .external.fit_pairs import load_pairs as load_pairs
 from .external.handover import Handover as Handover
 from .external.regulariser import pairwise_regulariser as pairwise_regulariser
 from .external.storing import champion_artifact as champion_artifact
+from .operations.period import write_history as write_history
 from .operations.scan import scan as scan
 from .pipeline.runner import run_night as run_night
 from .plugins import InputError as InputError

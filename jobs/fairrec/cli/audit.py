@@ -1,4 +1,4 @@
-"""The commands that need only files: `audit` and `verify`."""
+"""The command that judges any model by its files."""
 
 import sys
 from typing import Annotated
@@ -77,17 +77,6 @@ def audit(
         print(write_examples_beside(out, decision), file=sys.stderr)
     if out or not as_json:
         print(f"Report: {UPath(out) / REPORT}" if out else "For the HTML report, add --out FOLDER.", file=sys.stderr)
-    raise typer.Exit(decision.verdict.exit_code)
-
-
-def verify(folder: Annotated[str, typer.Argument(help="A decision's folder.")], as_json: AsJson = False) -> None:
-    """Check a decision's files and, under the same estimator, its verdict. The exit code is the verdict's."""
-    from fairrec.cli.output import show
-    from fairrec.decision import Decision
-
-    decision = Decision.verify(folder)
-    show(decision, as_json=as_json)
-    print(f"Verified. {decision.verification}", file=sys.stderr)
     raise typer.Exit(decision.verdict.exit_code)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -11,8 +10,6 @@ import fairrec
 from fairrec import operations
 from fairrec.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from fairrec_core.errors import InputError
-
-HISTORY_SHOWN = 20
 
 
 def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
@@ -39,49 +36,6 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
     if waiting:
         print(f"The model of {waiting.day} waits for `fairrec approve {waiting.run_id}`.", file=out)
     raise typer.Exit(decision.verdict.exit_code if decision else 0)
-
-
-def history(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
-    """List the runs with their verdicts, and every change of champion."""
-    from pydantic_core import to_json
-
-    settings = fairrec.load_config(config)
-    found = operations.status.history(settings)
-    if as_json:
-        print(to_json(found, indent=1).decode())
-    else:
-        _list_latest(f"Runs of {settings.name}", [_run_lines(run) for run in found.runs])
-        _list_latest(f"Ledger of {settings.name}", [_entry_lines(entry) for entry in found.ledger])
-
-
-def _list_latest(title: str, items: list[Iterator[str]]) -> None:
-    from fairrec.report.wording import printable
-
-    if len(items) > HISTORY_SHOWN:
-        title += f", the last {HISTORY_SHOWN} of {len(items):,} (--json has all)"
-    print(f"{title}:" if items else f"{title}: none")
-    for lines in items[-HISTORY_SHOWN:]:
-        head, *details = map(printable, lines)
-        print(f"  {head}", *(f"      {detail}" for detail in details), sep="\n")
-
-
-def _run_lines(run: "operations.status.RunSummary") -> Iterator[str]:
-    model = f"model {run.model_id}" if run.model_id else ""
-    yield f"{run.day}  run {run.run_id}  {run.verdict or '-':<12}  {run.state:<10}  {model}".rstrip()
-    if run.rules_changed:
-        what = [f"dropped `{label}`" for label in run.rules_dropped] + [f"added `{label}`" for label in run.rules_added]
-        yield f"The rules changed: {'; '.join(what) or 'a severity, the mode or another setting'}."
-    yield from run.reasons
-
-
-def _entry_lines(entry: "operations.status.EntrySummary") -> Iterator[str]:
-    model = f"model {entry.model_id}" if entry.model_id else "no champion"
-    run = f"  run {entry.run_id}" if entry.run_id else ""
-    yield f"{entry.at:%Y-%m-%d %H:%M} UTC  {entry.action:<8}  {model}{run}  by {entry.who}"
-    if entry.action == "override":
-        yield f"Its verdict was {entry.verdict or 'none'}{', under changed rules' if entry.rules_changed else ''}."
-    if entry.reason:
-        yield entry.reason
 
 
 def report(

@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 
 from upath import UPath
 
-from fairrec.io.files import digest_of, is_on_s3, listing, remove, write_json, write_whole
+from fairrec.io.files import digest_of, is_file, is_on_s3, listing, remove, write_json, write_whole
 from fairrec.warehouse.locks import acquire_lock
-from fairrec.warehouse.manifest import MANIFEST, checksums, has_manifest
+from fairrec.warehouse.manifest import MANIFEST, checksums
 from fairrec_core.errors import BusyError, InputError
 
 RULES = "rules.json"
@@ -24,11 +24,12 @@ INTENT = ".fairrec-unfinished"  # the checksums of what a writer is about to wri
 
 
 def write_once(folder: UPath, contents: Mapping[str, bytes]) -> bool:
-    """False if another writer has finished the folder. `contents` end with the manifest, which finishes it."""
+    """False if another writer has finished the folder. `contents` end with the file that finishes it."""
+    last = list(contents)[-1]
     in_the_way = []
     try:
         with _lock(folder):
-            in_the_way = [MANIFEST] if has_manifest(folder) else _foreign_files(folder, checksums(contents))
+            in_the_way = [last] if is_file(folder / last) else _foreign_files(folder, checksums(contents))
             if not in_the_way:
                 _write(folder, contents)
     except BusyError:
@@ -41,7 +42,7 @@ def write_once(folder: UPath, contents: Mapping[str, bytes]) -> bool:
             f"{folder} holds {SUMS}, as an unfinished audit of an earlier release leaves it. "
             "A user's clicks can be read from that file. Delete it, or use a new folder."
         )
-    if in_the_way and MANIFEST not in in_the_way:
+    if in_the_way and last not in in_the_way:
         raise InputError(f"{folder} already holds {in_the_way[0]}, and nothing is ever overwritten. Use a new folder.")
     return not in_the_way
 

@@ -73,7 +73,7 @@ def gather(config: Config, days: Days) -> Period:
             return planned
         return _with_decision(planned, warehouse.decision_folder(run.name, run.day, run.run_id))
 
-    changes = [entry for entry in whole.ledger if days.hold(entry.day, entry.at)]
+    changes = whole.during(days).ledger
     earlier = [entry for entry in whole.ledger if entry.day < days.first and entry not in changes]
     return Period(
         name=config.name,

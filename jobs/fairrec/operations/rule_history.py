@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from fairrec.config.monitor import Monitor
 from fairrec.config.stored import unchecked
 from fairrec.report.period import RuleInForce, RuleSet
 from fairrec.warehouse.runs import Run
@@ -51,9 +50,9 @@ def _settings(of: Of, run: Run) -> dict[str, Any]:
     if of == "gate":
         waits = (run.section("experiment") or {}).get("holds_promotion")
         return settings | {"approval": run.section("approval"), "experiment.holds_promotion": waits}
-    monitor = unchecked(Monitor, run.section("monitor") or {})
+    monitor = run.section("monitor") or {}
     shared = {key: settings[key] for key in ("confidence", "min_share", "max_unknown")}
-    return shared | {key: getattr(monitor, key) for key in OF_MONITOR}
+    return shared | {key: monitor.get(key) for key in OF_MONITOR}
 
 
 def _differences(before: RuleSet, rules: Sequence[RuleInForce], settings: Mapping[str, Any]) -> Iterator[str]:

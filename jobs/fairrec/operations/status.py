@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from fairrec.config import Config
 from fairrec.decision import Decision
+from fairrec.operations.days import Days
 from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.steps.promote import is_still_open
 from fairrec.registry.ledger import Entry, Ledger, promoted_runs
@@ -50,6 +51,12 @@ class History:
 
     runs: list[RunSummary]
     ledger: list[EntrySummary]
+
+    def during(self, days: Days) -> "History":
+        return History(
+            [run for run in self.runs if days.hold(run.day, run.planned_at)],
+            [entry for entry in self.ledger if days.hold(entry.day, entry.at)],
+        )
 
 
 def status(config: Config) -> Status:

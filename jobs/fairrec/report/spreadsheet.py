@@ -2,8 +2,9 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
+from typing import Any
 
 from fairrec_core.evidence import MetricRow
 
@@ -12,11 +13,15 @@ FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 def render_metrics(rows: Iterable[MetricRow]) -> str:
     """The text of metrics.csv."""
-    columns = [column.name for column in fields(MetricRow)]
+    return render_table([column.name for column in fields(MetricRow)], map(vars, rows))
+
+
+def render_table(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    """A value that a row lacks is left empty."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(columns)
-    writer.writerows([_inert(getattr(row, column)) for column in columns] for row in rows)
+    writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 
 
