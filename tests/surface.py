@@ -114,6 +114,7 @@ def json_keys(folder):
         "audit rules": decision.to_json()["rules"][0],
         "audit metrics": decision.to_json()["metrics"][0],
         "history": history,
+        "history --out": printed("history", "--out", str(folder / "record")),
         "history runs": history["runs"][0],
         "history ledger": history["ledger"][0],
         "recommend": printed("recommend", "u1")[0],

@@ -11,7 +11,7 @@ commands:
   run: [--config/-c, --day, --from, --to, --json]
   doctor: [--config/-c]
   status: [--config/-c, --json]
-  history: [--config/-c, --json]
+  history: [--config/-c, --from, --to, --out, --json]
   report: [RUN_ID, --config/-c, --markdown]
   verify: [FOLDER, --json]
   recommend: [USER, --config/-c, --k, --json]
@@ -53,6 +53,7 @@ python:
   - load_champion().score(user_id, item_ids)
   - load_champion().knows(user_id)
   - export(config, out)
+  - write_history(config, out, first=None, last=None)
   - champion_artifact(warehouse, name)
   - champion_artifact().uri
   - champion_artifact().digest
@@ -257,6 +258,7 @@ json:
     not_covered, other_segment, outcome, reason, rule, segment, value]
   audit metrics: [attribute, high, level, low, metric, n, raw, segment, users, value]
   history: [ledger, runs]
+  history --out: [damaged, digest, first, last, name, page]
   history runs: [day, model_id, planned_at, reasons, rules, rules_added, rules_changed, rules_dropped,
     run_id, state, verdict]
   history ledger: [action, at, day, entry, model_id, name, previous_id, reason, rules, rules_changed,
