@@ -4,10 +4,12 @@ import argparse
 import math
 import time
 from collections import Counter
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.gate_comparisons import equal_scenarios, exposure_scenarios, growth_scenarios
 from benchmarks.gate_scenarios import Scenario, breaking_scenarios, everyone, items_of, no_gap, users_of
 from benchmarks.harness import Results, peer_python
 from benchmarks.timing import best_time, run_peer
@@ -49,11 +51,19 @@ def error_rates(results: Results, decisions: int, only: str, seed: int) -> None:
     allowed = round(PROMISE + 2 * math.sqrt(PROMISE * (1 - PROMISE) / decisions), 4)  # two standard errors
     results.report("decisions a scenario", decisions)
     doubted = 0.0
-    for scenario in breaking_scenarios(seed):
+    for scenario in chain(breaking_scenarios(seed), growth_scenarios(), exposure_scenarios()):
         if only in scenario.name:
             rates = pass_rates(scenario, decisions, np.random.default_rng([seed, *scenario.name.encode()]))
             results.check(f"wrong passes: {scenario.name}", rates.gate, "<=", allowed)
             results.report("  of a point-estimate gate", rates.point)
+            doubted += rates.doubted
+    for scenario, must_pass in equal_scenarios():
+        if only in scenario.name:
+            rates = pass_rates(scenario, decisions, np.random.default_rng([seed, *scenario.name.encode()]))
+            if must_pass:
+                results.check(f"right passes: {scenario.name}", rates.gate, ">=", 0.9)
+            else:
+                results.report(f"right passes: {scenario.name}", rates.gate)
             doubted += rates.doubted
     fair = no_gap()
     rates = pass_rates(fair, decisions, np.random.default_rng(seed))

@@ -108,7 +108,7 @@ def sampled(
 
 
 def everyone(seen: Observations, rule: Rule) -> Evidence:
-    return census(seen.items, seen.users, np.ones(len(seen.items), bool), [Measure(rule.metric, rule.slicing)])
+    return census(seen.items, seen.users, np.ones(len(seen.items), bool), rule.measures)
 
 
 def best_ten(scores: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from fairrec_core.gate.checks import ROUNDING, Readings, run_checks
 from fairrec_core.gate.coverage import cells_of, coverage, evidence_shares, may_name
 from fairrec_core.gate.doubts import CANNOT_PASS, Scrutiny, is_no_floor, most_unknown
 from fairrec_core.gate.explain import MODEL_NAMES, counted, explain, explain_coverage, lead, place
+from fairrec_core.gate.growth import MAX_SEGMENTS
 from fairrec_core.gate.naming import unreal_name
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, overall_outcome
 from fairrec_core.gate.randomization import ALARM, sample_ratio_p
@@ -120,6 +121,11 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
         if covered and rule.slicing.user:
             found = f"{covered[0] if may_name(rule, metric, evidence, covered[0]) else 'one'} alone"
         return result(f"{rule.metric} needs more segments of {attribute}; the rule covers {found}.")
+    if rule.max_gap_growth is not None and len(covered) > MAX_SEGMENTS:
+        return result(
+            f"{rule.metric} cannot be judged: max_gap_growth compares at most {MAX_SEGMENTS} segments, and the rule "
+            f"covers {len(covered):,}. Merge small segments, or raise min_share."
+        )
 
     levels: Sequence[int | None] = levels_of(evidence, CANDIDATE, metric, attribute) if rule.per_level else []
     cells = [(segment, level) for segment in covered for level in levels or [None]]

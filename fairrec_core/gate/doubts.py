@@ -232,7 +232,7 @@ class Scrutiny:
 
     def _could_overturn(self, share: float) -> bool:
         """Whether a check that passes might not, had the reference model served this share of the users in full."""
-        for check, drop in self._passing_drops:
+        for check, drop in self._passing_drops if share else ():
             whole = 1 + abs(drop) if check.relative else abs(check.compared[1] or 0)
             if check.largest_gap:
                 ends = (read_for(self.rule, self.evidence, str(self.against), one) for one in check.largest_gap)

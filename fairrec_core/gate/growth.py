@@ -21,6 +21,7 @@ from scipy.special import stdtrit
 
 from fairrec_core.evidence.estimate import WORST_CASE_FACTOR, Basis, Estimate, pull_growth
 
+MAX_SEGMENTS = 100  # the work grows with the fourth power of their number
 SAME_PAIR = 0.75  # of the error rate
 CONTENDS = 0.999  # a segment cannot be the best or the worst if another is ahead of it at this confidence
 Segment = str | None
@@ -43,10 +44,10 @@ class GrowthBasis:
     def interval(self, confidence: float, *, pull_at: float | None = None) -> tuple[float, float]:
         """Two one-sided limits, each at `confidence`. The worst-case user pulls as at `pull_at`, if that is given."""
         highs = [
-            ceiling.interval(_with_share(confidence, share), pull_at=pull_at or confidence)[1]
+            ceiling.uncut_interval(_with_share(confidence, share), pull_at=pull_at or confidence)[1]
             for ceiling, share in zip(self.ceilings, self.shares, strict=True)
         ]
-        return self.least.interval(confidence, pull_at=pull_at)[0], float(np.min(highs))
+        return self.least.uncut_interval(confidence, pull_at=pull_at)[0], float(np.min(highs))
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def growths(
 
 
 def _is_ahead(one: Estimate, other: Estimate) -> bool:
-    return (one - other).basis.interval(CONTENDS, pull_at=0.95)[0] > 0
+    return (one - other).basis.uncut_interval(CONTENDS, pull_at=0.95)[0] > 0
 
 
 class _Contenders:
