@@ -86,7 +86,7 @@ def sum_traffic(
             people,
             truth.items,
             history=None if truth.history is None else truth.history[users],
-            truth=_clicks(next(iter(served.values())), shape) if truth.clicks is None else truth.clicks[users],
+            truth=clicks_in(next(iter(served.values())), shape) if truth.clicks is None else truth.clicks[users],
             k=spec.k,
             logged=traffic.logged,
         )
@@ -141,7 +141,8 @@ def _by_arm(
     return {ARM + label: shown[clean & (arm == code)] for code, label in enumerate(labels)}, float(mixed.sum())
 
 
-def _clicks(shown: Impressions, shape: tuple[int, int]) -> sparse.csr_array:
+def clicks_in(shown: Impressions, shape: tuple[int, int]) -> sparse.csr_array:
+    """As users × items."""
     return incidence(shown.user[shown.clicked], shown.item[shown.clicked], shape)
 
 

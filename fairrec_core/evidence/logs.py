@@ -25,6 +25,6 @@ def log_warnings(evidence: Evidence) -> list[str]:
     if WITHOUT_USERS not in evidence.facts:
         return []
     return [
-        "The log has no users, so each request counts as one. Where users return, the intervals are too short, and "
-        "the error rate is higher than stated. Add user_id to the log."
+        "The log lacks users, so each request, or else each row, counts as one. Returning users make the intervals "
+        "too short, and the error rate higher than stated. Give each row its user_id."
     ]

@@ -3,7 +3,8 @@
 # Each command's arguments and flags.
 commands:
   demo: [FOLDER]
-  audit: [--recommendations, --pairs, --predictions, --truth, --history, --items, --users, --champion-recommendations,
+  audit: [--recommendations, --pairs, --predictions, --impressions, --arm, --control, --split, --max-in-two-arms,
+    --truth, --history, --items, --users, --champion-recommendations,
     --champion-pairs, --champion-predictions, --baseline-recommendations, --baseline-pairs, --baseline-predictions,
     --config/-c, --by, --k, --metric, --mdg-k, --engagement-levels, --observational, --column, --read,
     --name, --out, --json]
@@ -41,6 +42,8 @@ python:
   - Decision.metrics
   - Decision.release_id
   - Decision.unjoined
+  - Decision.experiment
+  - Decision.treatments
   - Decision.verification
   - Decision.to_json()
   - Decision.write_examples(path)
@@ -73,7 +76,8 @@ python:
   fairrec.audit:
   - audit(*, pairs=None, recommendations=None, predictions=None, truth=None, history=None, items=None,
     users=None, champion=None, baseline=None, by=(), k=None, gate=None, metrics=None, mdg_k=None, engagement_levels=None,
-    repeats=None, observational=False, columns=None, read=None, name='audit', models=None, examples=None)
+    repeats=None, observational=False, columns=None, read=None, name='audit', models=None, examples=None,
+    impressions=None, arm=None, control=None, split=None, max_in_two_arms=None)
   fairrec.airflow:
   - config_dags(*folders, on_block=None, on_alert=None, **dag_kwargs)
   - nightly_dag(config_path, *, on_block=None, **dag_kwargs)

@@ -22,7 +22,7 @@ class SharedIds(Vocabulary):
 
     def encode(self, ids: Strings) -> np.ndarray:
         assert isinstance(ids, pa.ChunkedArray)
-        return ids.chunk(0).indices.to_numpy()
+        return ids.chunk(0).indices.to_numpy() if len(ids) else np.zeros(0, np.int32)
 
     def present(self, given: Input, side: str = "item") -> np.ndarray:
         """A mask of the ids that any of the table's columns of `side` holds."""
@@ -90,7 +90,9 @@ def _mask(codes: np.ndarray, size: int) -> np.ndarray:
 def _hashed(columns: Sequence[pa.ChunkedArray], real_ids: Collection[str]) -> _Coded:
     if len({column.type for column in columns}) > 1:
         columns = [column.cast(pa.large_string()) for column in columns]
-    together = pa.chunked_array([chunk for column in columns for chunk in column.chunks])
+    together = pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
+    if not len(together):  # as of a log without users
+        return _Coded(pa.array([], pa.string()), [np.zeros(0, np.int32)], [np.zeros(0, bool)])
     coded = pc.dictionary_encode(together, null_encoding="encode")
     ids = coded.chunk(coded.num_chunks - 1).dictionary.cast(pa.string())
     codes = np.concatenate([chunk.indices.to_numpy() for chunk in coded.chunks])

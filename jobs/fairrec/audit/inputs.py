@@ -30,6 +30,7 @@ COLUMNS = {  # required, optional
     "pairs": (("user_id", "clicked_item", "other_item", "clicked_score", "other_score"), ("engagement",)),
     "recommendations": (("user_id", "item_id"), ("rank", "score")),
     "predictions": (("user_id", "item_id", "rating", "prediction"), ()),
+    "impressions": (("item_id",), ("user_id", "request_id", "position", "engagement", "time")),
     "truth": (("user_id", "item_id"), ()),
     "history": (("user_id", "item_id"), ()),
     "items": (("item_id",), ("categories", "cold")),
@@ -84,7 +85,7 @@ class Loader:
         def loader(file: str, of_file: Mapping[str, Loader]) -> Loader:
             given = settings[""] | settings.get(file, {})
             of_clicks = {key: given.pop(key) for key in Positives.model_fields if key in given}
-            if file not in ("", *LOOKED_AT) and {*of_clicks} & {*settings.get(file, {})}:
+            if file not in ("", "impressions", *LOOKED_AT) and {*of_clicks} & {*settings.get(file, {})}:
                 raise InputError(f"the {file} file has no clicks to choose. Keep some of its rows with `where`.")
             of_lists = {key: given.pop(key) for key in ListColumns.model_fields if key in given}
             if file not in ("", "items") and {*of_lists} & {*settings.get(file, {})}:
@@ -123,18 +124,18 @@ class Loader:
             required = [*required, *self.positives.columns(names)]
             optional = [names.get(name, name) for name in LOOKED_AT[kind]]
         if isinstance(given, str | PathLike | UPath):
-            source = _path(given, label)
+            source = checked_path(given, label)
             table = read_table(given, self.options, required=required, optional=None if every else optional)
             checksum = digest_of(given) if is_file(UPath(given)) else None
         else:
             source = f"the {label} frame"
-            table = _from_frame(given, source, self.options, required, None if every else optional)
+            table = from_frame(given, source, self.options, required, None if every else optional)
             checksum = None
         if kind in LOOKED_AT:
             table = self.positives.among(table, kind, source, self.options, names)
         found = mapping.among(table.column_names)
         others = other_attributes(table, {*IDS, *found, *chain(*found.values())}, ENTITIES[kind]) if every else {}
-        table = pa.table({name: self._column(table, theirs, source) for name, theirs in found.items()} | others)
+        table = pa.table({name: self.column(table, theirs, source) for name, theirs in found.items()} | others)
         if kind == "recommendations" and not {"rank", "score"} & set(table.column_names):
             raise InputError(f"{source} has neither a `rank` nor a `score` column. Add one, to put each list in order.")
         typed = {}
@@ -147,18 +148,18 @@ class Loader:
                 typed[name] = self._typed(table, name, source)
         return Input(pa.table(typed), source, checksum, self.options.real_ids)
 
-    def _column(self, table: pa.Table, names: Sequence[str], source: str) -> pa.Array | pa.ChunkedArray:
+    def column(self, table: pa.Table, names: Sequence[str], source: str) -> pa.Array | pa.ChunkedArray:
         """Several columns are the parts of an id."""
         if len(names) == 1:
             return table[names[0]]
-        parts = (_ids(table[name], name, source).cast(pa.string()).combine_chunks() for name in names)
+        parts = (typed_ids(table[name], name, source).cast(pa.string()).combine_chunks() for name in names)
         escaped = (pc.replace_substring(clean_ids(one, self.options.real_ids), BETWEEN_PARTS, ESCAPED) for one in parts)
         return pc.binary_join_element_wise(*escaped, BETWEEN_PARTS)
 
     def _typed(self, table: pa.Table, column: str, source: str) -> pa.Array | pa.ChunkedArray:
         values = table[column]
         if column in IDS:
-            return _ids(values, column, source)
+            return typed_ids(values, column, source)
         if column not in NUMBERS or pa.types.is_integer(values.type):
             return values
         numbers = as_numbers(table, column, source, decimal=self.options.decimal)
@@ -181,7 +182,7 @@ def _by_file(settings: Mapping[str, Setting]) -> dict[str, dict[str, Setting]]:
     return grouped
 
 
-def _path(given: str | PathLike[str] | UPath, label: str) -> str:
+def checked_path(given: str | PathLike[str] | UPath, label: str) -> str:
     try:
         if "://" in str(given):
             refuse_secrets(str(given))
@@ -190,7 +191,7 @@ def _path(given: str | PathLike[str] | UPath, label: str) -> str:
     return str(given)
 
 
-def _from_frame(
+def from_frame(
     frame: Any, source: str, options: ReadOptions, required: list[str], optional: list[str] | None
 ) -> pa.Table:
     required = [*required, *options.where]
@@ -221,7 +222,7 @@ def _from_series(series: Any) -> pa.Array:
         return pa.array(series.astype("string"))
 
 
-def _ids(values: pa.ChunkedArray, column: str, source: str) -> pa.ChunkedArray:
+def typed_ids(values: pa.ChunkedArray, column: str, source: str) -> pa.ChunkedArray:
     """Integers stay integers, which are cheaper to code than their digits."""
     if pa.types.is_dictionary(values.type):  # it may list ids that no row has
         if pa.types.is_string_view(values.type.value_type):  # as from Polars; Arrow cannot decode these

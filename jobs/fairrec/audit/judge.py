@@ -6,6 +6,7 @@ from typing import Any
 from fairrec.audit import request
 from fairrec.audit.examples import examples_of, examples_wanted
 from fairrec.audit.inputs import Loader
+from fairrec.audit.live import LogRequest, audit_log, design_of
 from fairrec.audit.loading import Table, load_tables
 from fairrec.audit.next_steps import circumstances_of
 from fairrec.audit.notes import notes_on
@@ -43,10 +44,16 @@ def audit(
     name: str = "audit",
     models: Mapping[str, str] | None = None,
     examples: int | None = None,
+    impressions: Table = None,
+    arm: str | None = None,
+    control: str | None = None,
+    split: Mapping[str, float] | None = None,
+    max_in_two_arms: float | None = None,
 ) -> Decision:
-    """Measure a model by its output, and judge it if there is a `gate`. Nothing is written until `Decision.write`.
+    """Measure a model by its output or by a log of what it served, and judge it if there is a `gate`.
 
-    Each table is a path, or a pandas, Polars or Arrow frame. docs/audit.md describes their columns.
+    Each table is a path, or a pandas, Polars or Arrow frame. docs/audit.md and docs/live.md describe their columns.
+    Nothing is written until `Decision.write`.
 
     Args:
         pairs: The model's scores for a clicked and an unclicked item of one request.
@@ -75,6 +82,14 @@ def audit(
         models: The models' ids by role. By default an id is the checksum of the model's files.
         examples: How many users' lists to draw for `Decision.write_examples`. None takes `report.examples` from the
             config, and is 0 without one.
+        impressions: What was really served, in place of a model's output. `truth` then holds clicks from before it.
+        arm: The column of `impressions` that names each row's arm, in an A/B test.
+        control: The arm that the others are compared with.
+        split: Each arm's share of the users, as in `{"a": 90, "b": 10}`. None is an even split.
+        max_in_two_arms: The share of the users that may be in two arms, by default 0.01. They are left out.
+
+    Returns:
+        The decision. Of an A/B test it is the worst treatment's, and its `treatments` hold the decision of each.
 
     Raises:
         InputError: If a table or an argument cannot be used.
@@ -92,23 +107,30 @@ def audit(
     cut_offs = measuring.cut_offs
     examples = examples_wanted(examples, gate)
     slicings = list(dict.fromkeys([*request.slicings_of(by), *(rule.slicing for rule in rules.rules)]))
-    measures = request.measures_of(metrics, slicings, cut_offs, by_taste=history is not None)
+    is_log = impressions is not None
+    measures = request.measures_of(metrics, slicings, cut_offs, by_taste=history is not None, of_log=is_log)
+    uncounted = [one.metric for one in measures if items is None and _counts_the_catalogue(one.metric)]
+    measures = [one for one in measures if one.metric not in uncounted]
     _require_catalogue(rules, items)
+    design = design_of(is_log, arm, control, split, max_in_two_arms)
+    spec = EvalSpec(cut_offs[0], measuring.mdg_k, rules.tie_credit, measuring.repeats)
 
     loader = Loader.of(read, columns)
     own = {"pairs": pairs, "recommendations": recommendations, "predictions": predictions}
     given_outputs = {CANDIDATE: own, CHAMPION: champion or {}, BASELINE: baseline or {}}
     given_shared = {"items": items, "users": users, "truth": truth, "history": history}
+    if is_log:
+        if any(table is not None for tables in given_outputs.values() for table in tables.values()):
+            raise InputError("`impressions` are judged on their own. Audit the models' output in another call.")
+        asked = LogRequest(rules, slicings, measures, uncounted, spec, arm, design, name, models or {})
+        return audit_log(impressions, given_shared, loader, asked)
     loaded = load_tables(loader, given_outputs, given_shared, slicings)
     outputs = loaded.outputs
     population = loaded.population
     if population.cold is None and metrics is None:
         measures = request.without_new_items(measures, len(population.items))
-    uncounted = [one.metric for one in measures if items is None and _counts_the_catalogue(one.metric)]
-    measures = [one for one in measures if one.metric not in uncounted]
     measures = list(dict.fromkeys([*measures, *rules.measures]))
 
-    spec = EvalSpec(cut_offs[0], measuring.mdg_k, rules.tie_credit, measuring.repeats)
     reader = OutputReader(population, measures, spec, measuring.engagement_levels)
     ground_truth = loaded.ground_truth
     candidate = reader.read(outputs[CANDIDATE], ModelOutput())

@@ -76,7 +76,7 @@ def load_tables(
         every: Whether all other columns of the items and the users are read as attributes too.
     """
     outputs = _load_outputs(loader, given_outputs)
-    shared = _load_shared(loader, given_shared, slicings, every)
+    shared = load_shared(loader, given_shared, slicings, every)
     ids = {side: code_ids([shared, *outputs.values()], side) for side in ("user", "item")}
     groups = [(None, given_shared), *given_outputs.items()]
     handed = {(role, kind): table for role, tables in groups for kind, table in tables.items()}
@@ -93,11 +93,11 @@ def _load_outputs(loader: Loader, given: Mapping[str, Mapping[str, Table]]) -> d
                 label = kind if role == CANDIDATE else f"{role}'s {kind}"
                 outputs.setdefault(role, {})[kind] = loader.load(table, kind, label)
     if CANDIDATE not in outputs:
-        raise InputError("there is nothing to audit. Give the model's `recommendations`, `pairs` or `predictions`.")
+        raise InputError("there is nothing to audit. Give `recommendations`, `pairs`, `predictions` or `impressions`.")
     return outputs
 
 
-def _load_shared(
+def load_shared(
     loader: Loader, given: Mapping[str, Table], slicings: Sequence[Slicing], every: bool
 ) -> dict[str, Input]:
     attributes = {"items": [a for by in slicings for a in by.item], "users": [a for by in slicings for a in by.user]}

@@ -99,12 +99,17 @@ def without_new_items(measures: Sequence[Measure], items: int) -> list[Measure]:
 
 
 def measures_of(
-    metrics: str | Iterable[str] | None, slicings: Sequence[Slicing], cut_offs: Sequence[int], *, by_taste: bool
+    metrics: str | Iterable[str] | None,
+    slicings: Sequence[Slicing],
+    cut_offs: Sequence[int],
+    *,
+    by_taste: bool,
+    of_log: bool = False,
 ) -> list[Measure]:
     """Every metric, or those named. A family's name, such as `ndcg`, stands for it at each cut-off."""
     if metrics is None:
         by_taste_too = [Measure(name, Slicing(user=("taste",))) for name in BY_TASTE if by_taste]
-        return standard_measures(slicings, cut_offs) + by_taste_too
+        return standard_measures(slicings, cut_offs, of_log=of_log) + by_taste_too
     measures = []
     for given in [metrics] if isinstance(metrics, str) else metrics:
         for name in [f"{given}@{k}" for k in cut_offs] if takes_cut_off(given) else [given]:

@@ -1,20 +1,33 @@
 """The command that judges any model by its files."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from fairrec.cli import files
 from fairrec.cli.options import AsJson
+from fairrec_core.errors import InputError
 
 CONFIG_HELP = "A file with `gate:`. Its `evaluation:` and `pairs:` give the flags' defaults."
+LIVE = "What was served, in place of a model's output"
+
+
+def _live(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=LIVE)
 
 
 def audit(
     recommendations: files.Recommendations = None,
     pairs: files.Pairs = None,
     predictions: files.Predictions = None,
+    impressions: Annotated[
+        str | None, _live("FILE", "item_id, clicked; optional user_id, request_id, position, engagement, time.")
+    ] = None,
+    arm: Annotated[str | None, _live("COLUMN", "The log's column of the arms of an A/B test.")] = None,
+    control: Annotated[str | None, _live("LABEL", "The arm that the others are compared with.")] = None,
+    split: Annotated[str | None, _live("SHARES", "Such as a=90,b=10. By default the arms are equal.")] = None,
+    max_in_two_arms: Annotated[float | None, _live("SHARE", "Of the users, by default 0.01.")] = None,
     truth: files.Truth = None,
     history: files.History = None,
     items: files.Items = None,
@@ -38,12 +51,13 @@ def audit(
     out: files.Out = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure any model from its output files, and judge it by your rules. It needs no Spark or Java."""
+    """Measure any model from its output or its impressions, and judge it by your rules. It needs no Spark or Java."""
     from upath import UPath
 
     from fairrec.audit import audit as run_audit
     from fairrec.cli.output import show, write_examples_beside
     from fairrec.decision import REPORT
+    from fairrec.report.wording import printable
 
     if out:
         files.require_usable(out)
@@ -68,16 +82,37 @@ def audit(
             columns=files.columns_of(column),
             read=files.read_of(read),
             name=name,
+            impressions=impressions,
+            arm=arm,
+            control=control,
+            split=_shares(split),
+            max_in_two_arms=max_in_two_arms,
         )
     if out:
         with files.writing_to(out):
             decision.write(out)
-    show(decision, as_json=as_json)
+    for one in (not as_json and decision.treatments.values()) or [decision]:
+        show(one, as_json=as_json)
+    if len(decision.treatments) > 1 and decision.verdict.outcome:
+        outcomes = "; ".join(f"{arm}: {one.verdict.outcome}" for arm, one in decision.treatments.items())
+        print(printable(f"Treatments. {outcomes}. The exit code is the worst one's."), file=sys.stderr)
+    for folder, one in decision.treatment_folders(UPath(out)).items() if out else ():
+        print(printable(f"Report of {one.name}: {folder / REPORT}"), file=sys.stderr)
     if decision.examples:
         print(write_examples_beside(out, decision), file=sys.stderr)
     if out or not as_json:
         print(f"Report: {UPath(out) / REPORT}" if out else "For the HTML report, add --out FOLDER.", file=sys.stderr)
     raise typer.Exit(decision.verdict.exit_code)
+
+
+def _shares(split: str | None) -> dict[str, float] | None:
+    if split is None:
+        return None
+    try:
+        pairs = [entry.rsplit("=", 1) for entry in split.split(",")]
+        return {arm.strip(): float(share.strip().removesuffix("%")) for arm, share in pairs}
+    except ValueError:
+        raise InputError(f"--split is {split!r}. Give each arm's label and share, as in --split a=90,b=10.") from None
 
 
 def _output(pairs: str | None, recommendations: str | None, predictions: str | None) -> dict[str, str | None]:

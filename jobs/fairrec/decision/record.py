@@ -1,6 +1,7 @@
 """A record that is judged once, stored in a folder, and from then on only read."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import date
@@ -57,6 +58,9 @@ class Decision(Record):
     verification: str | None = field(default=None, compare=False)  # what `verify` did, if it returned this decision
     unjoined: Sequence[str] = field(default=(), compare=False, repr=False)  # names ids, so it is never stored
     examples: Sequence[Example] = field(default=(), compare=False, repr=False)  # users' lists, so neither are they
+    treatments: Mapping[str, "Decision"] = field(
+        default_factory=dict, compare=False, repr=False
+    )  # by arm, from `audit`
 
     @classmethod
     def judge(
@@ -117,10 +121,12 @@ class Decision(Record):
                 row["before_and_after"] = compared.to_json()
         if self.experiment:
             stated["experiment"] = asdict(self.experiment)
+        if self.treatments:
+            stated["treatments"] = {arm: one.to_json() for arm, one in self.treatments.items()}
         return stated | {"metrics": own, "joins": list(self.joins)}
 
     def write(self, folder: Folder) -> None:
-        """Store it with its report.
+        """Store it with its report. Several `treatments` each get a folder of their own within it.
 
         Args:
             folder: A local path or a URL such as `s3://…`. It is made if it is missing.
@@ -130,12 +136,20 @@ class Decision(Record):
         """
         folder = UPath(folder)
         if not has_manifest(folder):
+            for place, one in self.treatment_folders(folder).items():
+                one.write(place)
             contents = {RULES: self.gate.model_dump_json(indent=1).encode(), FIGURES: figures_of(self)} | pages_of(self)
             contents[MANIFEST] = manifest_bytes(description_of(self), checksums(contents))
             if write_once(folder, contents):
                 return
         if not (self.run_id and self._repeats(self.read(folder))):
             raise InputError(f"{folder} holds another decision, and a decision is never rewritten. Use a new folder.")
+
+    def treatment_folders(self, folder: UPath) -> dict[UPath, "Decision"]:
+        """Where `write` puts the decisions of several treatments. A label can hold anything, so each has a number."""
+        several = self.treatments if len(self.treatments) > 1 else {}
+        names = (f"{number}-{re.sub(r'[^A-Za-z0-9_]+', '-', arm)[:40]}" for number, arm in enumerate(several, 1))
+        return {folder / "treatments" / name: one for name, one in zip(names, several.values(), strict=True)}
 
     def write_examples(self, path: Folder) -> None:
         """Write the page of example lists that `audit(examples=…)` drew. It holds users' data.

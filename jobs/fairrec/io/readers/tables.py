@@ -12,15 +12,16 @@ from upath import UPath
 from fairrec.io.columns import fold
 from fairrec.io.files import exists, is_dir, listing, reaching
 from fairrec.io.layout import HIDDEN, Partition, above_partitions, holds_no_rows, partition_of
-from fairrec.io.read_options import Format, ReadOptions
+from fairrec.io.read_options import Condition, Format, ReadOptions
 from fairrec.io.readers.conditions import fitting
 from fairrec.io.readers.selection import MALFORMED
 from fairrec.io.readers.text import open_text
-from fairrec.io.readers.typed import OPENERS, read_typed
+from fairrec.io.readers.typed import OPENERS, read_typed, typed_parts
 from fairrec.io.readers.values import as_text
 from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError
 
+PART_ROWS = 500_000
 _FILES_AT_ONCE = 8
 _SUFFIXES: dict[str, Format] = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
@@ -105,11 +106,73 @@ def read_table(
             column comes too, its name in lower case.
     """
     path = UPath(path)
+    optional = optional if required or optional else None
+    files, where = _files_of(path, options, required)
+
+    def read(file: UPath) -> pa.Table:
+        format, partition = files[file]
+        with open_rows(file, format, options, [*required, *where], optional, partition) as batches:
+            part = _well_formed(batches.read_all(), file)
+        part = part.filter(fitting(part, where, file)) if where else part
+        return part if optional is None else part.drop_columns(list({*where} - {*required, *optional}))
+
+    if len(files) == 1:
+        table = read(*files)
+    else:
+        with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+            table = _joined(dict(zip(files, pool.map(read, files), strict=True)))
+    _require_rows(table.num_rows, path, options)
+    return table
+
+
+def read_parts(
+    path: str | PathLike[str] | UPath, options: ReadOptions, *, required: Sequence[str], optional: Sequence[str]
+) -> Iterator[tuple[UPath, int, pa.Table]]:
+    """Like `read_table`, for a table that is too large to hold as it is written.
+
+    Each part comes with its file, and with the number of that file's rows that came before it.
+    """
+    path = UPath(path)
+    files, where = _files_of(path, options, required)
+    total = 0
+    for file, (format, partition) in files.items():
+        before = 0
+        for whole in _parts_of(file, format, options, [*required, *where], optional, partition):
+            for start in range(0, whole.num_rows, PART_ROWS):
+                part = whole.slice(start, PART_ROWS)
+                part = part.filter(fitting(part, where, file)) if where else part
+                if part.num_rows:
+                    yield file, before, part
+                before += part.num_rows
+        total += before
+    _require_rows(total, path, options)
+
+
+def _parts_of(
+    path: UPath,
+    format: Format,
+    options: ReadOptions,
+    required: Sequence[str],
+    optional: Sequence[str],
+    partition: Partition,
+) -> Iterator[pa.Table]:
+    if format in OPENERS:
+        with reading(path, format):
+            rows = PART_ROWS // 20 if options.explode else PART_ROWS
+            yield from typed_parts(path, format, options, required, optional, partition, rows)
+        return
+    with open_text(path, format, options, required, optional, partition) as batches:
+        yield from (_well_formed(pa.table(batch), path) for batch in batches)
+
+
+def _files_of(
+    path: UPath, options: ReadOptions, required: Sequence[str]
+) -> tuple[dict[UPath, tuple[Format, Partition]], Condition]:
+    """The files of a table, each with its format and its folders' columns, and the rows to keep."""
     with reaching(str(path)):
         if not exists(path):
             remedy = "Name the folder, without a wildcard" if "*" in str(path) else "Check the path"
             raise InputError(f"{path} does not exist. {remedy}.")
-    optional = optional if required or optional else None
     where = dict(options.where)
     root = above_partitions(path) if is_dir(path) else None
     if root is not None and (options.format == "delta" or exists(root / "_delta_log")):
@@ -123,22 +186,16 @@ def read_table(
     above = partition_of(path.parent if root is None else root)
     unasked = {key for key in above if fold(key) not in map(fold, [*required, *where])}
 
-    def read(file: UPath) -> pa.Table:
-        partition = {key: value for key, value in partition_of(file.parent).items() if key not in unasked}
-        with open_rows(file, files[file], options, [*required, *where], optional, partition) as batches:
-            part = _well_formed(batches.read_all(), file)
-        part = part.filter(fitting(part, where, file)) if where else part
-        return part if optional is None else part.drop_columns(list({*where} - {*required, *optional}))
+    def partition(file: UPath) -> Partition:
+        return {key: value for key, value in partition_of(file.parent).items() if key not in unasked}
 
-    if len(files) == 1:
-        table = read(*files)
-    else:
-        with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
-            table = _joined(dict(zip(files, pool.map(read, files), strict=True)))
-    if not table.num_rows:
+    return {file: (format, partition(file)) for file, format in files.items()}, where
+
+
+def _require_rows(count: int, path: UPath, options: ReadOptions) -> None:
+    if not count:
         fault = " that fit `where`. Check its values." if options.where else ". Check the job that wrote it."
         raise InputError(f"{path} has no rows{fault}")
-    return table
 
 
 def _members(folder: UPath) -> Iterator[UPath]:

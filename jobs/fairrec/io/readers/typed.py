@@ -1,7 +1,7 @@
-"""The formats whose columns have types. Each is read whole into memory."""
+"""The formats whose columns have types. Each is read whole into memory, but Parquet can also come in parts."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from fairrec.io.readers.selection import Selection
 class _Stored(NamedTuple):
     names: list[str]
     read: Callable[[list[str]], pa.Table]
+    parts: Callable[[list[str], int], Iterator[pa.Table]] | None = None  # of so many rows, where the format streams
 
 
 def read_typed(
@@ -28,11 +29,25 @@ def read_typed(
     partition: Partition,
 ) -> pa.Table:
     """One file or one Delta table, in types that Spark reads too."""
+    return next(typed_parts(path, format, options, required, optional, partition))
+
+
+def typed_parts(
+    path: UPath,
+    format: Format,
+    options: ReadOptions,
+    required: Sequence[str],
+    optional: Sequence[str] | None,
+    partition: Partition,
+    rows: int | None = None,
+) -> Iterator[pa.Table]:
+    """Like `read_typed`, in parts of `rows` stored rows if the format streams."""
     stored = OPENERS[format](path)
     selection = Selection(path, stored.names, required, optional, explode=options.explode, partition=partition)
     names = [stored.names[place] for place in selection.places] or stored.names[:1]
-    table = selection.apply(stored.read(names).select(names if selection.places else []))
-    return pa.table({name: _plain(table[name]) for name in table.column_names})
+    for part in stored.parts(names, rows) if stored.parts and rows else [stored.read(names)]:
+        table = selection.apply(part.select(names if selection.places else []))
+        yield pa.table({name: _plain(table[name]) for name in table.column_names})
 
 
 def range_indexes(schema: pa.Schema) -> Mapping[str, range]:
@@ -60,7 +75,10 @@ def _parquet(path: UPath) -> _Stored:
         table = file.read([name for name in wanted if name in names])
         return pa.table({name: table[name] if name in names else pa.array(indexes[name]) for name in wanted})
 
-    return _Stored([*names, *indexes], read)
+    def parts(wanted: list[str], rows: int) -> Iterator[pa.Table]:
+        return (pa.table(batch) for batch in file.iter_batches(rows, columns=wanted))
+
+    return _Stored([*names, *indexes], read, None if indexes else parts)
 
 
 def _orc(path: UPath) -> _Stored:
