@@ -1,0 +1,158 @@
+"""Where inside its bound each check should come to lie, and how far a setting falls short of that.
+
+The gate will judge other users, and passes only if its whole interval is inside the bound. So distances are counted
+in reaches: the distance from a value to the end of its interval.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from fairrec_core.data.segments import CROSS
+from fairrec_core.gate import Check, Rule, RuleResult, Verdict
+from fairrec_core.repair.levers import Lever, can_repair
+from fairrec_core.repair.solver import Point, solve
+from fairrec_core.repair.trials import Trials
+from fairrec_core.tuning.constraints import EXACT_REACH
+
+CHANCE = 0.93  # that the gate passes all the checks which the search has moved to their aims
+LEAST_UNIT = 0.002  # of the bound
+SMALLEST = 1e-9
+
+
+class Place(NamedTuple):
+    rule: int
+    kind: str
+    segment: str | None
+    other_segment: str | None
+    level: int | None
+
+    @classmethod
+    def of(cls, rule: int, check: Check) -> "Place":
+        return cls(rule, check.kind, check.segment, check.other_segment, check.level)
+
+
+def reach_of(check: Check) -> float:
+    """An exact value, such as coverage, also differs from one set of users to the next."""
+    value = check.value or 0
+    if not check.reach:
+        return EXACT_REACH * max(abs(check.bound), abs(value))
+    # Above 1 a ratio's interval grows with its square, which says nothing of the way down to its bound.
+    return check.reach / max(1, value) ** 2 if check.kind == "min_ratio" else check.reach
+
+
+def margin(confidence: float, binding: int, growth: float) -> float:
+    """In reaches of the tuning interval: the gate's own reach, and room for the errors of both sets of users.
+
+    Args:
+        confidence: The level of a pass.
+        binding: How many checks will lie at their aims.
+        growth: The judged users, as a multiple of the tuning users.
+
+    >>> [round(margin(0.95, binding, 1), 1) for binding in (1, 2, 10)]
+    [2.3, 2.6, 3.1]
+    """
+    errors = ndtri(CHANCE ** (1 / max(binding, 1))) * math.sqrt(1 + 1 / growth)
+    return float(1 / math.sqrt(growth) + errors / ndtri(confidence))
+
+
+def is_pursued(rule: Rule, check: Check) -> bool:
+    """Offsets that closed a gap between two groups of users would take from one of them."""
+    users = len(rule.slicing.user)
+    if users and rule.slicing.item and check.segment and check.other_segment:
+        return check.segment.split(CROSS)[-users:] == check.other_segment.split(CROSS)[-users:]
+    return can_repair(rule)
+
+
+def aims_of(rules: Sequence[Rule], start: Verdict, reaches: float, growth: float) -> dict[Place, float]:
+    """A check that no lever is meant for is only kept where the model has it, and left alone if that is outside."""
+    aims = {}
+    for index, (rule, result) in enumerate(zip(rules, start.results, strict=True)):
+        wanted = reaches - (rule.evidence == "point") / math.sqrt(growth)
+        for check in result.checks:
+            if is_pursued(rule, check):
+                aims[Place.of(index, check)] = wanted
+                if check.kind == "min_ratio" and check.segment and check.other_segment:  # its mirror may be over 0
+                    aims[Place(index, check.kind, check.other_segment, check.segment, check.level)] = wanted
+            elif check.slack >= 0:
+                aims[Place.of(index, check)] = min(wanted, check.slack / max(reach_of(check), SMALLEST))
+    return aims
+
+
+def worst_check(result: RuleResult) -> Check | None:
+    return min(result.checks, key=lambda check: check.slack, default=None)
+
+
+@dataclass
+class Goal:
+    """Some of the rules, as the solver sees them. It moves only their levers."""
+
+    trials: Trials
+    aims: Mapping[Place, float]
+    levers: Sequence[set[Lever]]  # of each rule of the gate
+    weights: Mapping[int, float]  # by the index of a rule that counts
+    free: list[int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        movable = set().union(*(self.levers[rule] for rule in self.weights))
+        self.free = [index for index, lever in enumerate(self.trials.levers) if lever in movable]
+        self.lowest = self.trials.lowest[self.free]
+        self.highest = self.trials.highest[self.free]
+
+    @cached_property
+    def _places(self) -> list[Place]:
+        return [place for place in self.aims if place.rule in self.weights]
+
+    def whole(self, setting: np.ndarray) -> np.ndarray:
+        whole = np.zeros(len(self.trials.levers))
+        whole[self.free] = setting
+        return whole
+
+    def cost(self, setting: np.ndarray) -> float:
+        return self.trials.cost(self.whole(setting))
+
+    def _checks(self, verdict: Verdict) -> list[Check | None]:
+        checks = {Place.of(rule, check): check for rule in self.weights for check in verdict.results[rule].checks}
+        return [checks.get(place) for place in self._places]
+
+    def measure(self, setting: np.ndarray) -> Point:
+        cost, verdict = self.trials.judged(self.whole(setting))
+        shortfall = np.zeros(len(self._places))
+        unit = np.ones(len(self._places))
+        for row, (place, check) in enumerate(zip(self._places, self._checks(verdict), strict=True)):
+            if check is None or check.value is None:
+                shortfall[row] = 0 if verdict.results[place.rule].checks else 1 / LEAST_UNIT  # the evidence broke
+                continue
+            reach = reach_of(check)
+            # Far from its bound, the mirror image of a ratio would only bend the solver's slopes.
+            slack = check.slack
+            if check.kind == "min_ratio" and check.value > 1:
+                slack = 2 - 1 / check.value - check.bound
+            shortfall[row] = self.aims[place] * reach - slack
+            unit[row] = max(reach, LEAST_UNIT * abs(check.bound), SMALLEST) / math.sqrt(self.weights[place.rule])
+        return Point(setting, cost, shortfall, unit)
+
+    def penalty_at(self, setting: np.ndarray) -> float:
+        point = self.measure(setting[self.free])
+        return point.merit() - point.cost
+
+    def solved(self, start: np.ndarray) -> "Solution":
+        point = solve(self, start[self.free].clip(self.lowest, self.highest))
+        setting = self.whole(point.setting)
+        verdict = self.trials.judged(setting).verdict
+        checks = zip(self._places, self._checks(verdict), strict=True)
+        outside = {place.rule for place, check in checks if check is not None and check.slack < 0}
+        return Solution(self.trials, setting, point.merit(), verdict, outside)
+
+
+class Solution(NamedTuple):
+    trials: Trials
+    setting: np.ndarray
+    merit: float  # lower is better
+    verdict: Verdict
+    outside: set[int]  # the rules that it was sought for, and has a value outside the bound of
