@@ -34,7 +34,7 @@ def circumstances_of(loaded: Loaded, gate: object, length: int, settings: Mappin
         return _repair_step(loaded, gate, length, settings) if can_be_repaired(rule) else None
 
     def missing(rule: Rule, role: str | None) -> str | None:
-        return _missing_files(loaded, rule, role)
+        return missing_files(loaded, rule, role, "audit")
 
     return Circumstances(remedy=remedy, missing=missing)
 
@@ -104,7 +104,7 @@ def _listed(names: list[str]) -> str:
     return names[0] if len(names) == 1 else f"[{','.join(names)}]"
 
 
-def _missing_files(loaded: Loaded, rule: Rule, role: str | None) -> str | None:
+def missing_files(loaded: Loaded, rule: Rule, role: str | None, command: str) -> str | None:
     needs = metric_named(rule.measured).needs
     wanted = [(role or CANDIDATE, OUTPUT_FOR[need]) for need in needs if need in OUTPUT_FOR]
     wanted += [(None, SHARED_FOR[need]) for need in needs if need in SHARED_FOR]  # type: ignore[misc]
@@ -113,4 +113,4 @@ def _missing_files(loaded: Loaded, rule: Rule, role: str | None) -> str | None:
     for need, column in ITEM_COLUMNS.items():
         if need in needs and (items is None or column not in items.table.column_names):
             lacking.append(f"--items with a column `{column}`")
-    return f"Give {' and '.join(lacking)}, and audit again." if lacking else None
+    return f"Give {' and '.join(lacking)}, and {command} again." if lacking else None

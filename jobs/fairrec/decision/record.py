@@ -139,6 +139,7 @@ class Decision(Record):
             for place, one in self.treatment_folders(folder).items():
                 one.write(place)
             contents = {RULES: self.gate.model_dump_json(indent=1).encode(), FIGURES: figures_of(self)} | pages_of(self)
+            contents |= self._attachments()
             contents[MANIFEST] = manifest_bytes(description_of(self), checksums(contents))
             if write_once(folder, contents):
                 return
@@ -150,6 +151,10 @@ class Decision(Record):
         several = self.treatments if len(self.treatments) > 1 else {}
         names = (f"{number}-{re.sub(r'[^A-Za-z0-9_]+', '-', arm)[:40]}" for number, arm in enumerate(several, 1))
         return {folder / "treatments" / name: one for name, one in zip(names, several.values(), strict=True)}
+
+    def _attachments(self) -> dict[str, bytes]:
+        """Further files of its folder, which the manifest pins like the others."""
+        return {}
 
     def write_examples(self, path: Folder) -> None:
         """Write the page of example lists that `audit(examples=…)` drew. It holds users' data.
