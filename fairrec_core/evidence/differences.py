@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fairrec_core.evidence.readings import defined, read
 from fairrec_core.evidence.store import CANDIDATE, CONTROL, Evidence
 from fairrec_core.evidence.withholding import Place, Published
@@ -28,7 +30,8 @@ def difference_of(
     """`confidence` is that of both limits together. A metric without an interval gets no limits."""
     found = metric_named(metric)
     own, theirs = (read(evidence, role, found, attribute, segment).estimate for role in (CANDIDATE, CONTROL))
-    basis = (own - theirs).basis
+    with np.errstate(invalid="ignore"):  # a ratio can be infinite without one bucket
+        basis = (own - theirs).basis
     limits = map(defined, basis.interval((1 + confidence) / 2, pull_at=confidence))
     low, high = (None, None) if found.is_exact else limits
     return Difference(metric, attribute, segment, own.value, theirs.value, basis.value, low, high)
