@@ -119,6 +119,19 @@ def test_a_log_in_another_form_gives_the_same_figures(form, suffix, clean, tmp_p
     assert_same(figures(path, **arguments), clean)
 
 
+def test_an_outcome_in_each_row_is_not_joined_to_an_earlier_view_of_its_item():
+    days = [LOG.assign(time=LOG.time + pd.Timedelta(days=2 * n), clicked=LOG.clicked & (n == 1)) for n in range(2)]
+    log = pd.concat(days).drop(columns="request_id")
+    assert_same(figures(log, read={"clicked_when": {"clicked": True}}), figures(log))
+
+
+def test_a_rule_on_the_click_rate_of_item_groups_comes_with_their_positions():
+    small_first = LOG.assign(position=np.where(LOG.item_id.isin(ITEMS.item_id[::2]), 1, 2))
+    gate = {"rules": [{"metric": "click_rate", "by": "item.size", "max_gap": 0.2}]}
+    notes = audit(impressions=small_first, items=ITEMS, gate=gate).notes
+    assert any("position" in note and "large 2.000" in note and "small 1.000" in note for note in notes)
+
+
 def test_attributes_can_be_columns_of_the_log():
     users = pd.DataFrame({"user_id": LOG.user_id.unique(), "device": ["phone", "desk", "tv"] * 100})
     log = LOG.merge(ITEMS).merge(users)

@@ -18,7 +18,7 @@ from fairrec_core.metrics import Impressions, Observations, metric_named
 
 AT_ONCE = 1_000_000  # impressions, and users × item segments
 CIRCULAR = (
-    "its only clicks are the log's own, and a group that is hidden gets no clicks either. Give clicks from before as "
+    "the only clicks are the log's own, and a group that is hidden gets no clicks either. Give clicks from before as "
     "`truth`, or set relative_to to the catalogue or to stated shares"
 )
 

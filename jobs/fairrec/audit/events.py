@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 MIXER = np.uint64(0x9E3779B97F4A7C15)
+WITHIN = np.timedelta64(30, "m")
 MOST = 0.9  # of the clicks follow a view in a table of events, where some views are lost
 
 
@@ -76,19 +77,30 @@ def merge_repeats(rows: Rows) -> None:
 def join_clicks(rows: Rows) -> None:
     """In a table of events, a click follows the row that showed the item, and must not count as a second impression.
 
-    It goes to the last view of its item before it, in its request or of its user. Where most clicks have no such view,
-    each row is an impression with its outcome, and nothing is joined.
+    It goes to the last view of its item before it: in its request, or else of its user and within half an hour.
+    Without requests, nearly all clicks must have such a view. Otherwise each row is an impression with its outcome.
     """
     clicked = rows.columns["clicked"]
-    key = rows.keys("request_id", "user_id", "item_id")
-    when = [clicked, rows.columns["time"]] if "time" in rows.columns else [clicked]
-    order = np.lexsort((*when, key))
+    if not clicked.any():
+        return
+    by_request = rows.has_request()[clicked].mean() >= MOST
+    key = rows.keys("request_id", "item_id") if by_request else rows.keys("user_id", "item_id")
+    time = rows.columns.get("time")
+    order = np.lexsort((clicked, key) if time is None else (clicked, time, key))
     is_click = clicked[order]
     view = np.maximum.accumulate(np.where(is_click, 0, np.arange(len(order), dtype=np.int32)))
     clicks = order[is_click]
     views = order[view[is_click]]
-    follows = (key[clicks] == key[views]) & ~clicked[views] & rows.has_unit()[clicks]
+    follows = (key[clicks] == key[views]) & ~clicked[views]
     del key, order, view
-    if follows.size and follows.mean() >= MOST:
+    follows &= rows.has_request()[clicks] if by_request else rows.columns["user_id"][clicks] >= 0
+    if time is not None and not by_request:
+        follows &= ~(time[clicks] - time[views] > WITHIN)
+    if not follows.any():
+        return
+    counts = f"{follows.sum():,} of {follows.size:,}"
+    if by_request or follows.mean() >= MOST:
         rows.merge(clicks[follows], views[follows])
-        rows.notes.append(f"Clicks in rows of their own, joined to their views: {follows.sum():,} of {follows.size:,}.")
+        rows.notes.append(f"Clicks in rows of their own, joined to their views: {counts}.")
+    else:
+        rows.notes.append(f"Each click counts as an impression of its own, as only {counts} follow a view of the item.")

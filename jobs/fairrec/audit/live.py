@@ -17,8 +17,8 @@ from fairrec_core.data import Slicing
 from fairrec_core.errors import InputError
 from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evaluation.traffic import Traffic, complete_traffic, reads_log, sum_traffic
-from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, CONTROL, Evidence, Measure
-from fairrec_core.evidence.logs import OWN_CLICKS, days_in
+from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, CONTROL, Measure
+from fairrec_core.evidence.logs import days_in
 from fairrec_core.gate import Gate, Outcome, Rule
 from fairrec_core.gate.experiment import MAX_IN_TWO_ARMS, Design, compare_arms, split_of
 from fairrec_core.gate.next_steps import Circumstances
@@ -83,7 +83,7 @@ def audit_log(impressions: Table, shared: Mapping[str, Table], loader: Loader, a
     description: dict[str, Any] = {
         "circumstances": Circumstances(days=days_in(evidence) or None, missing=_missing, dead_ends=_offline(gate)),
         "refused": NO_MODELS,
-        "notes": [*_not_measured(served, measures, asked.uncounted, evidence), *served.notes],
+        "notes": [*_not_measured(served, measures, asked.uncounted), *served.notes],
         "lineage": {**served.lineage, "cut-offs": f"k {spec.k}"},
         "models": ({CANDIDATE: served.checksum[:16]} if served.checksum else {}) | dict(asked.models),
     }
@@ -135,9 +135,7 @@ def _missing(rule: Rule, role: str | None) -> str | None:
     return f"Give {' and '.join(wanted)}." if wanted else None
 
 
-def _not_measured(
-    served: Served, measures: Sequence[Measure], uncounted: Sequence[str], evidence: Evidence
-) -> Iterator[str]:
+def _not_measured(served: Served, measures: Sequence[Measure], uncounted: Sequence[str]) -> Iterator[str]:
     seen = served.observations(1)
     names = dict.fromkeys(name for name, _ in measures)
     missing = defaultdict(list, {"items": list(dict.fromkeys(uncounted))} if uncounted else {})
@@ -151,5 +149,6 @@ def _not_measured(
     yield from (f"Not measured, for want of {absent}: {', '.join(lost)}." for absent, lost in missing.items())
     if "position" not in served.traffic.logged:
         yield "The log has no positions, so every impression counts, whatever the cut-off."
-    if OWN_CLICKS in evidence.facts and any(name.startswith("exposure_ratio") for name in names):
-        yield "exposure_ratio is relative to the log's own clicks, which follow what was shown. See `truth`."
+    if served.truth.clicks is None and any(name.startswith("exposure_ratio") for name in names):
+        whose = "log's own clicks, which follow what was shown" if served.traffic.arm is None else "control's clicks"
+        yield f"exposure_ratio is relative to the {whose}. For other clicks, give `truth`."

@@ -19,6 +19,7 @@ from fairrec.io.files import write_whole
 from fairrec.report.examples import Example, render_examples
 from fairrec.report.experiment import experiment_notes, size_needed
 from fairrec.report.groups import before_and_after
+from fairrec.report.positions import position_notes
 from fairrec.report.record import Record
 from fairrec.report.shown import Shown
 from fairrec.report.wording import withholding_notes
@@ -98,7 +99,11 @@ class Decision(Record):
             circumstances = replace(circumstances, more_data=lambda rule, growth: size_needed(experiment))
         else:
             verdict = judge(gate, evidence, refused=refused, observational=observational, attempt=attempt)
-        description["notes"] = [*description.get("notes", ()), *withholding_notes(metrics)]
+        description["notes"] = [
+            *description.get("notes", ()),
+            *position_notes(gate, metrics.rows),
+            *withholding_notes(metrics),
+        ]
         if attempt:
             description["notes"].append(explain_attempt(gate.confidence, attempt, passed=verdict.promotes))
         elif gate.error_budget == "per_release" and not experiment:
