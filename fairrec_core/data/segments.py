@@ -111,16 +111,19 @@ class Segments:
     @classmethod
     def of(cls, values: pa.Array) -> "Segments":
         """The segments of `values`, which are strings or lists of strings. A missing value is the segment `unknown`."""
+        values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
         size = len(values)
         rows = np.arange(size)
         if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
             empty = np.flatnonzero(pc.list_value_length(values).fill_null(0).to_numpy() == 0)
             rows = np.concatenate([pc.list_parent_indices(values).to_numpy(), empty])
             values = pa.concat_arrays([values.flatten().cast(pa.string()), pa.nulls(len(empty), pa.string())])
-        values = values.cast(pa.string()).fill_null(UNKNOWN)
+        is_plain = pa.types.is_string(values.type) or pa.types.is_integer(values.type)
+        coded = (values if is_plain else values.cast(pa.string())).dictionary_encode(null_encoding="encode")
+        values = coded.dictionary.cast(pa.string()).fill_null(UNKNOWN)
         values = pc.if_else(pc.is_in(pc.ascii_lower(values), pa.array(SPELLINGS_OF_UNKNOWN)), UNKNOWN, values)
         labels = pc.unique(values).sort()
-        codes = pc.index_in(values, value_set=labels).to_numpy()
+        codes = pc.index_in(values, value_set=labels).to_numpy()[coded.indices.to_numpy()]
         return cls(tuple(labels.to_pylist()), incidence(rows, codes, (size, len(labels))))
 
     @classmethod

@@ -81,6 +81,13 @@ def _labels(table: pa.Table, name: str, source: str) -> pa.Array:
         return values
     if pa.types.is_float64(values.type) and not pc.any(pc.greater(pc.abs(values), 1e9)).as_py():
         return pc.if_else(pc.is_nan(values), None, pc.add(values, 0.0))
+    if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):  # each distinct label is tidied once
+        coded = values.dictionary_encode()
+        return _tidied(pa.table({name: coded.dictionary}), name, source).take(coded.indices)
+    return _tidied(table, name, source)
+
+
+def _tidied(table: pa.Table, name: str, source: str) -> pa.Array:
     text = as_text(table, name, source)
     is_numeric = all(pc.all(pc.match_substring_regex(part, number_pattern("."))).as_py() for part in (text[:100], text))
     return text if is_numeric else as_labels(table, name, source)
