@@ -55,9 +55,21 @@ def test_the_path_of_vectors_is_relative_to_the_config(tmp_path):
     assert config.model.path == f"{tmp_path}/models/{{day}}"
 
 
-def test_a_model_of_scores_takes_no_remedy(tmp_path):
-    with pytest.raises(InputError, match="served by its own team"):
-        load_config(write_config(tmp_path, remedies=[{"kind": "calibration"}]))
+@pytest.mark.parametrize(
+    ("model", "remedies", "message"),
+    [
+        ("scores", [{"kind": "noise"}], "served by its own team"),
+        ("scores", [{"kind": "calibration", "strength": 0.5}], "the rules decide the calibration remedy's `strength`"),
+        ("vectors", ["policy", "calibration"], "List it alone"),
+        ("bpr", ["policy"], "fairrec trains bpr itself"),
+        ("auto", ["policy"], "fairrec trains auto itself"),
+    ],
+)
+def test_a_policy_takes_only_the_remedies_that_it_can_stand_for(tmp_path, model, remedies, message):
+    assert load_config(write_config(tmp_path, remedies=["calibration", "floor"])).tunes_policy
+    assert not load_config(write_config(tmp_path, model="vectors", remedies=["calibration"])).tunes_policy
+    with pytest.raises(InputError, match=message):
+        load_config(write_config(tmp_path, model=model, remedies=remedies))
 
 
 @pytest.mark.parametrize(

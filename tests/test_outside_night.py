@@ -170,7 +170,8 @@ def test_lists_skip_what_was_seen_and_follow_a_given_rank(spark):
 
     def listed(*rows):
         given = spark.createDataFrame(list(rows), "user_id string, item_id string, score double, rank int")
-        return sorted(map(tuple, frames.lists(frames.typed(given, frames.LISTED), users, items, 3, 2, "F").collect()))
+        unseen = frames.candidates(frames.typed(given, frames.LISTED), users, items, 3, 2, "F")
+        return sorted(map(tuple, frames.lists(unseen, 2).collect()))
 
     good = [("u", "a", 9.0, 1), ("u", "c", 1.0, 2), ("u", "b", 2.0, 3), ("v", "c", 0.0, 1), ("nobody", "a", 0.0, 1)]
     assert listed(*good) == [("u", 1, "c", 1.0), ("u", 2, "b", 2.0), ("v", 1, "c", 0.0)]

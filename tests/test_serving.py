@@ -18,19 +18,27 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 from scipy import sparse
 
-from fairrec import InputError, export, load_champion, load_config
+from fairrec import InputError, champion_artifact, champion_policy, export, load_champion, load_config, load_policy
+from fairrec.external.statements import ArtifactStatement
+from fairrec.external.storing import save_artifact
+from fairrec.operations.pruning import prune_models
+from fairrec.operations.retention import plan_retention
 from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.runner import run_step
 from fairrec.registry.artifacts import Artifact
 from fairrec.registry.forgotten import add_forgotten
 from fairrec.registry.ledger import Ledger
-from fairrec.registry.models import Manifest, save_files, save_model, save_private_model
+from fairrec.registry.models import Manifest, open_model, save_files, save_model, save_private_model
 from fairrec.serving.table import follow_ledger
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.tables import TABLES
-from fairrec_core.data import Catalogue, Vocabulary
+from fairrec_core.data import Catalogue, Users, Vocabulary
+from fairrec_core.errors import BusyError
+from fairrec_core.policy import Offsets, Policy
 from fairrec_core.remedies.calibration import CalibratedReranker
+from fairrec_core.remedies.folding import as_policy, folded
+from fairrec_core.remedies.policies import calibration_term, with_groups
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.scoring.sparse import SparseScorer
 from tests.operations_support import DAY, ORIGIN, Slot, actions, fairrec
@@ -124,11 +132,11 @@ def test_the_table_the_champion_and_faiss_give_the_same_lists(slot, kind, origin
     assert {row["model_id"] for row in slot.warehouse.rows("served")} == {model_id}
     clicked = zip(*CLICKS.nonzero(), strict=True)
     assert any(f"item {item}" in expected[USERS[user]] for user, item in clicked) == (origin is REPEATS)
-    if kind in ("vectors", "ease"):
+    if kind != "neighbours":
         export(slot.config, slot.folder / "out")
         assert from_faiss(slot.folder / "out") == expected
     else:
-        with pytest.raises(InputError, match="by neighbours" if kind == "neighbours" else "re-ranker 'calibrated'"):
+        with pytest.raises(InputError, match="by neighbours"):
             export(slot.config, slot.folder / "out")
         assert not (slot.folder / "out").exists()
 
@@ -313,6 +321,62 @@ def test_an_outside_model_is_served_from_its_answers_and_not_exported(released, 
     assert served(released, "demo") == expected and any(len(items) < 5 for items in expected.values())
     with pytest.raises(InputError, match="cannot be exported: it is of the kind 'scores'"):
         export(load_config(tmp_path / "fairrec.yaml"), tmp_path / "out")
+
+    child = Manifest(origin=ORIGIN.model_copy(update={"parent": theirs}), artifact=artifact)  # as `forget` makes one
+    Ledger(released, "demo").append(lambda _: replace(entry, model_id=save_files(released, child, {}).model_id))
+    follow_ledger(released, "demo")
+    assert served(released, "demo") == expected
+
+
+def test_a_calibrating_policy_is_exported_erased_and_rolled_back_with_its_model(slot):
+    def outside(number, policy=None):
+        statement = ArtifactStatement.about(f"models:/ranker/{number}", str(number) * 64, DAY, True)
+        return slot.enter(save_artifact(slot.warehouse, statement, ORIGIN.seen, policy=policy).model_id)
+
+    def policy():
+        return champion_policy(slot.warehouse.path, "feed")
+
+    reranker = CalibratedReranker(20, (("categories", "steck", 9.0),))
+    calibrating = as_policy(reranker, Users(pa.table({"user_id": USERS})), ITEMS, CLICKS)
+    outside(1, calibrating)
+    artifact = champion_artifact(slot.warehouse.path, "feed")
+    assert policy() == calibrating
+    slot("forget", "user 7")
+    assert actions(slot.warehouse, "feed")[-1] == "forget" and policy() == calibrating.without_users(["user 7"])
+
+    outside(2)
+    assert policy().changes_nothing
+    with pytest.raises(BusyError, match="has changed"):
+        champion_policy(slot.warehouse.path, "feed", artifact)
+    slot("forget", "user 8")
+    slot(*BACK)
+    assert policy() == calibrating.without_users(["user 7", "user 8"])
+    manifest = export(slot.config, slot.folder / "out")
+    assert (manifest["policy"], manifest["artifact"]) == ("personal/policy.json", artifact.model_dump())
+    assert load_policy(slot.folder / "out" / manifest["policy"]) == policy()
+    slot("export", "--out", slot.folder / "out")
+
+    prune_models(slot.warehouse, plan_retention(slot.config))
+    stored = all_text(slot.warehouse.path / "models")
+    assert "user 9" in stored and "user 7" not in stored and "user 8" not in stored
+    open_model(slot.warehouse, slot.ledger.champion_id()).policy_path.write_text("{}")
+    with pytest.raises(InputError, match="cut short or changed"):
+        policy()
+
+
+def test_faiss_gives_the_lists_of_a_folded_policy(slot):
+    plain = model()
+    items = ITEMS.with_columns(popularity=CLICKS.mean(axis=0), categories=pa.array([["a"], ["b"], [], ["a", "b"]] * 10))
+    users = Users(pa.table({"user_id": USERS}))
+    terms = tuple(calibration_term(over, 0.5, users, items, CLICKS) for over in ("categories", "popularity"))
+    policy = with_groups(Policy("raw", (Offsets(("categories",), {"b": 1.5}),), {"item 2": 2.0}, terms, 20), items)
+    slot.enter(save_model(slot.warehouse, folded(plain, policy, items), ORIGIN, items, CLICKS).model_id)
+    export(slot.config, slot.folder / "out")
+    expected = {}
+    for user, clicked in zip(USERS, CLICKS.toarray(), strict=True):
+        unseen = items.ids.ids.filter(~clicked).to_pylist()
+        expected[user] = policy.rerank(user, unseen, plain.score_pairs([user] * len(unseen), unseen))
+    assert from_faiss(slot.folder / "out", USERS) == one_by_one(slot.champion, USERS) == expected
 
 
 def files_in(folder):

@@ -63,7 +63,8 @@ class Policy:
         """A copy that knows these items too, such as those that are new since the repair.
 
         Args:
-            items: By item id and attribute, a label, a list of them, or a number for bands. What is not given stays as it was.
+            items: By item id and attribute, a label, a list of them, or a number for bands.
+                What is not given stays as it was.
 
         Example:
             >>> policy = Policy(offsets=(Offsets(("size",), {"small": 0.3}),))

@@ -16,6 +16,7 @@ REMEDIES: Registry[Remedy] = Registry(
         "scale": "fairrec_core.remedies.cold_start:Scale",
         "noise": "fairrec_core.remedies.cold_start:Noise",
         "floor": "fairrec_core.remedies.cold_start:Floor",
+        "policy": "fairrec_core.remedies.tuned_policy:TunedPolicy",
         "fairness_scaling": "fairrec_core.federated.settings:FairnessScaling",
     },
 )

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from fairrec_core.data import UNKNOWN, Catalogue, Segments, Users
+from fairrec_core.data import UNKNOWN, Catalogue, Segments, Slicing, Users
 from fairrec_core.data.bands import Bands
 from fairrec_core.metrics.calibration import category_mix
 from fairrec_core.policy import POPULARITY, CalibrationTerm, Policy
@@ -78,20 +78,25 @@ def _reads(policy: Policy, attribute: str, label: str) -> bool:
 
 
 def calibration_term(
-    over: str, strength: float, users: Users, items: Catalogue, history: sparse.csr_array, objective: str = "hellinger"
+    over: str,
+    strength: float,
+    users: Users,
+    items: Catalogue,
+    history: sparse.csr_array,
+    tiers: FixedBands | None = None,
 ) -> CalibrationTerm:
     """The term that draws lists towards each user's history.
 
     Args:
-        over: "categories", or "popularity" for the tiers of `items.popularity`.
+        over: "categories" or "popularity".
         strength: λ, the divergence's share of the objective, below 1.
         users: The rows of `history`.
         items: Its columns.
         history: What each user has clicked.
-        objective: "hellinger" or "steck".
+        tiers: Of popularity. By default they are cut on `items`.
     """
     attribute = POPULARITY if over == "popularity" else over
-    segments = _segments(items, attribute)
+    segments = _segments(items, attribute, tiers if attribute == POPULARITY else None)
     known = [code for code, label in enumerate(segments.labels) if label != UNKNOWN]
     shares = segments.members[:, known].astype(float)
     counts = np.diff(shares.indptr)
@@ -106,4 +111,24 @@ def calibration_term(
         for user, (start, end) in zip(users.ids.ids.to_pylist(), pairwise(mixes.indptr.tolist()), strict=True)
         if end > start
     }
-    return CalibrationTerm(attribute, strength / (1 - strength), by_user, objective)
+    return CalibrationTerm(attribute, strength / (1 - strength), by_user)
+
+
+def disclosure(policy: Policy) -> str:
+    """What whoever signs off must know of it.
+
+    >>> from fairrec_core.policy import Offsets
+    >>> disclosure(Policy("logit", (Offsets(("size",), {"small": 0.25}),), groups={"size": {"a": ("small",)}}))
+    'The lists come from a policy. It adds to the logit scores by item.size: small +0.25.'
+    """
+    if policy.changes_nothing:
+        return "The policy changes nothing: the lists are the model's own."
+    sentences = ["The lists come from a policy."]
+    for one in policy.offsets:
+        offsets = ", ".join(f"{label} {offset:+.3g}" for label, offset in one.values.items())
+        sentences.append(f"It adds to the {policy.scale} scores by {Slicing(one.by).name}: {offsets}.")
+    if policy.lifts:
+        sentences.append(f"It moves single items, {len(policy.lifts):,} in all, by their own amounts.")
+    if overs := [term.over.removeprefix("_") for term in policy.calibration]:
+        sentences.append(f"It draws each list towards the user's own mix of {' and of '.join(overs)}.")
+    return " ".join(sentences)

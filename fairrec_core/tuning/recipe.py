@@ -15,6 +15,7 @@ from fairrec_core.models import MODELS, ModelSettings
 from fairrec_core.models.auto import Auto, Blend
 from fairrec_core.registry import Registry
 from fairrec_core.remedies import REMEDIES, Remedy, Stage
+from fairrec_core.remedies.tuned_policy import TunedPolicy, require_fit_for_a_policy
 from fairrec_core.scoring import Model
 from fairrec_core.settings import Settings
 from fairrec_core.training import Context, HeldOut, TrainingData
@@ -60,11 +61,13 @@ class Recipe(Settings):
 
     @model_validator(mode="after")
     def _remedies_suit_the_model(self) -> Self:
+        if self.tunes_policy:
+            require_fit_for_a_policy(self.remedies)
+            return self
         if self.remedies and not self.model.takes_remedies:
-            raise ValueError(
-                f"a model of the kind {self.model.kind} is served by its own team, so no remedy of ours would reach "
-                "its users. Drop `remedies`, and add fairrec.pairwise_regulariser to its loss."
-            )
+            raise ValueError(f"a model of the kind {self.model.kind} takes no remedy. Drop `remedies`.")
+        if isinstance(self.model, Auto) and any(isinstance(remedy, TunedPolicy) for remedy in self.remedies):
+            TunedPolicy().check(self.model)
         if isinstance(self.model, Auto):
             candidates(self.model, self.remedies)
             return self
@@ -76,6 +79,12 @@ class Recipe(Settings):
                     "hold. Drop the remedy, or switch privacy off."
                 )
         return self
+
+    @property
+    def tunes_policy(self) -> bool:
+        """Whether its remedies are one policy after an external model, which the search of `repair` tunes."""
+        is_policy = (isinstance(remedy, TunedPolicy) or not self.model.takes_remedies for remedy in self.remedies)
+        return self.model.is_external and any(is_policy)
 
     @property
     def encodes_items(self) -> bool:

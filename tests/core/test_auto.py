@@ -169,7 +169,7 @@ def test_without_tuning_data_it_takes_the_default_and_chooses_on_the_next_night(
     assert "no tuning data" in Recipe().describe(found.choice)
 
 
-@pytest.mark.parametrize("kind", REMEDIES.built_in)
+@pytest.mark.parametrize("kind", [kind for kind in REMEDIES.built_in if kind != "policy"])  # of external models
 def test_every_remedy_acts_on_it(kind):
     night = simulated()
     by = {"pairwise": "item.creator_size", "offset": "item.creator_size", "fairness_scaling": "user.activity"}.get(kind)

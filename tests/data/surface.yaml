@@ -17,6 +17,7 @@ commands:
   verify: [FOLDER, --json]
   recommend: [USER, --config/-c, --k, --json]
   export: [--out, --config/-c, --json]
+  rerank: [--policy, --recommendations, --out, --items, --k, --column, --read, --json]
   compare: [RECIPES, --config/-c, --day]
   job: [STEPS, --config/-c, --day, --warehouse, --run-id, --reread]
   approve: [RUN_ID, --config/-c, --reason]
@@ -60,6 +61,14 @@ python:
   - champion_artifact(warehouse, name)
   - champion_artifact().uri
   - champion_artifact().digest
+  - champion_policy(warehouse, name, artifact=None)
+  - load_policy(path)
+  - load_policy().rerank(user_id, item_ids, scores, k=10)
+  - load_policy().rerank_with_scores(user_id, item_ids, scores, k=10)
+  - load_policy().with_items(items)
+  - load_policy().verdict
+  - rerank(policy, recommendations, *, items=None, k=10, columns=None, read=None)
+  - rerank_in_spark(policy, candidates, k=10)
   - Handover(folder)
   - Handover.request
   - Handover.read(table)
@@ -246,6 +255,7 @@ config:
   remedy scale: [kind, max_loss, min_share, strength]
   remedy noise: [kind, max_loss, min_share, strength]
   remedy floor: [k, kind, max_loss, min_share, strength]
+  remedy policy: [candidates, kind, max_loss, strength]
   remedy fairness_scaling: [alpha, by, kind, max_loss, strength, weights]
 
 # The families that a rule can name.
@@ -268,14 +278,14 @@ json:
   history ledger: [action, at, day, entry, model_id, name, previous_id, reason, rules, rules_changed,
     run_id, verdict, who]
   recommend: [item_id, rank, score]
-  export: [dimensions, disclosures, format, items, k, kind, model_id, name, night, private, sha256, similarity]
+  export: [artifact, dimensions, disclosures, format, items, k, kind, model_id, name, night, policy, private, sha256, similarity]
   decision.json: [attempt, blocked_attempts, changes, checksum, day, disclosures, estimator, evaluation, format, joins,
     lineage, metric_trend, models, name, notes, observational, quality, refused, remedies, rules, run_id, sha256, stages,
     subject, trend, trials, verdict, warnings]
-  request.json: [answers, champion, cold_k, day, k, kind, last_day, name, run_id, tables, train_until,
+  request.json: [answers, candidates, champion, cold_k, day, k, kind, last_day, name, run_id, tables, train_until,
     warehouse]
   model.json: [digest, left_out, trained_through, uri]
-  champion_asset: [action, at, day, digest, entry, model_id, name, previous_id, reason, rules, run_id,
+  champion_asset: [action, at, day, digest, entry, model_id, name, policy, previous_id, reason, rules, run_id,
     uri, verdict, who]
 
 # `items` and `users` have their sources' columns too.

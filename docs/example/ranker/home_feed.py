@@ -28,7 +28,7 @@ def score_rankers(plan):
 @task
 def deploy(champion):
     """Stands in for a real deployment."""
-    (HERE / "live.json").write_text(json.dumps({key: champion[key] for key in ("uri", "digest", "action")}))
+    (HERE / "live.json").write_text(json.dumps({key: champion[key] for key in ("uri", "digest", "policy", "action")}))
 
 
 @task

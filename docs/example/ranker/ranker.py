@@ -103,3 +103,19 @@ def score(folder):
             rows = handover.read("pairs").to_pandas() if name == "pairs" else asked[name]
             scores = ranker(*ranker.inputs(rows.user_id, rows.item_id, catalogue.set_index("item_id")))
             handover.answer(model, name, rows.assign(score=scores.numpy()))
+
+
+class Server:
+    """What the team's servers do with a deployed champion: they score with its ranker, then apply its policy."""
+
+    def __init__(self, live, catalogue):
+        self.ranker = Ranker.load(live["uri"])
+        self.policy = live["policy"] and fairrec.load_policy(live["policy"])
+        self.catalogue = catalogue.set_index("item_id")
+
+    @torch.no_grad()
+    def recommend(self, user_id, item_ids, k=10):
+        scores = self.ranker(*self.ranker.inputs([user_id] * len(item_ids), item_ids, self.catalogue)).numpy()
+        if self.policy:
+            return self.policy.rerank(user_id, item_ids, scores, k)
+        return [item_ids[place] for place in (-scores).argsort()[:k]]

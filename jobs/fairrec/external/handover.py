@@ -35,6 +35,7 @@ class Request(BaseModel, frozen=True):
     k: int  # these two are the lengths of the lists and of the cold lists
     cold_k: int
     champion: Artifact | None  # if it must be scored too
+    candidates: int | None = None  # how many items `lists` should give each user, where a policy chooses among them
 
 
 class Handover:

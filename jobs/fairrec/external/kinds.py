@@ -32,7 +32,7 @@ class Vectors(External):
 
 
 class Scores(External):
-    """Any ranker. Its team scores what the night asks for."""
+    """Any ranker. Its team scores what the night asks for, and serves its remedies as a policy."""
 
     kind: str = "scores"
 

@@ -119,7 +119,10 @@ def stop_serving(config: Config) -> Succession:
 
 def _propose(warehouse: Warehouse, entries: Sequence[Entry]) -> Entry | None:
     last = entries[-1]
-    if last.model_id is None or warehouse.version(FORGOTTEN) is None or _is_external(warehouse, last.model_id):
+    if last.model_id is None or warehouse.version(FORGOTTEN) is None:
+        return None
+    stored = open_model(warehouse, last.model_id)
+    if isinstance(stored, ExternalModel) and not stored.policy.calibration:
         return None
     if (child := fit_to_serve(warehouse, last.model_id).model_id) == last.model_id:
         return None

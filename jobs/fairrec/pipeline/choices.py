@@ -30,6 +30,7 @@ def last_choice(warehouse: Warehouse, config: Config, tonight: SplitBoundaries, 
 
 def last_strengths(night: RunContext) -> Sequence[float] | None:
     """Those of the last earlier night that tuned these remedies."""
-    chosen = night.warehouse.rows("trials", name=night.run.name, chosen=True)
+    rows = night.warehouse.rows("trials", name=night.run.name, chosen=True)
+    chosen = [row for row in rows if row["strengths"]]  # a policy has none
     earlier = [row for row in chosen if row["day"] < night.run.day and row["remedies"] == night.config.remedy_labels]
     return max(earlier, key=lambda row: (row["day"], row["run_id"]))["strengths"] if earlier else None

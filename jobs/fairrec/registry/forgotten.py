@@ -8,10 +8,19 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
-from fairrec.registry.models import HISTORY, ExternalModel, StoredModel, save_model, save_private_model
+from fairrec.registry.models import (
+    HISTORY,
+    POLICY,
+    ExternalModel,
+    StoredModel,
+    save_files,
+    save_model,
+    save_private_model,
+)
 from fairrec.registry.successors import supersede, usable
 from fairrec.warehouse.store import Warehouse
 from fairrec_core.data import Vocabulary
+from fairrec_core.policy.document import to_json
 from fairrec_core.scoring import Model
 
 TABLE = "forgotten"
@@ -50,8 +59,10 @@ def without_users(stored: StoredModel, hashes: Collection[str]) -> StoredModel:
 
     A private model gets one whenever more users were forgotten, or its line would show whether they took part.
     """
-    if not hashes or isinstance(stored, ExternalModel):
+    if not hashes:
         return stored
+    if isinstance(stored, ExternalModel):
+        return _with_policy_without(stored, hashes)
     kept = remembered(stored.user_ids, hashes)
     is_behind = stored.personal is not None and stored.personal.forgotten < len(hashes)
     if len(kept) == len(stored.user_ids) and not is_behind:
@@ -64,6 +75,16 @@ def without_users(stored: StoredModel, hashes: Collection[str]) -> StoredModel:
     else:
         for_serving = (stored.catalogue, stored.history[kept]) if HISTORY in stored.manifest.sha256 else ()
         successor = save_model(stored.warehouse, model, origin, *for_serving)
+    supersede(stored, successor)
+    return successor
+
+
+def _with_policy_without(stored: ExternalModel, hashes: Collection[str]) -> StoredModel:
+    if not (erased := [user for user in stored.policy.user_ids if user_hash(user) in hashes]):
+        return stored
+    origin = stored.manifest.origin.model_copy(update={"parent": stored.model_id})
+    files = {POLICY: to_json(stored.policy.without_users(erased)).encode()}
+    successor = save_files(stored.warehouse, stored.manifest.model_copy(update={"origin": origin}), files)
     supersede(stored, successor)
     return successor
 

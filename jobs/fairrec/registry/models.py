@@ -25,6 +25,8 @@ from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec.warehouse.store import Warehouse
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.errors import InputError
+from fairrec_core.policy import Policy
+from fairrec_core.policy.document import from_json
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.scoring.parts import pack, unpack
 from fairrec_core.tuning.recipe import Choice
@@ -41,6 +43,7 @@ PARTS = ("scorer", "encoder", "reranker")
 STATED = ("predicts_ratings", "facts", "disclosures")  # the fields of a model that its manifest holds as they are
 PERSONAL = "personal"
 USER_ARRAYS = "users.safetensors"
+POLICY = "policy.json"
 INDEX = "index.json"
 
 
@@ -102,7 +105,7 @@ class _Stored:
 
 @dataclass(frozen=True)
 class ExternalModel(_Stored):
-    """Its team keeps it and works out its scores. The warehouse holds only a manifest."""
+    """Its team keeps it and works out its scores. The warehouse holds only a manifest and any policy."""
 
     artifact: Artifact
 
@@ -110,13 +113,32 @@ class ExternalModel(_Stored):
     def uri(self) -> str:
         return self.artifact.uri
 
+    @property
+    def has_policy(self) -> bool:
+        return POLICY in self.manifest.sha256
+
+    @property
+    def policy_path(self) -> UPath:
+        return self.warehouse.model_folder(self.model_id) / POLICY
+
+    @cached_property
+    def policy(self) -> Policy:
+        """Without remedies, the one that changes nothing."""
+        return from_json(self._policy_file(), str(self.policy_path)) if self.has_policy else Policy()
+
+    def _policy_file(self) -> bytes:
+        return _read(self.model_id, self.policy_path, self.manifest.sha256[POLICY])
+
     def verify(self) -> None:
         self.artifact.verify()
+        if self.has_policy:
+            self._policy_file()
 
     def scorable(self) -> NoReturn:
         raise InputError(
             f"the model {self.model_id} is kept by its team at {self.artifact.uri}, so fairrec cannot score with it. "
-            "`fairrec.champion_artifact` gives serving code the champion's URI and digest."
+            "`fairrec.champion_artifact` gives serving code the champion's URI and digest, and "
+            "`fairrec.champion_policy` the policy to apply to its scores."
         )
 
 

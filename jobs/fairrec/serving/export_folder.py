@@ -9,14 +9,15 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from fairrec.registry.models import POLICY
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
 
 KIND = "fairrec export"
 MANIFEST = "manifest.json"
 PERSONAL = "personal"
-FILES = {MANIFEST, "items.npy", "items.parquet", "default_user.npy", PERSONAL} | {
-    f"{PERSONAL}/{name}" for name in (MANIFEST, "users.npy", "users.npz", "users.parquet", "histories.parquet")
+FILES = {MANIFEST, POLICY, "items.npy", "items.parquet", "default_user.npy", PERSONAL} | {
+    f"{PERSONAL}/{name}" for name in (MANIFEST, POLICY, "users.npy", "users.npz", "users.parquet", "histories.parquet")
 }
 
 

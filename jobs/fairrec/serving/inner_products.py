@@ -7,6 +7,7 @@ from scipy import sparse
 
 from fairrec.registry.models import ScorableModel
 from fairrec_core.errors import InputError
+from fairrec_core.remedies.calibration import CalibratedReranker
 from fairrec_core.scoring import Scorer, VectorScorer
 from fairrec_core.scoring.sparse import SparseScorer
 
@@ -22,7 +23,7 @@ def require_exportable(stored: ScorableModel) -> None:
     model = stored.model
     scorer = model.scorer
     kind = stored.manifest.origin.recipe.get("model", {}).get("kind", scorer.kind)
-    if model.reranker:
+    if model.reranker and type(model.reranker) is not CalibratedReranker:
         why = f"its lists come from the re-ranker {model.reranker.kind!r}, without which they are not the judged ones"
     elif type(scorer) is SparseScorer and sparse.issparse(scorer.weights):
         why = f"the model {kind!r} scores by neighbours, whose vectors would be as long as it has users or items"

@@ -1,6 +1,7 @@
 """The table `served`: each name's present lists. It follows the ledger, with one commit for each change."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from fairrec.config import Config
 from fairrec.registry.ledger import Entry, Ledger
-from fairrec.registry.models import ExternalModel, ScorableModel, open_model
+from fairrec.registry.models import ExternalModel, ScorableModel, StoredModel, open_model
 from fairrec.registry.nights import record_nights
 from fairrec.serving.audience import Audience, distinct, in_large_parts
 from fairrec.serving.champion import PLACES_AT_ONCE, Champion, list_rows
@@ -97,8 +98,11 @@ def _scored(stored: ScorableModel, audience: Audience) -> Lists:
 def _as_answered(stored: ExternalModel, name: str, audience: Audience) -> Lists:
     """The latest lists that its team gave a night, less what has been clicked. None once they have expired."""
     warehouse = stored.warehouse
-    measured = warehouse.rows("metrics", columns=["run_id", "model"], name=name, model_id=stored.model_id)
-    roles = {row["run_id"]: row["model"] for row in measured}
+    roles = {
+        row["run_id"]: row["model"]
+        for model_id in _with_parents(stored)
+        for row in warehouse.rows("metrics", columns=["run_id", "model"], name=name, model_id=model_id)
+    }
     k = audience.evaluation.k
     for run in reversed(Run.find(warehouse, name=name)):
         if run.run_id not in roles:
@@ -112,6 +116,15 @@ def _as_answered(stored: ExternalModel, name: str, audience: Audience) -> Lists:
                 _enter(best, part, users, items)
             return _unclicked(best, users, items, audience.to_leave_out(users, items, repeats=False))
     return ()
+
+
+def _with_parents(stored: StoredModel) -> list[str]:
+    """A policy that has forgotten a user gives all others the lists that it gave before."""
+    line = [stored.model_id]
+    with suppress(InputError):  # a parent's manifest was cleared away
+        while parent := open_model(stored.warehouse, line[-1]).manifest.origin.parent:
+            line.append(parent)
+    return line
 
 
 def _enter(best: TopK, rows: pa.Table, users: Vocabulary, items: Vocabulary) -> None:

@@ -22,9 +22,11 @@ def training_events(events: DataFrame) -> DataFrame:
     return events.filter(is_training()).select(*SHOWN, *columns)
 
 
-def events_to_leave_out(events: DataFrame, boundaries: SplitBoundaries) -> DataFrame:
+def events_to_leave_out(events: DataFrame, boundaries: SplitBoundaries, *, tunes_policy: bool = False) -> DataFrame:
     """Of the days that a model may see, the events that neither its training nor its tuning may."""
     allowed = F.col("side").isin("train", "tune") & ~F.col("role").eqNullSafe(Role.COLD_TEST.value)
+    if tunes_policy:  # the tuning events are then ours
+        allowed = is_training()
     in_reach = F.col("day").isNull() | (F.col("day") <= boundaries.tune_until)
     return events.filter(in_reach & ~allowed.eqNullSafe(True)).select(*SHOWN, "day", "time")
 
@@ -59,8 +61,8 @@ def pair_scores(given: DataFrame, pairs: DataFrame, source: object) -> DataFrame
     return pairs.select(*SCORED_PAIR, "clicked_score", "other_score")
 
 
-def lists(given: DataFrame, users: DataFrame, items: DataFrame, size: int, k: int, source: object) -> DataFrame:
-    """Each user's best k of the `size` `items`, outside their `seen`. Ties break as in our own lists."""
+def candidates(given: DataFrame, users: DataFrame, items: DataFrame, size: int, k: int, source: object) -> DataFrame:
+    """Each user's rows outside their `seen`. They must hold at least k of the `size` `items`."""
     given = given.join(users.select("user_id"), "user_id", "left_semi")
     seen = users.select("user_id", F.explode("seen").alias("item_id")).join(F.broadcast(items), "item_id", "left_semi")
     unseen = given.join(seen, LISTED, "left_anti")
@@ -72,6 +74,11 @@ def lists(given: DataFrame, users: DataFrame, items: DataFrame, size: int, k: in
         "users have a list that is missing or too short": short.withColumn("item_id", F.lit(None).cast("string")),
     }
     _refuse(problems, LISTED, source, f"Give each user {k} distinct items outside their `seen`, with finite scores.")
+    return unseen
+
+
+def lists(unseen: DataFrame, k: int) -> DataFrame:
+    """Each user's best k candidates. Ties break as in our own lists."""
     order = Window.partitionBy("user_id").orderBy("rank", F.desc("score"), F.crc32("item_id"), "item_id")
     ranked = unseen.select("user_id", F.row_number().over(order).alias("rank"), "item_id", "score")
     return ranked.filter(F.col("rank") <= k)

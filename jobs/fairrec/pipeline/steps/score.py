@@ -40,9 +40,9 @@ def score(night: RunContext) -> StepResult[ScoreOutput]:
     scorer = batch_scorer_of(night)
     has_pairs = night.output(graph.PAIRS).gate > 0
     stored = {role: _verified(night, model_id) for role, model_id in night.models.items()}
-    artifacts = {role: model.artifact for role, model in stored.items() if isinstance(model, ExternalModel)}
+    external = {role: model for role, model in stored.items() if isinstance(model, ExternalModel)}
     if not asks_for_cold_lists(night):
-        spared = stored if CANDIDATE in artifacts else artifacts  # a reference is ranked only beside the candidate
+        spared = stored if CANDIDATE in external else external  # a reference is ranked only beside the candidate
         scorer = replace(scorer, without_cold_lists=[*scorer.without_cold_lists, *spared])
     kinds = {role: [SERVED] for role in stored}
     for role in kinds:
@@ -51,7 +51,7 @@ def score(night: RunContext) -> StepResult[ScoreOutput]:
         if has_pairs:
             kinds[role].append(PAIRS)
 
-    answers = Answers(night, artifacts, kinds)
+    answers = Answers(night, external, kinds)
     their_lists = answers.recommendations()
     their_pairs = answers.pair_scores()
     scorable = {role: model for role, model in stored.items() if isinstance(model, ScorableModel)}

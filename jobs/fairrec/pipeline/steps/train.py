@@ -1,5 +1,6 @@
 """Tunes the recipe, fits the candidate and its release, and stores them beside the reference models. No Spark."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from fairrec.external.statements import ArtifactStatement
@@ -10,6 +11,7 @@ from fairrec.pipeline.choices import last_choice, last_strengths
 from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.distributed import train_distributed
 from fairrec.pipeline.external.candidate import ImportedModel, take_in
+from fairrec.pipeline.external.policies import PolicyTuning
 from fairrec.pipeline.fitting import CHECKPOINTS, context_for, data_for, fit_and_save, has_same_recipe, origin_of, save
 from fairrec.pipeline.outputs import TrainOutput
 from fairrec.pipeline.private_training import unlisted_notes
@@ -20,11 +22,20 @@ from fairrec.spark.devices import resolve_device
 from fairrec.warehouse.boundaries import Fit
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, RELEASE
 from fairrec_core.models.popular import Popular
+from fairrec_core.remedies.folding import folded
+from fairrec_core.remedies.policies import disclosure
+from fairrec_core.remedies.tuned_policy import candidates_wanted
+from fairrec_core.repair import Repair
 from fairrec_core.scoring import Model
 from fairrec_core.scoring.topk import use_device
 from fairrec_core.training import Context
 from fairrec_core.tuning.recipe import Choice
-from fairrec_core.tuning.search import Search, search
+from fairrec_core.tuning.search import Search, Trial, search
+
+SAW_THE_TUNING_DAYS = (
+    "The model has seen the days that its policy is tuned on, so the policy may miss on the gate's. "
+    "Train it on the night's table `train`."
+)
 
 
 def train(night: RunContext) -> StepResult[TrainOutput]:
@@ -39,8 +50,13 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
     notes = unlisted_notes(night) if config.model.is_private else []
     models: dict[str, StoredModel] = {}
     optional: dict[str, object] = {}  # an output holds only the keys that its night has a use for
-    found = None
-    if imported and isinstance(imported.statement, ArtifactStatement):
+    found: Search | None = None
+    trials: Sequence[Trial] = ()
+    if imported and config.tunes_policy:
+        models[CANDIDATE], repair, imported = _save_with_policy(night, imported)
+        trials = repair.trials
+        notes += [obstacle.sentence for obstacle in repair.obstacles]
+    elif imported and isinstance(imported.statement, ArtifactStatement):
         models[CANDIDATE] = save_artifact(night.warehouse, imported.statement, imported.seen)
     elif night.fits_again:
         last = last_choice(night.warehouse, config, run.boundaries, run.planned_at)
@@ -51,7 +67,7 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
         notes += filter(None, [config.describe(choice)])
     else:
         found = _search(night, imported, None)
-        models[CANDIDATE] = _save_tuned(night, imported, found)
+        models[CANDIDATE] = _save_tuned(night, imported, found.model, found.choice)
     if imported:
         optional = {"digests": imported.digests, "lineage": imported.lineage}
 
@@ -67,7 +83,7 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
         models={role: stored.model_id for role, stored in models.items()},
         refused={CHAMPION: champion.refusal} if champion.refusal else {},
         without_cold_lists=[CHAMPION] * champion.knows_cold + [RELEASE] * (RELEASE in models),
-        trials=list(found.trials) if found else [],
+        trials=list(found.trials if found else trials),
     )
     notes += filter(None, [champion.note, *(found.notes if found else ()), *(imported.notes if imported else ())])
     remove(night.folder / CHECKPOINTS)
@@ -114,10 +130,37 @@ def _search(night: RunContext, imported: ImportedModel | None, last: Choice | No
         refits=night.fits_again,
         by_time=night.run.split == "time",
     )
-    shared = night.run.key | {"remedies": config.remedy_labels}
-    rows = [shared | asdict(one) | {"trial": one.number, "rules": list(one.rules.items())} for one in found.trials]
-    night.warehouse.replace_run_rows("trials", night.run.run_id, rows)
+    _keep_trials(night, found.trials)
     return found
+
+
+def _keep_trials(night: RunContext, trials: Sequence[Trial]) -> None:
+    shared = night.run.key | {"remedies": night.config.remedy_labels}
+    rows = [shared | asdict(one) | {"trial": one.number, "rules": list(one.rules.items())} for one in trials]
+    night.warehouse.replace_run_rows("trials", night.run.run_id, rows)
+
+
+def _save_with_policy(night: RunContext, imported: ImportedModel) -> tuple[StoredModel, Repair, ImportedModel]:
+    """A team serves the policy of its scores itself. That of its vectors is folded into them."""
+    config = night.config
+    tuning = PolicyTuning(night)
+    statement = imported.statement
+    stored: StoredModel
+    if isinstance(statement, ArtifactStatement):
+        repair = tuning.tune(tuning.answers.of(statement.artifact, CANDIDATE))
+        seen = imported.seen.model_copy(update={"through": night.seen.through})
+        stored = save_artifact(
+            night.warehouse, statement, seen, origin_of(night, config, Choice()).recipe, repair.policy
+        )
+    else:
+        assert imported.vectors is not None
+        model = imported.vectors.fit(data_for(night, config, Fit.TUNING), context_for(night, None))
+        repair = tuning.tune(tuning.output_of(model, candidates_wanted(config.remedies)), is_folded=True)
+        model = replace(folded(model, repair.policy, tuning.truth.items), disclosures=(disclosure(repair.policy),))
+        stored = _save_tuned(night, imported, model, Choice())
+    _keep_trials(night, repair.trials)
+    notes = (*imported.notes, *([SAW_THE_TUNING_DAYS] if statement.trained_through > night.run.train_until else []))
+    return stored, repair, replace(imported, digests=imported.digests | tuning.answers.digests, notes=notes)
 
 
 def _fits(night: RunContext, choice: Choice) -> dict[str, ScorableModel]:
@@ -141,11 +184,10 @@ def _last_release(night: RunContext, choice: Choice) -> ScorableModel | None:
     return champion if is_same and night.run.split == "time" else None
 
 
-def _save_tuned(night: RunContext, imported: ImportedModel | None, found: Search) -> ScorableModel:
+def _save_tuned(night: RunContext, imported: ImportedModel | None, model: Model, choice: Choice) -> ScorableModel:
     """For a night that fits nothing after the search."""
     config = night.config
-    model = found.model
-    origin = origin_of(night, config, found.choice)
+    origin = origin_of(night, config, choice)
     if imported:
         model = replace(model, disclosures=(imported.statement.disclosure, *model.disclosures))
         # Remedies are fitted on tonight's data, so with them the model has seen that too.

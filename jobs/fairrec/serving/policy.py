@@ -1,0 +1,56 @@
+"""Reads a policy for serving code. It needs NumPy alone."""
+
+import warnings
+from os import PathLike
+from pathlib import Path
+
+from fairrec_core.errors import InputError
+from fairrec_core.policy import Policy
+from fairrec_core.policy.document import from_json
+
+POLICY = "policy.json"  # as in a stored model, whose module needs more than NumPy
+
+
+def load_policy(path: str | PathLike[str]) -> Policy:
+    """The policy that `fairrec repair`, a night or `fairrec export` wrote. One that did not pass its gate warns.
+
+    Args:
+        path: The file, or the folder that holds it as policy.json. An s3:// address needs fairrec's other dependencies.
+
+    Example:
+        policy = load_policy("repaired/policy.json")
+        page = policy.rerank(user_id, item_ids, scores, k=10)
+    """
+    policy = read_policy(path)
+    if warning := warning_about(policy):
+        warnings.warn(f"{path}: {warning}", stacklevel=2)
+    return policy
+
+
+def read_policy(path: str | PathLike[str]) -> Policy:
+    try:
+        content = _remote(str(path)) if "://" in str(path) else _local(Path(path))
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        why = error.strerror or "No such file"
+        raise InputError(f"cannot read a policy at {path}: {why}. `fairrec repair` writes {POLICY}.") from None
+    return from_json(content, str(path))
+
+
+def warning_about(policy: Policy) -> str | None:
+    if policy.verdict in (None, "pass"):
+        return None
+    return f"the lists under this policy did not pass their gate. The verdict was {policy.verdict!r}."
+
+
+def _local(path: Path) -> bytes:
+    return (path / POLICY if path.is_dir() else path).read_bytes()
+
+
+def _remote(address: str) -> bytes:
+    from upath import UPath
+
+    from fairrec.io.files import is_dir, reaching
+
+    with reaching(address):
+        path = UPath(address)
+        return (path / POLICY if is_dir(path) else path).read_bytes()
