@@ -2,19 +2,26 @@
 
 from fairrec_core.data.segments import CROSS, UNKNOWN
 from fairrec_core.errors import suggest
-from fairrec_core.evidence import Evidence
+from fairrec_core.evidence import CANDIDATE, Evidence
 from fairrec_core.evidence.collect import SHARE
+from fairrec_core.evidence.readings import segments_of
 from fairrec_core.gate.coverage import may_name
 from fairrec_core.gate.references import item_part
 from fairrec_core.gate.rules import Rule
 from fairrec_core.metrics import Metric
+
+LONGEST_HINT = 300
 
 
 def unreal_name(rule: Rule, metric: Metric, evidence: Evidence) -> str | None:
     """A sentence, without its full stop, on the first label under a key of `rule` that no item or user has."""
     keys = {key: getattr(rule, key) for key in ("min", "max", "relative_to", "exclude")}
     keys = {key: labels for key, labels in keys.items() if labels and isinstance(labels, dict | tuple)}
-    segments = [str(segment) for segment in evidence.segments(None, SHARE, rule.slicing.name)] if keys else []
+    if not keys:
+        return None
+    attribute = rule.slicing.name
+    known = {*evidence.segments(None, SHARE, attribute), *segments_of(evidence, CANDIDATE, metric, attribute)}
+    segments = list(map(str, known))
 
     def labels_for(key: str, among: list[str]) -> set[str]:
         if key == "exclude":
@@ -26,6 +33,7 @@ def unreal_name(rule: Rule, metric: Metric, evidence: Evidence) -> str | None:
         if unreal := [label for label in labels if label not in real]:
             public = [segment for segment in segments if may_name(rule, metric, evidence, segment)]
             hint = suggest(unreal[0], labels_for(key, public)).removesuffix(".")
+            hint = hint if len(hint) <= LONGEST_HINT else "The metric rows list those that there are"
             ending = " Correct the rule" if hint.endswith("?") else ""
             return f"`{key}` names {unreal[0]!r}, which is no segment of {rule.slicing.name}. {hint}{ending}"
     return None

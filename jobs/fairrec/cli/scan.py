@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 CONFIG_HELP = "Without files, scan this config's last night. With files, it gives the flags' defaults."
 METRIC_HELP = "Such as recall@10. By default recall, exposure_ratio, and what else the files allow."
+SUGGEST_HELP = "Also write rules that this model passes, and that keep it and each found group from getting worse."
 FINDINGS_SHOWN = 20
 
 
@@ -32,6 +33,7 @@ def scan(
     engagement_levels: files.EngagementLevels = None,
     column: files.Columns = None,
     read: files.Read = None,
+    suggest: Annotated[str | None, typer.Option(metavar="FILE", help=SUGGEST_HELP)] = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the groups of users and items that a model serves worse than the rest. It needs no Spark or Java."""
@@ -51,6 +53,7 @@ def scan(
             engagement_levels=engagement_levels,
             columns=files.columns_of(column),
             read=files.read_of(read),
+            suggest=suggest,
         )
     _show(found, as_json=as_json)
 

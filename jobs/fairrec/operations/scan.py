@@ -9,9 +9,12 @@ from fairrec.audit import request
 from fairrec.audit.inputs import Loader
 from fairrec.audit.loading import Table
 from fairrec.audit.observing import observe_files
+from fairrec.config.night import Evaluation
+from fairrec.config.suggested import require_free, write_suggestion
 from fairrec_core import scan as core
 from fairrec_core.errors import InputError
 from fairrec_core.scan.choice import USUAL, at_cut_offs, metrics_to_scan, scannable
+from fairrec_core.scan.suggestions import suggest as suggest_rules
 
 
 def scan(
@@ -31,6 +34,7 @@ def scan(
     repeats: bool | None = None,
     columns: Mapping[str, str] | None = None,
     read: Mapping[str, Any] | None = None,
+    suggest: str | PathLike[str] | None = None,
 ) -> core.Scan:
     """Search every attribute of the users and the items, and the crossings of two, for groups that are worse off.
 
@@ -53,12 +57,14 @@ def scan(
         repeats: Whether a held-out click on an item of the user's history is a positive.
         columns: Your names for columns, as in `{"item_id": "sku"}`.
         read: How to read the files, as in `{"decimal": ","}`.
+        suggest: A YAML file to write, with rules that the model passes and that keep it from getting worse.
 
     Raises:
         InputError: If a table or an argument cannot be used.
     """
     outputs = {"pairs": pairs, "recommendations": recommendations, "predictions": predictions}
     shared = {"items": items, "users": users, "truth": truth, "history": history}
+    rules_file = None if suggest is None else require_free(suggest)
     slicings = request.slicings_of(by)
     measuring = request.measuring_of(
         config, k=k, mdg_k=None, engagement_levels=engagement_levels, repeats=repeats, observational=False
@@ -75,4 +81,8 @@ def scan(
     found = core.scan(seen, chosen, by=slicings)
     if not found.attributes:
         notes.append("There is no attribute to search. Give `users` or `items` with further columns, or `history`.")
-    return replace(found, notes=[*notes, *found.notes])
+    notes += found.notes
+    if rules_file:
+        suggestion = suggest_rules(seen, found, has_catalogue=items is not None, repeats=measuring.repeats)
+        notes += write_suggestion(rules_file, suggestion, Evaluation(k=seen.k, repeats=measuring.repeats))
+    return replace(found, notes=notes)
