@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 import fairrec
 from benchmarks.harness import Results, peer_python
 from benchmarks.scan_data import PLANTED, RECALL, Rows, simulate
+from benchmarks.scan_suggest import suggest
 from benchmarks.timing import run_peer
 
 PEERS = {"sliceline": ("sliceline==0.3.0", "numba"), "divexplorer": ("divexplorer==0.2.6",)}
@@ -109,7 +110,9 @@ def _ask(peer: str, scans: Sequence[Rows], alpha: float, limit: float) -> dict[s
     return run_peer(python, "slice_finders", rows | {"peer": peer, "alpha": alpha, "limit": limit})
 
 
-PARTS: dict[str, Callable[[Results], None]] = {part.__name__: part for part in (null, planted, harder, peers, speed)}
+PARTS: dict[str, Callable[[Results], None]] = {
+    part.__name__: part for part in (null, planted, harder, peers, speed, suggest)
+}
 
 
 def main() -> None:

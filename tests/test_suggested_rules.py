@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import fairrec
+from fairrec.audit import audit
 from fairrec.cli import app
 from fairrec.config import load_gate
 
@@ -46,7 +47,7 @@ class World:
         }
 
     def outcome(self, scores, rules):
-        decision = fairrec.audit(recommendations=frame(best(scores)), **self.shared, gate=rules, metrics="ndcg")
+        decision = audit(recommendations=frame(best(scores)), **self.shared, gate=rules, metrics="ndcg")
         return decision.verdict.outcome
 
 
@@ -73,7 +74,7 @@ def test_the_model_passes_and_random_and_most_popular_lists_fail(world, rules):
 def test_a_found_group_of_items_cannot_lose_half_of_its_exposure(world, rules):
     halved = world.scores - 100 * np.outer(np.arange(USERS) % 2, world.buried)
     lists = frame(best(halved))
-    results = fairrec.audit(recommendations=lists, **world.shared, gate=rules, metrics="ndcg").verdict.results
+    results = audit(recommendations=lists, **world.shared, gate=rules, metrics="ndcg").verdict.results
     (ratio,) = (one for one in results if (one.metric, one.attribute) == ("exposure_ratio@10", "item.kind"))
     assert (ratio.outcome, ratio.decisive.segment) == ("fail", ODD)
 

@@ -22,8 +22,11 @@ sources:
 model: auto                            # picks a model, weighs recent clicks more and takes in what is trending
 gate:
   mode: observe                        # reports and never promotes. Delete this line once the bounds suit you
-  rules:
-    - {metric: exposure_share@10, by: item.creator_size, min: 0.05}
+  rules:                               # after a night, `fairrec scan -c fairrec.yaml --suggest FILE` proposes bounds
+    # Each group gets at least half of the exposure that its share of the clicks would earn it.
+    - {name: exposure, owner: ranking team, metric: exposure_ratio@10, by: item.creator_size, min: 0.5}
+    # No less fair than the model that is served. Let it block once there is one.
+    - {metric: recall@10, by: item.creator_size, against: champion, max_gap_growth: 0.02, severity: warn}
     - {metric: miscalibration, by: user.taste, max_gap: 0.10, severity: warn}   # taste runs from G1, niche, to G10
-    - {metric: ndcg@10, against: baseline, max_drop: 0}     # no worse than most-popular
-    - {metric: ndcg@10, against: champion, max_drop: 2%}
+    - {name: beats most-popular, metric: ndcg@10, against: baseline, max_drop: 0}   # which random lists do not
+    - {name: keeps up, metric: ndcg@10, against: champion, max_drop: 2%}
