@@ -23,7 +23,6 @@ TOO_FEW = f"at least {MIN_USERS} users are needed"
 REMEDY_OF_A_DOUBT = re.compile(
     r"\. (?!Too few|Too small|This rests|The pairs|The exact|Also,)([A-Z].*?\.)(?: [A-Z]|\Z)"
 )
-OF_WHOLE_LISTS = ("miscalibration", "popularity_", "cold_share", "mdg_", "coverage", "gini")
 GAP_OF_USERS = (
     "Gaps between groups of users mostly have no repair after the model, and making the better-served group worse "
     "helps nobody. See how much of the gap is left at equal activity, and give the model more to learn from about the "
@@ -32,8 +31,8 @@ GAP_OF_USERS = (
 REPAIR = "Run `fairrec repair`, which finds the reordering that meets the rules at the least cost in accuracy."
 IN_PRODUCTION = {
     "traffic": (
-        "Look at what changed on the day that this began. If it was the champion, roll it back. If the model's own "
-        "lists meet the rule, the fault is in serving, such as a filter, a cache or a business rule."
+        "Find what changed on the day that this began, and roll it back. If the rule passes offline, the fault is in "
+        "serving, such as a filter, a cache or a business rule."
     ),
     "experiment": "Do not launch this treatment as it is. Repair what it serves, and test that in a new experiment.",
 }
@@ -69,16 +68,6 @@ def with_next_steps(verdict: Verdict, gate: Gate, subject: Subject, circumstance
         for rule, result in zip(gate.rules, verdict.results, strict=True)
     )
     return replace(verdict, results=results)
-
-
-def can_be_repaired(rule: Rule) -> bool:
-    """Whether reordering each user's candidates can meet it.
-
-    >>> [can_be_repaired(Rule(metric="recall@10", by=by, max_gap=0.1)) for by in ("item.size", "user.age")]
-    [True, False]
-    """
-    reorders = not {"lists", "cold_lists", "pairs"}.isdisjoint(metric_named(rule.metric).needs)
-    return reorders and bool(rule.slicing.item or rule.metric.startswith(OF_WHOLE_LISTS))
 
 
 def steps_of(verdict: Verdict) -> list[str]:
@@ -169,7 +158,9 @@ def _for_too_few_users(rule: Rule, check: Check, circumstances: Circumstances) -
             "bound, or give the rule `severity: warn`."
         )
     growth = 1 + check.more_users / check.users
-    where = " in that group" if rule.slicing.user else ""
+    where = ""
+    if rule.slicing.user:
+        where = " in the smaller group" if rule.compares_segments else " in that group"
     step = f"Wait for data: about {counted(rough(check.more_users), 'more user')}{where} would settle it."
     if how := circumstances.more_data(rule, growth):
         return f"{step} {how}"

@@ -14,8 +14,9 @@ from upath import UPath
 from fairrec.audit.loading import Loaded
 from fairrec_core.evidence import CANDIDATE
 from fairrec_core.gate import Rule
-from fairrec_core.gate.next_steps import REPAIR, Circumstances, can_be_repaired
+from fairrec_core.gate.next_steps import REPAIR, Circumstances
 from fairrec_core.metrics import metric_named
+from fairrec_core.repair import can_repair
 
 OUTPUT_FOR = {
     "lists": "recommendations",
@@ -31,7 +32,7 @@ def circumstances_of(loaded: Loaded, gate: object, length: int, settings: Mappin
     """`gate` and `settings` are arguments of `audit` as they were given. `length` is that of a served list."""
 
     def remedy(rule: Rule) -> str | None:
-        return _repair_step(loaded, gate, length, settings) if can_be_repaired(rule) else None
+        return _repair_step(loaded, gate, length, settings) if can_repair(rule) else None
 
     def missing(rule: Rule, role: str | None) -> str | None:
         return missing_files(loaded, rule, role, "audit")

@@ -11,11 +11,12 @@ from fairrec.config import Config
 from fairrec.warehouse.runs import Run
 from fairrec_core.gate import Rule
 from fairrec_core.gate.explain import counted
-from fairrec_core.gate.next_steps import REPAIR, Circumstances, can_be_repaired, more_days
+from fairrec_core.gate.next_steps import REPAIR, Circumstances, more_days
 from fairrec_core.gate.release import needs_held_out
 from fairrec_core.metrics import metric_named
 from fairrec_core.remedies import REMEDIES
 from fairrec_core.remedies.offset import Offset
+from fairrec_core.repair import can_repair
 from fairrec_core.tuning.goals import acts_on
 from fairrec_core.tuning.recipe import Recipe
 
@@ -51,7 +52,7 @@ def remedy_for(config: Config, rule: Rule) -> str | None:
             f"The remedy `{kinds[0]}` acts on this rule, but no strength that was tried meets all the rules. Look at "
             "the report's trials, then raise `tuning.trials`, try another model, or ease the rule that is in its way."
         )
-    if config.model.is_external and can_be_repaired(rule):
+    if config.model.is_external and can_repair(rule):
         return _repair_command(config)
     return None
 

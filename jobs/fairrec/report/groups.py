@@ -119,7 +119,8 @@ def all_before_and_after(record: Record) -> list[BeforeAndAfter]:
     shown = Shown(record.metrics)
     judged = zip(record.gate.rules, record.verdict.results, strict=True)
     found = filter(None, (before_and_after(rule, result, shown) for rule, result in judged))
-    return list({(one.metric, one.attribute): one for one in found}.values())
+    telling_last = sorted(found, key=lambda one: (one.levels_down, len(one.groups)))
+    return list({(one.metric, one.attribute): one for one in telling_last}.values())
 
 
 def _named(segments: Sequence[str]) -> str:
