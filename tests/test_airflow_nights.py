@@ -1,7 +1,9 @@
 """Whole nights through `airflow dags test`, from the DAG file that we ship and configs alone."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +20,7 @@ from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.simulator.scenarios import SMALL
 from tests.airflow_support import ROOT, Airflow
+from tests.monitor_support import hook, next_day
 from tests.operations_support import fairrec, metric_figures
 
 pytestmark = pytest.mark.system
@@ -105,11 +108,7 @@ def test_the_metrics_are_those_of_fairrec_run(request, finished, night):
     assert metric_figures(Warehouse(plan["warehouse"]), plan["run_id"]) == pytest.approx(expected, rel=1e-9)
 
 
-def test_the_audit_and_monitor_alert_on_a_champion_that_breaks_a_rule_and_is_too_old(copied):
-    a_day_old = Entry("demo", copied.blocked.run.day, "override", copied.blocked.models["candidate"])
-    Ledger(copied.warehouse, "demo").append(lambda _: a_day_old)
-    copied.edit(monitor={"max_age_days": 0})
-    airflow, day, page = Airflow(copied.folder), copied.promoted.run.day, copied.folder / "page.json"
+def write_audit_dag(airflow, copied, page):
     (airflow.dags / "audit.py").write_text(
         f"""
 import json, pathlib
@@ -118,6 +117,14 @@ from fairrec.airflow import audit_dag
 audit_dag({str(copied.path)!r}, on_alert=lambda alert: pathlib.Path({str(page)!r}).write_text(json.dumps(vars(alert))))
 """
     )
+
+
+def test_the_audit_and_monitor_alert_on_a_champion_that_breaks_a_rule_and_is_too_old(copied):
+    a_day_old = Entry("demo", copied.blocked.run.day, "override", copied.blocked.models["candidate"])
+    Ledger(copied.warehouse, "demo").append(lambda _: a_day_old)
+    copied.edit(monitor={"max_age_days": 0})
+    airflow, day, page = Airflow(copied.folder), copied.promoted.run.day, copied.folder / "page.json"
+    write_audit_dag(airflow, copied, page)
     run = airflow.test("demo_audit", day=day)
     assert (run.state, run.tries) == ("failed", {"monitor": 1})
     alert = json.loads(page.read_text())
@@ -128,6 +135,36 @@ audit_dag({str(copied.path)!r}, on_alert=lambda alert: pathlib.Path({str(page)!r
 
     copied.edit(monitor={})  # the rule alone is enough
     assert "Alert: inter_group_accuracy" in fairrec(copied.path, "monitor", exit_code=3)
+
+
+def test_a_serving_bug_that_hides_a_group_is_caught_on_its_first_day_and_rolled_back(copied):
+    warehouse = copied.warehouse
+    (promotion,) = Ledger(warehouse, "demo").entries()
+    before = copied.blocked.models["release"]
+    shutil.rmtree(warehouse.uri("ledger"))
+    for entry in (Entry("demo", promotion.day, "override", before), promotion):
+        Ledger(warehouse, "demo").append(lambda _, entry=entry: entry)
+    items = warehouse.read("items")
+    large = items.filter(pc.field("creator_size") == "large")["item_id"].combine_chunks()
+    pq.write_table(next_day().filter(pc.field("item_id").isin(large)), copied.folder / "next.parquet")
+    config = yaml.safe_load(copied.path.read_text())
+    config["sources"]["impressions"] = [config["sources"]["impressions"], {"path": "next.parquet"}]
+    config["gate"]["rules"][0]["owner"] = "creators"
+    airflow, day, page = Airflow(copied.folder), promotion.day + timedelta(1), copied.folder / "page.json"
+    write_audit_dag(airflow, copied, page)
+
+    with hook() as creators:
+        copied.edit(**config, monitor={"rollback": True, "owners": {"creators": creators.url}})
+        run = airflow.test("demo_audit", day=day)
+    assert (run.state, run.tries) == ("failed", {"monitor": 1})
+    alert = json.loads(page.read_text())
+    assert (alert["verdict"], alert["day"], alert["rolled_back_to"]) == ("fail", str(day), before)
+    assert "creator_size small" in alert["owners"]["creators"][0]
+    assert "creator_size small" in creators.received[0]["text"] and before in creators.received[0]["text"]
+    last = Ledger(warehouse, "demo").champion()
+    assert (last.action, last.who, last.previous_id) == ("rollback", "fairrec monitor", promotion.model_id)
+    assert str(day) in last.reason and "is hidden" in last.reason
+    assert {row["model_id"] for row in warehouse.rows("served", columns=["model_id"])} == {before}
 
 
 def test_maintenance_runs_and_spares_the_champion(copied):

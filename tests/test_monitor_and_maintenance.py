@@ -6,21 +6,21 @@ from datetime import timedelta
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 import yaml
 from deltalake import write_deltalake
 
-from fairrec import InputError, load_champion
+from fairrec import Decision, InputError, load_champion
 from fairrec.pipeline.context import StepResult
 from fairrec.pipeline.runner import result_path
 from fairrec.pipeline.steps.plan import plan
+from fairrec.registry.monitoring import monitored_days
 from fairrec.spark.erasing import erase_everywhere
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
-from fairrec_core.simulator.scenarios import SMALL
+from tests.monitor_support import next_day
 from tests.operations_support import actions, fairrec
 
 pytestmark = pytest.mark.spark
@@ -28,15 +28,7 @@ USER = "u999"  # the highest id, which is the one that statistics would keep
 
 
 def write_next_day(life, name):
-    """The last day's traffic drawn anew, a day later. Its request ids hold the user's id."""
-    world = SMALL.simulation.world()
-    world.settings = world.settings.model_copy(update={"seed": 1})
-    log = world.day(world.settings.days - 1)
-    changed = {
-        "time": pc.add(log["time"], timedelta(1)),
-        "request_id": pc.binary_join_element_wise(log["user_id"], log["request_id"], "/"),
-    }
-    log = pa.table(dict(zip(log.column_names, log.columns, strict=True)) | changed)
+    log = next_day()
     pyarrow.csv.write_csv(log, life.folder / name)
     return log
 
@@ -97,6 +89,18 @@ def test_monitor_measures_the_champion_on_the_new_day_and_poses_as_no_night(life
     assert len(json.loads(fairrec(life.path, "history", "--json"))["runs"]) == 2
     assert night.run.run_id in fairrec(life.path, "report")
     assert plan(life.config, life.warehouse).champion_id == night.models["release"]
+
+
+def test_monitor_sets_what_was_served_beside_what_the_gate_measured(life):
+    served, champion = monitored_days(life.warehouse, "demo")
+    assert (served.subject, champion.subject) == ("served", "champion")
+    assert served.champion_id == champion.champion_id == life.promoted.models["release"]
+    (rule,) = Decision.verify(served.folder).gate.rules
+    gated = Decision.read(life.promoted.decision_folder).metrics
+    wanted = ("release", rule.metric, "item.creator_size")
+    halves = {row.segment: row.low / 2 for row in gated if (row.model, row.metric, row.attribute) == wanted}
+    assert (served.outcome, rule.min) == ("pass", pytest.approx(halves, abs=1e-4))
+    assert len(champion.rules) == len(life.config.gate.rules)
 
 
 def test_monitor_alerts_on_a_champion_that_is_too_old(life):

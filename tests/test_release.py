@@ -13,6 +13,7 @@ from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.runner import run_step
 from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import open_model
+from fairrec.registry.monitoring import monitored_days
 from fairrec.warehouse.boundaries import Fit
 from fairrec.warehouse.runs import Run
 from fairrec_core.models.ease import Ease
@@ -159,9 +160,12 @@ def test_a_release_that_breaks_a_rule_which_its_judged_fit_met_is_not_promoted(s
         run_step(night, "promote")
 
 
-def test_monitor_judges_a_champion_on_its_own_last_day_only_by_what_it_has_not_seen(two_nights):
+def test_after_a_promoting_night_monitor_judges_the_champion_that_served_by_every_rule(two_nights):
     assert "raises no alert" in fairrec(two_nights.path, "monitor")
-    (run,) = Run.find(two_nights.warehouse, name=f"{NAME}-monitor")
-    decision = Decision.verify(RunContext(two_nights.warehouse, run).decision_folder)
-    assert [result.metric for result in decision.verdict.results] == ["exposure_share@10"]
-    assert "ndcg@10" not in {row.metric for row in decision.metrics if row.model == "candidate"}
+    served, champion = monitored_days(two_nights.warehouse, NAME)
+    assert served.champion_id == champion.champion_id == nights_of(two_nights)[0].models["release"]
+    assert [result.metric for result in Decision.verify(champion.folder).verdict.results] == [
+        "exposure_share@10",
+        "ndcg@10",
+    ]
+    assert all(row["value"] is not None for row in champion.rules)

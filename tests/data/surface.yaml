@@ -51,7 +51,7 @@ python:
   - Decision.write(folder)
   - Decision.read(folder)
   - Decision.verify(folder)
-  - load_champion(warehouse, name)
+  - load_champion(warehouse, name, model_id=None)
   - load_champion().recommend(user_id, k=10, exclude=())
   - load_champion().recommend_batch(user_ids, k=10, exclude=None)
   - load_champion().score(user_id, item_ids)
@@ -94,7 +94,8 @@ python:
   - maintenance_dag(config_path, **dag_kwargs)
   - champion_dag(config_path, **dag_kwargs)
   - champion_asset(name)
-  - Blocked(name, day, verdict, reasons, run_id, report, next_steps=(), waiting=False)
+  - Blocked(name, day, verdict, reasons, run_id, report, next_steps=(), waiting=False, owners=None,
+    rolled_back_to=None)
   - WaitingForData
   - FairnessGate(config_path, *, on_block=None, group_id='fairrec', **group_kwargs)
   - FairnessGate.before(step, *tasks)
@@ -198,7 +199,7 @@ python:
 
 # The keys of each section, and of each kind of model and remedy.
 config:
-  top: [airflow, approval, evaluation, gate, mlflow, model, monitor, name, pairs, quality, release, remedies,
+  top: [airflow, approval, evaluation, experiment, gate, mlflow, model, monitor, name, pairs, quality, release, remedies,
     report, retention, schedule, seed, sources, spark, split, surface, training, tuning, warehouse]
   sources: [clicks, impressions, items, late_days, missing_days, removed_files, timezone, users]
   sources.impressions: [attributes, clicked_from_rating, clicked_when, columns, decimal, delimiter, encoding, explode, format,
@@ -220,11 +221,14 @@ config:
   tuning: [margin, trials, users]
   evaluation: [by, k, mdg_k, repeats]
   gate: [confidence, error_budget, max_unknown, min_overlap, min_share, mode, rules, ties]
-  gate.rules: [against, by, evidence, exclude, max, max_drop, max_gap, max_gap_growth, max_unknown, metric, min,
+  gate.rules: &rule_keys [against, by, evidence, exclude, max, max_drop, max_gap, max_gap_growth, max_unknown, metric, min,
     min_ratio, min_share, name, owner, per_level, relative_to, segments, severity]
   report: [examples]
   retention: [rollbacks, runs_days, unfinished_days]
-  monitor: [max_age_days]
+  monitor: [gate_only, mail, max_age_days, max_drift, owners, rollback, rules]
+  monitor.rules: *rule_keys
+  monitor.mail: [host, port, sender]
+  experiment: [arm, control, holds_promotion, max_in_two_arms, since, split]
   mlflow: [experiment, model, registry_uri, tracking_uri]
   spark: [conf, jars, master, memory, small_data]
   airflow: [assets, audit_schedule, champion_schedule, connection, maintenance_schedule, tasks, wait]

@@ -19,10 +19,12 @@ class Blocked(AirflowFailException):
         day: The last day of events used, as YYYY-MM-DD.
         verdict: "fail" or "inconclusive".
         reasons: A sentence for each rule that is in the way.
-        run_id: The run that was judged. An audit of an external model has none.
+        run_id: The run that was judged. An audit that could measure nothing may have none.
         report: The address of that run's HTML report.
         next_steps: What to do about those rules.
         waiting: Whether too few users are all that is in the way, so that nobody needs to be woken.
+        owners: Of an audit, the reasons by the `owner` of each broken rule.
+        rolled_back_to: The model that the audit made champion again, if it did.
     """
 
     def __init__(
@@ -35,6 +37,8 @@ class Blocked(AirflowFailException):
         report: str | None,
         next_steps: Sequence[str] = (),
         waiting: bool = False,
+        owners: dict[str, list[str]] | None = None,
+        rolled_back_to: str | None = None,
     ) -> None:
         self.name = name
         self.day = day
@@ -44,6 +48,8 @@ class Blocked(AirflowFailException):
         self.report = report
         self.next_steps = list(next_steps)
         self.waiting = waiting
+        self.owners = owners or {}
+        self.rolled_back_to = rolled_back_to
         lines = [f"The verdict for {name} on {day} is {verdict}.", *(f"- {reason}" for reason in reasons)]
         lines += [f"Next step: {step}" for step in next_steps]
         lines[:0] = [WAITING] if waiting else []

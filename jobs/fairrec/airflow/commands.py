@@ -37,8 +37,8 @@ class Monitor(Command):
             result = self.run_command(context, ["monitor"], named_day(self.config, context))
         if result.status == "blocked":
             found = MonitorOutput.of(result.facts)
-            verdict = "fail" if found.too_old else str(found.verdict)
-            raise Blocked(self.config.name, str(found.day), verdict, result.notes, found.run_id, found.report)
+            judged = (self.config.name, str(found.day), str(found.verdict), result.notes, found.run_id, found.report)
+            raise Blocked(*judged, found.next_steps, found.waiting, found.owners, found.rolled_back_to)
 
 
 class Maintain(Command):

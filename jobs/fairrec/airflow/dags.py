@@ -20,8 +20,8 @@ RETRIES = {"retries": 2, "retry_delay": timedelta(minutes=2)}
 ON_CALL = {
     "nightly": "Retrains and gates the model. Running a day again is safe. If `ingest` fails, look for late logs. "
     "A failed `gate` is a blocked model: its log says why, and the champion stays.",
-    "audit": "Measures the champion on a new day of logs. A failed `monitor` says which rule it breaks, or that it "
-    "is too old. `fairrec rollback` returns to the champion before.",
+    "audit": "Judges what was served on a day, and the champion. A failed `monitor` says which rule is broken or could "
+    "not be measured, and whether it rolled back. Running a day again is safe.",
     "maintenance": "Compacts the tables, applies retention and vacuums. Running it again is safe.",
     "champion": "Fires the champion's Asset when the ledger has a new entry. While it is paused, events wait.",
 }
@@ -72,7 +72,7 @@ def audit_dag(config_path: ConfigPath, *, on_alert: OnBlock | None = None, **dag
 
     Args:
         config_path: The config's file.
-        on_alert: Is called with a `Blocked` when the champion breaks a rule or is too old.
+        on_alert: Is called with a `Blocked` on a breach, and when the day cannot be shown to be sound.
         dag_kwargs: Go to Airflow's DAG, and replace our defaults.
     """
     config = load_for_airflow(config_path)

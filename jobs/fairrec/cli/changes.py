@@ -37,6 +37,8 @@ def approve(
     from fairrec.pipeline.wording import sentences
 
     result = operations.changes.approve(fairrec.load_config(config), run_id, reason)
+    if result.facts.untested:
+        raise InputError(f"run {run_id} cannot be approved yet. {sentences(result)[0]} `fairrec override` skips that.")
     if result.facts.needless not in (None, "promoted_before"):
         raise InputError(f"run {run_id} does not wait for an approval. {sentences(result)[0]}")
     print(*sentences(result), sep="\n")

@@ -33,7 +33,10 @@ def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
         print(printable(said).rstrip(), file=out)
     else:
         print(f"{settings.name} has no champion.", file=out)
-    if waiting:
+    if waiting and settings.awaits_experiment:
+        then = f", and then for `fairrec approve {waiting.run_id}`" if settings.approval == "required" else ""
+        print(f"The model of {waiting.day} waits for an experiment{then}. `fairrec history` has its id.", file=out)
+    elif waiting:
         print(f"The model of {waiting.day} waits for `fairrec approve {waiting.run_id}`.", file=out)
     raise typer.Exit(decision.verdict.exit_code if decision else 0)
 

@@ -12,21 +12,28 @@ from fairrec_core.errors import InputError
 
 
 def monitor(config: ConfigFile = DEFAULT_CONFIG, day: Day = None) -> None:
-    """Measure the champion on a new day of logs. Exits 3 if it breaks a rule or is too old."""
+    """Judge what was served on a day, and the champion. Exits 3 on a breach, and 4 if it cannot tell."""
+    from fairrec.cli.monitoring import details, monitoring_result
     from fairrec.cli.progress import Terminal
-    from fairrec.cli.wording import monitoring_result
+    from fairrec.pipeline.context import StepResult
+    from fairrec.pipeline.outputs import MonitorOutput
     from fairrec.pipeline.runner import recorded, result_path
     from fairrec.report.wording import printable
 
     settings = fairrec.load_config(config)
     last_day = day and day.date()
-    with Terminal() as terminal:
-        result = recorded(
-            result_path("monitor", settings, last_day),
-            lambda: monitoring_result(settings.name, operations.monitor.monitor(settings, last_day, terminal)),
-        )
-    for note in result.notes:
-        print(f"Alert: {printable(note)}" if result.status == "blocked" else printable(note))
+    lines: list[str] = []
+
+    def attempt() -> StepResult[MonitorOutput]:
+        with Terminal() as terminal:
+            found = operations.monitor.monitor(settings, last_day, terminal)
+        if found.exit_code:
+            lines.extend(details(found))
+        return monitoring_result(found)
+
+    result = recorded(result_path("monitor", settings, last_day), attempt)
+    lines += (f"Alert: {note}" if result.status == "blocked" else note for note in result.notes)
+    print(*map(printable, lines), sep="\n")
     raise typer.Exit(result.facts.exit_code)
 
 

@@ -1,12 +1,10 @@
-"""The results of `forget`, `maintain` and `monitor` as sentences. A problem becomes an error that tells it all."""
+"""The results of `forget` and `maintain` as sentences. A problem becomes an error that tells it all."""
 
 from collections.abc import Iterator
 
 from fairrec.operations.forget import Erasure, Succession
 from fairrec.operations.maintain import Maintenance
-from fairrec.operations.monitor import Monitoring
 from fairrec.pipeline.context import StepResult
-from fairrec.pipeline.outputs import MonitorOutput
 from fairrec_core.errors import InputError
 
 
@@ -25,36 +23,6 @@ def erasure_notes(erasure: Erasure) -> list[str]:
     if problems := erasure.succession.problems:
         raise InputError(" ".join(["a champion could not be read, and may still know them:", *problems, *notes]))
     return notes
-
-
-def monitoring_result(name: str, found: Monitoring | None) -> StepResult[MonitorOutput]:
-    """In the form that is stored for Airflow. An alert has the status `blocked`."""
-    if found is None:
-        facts = MonitorOutput(verdict=None, too_old=False, exit_code=0)
-        return StepResult(notes=[f"{name} has no champion to measure."], facts=facts)
-    alerts = found.verdict.reasons
-    if found.too_old:
-        alerts.append(
-            f"The champion has seen no event after {found.seen_through}, which is {found.age_days} days before "
-            f"{found.day}, and monitor.max_age_days is {found.max_age_days}. "
-            "`fairrec history` shows why no night has replaced it."
-        )
-    all_clear = f"The champion {found.champion.model_id} raises no alert on {found.day}."
-    notes = alerts or [*found.verdict.findings, all_clear]
-    if found.skipped_rules and not alerts:
-        labels = "; ".join(found.skipped_rules)
-        notes.append(f"Not checked, as it has learned from the data that they read: {labels}. A night judges those.")
-    if found.run_id is None:
-        notes.append("Only its files and its age were checked, as its scores come from outside fairrec.")
-    facts = MonitorOutput(
-        verdict=found.verdict.outcome,
-        too_old=found.too_old,
-        exit_code=found.exit_code,
-        day=str(found.day),
-        run_id=found.run_id,
-        report=found.report,
-    )
-    return StepResult(status="blocked" if found.exit_code else "done", notes=notes, facts=facts)
 
 
 def maintenance_result(done: Maintenance) -> StepResult:

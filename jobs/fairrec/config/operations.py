@@ -15,10 +15,6 @@ class Retention(Settings):
     rollbacks: int = Field(3, ge=0)  # so many earlier champions stay, however old they are
 
 
-class Monitor(Settings):
-    max_age_days: int | None = Field(14, ge=0)  # since the last day of events that the champion has seen
-
-
 class Report(Settings):
     examples: int = Field(0, ge=0, le=50)  # users whose lists are shown, on a page outside the decision's folder
 

@@ -9,8 +9,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from fairrec.config.airflow import Airflow
+from fairrec.config.monitor import ANY_OWNER, CONTROL, Experiment, Monitor, fits_a_log, with_log_rules_moved
 from fairrec.config.night import Evaluation, Pairing, Split, Training
-from fairrec.config.operations import Mlflow, Monitor, Report, Retention
+from fairrec.config.operations import Mlflow, Report, Retention
 from fairrec.config.sources import EVENT_COLUMNS, Quality, Sources
 from fairrec.config.spark import Spark
 from fairrec.config.surface import Surface
@@ -22,7 +23,7 @@ from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
 from fairrec_core.data.segments import require_one_cut
 from fairrec_core.errors import InputError, suggest
 from fairrec_core.evidence import Measure, standard_measures
-from fairrec_core.gate import Gate
+from fairrec_core.gate import Gate, Rule
 from fairrec_core.metrics import metric_named
 from fairrec_core.models.auto import Auto
 from fairrec_core.remedies.offset import Offset
@@ -61,11 +62,17 @@ class Config(Recipe):
     report: Report = Report()
     retention: Retention = Retention()
     monitor: Monitor = Monitor()
+    experiment: Experiment | None = None
     mlflow: Mlflow | None = None
     spark: Spark = Spark()
     airflow: Airflow = Airflow()
 
     _path: str | None = PrivateAttr(None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _part_the_rules(cls, given: Any) -> Any:
+        return with_log_rules_moved(given)
 
     @field_validator("name")
     @classmethod
@@ -78,9 +85,9 @@ class Config(Recipe):
 
     @model_validator(mode="after")
     def _attributes_exist(self) -> Self:
-        sliced = [name for one in (*self.evaluation.slicings, *self._slicings_in_use) for name in one.attributes]
+        sliced = [name for one in self._all_slicings for name in one.attributes]
         numbers = [f"{side.side}.{name}" for side in (Catalogue, Users) for name in side.built_in_numbers]
-        require_one_cut([*self.evaluation.slicings, *self._slicings_in_use])
+        require_one_cut(self._all_slicings)
         for name in (*sliced, *self.model.attributes_read):
             if name in numbers and name not in self.attributes:
                 raise ValueError(f"{name} is a number, so give it bands, as in {name}:q4.")
@@ -97,6 +104,32 @@ class Config(Recipe):
             of_items = self.sources.items.attributes if self.sources.items else ()
             _require_attributes("surface.where", self.surface.where, "impressions", self.sources.event_attributes)
             _require_attributes("surface.items", self.surface.items, "items", of_items)
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_monitored(self) -> Self:
+        Gate(rules=self.all_rules, mode="observe")  # refuses a name that two rules share
+        if self.experiment:
+            _require_attributes("experiment.arm", [self.experiment.arm], "impressions", self.sources.event_attributes)
+            if not any(rule.against == CONTROL for rule in self.all_rules):
+                raise ValueError("`experiment` has no rule to judge its arms by. Add one with `against: control`.")
+        known = [name for rule in self.gate.rules for name in (rule.name, rule.metric) if name]
+        if unknown := [name for name in self.monitor.gate_only if name not in known]:
+            raise ValueError(
+                f"monitor.gate_only has {unknown[0]!r}, which is the name or the metric of no rule for a candidate. "
+                + suggest(unknown[0], known)
+            )
+        named = {rule.owner for rule in self.all_rules if rule.owner}
+        reachable = {owner for owner, addresses in self.monitor.owners.items() if addresses}
+        if self.monitor.owners and ANY_OWNER not in reachable and (missing := sorted(named - reachable)):
+            raise ValueError(
+                f"monitor.owners has no address for {missing[0]!r}, who owns a rule. Add one, or one for `{ANY_OWNER}`."
+            )
+        if idle := sorted(reachable - named - {ANY_OWNER}):
+            raise ValueError(
+                f"monitor.owners names {idle[0]!r}, but no rule has that `owner`. "
+                + suggest(idle[0], [*sorted(named), ANY_OWNER])
+            )
         return self
 
     @model_validator(mode="after")
@@ -186,7 +219,7 @@ class Config(Recipe):
     @property
     def banded(self) -> set[str]:
         """The attributes that something cuts into bands, as `attributes` names them."""
-        sliced = [name for one in (*self.evaluation.slicings, *self._slicings_in_use) for name in one.attributes]
+        sliced = [name for one in self._all_slicings for name in one.attributes]
         return {column_of(name) for name in (*sliced, *self.model.attributes_read) if column_of(name) != name}
 
     @property
@@ -206,6 +239,41 @@ class Config(Recipe):
         except InputError:
             return [measure for measure in self.measures if "categories" not in measure.by.item]
         return self.measures
+
+    @property
+    def all_rules(self) -> tuple[Rule, ...]:
+        """Those for a candidate, and then those that only a log can judge."""
+        return (*self.gate.rules, *(rule for rule in self.monitor.rules if rule not in self.gate.rules))
+
+    @property
+    def _all_slicings(self) -> list[Slicing]:
+        return [*self.evaluation.slicings, *self._slicings_in_use, *(rule.slicing for rule in self.monitor.rules)]
+
+    @property
+    def experiment_gate(self) -> Gate:
+        """What an arm of an experiment is judged by. It is looked at daily, whatever a night's error budget."""
+        spared = [rule for rule in self.gate.rules if {rule.name, rule.metric} & set(self.monitor.gate_only)]
+        rules = tuple(rule for rule in self.all_rules if fits_a_log(rule) and rule not in spared)
+        return self.gate.model_copy(update={"rules": rules, "mode": "enforce", "error_budget": None})
+
+    @property
+    def served_gate(self) -> Gate:
+        """What a day's logged impressions are judged by."""
+        gate = self.experiment_gate
+        return gate.model_copy(update={"rules": tuple(rule for rule in gate.rules if rule.against is None)})
+
+    @property
+    def awaits_experiment(self) -> bool:
+        """Whether a model that passes the gate must pass an A/B test too. Without `experiment`, none ever does."""
+        blocks = any(rule.against == CONTROL and rule.severity == "block" for rule in self.all_rules)
+        return blocks and (self.experiment is None or self.experiment.holds_promotion)
+
+    def log_measures_of(self, items: Catalogue) -> list[Measure]:
+        """What is measured of logged impressions, by the same attributes as a model's lists."""
+        slicings = [measure.by for measure in self.measures_of(items)]
+        slicings += [rule.slicing for rule in self.monitor.rules]
+        standard = standard_measures(slicings, [self.evaluation.k], of_log=True)
+        return list(dict.fromkeys([*standard, *self.experiment_gate.measures]))
 
     @property
     def cold_share(self) -> float:

@@ -19,10 +19,12 @@ def without_secrets(config: dict[str, Any]) -> dict[str, Any]:
     spark = config["spark"]
     mlflow = config["mlflow"]
     airflow = config["airflow"]
+    monitor = config["monitor"]
     return config | {
         "spark": spark | {"master": bare_address(spark["master"]), "conf": dict.fromkeys(spark["conf"], NOT_STORED)},
         "mlflow": mlflow and mlflow | {key: bare_address(uri) for key, uri in mlflow.items() if uri and "_uri" in key},
         "airflow": airflow | {"assets": [bare_address(asset) for asset in airflow["assets"]]},
+        "monitor": monitor | {"owners": {}} if monitor.get("owners") else monitor,  # a hook's address is its secret
         "quality": config["quality"] | {"expectations": []},  # they can list users, and only ingest reads them
     }
 

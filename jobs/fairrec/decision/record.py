@@ -262,6 +262,8 @@ def stored_outcome(folder: UPath) -> tuple[str | None, dict[str, str]]:
 def description_of(decision: Decision) -> dict[str, Any]:
     """What its manifest says."""
     described = {name: getattr(decision, name) for name in _DESCRIPTION}
+    if not decision.served:
+        del described["served"]
     if not decision.experiment:
         del described["experiment"]
     return outcomes(decision.verdict) | {"warnings": decision.verdict.warnings} | described

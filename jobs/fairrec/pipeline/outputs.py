@@ -85,6 +85,7 @@ class PromoteOutput(Output, frozen=True):
     run_id: str | None = None  # None in the outputs of earlier releases
     promoted: bool
     waiting: bool = False  # for an approval
+    untested: str | None = None  # the model's id, if it waits for an experiment instead
     needless: Literal["observed", "promoted_before", "outdated", "settled"] | None = None  # why nothing changes
     entry: LedgerEntry | None = None  # the one that it made, or the one that makes it needless
 
@@ -93,6 +94,10 @@ class MonitorOutput(Output, frozen=True):
     verdict: Outcome | None
     too_old: bool
     exit_code: int
-    day: str | None = None  # None without a champion
-    run_id: str | None = None  # None, as is the report, if the champion could not be scored
+    day: str | None = None
+    run_id: str | None = None  # of the decision that matters most. None, as is the report, if there is none
     report: str | None = None
+    next_steps: list[str] = []
+    waiting: bool = False  # too few users are all that is in the way
+    owners: dict[str, list[str]] = {}  # the reasons of each one's breaches
+    rolled_back_to: str | None = None

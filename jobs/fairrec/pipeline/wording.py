@@ -19,6 +19,11 @@ def sentences(result: StepResult) -> list[str]:
         said = _NEEDLESS[facts.needless].format(run_id=facts.run_id, entry=facts.entry)
     elif facts.entry:
         said = f"Model {facts.entry.model_id} is now the champion of {facts.entry.name}."
+    elif facts.untested:
+        said = (
+            f"The model passed and waits for an experiment. Serve it to some users, and log {facts.untested} in the "
+            "column that experiment.arm names. `fairrec monitor` promotes it once that arm passes."
+        )
     else:
         said = f"The model passed and waits for `fairrec approve {facts.run_id}`."
     return [said, *result.notes]

@@ -1,6 +1,6 @@
 """What `monitor` has stored, and who served on a day. It needs no JVM."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Literal
@@ -14,6 +14,9 @@ from fairrec.registry.ledger import Entry
 from fairrec.report.record import RuleRow
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
+from fairrec_core.evidence import CANDIDATE
+from fairrec_core.gate import Gate, Rule, RuleResult
+from fairrec_core.gate.outcomes import Outcome
 
 MONITOR = "fairrec monitor"  # the ledger's `who` of what it does by itself
 Subject = Literal["served", "champion", "experiment"]
@@ -46,6 +49,12 @@ class MonitoredDay:
     @property
     def rules(self) -> list[RuleRow]:
         return self.decision.rule_rows
+
+    @property
+    def breaches(self) -> list[tuple[Rule, RuleResult]]:
+        """The blocking rules that failed."""
+        judged = zip(self.decision.gate.rules, self.decision.verdict.results, strict=True)
+        return [(rule, result) for rule, result in judged if result.blocking and result.outcome == Outcome.FAIL]
 
 
 def monitored_days(
@@ -80,16 +89,35 @@ def monitored_days(
 
 
 def entry_serving(entries: Sequence[Entry], day: date, timezone: str) -> Entry | None:
-    """The entry that was in force at noon of `day`, and so for most of it.
-
-    A ledger that is younger than the day comes from a replay of old logs. Then a night's model serves the next day.
-    """
-    noon = datetime.combine(day, time(12), ZoneInfo(timezone))
-    if entries and entries[0].at < noon + timedelta(hours=12):
-        earlier = [entry for entry in entries if entry.at < noon]
-    else:
-        earlier = [entry for entry in entries if entry.day < day]
+    """The entry that was in force at noon of `day`, and so for most of it."""
+    earlier = [entry for entry in entries if _has_begun(entries, entry, day, timezone, 12)]
     return earlier[-1] if earlier else None
+
+
+def entries_until(entries: Sequence[Entry], day: date, timezone: str) -> list[Entry]:
+    """Those that came into force before the end of `day`."""
+    return [entry for entry in entries if _has_begun(entries, entry, day, timezone, 24)]
+
+
+def _has_begun(entries: Sequence[Entry], entry: Entry, day: date, timezone: str, hour: int) -> bool:
+    """A ledger that is younger than the day comes from a replay of old logs. A night's model then serves the next."""
+    start = datetime.combine(day, time(), ZoneInfo(timezone))
+    if entries[0].at < start + timedelta(1):
+        return entry.at < start + timedelta(hours=hour)
+    return entry.day < day
+
+
+def passed_experiment(warehouse: Warehouse, name: str, model_ids: Collection[str], gate: Gate) -> MonitoredDay | None:
+    """The last look at the arm of this very model, if it is intact, was judged by these rules, and passed."""
+    rows = warehouse.rows("verdicts", columns=["run_id", "model_id"], name=name_for(name, PURPOSES["experiment"]))
+    own = {row["run_id"] for row in rows if row["model_id"] in model_ids}
+    runs = Run.find(warehouse, name=name_for(name, PURPOSES["experiment"]))
+    if not (looks := [run for run in runs if run.run_id in own and run.decided_in(warehouse)]):
+        return None
+    folder = warehouse.decision_folder(looks[-1].name, looks[-1].day, looks[-1].run_id)
+    decision = Decision.verify(folder)
+    is_its_own = decision.models.get(CANDIDATE) in model_ids and decision.gate.digest == gate.digest
+    return MonitoredDay("experiment", looks[-1], folder, decision) if is_its_own and decision.verdict.promotes else None
 
 
 def is_automatic(entry: Entry) -> bool:

@@ -1,16 +1,19 @@
 """What a report shows of earlier nights. Each day is there with the run that counts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import pyarrow.dataset as ds
 
+from fairrec.registry.monitoring import MonitoredDay
 from fairrec.registry.nights import runs_that_count, served_roles
-from fairrec.report.record import SERVED, MetricPoint, TrendRow
+from fairrec.report.record import SERVED, MetricPoint, ServedRow, TrendRow
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
+from fairrec_core.data import Slicing
 from fairrec_core.evidence import BASELINE, CANDIDATE, Measure
+from fairrec_core.gate import Gate
 
 NIGHTS = 60
 
@@ -24,6 +27,17 @@ def rule_trend(warehouse: Warehouse, run: Run) -> list[TrendRow]:
     wanted = {one.run_id for one in earlier_nights(warehouse, run)}
     rows = warehouse.rows("verdicts", columns=["run_id", *TrendRow.__annotations__], name=run.name)
     return sorted((cast(TrendRow, row) for row in rows if row.pop("run_id") in wanted), key=lambda row: row["day"])
+
+
+def trend_of(days: Sequence[MonitoredDay], gate: Gate) -> list[TrendRow]:
+    """Of monitored days. A rule that keeps its name keeps its chart, although its bounds may change."""
+    labels = {rule.name: rule.label for rule in gate.rules if rule.name}
+    trend = []
+    for one in days:
+        for rule, row in zip(one.decision.gate.rules, one.rules, strict=True):
+            figures = {name: value for name, value in row.items() if name in TrendRow.__annotations__}
+            trend.append(cast(TrendRow, figures | {"day": one.day, "rule": labels.get(rule.name or "", row["rule"])}))
+    return trend
 
 
 def metric_trend(warehouse: Warehouse, run: Run, k: int, ruled: Sequence[Measure]) -> list[MetricPoint]:
@@ -61,3 +75,13 @@ def _point(night: Run, model: str, rows: list[dict[str, Any]]) -> MetricPoint:
         low=min(values) if is_sliced else first["low"],
         high=max(values) if is_sliced else first["high"],
     )
+
+
+def served_figures(warehouse: Warehouse, run: Run, slicings: Iterable[Slicing]) -> list[ServedRow]:
+    """What the log of the run's day shows: overall, and by these attributes."""
+    attributes = list(dict.fromkeys([None, *(by.name for by in slicings)]))
+    columns = list(ServedRow.__annotations__)
+    rows = warehouse.rows(
+        "metrics", columns=columns, where=ds.field("level").is_null(), run_id=run.run_id, model=SERVED
+    )
+    return [cast(ServedRow, row) for name in attributes for row in rows if row["attribute"] == name]

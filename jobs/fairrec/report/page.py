@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from fairrec.report import experiment, methods, nights, progress, wording
 from fairrec.report.groups import all_before_and_after, before_and_after
 from fairrec.report.record import Record
+from fairrec.report.served import served_tables
 from fairrec.report.shown import Shown
 from fairrec.report.strips import rule_strips
 from fairrec_core.evidence.withholding import MIN_USERS
@@ -48,6 +49,7 @@ def render_html(record: Record) -> str:
             for text in texts
         ],
         differences=experiment.main_differences(record),
+        served=served_tables(record.served),
         trends=progress.trend_charts(record),
         metric_trends=nights.metric_charts(record.metric_trend),
         trials=progress.trial_charts(record.gate.rules, record.trials),

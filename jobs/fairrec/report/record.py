@@ -102,6 +102,17 @@ class MetricPoint(TypedDict):
     high: float | None
 
 
+class ServedRow(TypedDict):
+    """A figure of the impressions that were logged on a night's day."""
+
+    metric: str
+    attribute: str | None
+    segment: str | None
+    value: float | None
+    low: float | None
+    high: float | None
+
+
 class QualityRow(TypedDict):
     """One check of the data."""
 
@@ -141,6 +152,7 @@ class Record:
     changes: Sequence[ChangeRow] = field(default_factory=list)  # within the trend
     stages: Sequence[StageRow] = field(default_factory=list)  # where retrieval is at fault
     blocked_attempts: Sequence[BlockedAttempt] = field(default_factory=list)  # the latest first
+    served: Sequence[ServedRow] = field(default_factory=list)
     experiment: Experiment | None = None  # if the candidate is a treatment of one
 
     @property

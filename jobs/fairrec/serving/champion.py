@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from fairrec.registry.forgotten import fit_to_serve
 from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import ScorableModel, open_model
+from fairrec.registry.successors import line_of
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.tables import FLOAT, INT, columns
 from fairrec_core.data import Vocabulary, incidence
@@ -158,15 +160,21 @@ def champion_id(warehouse: Warehouse, name: str) -> str:
     return model_id
 
 
-def load_champion(warehouse: str | PathLike[str], name: str) -> Champion:
+def load_champion(warehouse: str | PathLike[str], name: str, model_id: str | None = None) -> Champion:
     """The model that the ledger names. One that is damaged raises InputError, as does having none.
 
     Args:
         warehouse: Its folder or s3:// address.
         name: The config's `name`.
+        model_id: In its place, a model that passed this name's gate, such as one that waits for an experiment.
 
     Example:
         load_champion("warehouse", "home_feed").recommend("u1", k=5)
     """
     store = Warehouse(warehouse)
-    return Champion(open_model(store, champion_id(store, name)).scorable())
+    if model_id is None:
+        return Champion(open_model(store, champion_id(store, name)).scorable())
+    passed = store.rows("verdicts", columns=["model_id"], name=name, verdict="pass", mode="enforce")
+    if not any(model_id in line_of(store, one) for one in {row["model_id"] for row in passed}):
+        raise InputError(f"no model {model_id!r} has passed the gate of {name}. `fairrec history` lists its models.")
+    return Champion(fit_to_serve(store, model_id).scorable())

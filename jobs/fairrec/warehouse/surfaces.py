@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
+from fairrec.config.sources import Sources
 from fairrec.config.surface import Surface, quoted
 from fairrec.io.read_options import Condition
 from fairrec.io.readers.conditions import spellings
@@ -79,6 +80,13 @@ class Events:
     def _own(self) -> ds.Expression:
         assert self._all is not None
         return _fits(self._all.schema, self.surface.where if self.surface else {})
+
+
+def shows_what_was_served(sources: Sources, events: Events, where: ds.Expression) -> bool:
+    """A log of ratings or of clicks alone says what users chose, and not what they were shown."""
+    if any(source.clicked_from_rating is not None for source in sources.impressions):
+        return False
+    return events.has(where & (~ds.field("clicked") | ds.field("position").is_valid()))
 
 
 def listable(items: pa.Table, day: date, surface: Surface | None) -> ds.Expression:

@@ -16,7 +16,7 @@ from fairrec.pipeline.outputs import GateOutput
 from fairrec.registry.ledger import Ledger
 from fairrec.registry.models import open_model
 from fairrec.registry.successors import current_form
-from fairrec.registry.trends import metric_trend, rule_trend
+from fairrec.registry.trends import metric_trend, rule_trend, served_figures
 from fairrec.report.record import QualityRow, rule_row
 from fairrec.warehouse.runs import Run
 from fairrec.warehouse.tables import INPUTS
@@ -78,6 +78,7 @@ def _decide(night: RunContext) -> Decision:
         trials=trained.trials if trained else (),
         trend=rule_trend(night.warehouse, run),
         metric_trend=metric_trend(night.warehouse, run, config.evaluation.k, config.gate.measures),
+        served=served_figures(night.warehouse, run, [rule.slicing for rule in config.all_rules]),
         attempt=attempt_of(night),
     )
     if decision.verdict.promotes and trained:

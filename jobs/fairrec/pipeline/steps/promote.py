@@ -12,7 +12,8 @@ from fairrec.pipeline.external.changed_files import has_taken_in
 from fairrec.pipeline.outputs import LedgerEntry, PromoteOutput
 from fairrec.registry.forgotten import fit_to_serve
 from fairrec.registry.ledger import CHAMPIONS_LOCK, OVERRULING, Entry, Ledger, choice_since, promoted_runs
-from fairrec.registry.successors import usable
+from fairrec.registry.monitoring import MONITOR, passed_experiment
+from fairrec.registry.successors import line_of, usable
 from fairrec.registry.tracking import tell_mlflow
 from fairrec.serving.table import follow_ledger
 from fairrec.warehouse import Warehouse
@@ -52,6 +53,12 @@ def promote(
             )
         if config.gate.digest != rules:
             raise InputError(f"the rules in {run.config_path} changed after the verdict. Run the night again.")
+        look = None
+        if config.awaits_experiment or _was_to_await_experiment(night):
+            look = passed_experiment(warehouse, run.name, line_of(warehouse, release), config.experiment_gate)
+            if look is None:
+                output = PromoteOutput(run_id=run.run_id, promoted=False, untested=usable(warehouse, release).model_id)
+                return None
         if "required" in (config.approval, run.section("approval")) and approved_by is None:
             usable(warehouse, release)
             return None
@@ -60,11 +67,15 @@ def promote(
         remarks = (
             "Approved." if approved_by else None,
             reason,
+            f"It passed its experiment on {look.day} (run {look.run.run_id})." if look else None,
             "The rules changed since the last entry." if last_rules != rules else None,
             f"It is {release} without the forgotten users." if model_id != release else None,
         )
-        entry = Entry(run.name, run.day, "promote", model_id, run.run_id, rules, "pass")
-        return replace(entry, who=approved_by or entry.who, reason=" ".join(filter(None, remarks)) or None)
+        entry = Entry(
+            run.name, max(run.day, look.day) if look else run.day, "promote", model_id, run.run_id, rules, "pass"
+        )
+        who = approved_by or (MONITOR if look else entry.who)
+        return replace(entry, who=who, reason=" ".join(filter(None, remarks)) or None)
 
     try:
         with warehouse.lock(CHAMPIONS_LOCK):
@@ -76,6 +87,12 @@ def promote(
         output = PromoteOutput(run_id=run.run_id, promoted=True, entry=LedgerEntry.model_validate(entry))
     warnings = follow_ledger(warehouse, run.name) + tell_mlflow(warehouse, run.name, config.mlflow)
     return StepResult(notes=warnings, facts=output)
+
+
+def _was_to_await_experiment(night: RunContext) -> bool:
+    """As with an approval, an edit of the config after the verdict lifts no wait."""
+    monitor = night.run.section("monitor") or {}
+    return bool(monitor.get("rules")) and night.config.awaits_experiment
 
 
 def is_still_open(warehouse: Warehouse, run: Run, entries: Sequence[Entry]) -> bool:

@@ -1,0 +1,1 @@
+"""The parts of `monitor`: what it judges on a day, and what it does about a breach."""

@@ -1,0 +1,176 @@
+"""From logged impressions to evidence, a few whole buckets of users at a time.
+
+Rows cross the shuffle packed as Arrow batches, so the JVM neither serialises nor sorts them one by one.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+from scipy import sparse
+
+from fairrec.warehouse import Warehouse
+from fairrec.warehouse.datasets import Dataset
+from fairrec_core.data import Catalogue, Users, incidence
+from fairrec_core.evaluation import EvalSpec, GroundTruth
+from fairrec_core.evaluation.traffic import Traffic, complete_traffic, sum_traffic
+from fairrec_core.evidence import BUCKETS, CANDIDATE, Evidence, Measure
+from fairrec_core.evidence.arrow import KEYS, SCHEMA, SUMS, from_table, to_table
+from fairrec_core.evidence.store import Key
+from fairrec_core.metrics import Impressions
+
+ARM = "fairrec arm"  # no attribute can have this name
+OLD_CLICK = -2  # a row's `kind` is one of these two, or else the arm of an impression
+RECENT_CLICK = -1
+STRANGERS = Key(None, "log.strangers")  # the users whom only the log knows
+ROW = pa.schema(
+    {
+        "user_id": pa.string(),
+        "item_id": pa.string(),
+        "kind": pa.int8(),
+        "clicked": pa.bool_(),
+        "position": pa.int32(),
+        "engagement": pa.float64(),
+    }
+)
+
+
+def item_stats(events: DataFrame) -> DataFrame:
+    """Each logged item's first day."""
+    return events.groupBy("item_id").agg(F.min("day").alias("first_shown"))
+
+
+def arm_days(events: DataFrame) -> DataFrame:
+    """The first and the last day of each label in the column `ARM`."""
+    labelled = events.filter(F.col(ARM).isNotNull())
+    return labelled.groupBy(ARM).agg(F.min("day").alias("first"), F.max("day").alias("last"))
+
+
+def arm_code(arms: Sequence[Sequence[str]]) -> Column:
+    """The place in `arms` of the one that has the row's label, or null."""
+    return F.coalesce(*(F.when(F.col(ARM).isin(list(labels)), code) for code, labels in enumerate(arms)))
+
+
+def impression_rows(events: DataFrame, arm: Column | None = None) -> DataFrame:
+    rows = events.withColumn("kind", F.lit(0) if arm is None else arm).filter(F.col("kind").isNotNull())
+    return rows.select(*ROW.names)
+
+
+def history_rows(clicks: DataFrame, recent_from: date) -> DataFrame:
+    kind = F.when(F.col("day") >= recent_from, RECENT_CLICK).otherwise(OLD_CLICK)
+    return clicks.select("user_id", "item_id", kind.alias("kind"), "clicked")
+
+
+@lru_cache(maxsize=1)
+def _dataset(warehouse: str, run_id: str) -> Dataset:
+    return Dataset(Warehouse(warehouse).work_folder(run_id) / "dataset")
+
+
+@dataclass(frozen=True)
+class TrafficAggregator:
+    """Turns the rows of some whole buckets of users into evidence. It is small enough to travel with each task."""
+
+    warehouse: str
+    run_id: str  # whose data set holds the users and the items
+    spec: EvalSpec
+    measures: Sequence[Measure]
+    shards: int
+    logged: frozenset[str]
+    has_history: bool
+    has_recent_clicks: bool  # these two are of the whole log: a shard without such a row must still count them
+    knows_new_items: bool = True  # False if the data set's cold items only stand in for new ones
+    arms: Sequence[str] = ()
+
+    @property
+    def items(self) -> Catalogue:
+        items = _dataset(self.warehouse, self.run_id).items
+        return items if self.knows_new_items else Catalogue(items.table.drop_columns("role"))
+
+    def sums(self, packed: pa.Table) -> pa.Table:
+        batches = (pa.ipc.read_record_batch(blob.as_buffer(), ROW) for blob in packed["rows"])
+        rows = pa.Table.from_batches(batches, ROW)
+        coded = rows["user_id"].combine_chunks().dictionary_encode()
+        users, strangers = self._users(coded.dictionary)
+        items = self.items
+        user = coded.indices.to_numpy()
+        item = items.ids.encode(rows["item_id"])
+        kind = rows["kind"].to_numpy()
+
+        def clicks(wanted: np.ndarray) -> sparse.csr_array:
+            wanted &= item >= 0  # a night's catalogue lacks the items that left before its training days
+            return incidence(user[wanted], item[wanted], (len(users), len(items)))
+
+        history = clicks(kind < 0) if self.has_history else None
+        recent = clicks(kind == RECENT_CLICK) if self.has_recent_clicks and not self.arms else None
+        shown = Impressions(
+            user,
+            item,
+            rows["clicked"].fill_null(False).to_numpy(),
+            rows["position"].fill_null(0).to_numpy(),
+            rows["engagement"].to_numpy(),
+        )
+        is_shown = (kind >= 0) & (item >= 0)
+        traffic = Traffic(shown[is_shown], self.logged, arm=kind[is_shown] if self.arms else None, arms=self.arms)
+        truth = GroundTruth(users, items, history, recent, None)
+        evidence = sum_traffic(self.spec, truth, traffic, self.measures, CANDIDATE)
+        return to_table(evidence | Evidence(facts={STRANGERS: strangers}))
+
+    def _users(self, ids: pa.Array) -> tuple[Users, int]:
+        """In the order of `ids`, and how many of them the data set lacks."""
+        everyone = _dataset(self.warehouse, self.run_id).users
+        place = pc.index_in(everyone.ids.ids, value_set=ids).fill_null(-1).to_numpy()  # hashes only this shard's
+        codes = np.full(len(ids), -1)
+        codes[place[place >= 0]] = np.flatnonzero(place >= 0)
+        strangers = np.flatnonzero(codes < 0)
+        codes[strangers] = len(everyone) + np.arange(len(strangers))
+        return _with_strangers(everyone, ids.take(strangers)).take(codes), len(strangers)
+
+    def completed(self, sums: pa.Table) -> Evidence:
+        """The merged `sums` of all shards, with what no shard may add."""
+        evidence = from_table(sums)
+        nameless = pa.nulls(int(evidence.facts.pop(STRANGERS, 0)), pa.string())
+        users = _with_strangers(_dataset(self.warehouse, self.run_id).users, nameless)
+        return complete_traffic(evidence, self.spec, self.items, users, self.measures, has_users=True)
+
+
+def _with_strangers(users: Users, ids: pa.Array) -> Users:
+    """They have no attributes and no history."""
+    if not len(ids):
+        return users
+    strangers = {"user_id": ids} | (
+        {"activity": pa.repeat("light", len(ids))} if "activity" in users.attributes else {}
+    )
+    return Users(pa.concat_tables([users.table, pa.table(strangers)], promote_options="permissive"))
+
+
+def _packed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """A row for each batch and shard."""
+    for batch in batches:
+        shard = batch["shard"].to_numpy().astype(np.uint8)
+        rows = batch.select(ROW.names).cast(ROW).take(np.argsort(shard, kind="stable"))
+        sizes = np.bincount(shard)
+        starts = np.cumsum(sizes) - sizes
+        found = np.flatnonzero(sizes)
+        blobs = [rows.slice(starts[one], sizes[one]).serialize().to_pybytes() for one in found]
+        yield pa.record_batch({"shard": found.astype(np.int32), "rows": pa.array(blobs, pa.binary())})
+
+
+def evidence(rows: DataFrame, aggregator: TrafficAggregator) -> DataFrame:
+    """`rows` has the columns of `ROW`."""
+    shard = (F.crc32("user_id") % BUCKETS % aggregator.shards).cast("int")
+    packed = rows.withColumn("shard", shard).mapInArrow(_packed, "shard int, rows binary")
+
+    def sums(packed):  # type: ignore[no-untyped-def]  # Spark reads annotations as a request for another mode
+        return aggregator.sums(packed)
+
+    sharded = packed.repartitionById(aggregator.shards, "shard")
+    summed = sharded.groupBy("shard").applyInArrow(sums, from_arrow_schema(SCHEMA))
+    merged = [F.sum(name).alias(name) for name in SUMS]
+    return summed.groupBy(*KEYS).agg(*merged, F.min("lowest").alias("lowest"), F.max("highest").alias("highest"))

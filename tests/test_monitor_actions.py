@@ -1,0 +1,222 @@
+"""Which rules judge what, when a day is green, who is told, and when a champion is rolled back. No JVM."""
+
+import time
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+
+from fairrec import InputError
+from fairrec.audit import audit
+from fairrec.cli.monitoring import monitoring_result
+from fairrec.ingest.records import File, write_files
+from fairrec.operations import monitor as monitoring
+from fairrec.operations.monitoring.alerts import Breach, notify
+from fairrec.operations.monitoring.rollback import roll_back
+from fairrec.operations.monitoring.runs import draft_run
+from fairrec.pipeline.runner import RunListener
+from fairrec.registry.artifacts import Artifact
+from fairrec.registry.ledger import Entry
+from fairrec.registry.models import Manifest, save_files
+from fairrec.registry.monitoring import MonitoredDay, entry_serving
+from tests.monitor_support import hook, mail_server
+from tests.operations_support import CONFIG, DAY, ORIGIN, Slot, actions
+
+ACCURACY = CONFIG["gate"]["rules"][0]
+CLICKS = {"metric": "click_rate", "min": 0.5, "name": "clicks", "owner": "ranking"}
+CONTROL = {"metric": "click_rate", "against": "control", "max_drop": 0.01}
+COVERAGE = {"metric": "coverage", "min": 0.1}
+NEXT_DAY = DAY + timedelta(1)
+
+
+@pytest.fixture
+def slot(tmp_path):
+    return Slot(tmp_path)
+
+
+def labels(gate):
+    return [rule.metric + (f" against {rule.against}" if rule.against else "") for rule in gate.rules]
+
+
+def test_each_rule_goes_to_the_evidence_that_can_judge_it(slot):
+    slot.edit(gate={"rules": [ACCURACY, COVERAGE]})
+    before = slot.config
+    slot.edit(gate={"rules": [CLICKS, ACCURACY, CONTROL, COVERAGE]})
+    config = slot.config
+    assert (config.gate.digest, config.fingerprint) == (before.gate.digest, before.fingerprint)
+    assert labels(config.served_gate) == ["coverage", "click_rate"]
+    assert labels(config.experiment_gate) == ["coverage", "click_rate", "click_rate against control"]
+    assert config.awaits_experiment and not before.awaits_experiment
+    assert config.with_changes(seed=1).all_rules == config.all_rules
+    assert labels(config.with_changes(monitor={"gate_only": ["coverage"]}).served_gate) == []
+
+
+def test_no_candidate_passes_on_rules_that_only_a_log_can_judge(slot):
+    slot.edit(gate={"rules": [CLICKS]})
+    assert (slot.config.gate.mode, slot.config.served_gate.mode) == ("observe", "enforce")
+    with pytest.raises(InputError, match="no blocking rule"):
+        slot.edit(gate={"rules": [CLICKS, ACCURACY | {"severity": "warn"}]})
+
+
+@pytest.mark.parametrize(
+    ("sections", "says"),
+    [
+        ({"monitor": {"gate_only": ["gini"]}}, "no rule for a candidate"),
+        ({"monitor": {"rules": [ACCURACY]}}, "Put it under gate.rules"),
+        ({"gate": {"rules": [ACCURACY, CONTROL | {"against": "champion"}]}}, "only with `against: control`"),
+        ({"monitor": {"rules": [CLICKS | {"by": "item.size"}]}}, "item.size is not listed"),
+        ({"monitor": {"rules": [CLICKS, CLICKS | {"min": 0.1}]}}, "several rules have the name"),
+        ({"monitor": {"rules": [CLICKS], "owners": {"rankng": "$HOOK"}}}, "no address for 'ranking'"),
+        ({"monitor": {"rules": [CLICKS], "owners": {"rankng": "$A", "default": "$B"}}}, "no rule has that `owner`"),
+        ({"monitor": {"owners": {"default": "a@example.com"}}}, "needs a mail server"),
+        ({"monitor": {"owners": {"default": "file:///secret"}}}, "address 1 of the owner 'default' is none"),
+        ({"monitor": {"rules": [CONTROL]}, "experiment": {"arm": "bucket"}}, "experiment.arm names 'bucket'"),
+    ],
+)
+def test_a_config_that_would_leave_a_rule_unjudged_or_an_owner_untold_is_refused(slot, sections, says):
+    with pytest.raises(InputError, match=says):
+        slot.edit(**sections)
+
+
+def test_who_served_goes_by_the_clock_and_in_a_replay_by_the_nights():
+    def entry(number, night, at):
+        return Entry("feed", date(2025, 1, night), "promote", f"m{number}", at=at, entry=number)
+
+    def serving(entries, day):
+        found = entry_serving(entries, date(2025, 1, day), "UTC")
+        return found and found.model_id
+
+    approved_late = datetime(2025, 1, 5, 15, tzinfo=UTC)
+    live = [entry(1, 1, datetime(2025, 1, 2, 3, tzinfo=UTC)), entry(2, 2, approved_late)]
+    assert [serving(live, day) for day in (1, 2, 3, 5, 6)] == [None, "m1", "m1", "m1", "m2"]
+    replayed = [replace(one, at=datetime(2026, 1, 1, tzinfo=UTC)) for one in live]
+    assert [serving(replayed, day) for day in (1, 2, 3)] == [None, "m1", "m2"]
+
+
+def log_clicks(slot, day, written=None):
+    """As ingest would leave a log that holds only clicks."""
+    row = {"day": [day], "user_id": ["ann"], "item_id": ["a"], "clicked": [True], "position": pa.nulls(1, pa.int32())}
+    write_deltalake(slot.warehouse.uri("events"), pa.table(row), mode="append", partition_by=["day"])
+    file = File("impressions", "log", "log", 1, written or time.time(), None, "", days=(day,), rows=(1,))
+    write_files(slot.warehouse, [file])
+
+
+def monitored(slot, monkeypatch):
+    monkeypatch.setattr(monitoring, "run_ingest", lambda config, day: None)
+    return monitoring_result(monitoring.monitor(slot.config, None, RunListener()))
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_with_nothing_measured_it_is_never_green(slot, monkeypatch, external):
+    if external:
+        manifest = Manifest(origin=ORIGIN, artifact=Artifact(uri="models:/ranker/1", digest="0" * 64))
+        slot.enter(save_files(slot.warehouse, manifest, {}).model_id)
+    log_clicks(slot, NEXT_DAY)
+    result = monitored(slot, monkeypatch)
+    assert (result.status, result.facts.exit_code, result.facts.waiting) == ("blocked", 4, False)
+    assert result.notes[0].startswith("Nothing was measured") and "only clicks" in result.notes[1]
+    assert ("outside fairrec" if external else "no champion") in result.notes[2]
+    slot.edit(monitor={"max_age_days": 1})
+    assert monitored(slot, monkeypatch).facts.exit_code == (3 if external else 4)
+
+
+def served_day(slot, day=NEXT_DAY, clicks=100, users=1000):
+    """A stored decision on a day whose click rate must be 0.5."""
+    slot.edit(monitor={"rules": [CLICKS], "rollback": True})
+    log_clicks(slot, day)
+    run = draft_run(slot.config, "served", day, entry_serving(slot.ledger.entries(), day, "UTC"))
+    shown = {"user_id": np.arange(users), "item_id": ["a"] * users, "clicked": np.arange(users) < clicks}
+    decision = audit(impressions=pa.table(shown), gate=slot.config.served_gate, metrics=["click_rate"])
+    folder = slot.warehouse.decision_folder(run.name, day, run.run_id)
+    run.save(slot.warehouse)
+    decision.write(folder)
+    return MonitoredDay("served", run, folder, decision)
+
+
+def promote(slot, weight, day):
+    model_id = slot.crown(weight, name="store")
+    slot.ledger.append(lambda _: Entry("feed", day, "promote", model_id))
+    return model_id
+
+
+def refusal(slot, served):
+    before = slot.ledger.entries()
+    done = roll_back(slot.config, served)
+    assert done.entry is None and slot.ledger.entries() == before
+    return done.notes[0]
+
+
+def test_a_breach_rolls_back_once_and_no_further(slot):
+    _, second, third = (slot.crown(weight) for weight in (1, 2, 3))
+    served = served_day(slot)
+    entry = roll_back(slot.config, served).entry
+    assert (entry.model_id, entry.previous_id, entry.who, entry.day) == (second, third, "fairrec monitor", NEXT_DAY)
+    assert "clicks" in entry.reason and served.run.run_id in entry.reason
+    assert roll_back(slot.config, served).entry == entry
+    assert "from a rollback itself" in refusal(slot, served_day(slot, NEXT_DAY + timedelta(1)))
+    promote(slot, 4, NEXT_DAY + timedelta(1))
+    assert "broke the same rules" in refusal(slot, served_day(slot, NEXT_DAY + timedelta(2)))
+    assert actions(slot.warehouse, "feed").count("rollback") == 1
+
+
+def test_a_model_that_a_person_brought_back_stays(slot):
+    _, second = (slot.crown(weight) for weight in (1, 2))
+    roll_back(slot.config, served_day(slot))
+    slot.ledger.append(lambda _: Entry("feed", NEXT_DAY, "override", second))
+    assert "rolled back before" in refusal(slot, served_day(slot, NEXT_DAY + timedelta(1)))
+
+
+def test_only_a_clear_and_fresh_breach_by_the_present_champion_rolls_back(slot):
+    slot.crown(1)
+    assert "no earlier champion" in refusal(slot, served_day(slot))
+    slot.crown(2)
+    narrow = served_day(slot, clicks=476)
+    assert narrow.outcome == "fail" and "may be chance" in refusal(slot, narrow)
+    served = served_day(slot)
+    log_clicks(slot, NEXT_DAY, written=time.time() - 3600)
+    assert "after the logs" in refusal(slot, served)
+    log_clicks(slot, NEXT_DAY)
+    promote(slot, 3, NEXT_DAY)
+    assert "has been replaced since" in refusal(slot, served)
+    log_clicks(slot, NEXT_DAY + timedelta(1))
+    assert "only the last finished day" in refusal(slot, served)
+
+
+def test_too_few_users_are_no_breach(slot):
+    slot.crown(1)
+    slot.crown(2)
+    thin = served_day(slot, clicks=0, users=5)
+    assert (thin.outcome, thin.breaches) == ("inconclusive", [])
+    refusal(slot, thin)
+
+
+def test_each_owner_hears_once_of_their_own_breaches(slot, monkeypatch):
+    breaches = [Breach("clicks", "ranking", "Clicks of <b> fell."), Breach("max_age_days", None, "It is old.")]
+    with hook() as ranking, mail_server() as mail:
+        monkeypatch.setenv("RANKING_HOOK", ranking.url)
+        monkeypatch.delenv("FAIRREC_SMTP_USER", raising=False)
+        owners = {"ranking": "$RANKING_HOOK", "default": ["on-call@example.com"]}
+        server = {"host": "127.0.0.1", "port": mail.port, "sender": "fairrec@example.com"}
+        slot.edit(monitor={"rules": [CLICKS], "owners": owners, "mail": server})
+        for day in (DAY, DAY, NEXT_DAY):
+            assert notify(slot.config, day, breaches, ["Rolled back."]) == []
+    assert [message["day"] for message in ranking.received] == [str(DAY), str(NEXT_DAY)]
+    assert ranking.received[0]["text"].splitlines()[1:] == ["- Clicks of &lt;b&gt; fell.", "Rolled back."]
+    assert [letter["To"] for letter in mail.received] == ["on-call@example.com"] * 2
+    assert mail.received[0].get_content().splitlines() == ["- It is old.", "Rolled back."]
+
+
+@pytest.mark.parametrize("status", [302, 500])
+def test_a_message_that_did_not_arrive_is_reported_and_sent_again(slot, status):
+    breaches = [Breach("clicks", "ranking", "Clicks fell.")]
+    with hook() as ranking:
+        slot.edit(monitor={"rules": [CLICKS], "owners": {"ranking": ["$UNSET_HOOK", ranking.url]}})
+        ranking.status = status
+        unset, refused = notify(slot.config, DAY, breaches)
+        ranking.status = 204
+        assert notify(slot.config, DAY, breaches) == [unset]
+    assert "UNSET_HOOK" in unset and f"status {status}" in refused and "secret-token" not in refused
+    assert len(ranking.received) == 2
