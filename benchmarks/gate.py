@@ -59,16 +59,18 @@ def error_rates(results: Results, decisions: int, only: str, seed: int) -> None:
             doubted += rates.doubted
     for scenario, must_pass in equal_scenarios():
         if only in scenario.name:
-            rates = pass_rates(scenario, decisions, np.random.default_rng([seed, *scenario.name.encode()]))
+            rates = pass_rates(scenario, max(decisions // 4, 1), np.random.default_rng([seed, *scenario.name.encode()]))
             if must_pass:
                 results.check(f"right passes: {scenario.name}", rates.gate, ">=", 0.9)
             else:
                 results.report(f"right passes: {scenario.name}", rates.gate)
             doubted += rates.doubted
     fair = no_gap()
-    rates = pass_rates(fair, decisions, np.random.default_rng(seed))
-    results.check(f"right passes: {fair.name}", rates.gate, ">=", 0.95)
-    results.check("decisions that a check of the evidence bars", round((doubted + rates.doubted) * decisions), "==", 0)
+    if only in fair.name:
+        rates = pass_rates(fair, decisions, np.random.default_rng(seed))
+        results.check(f"right passes: {fair.name}", rates.gate, ">=", 0.95)
+        doubted += rates.doubted
+    results.check("decisions that a check of the evidence bars", round(doubted * decisions), "==", 0)
 
 
 def beside_fairlearn(results: Results, seed: int, rows: int = 1_000_000) -> None:

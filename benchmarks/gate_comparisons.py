@@ -65,12 +65,17 @@ def equal_scenarios() -> Iterator[tuple[Scenario, bool]]:
     """A candidate with its champion's true recalls, and whether it has to pass. No test passes an unrelated one."""
     clear = [0.3, 0.2]
     tied = [0.2, 0.201]
-    for name, recalls in (("2 segments", clear), ("5 near-tied", (tied * 3)[:5]), ("10 near-tied", tied * 5)):
-        yield growth(f"the champion's lists, {name}", recalls, recalls, 0, 0.02), True
-    yield growth("a tenth of the lists redrawn, 2 segments", clear, clear, 0.1, 0.02), True
-    yield growth("a tenth of the lists redrawn, 2 near-tied", tied, tied, 0.1, 0.02), True
-    yield growth("a tenth of the lists redrawn, 5 near-tied", (tied * 3)[:5], (tied * 3)[:5], 0.1, 0.02), False
-    yield growth("all lists redrawn, 2 segments", clear, clear, 1, 0.02), False
+    five = (tied * 3)[:5]
+    for lists, redrawn, segments, recalls, must_pass in (
+        ("its lists", 0, "2 segments", clear, True),
+        ("its lists", 0, "5 near-tied", five, True),
+        ("its lists", 0, "10 near-tied", tied * 5, True),
+        ("a tenth of its lists redrawn", 0.1, "2 segments", clear, True),
+        ("a tenth of its lists redrawn", 0.1, "2 near-tied", tied, True),
+        ("a tenth of its lists redrawn", 0.1, "5 near-tied", five, False),
+        ("all of its lists redrawn", 1, "2 segments", clear, False),
+    ):
+        yield growth(f"the champion's equal, with {lists}, {segments}", recalls, recalls, redrawn, 0.02), must_pass
 
 
 def exposure_nights(exposure: float, clicks: float, size: int) -> Draw:
