@@ -204,6 +204,16 @@ def test_a_remedy_that_is_listed_already_is_not_offered_again():
     assert "raise `tuning.trials`" in remedy_for(Config(**CONFIG, remedies=[remedy]), rule)
 
 
+@pytest.mark.parametrize(
+    ("remedies", "said"),
+    [([], "\nfairrec repair --recommendations"), (["floor"], "\nremedies: [policy]"), (["policy"], "notes say what")],
+)
+def test_an_external_model_is_sent_to_a_policy(remedies, said):
+    config = Config(**CONFIG | {"sources": SOURCES, "model": "scores", "remedies": remedies})
+    assert said in remedy_for(config, Rule(**RATIO))
+    assert remedy_for(config, Rule(metric="recall@10", by="user.taste", max_gap=0.1)) is None
+
+
 def test_a_decision_keeps_its_steps_and_one_without_them_is_drawn(tmp_path):
     decision = audit_plans()
     decision.write(tmp_path)

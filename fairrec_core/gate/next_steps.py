@@ -28,7 +28,6 @@ GAP_OF_USERS = (
     "helps nobody. See how much of the gap is left at equal activity, and give the model more to learn from about the "
     "other group."
 )
-REPAIR = "Run `fairrec repair`, which finds the reordering that meets the rules at the least cost in accuracy."
 IN_PRODUCTION = {
     "traffic": (
         "Find what changed on the day that this began, and roll it back. If the rule passes offline, the fault is in "

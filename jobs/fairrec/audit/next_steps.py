@@ -14,10 +14,11 @@ from upath import UPath
 from fairrec.audit.loading import Loaded
 from fairrec_core.evidence import CANDIDATE
 from fairrec_core.gate import Rule
-from fairrec_core.gate.next_steps import REPAIR, Circumstances
+from fairrec_core.gate.next_steps import Circumstances
 from fairrec_core.metrics import metric_named
 from fairrec_core.repair import can_repair
 
+REPAIR = "Run `fairrec repair`, which finds the reordering that meets the rules at the least cost in accuracy."
 OUTPUT_FOR = {
     "lists": "recommendations",
     "cold_lists": "recommendations",

@@ -11,7 +11,7 @@ from fairrec.config import Config
 from fairrec.warehouse.runs import Run
 from fairrec_core.gate import Rule
 from fairrec_core.gate.explain import counted
-from fairrec_core.gate.next_steps import REPAIR, Circumstances, more_days
+from fairrec_core.gate.next_steps import Circumstances, more_days
 from fairrec_core.gate.release import needs_held_out
 from fairrec_core.metrics import metric_named
 from fairrec_core.remedies import REMEDIES
@@ -36,6 +36,8 @@ def circumstances_of(run: Run) -> Circumstances:
 
 def remedy_for(config: Config, rule: Rule) -> str | None:
     """None if nothing that the config could list acts on this rule."""
+    if config.model.is_external:
+        return _for_an_external_model(config) if can_repair(rule) else None
     listed = [remedy for remedy in config.remedies if acts_on(remedy, rule)]
     if fixed := [remedy for remedy in listed if remedy.strength != "auto"]:
         if _accepts(config, [fixed[0].model_dump() | {"strength": "auto"}], instead_of=fixed[0]):
@@ -52,8 +54,6 @@ def remedy_for(config: Config, rule: Rule) -> str | None:
             f"The remedy `{kinds[0]}` acts on this rule, but no strength that was tried meets all the rules. Look at "
             "the report's trials, then raise `tuning.trials`, try another model, or ease the rule that is in its way."
         )
-    if config.model.is_external and can_repair(rule):
-        return _repair_command(config)
     return None
 
 
@@ -86,14 +86,22 @@ def _yaml(entry: dict[str, Any]) -> str:
     return "{" + ", ".join(f"{key}: {value}" for key, value in values.items()) + "}"
 
 
-def _repair_command(config: Config) -> str:
+def _for_an_external_model(config: Config) -> str:
+    if any(remedy.kind == "policy" for remedy in config.remedies):
+        return (
+            "The policy that the night tuned does not meet this rule. The report's notes say what is in its way. More "
+            "`candidates` or more `tuning.users` may help, or else ease a rule that it conflicts with."
+        )
+    if config.remedies:
+        return "Let the policy use all that the rules need, with this in place of your remedies.\nremedies: [policy]"
     tables = ["--recommendations", "CANDIDATES.parquet", "--truth", "TRUTH.parquet", "--history", "HISTORY.parquet"]
     tables += ["--items", "ITEMS.parquet"]
     tables += ["--users", "USERS.parquet"] if any(rule.slicing.user for rule in config.gate.rules) else []
     command = shlex.join(["fairrec", "repair", *tables, "-c", config.path or "RULES.yaml", "--out", "repaired"])
     return (
-        f"{REPAIR} The words in capitals are your files, the first with each user's best 100 or so items and their "
-        f"scores.\n{command}"
+        "Add `remedies: [policy]` to the config, and the night tunes a repair and ships it with the model. To try "
+        "that first, run `fairrec repair` on your own files. They stand in capitals, the first with each user's best "
+        f"100 or so items and their scores.\n{command}"
     )
 
 
