@@ -12,16 +12,21 @@ T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """Maps a name to a class, which is imported only when it is asked for."""
+    """Maps a name to a class, which is imported only when it is asked for.
 
-    def __init__(self, noun: str, group: str, built_in: Mapping[str, str]) -> None:
+    With `replaceable`, another package keeps its name where a release adds one that is spelled the same.
+    """
+
+    def __init__(self, noun: str, group: str, built_in: Mapping[str, str], *, replaceable: bool = False) -> None:
         self.noun = noun
         self.group = group
         self.built_in = built_in
+        self.replaceable = replaceable
 
     @cached_property
     def targets(self) -> dict[str, str]:
-        return {entry.name: entry.value for entry in entry_points(group=self.group)} | dict(self.built_in)
+        added = {entry.name: entry.value for entry in entry_points(group=self.group)}
+        return added | dict(self.built_in) | (added if self.replaceable else {})
 
     def __getitem__(self, name: str) -> type[T]:
         if name not in self.targets:

@@ -61,6 +61,7 @@ METRICS: Registry[Metric] = Registry(
         "rmse": "fairrec_core.metrics.rating:Rmse",
         "epsilon": "fairrec_core.metrics.privacy:Epsilon",
     },
+    replaceable=True,
 )
 
 

@@ -1,5 +1,7 @@
 """Logged impressions give the same metrics as lists, and those of their own."""
 
+from importlib.metadata import EntryPoint
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -12,7 +14,7 @@ from fairrec_core.evaluation.traffic import Traffic, complete_traffic, reads_log
 from fairrec_core.evidence import CANDIDATE, Measure, census, collect, metric_rows, read, standard_measures
 from fairrec_core.evidence.arrow import from_table, to_table
 from fairrec_core.gate import Gate, decide
-from fairrec_core.metrics import Impressions, Lists, metric_named
+from fairrec_core.metrics import METRICS, Impressions, Lists, metric_named
 
 SIZE = Slicing(("size",))
 SLICINGS = [SIZE, Slicing(user=("age",)), Slicing(("size",), ("age",))]
@@ -122,3 +124,10 @@ def test_a_ratio_to_the_clicks_cannot_pass_on_those_of_the_log_itself():
     before = GroundTruth(people(4000), ITEMS, None, incidence(user, user % 2, (4000, 12)), None)
     assert decide(gate, evidence_of(nearly_hidden, before, gate.measures)).outcome == "fail"
     assert decide(gate, evidence_of(impressions(user, user % 4), before, gate.measures)).outcome == "pass"
+
+
+def test_a_packages_own_click_rate_keeps_its_name(monkeypatch):
+    own = EntryPoint("click_rate", "fairrec_core.metrics.accuracy:Precision", METRICS.group)
+    monkeypatch.setattr("fairrec_core.registry.entry_points", lambda group: [own])
+    monkeypatch.setitem(vars(METRICS), "targets", type(METRICS).targets.func(METRICS))
+    assert metric_named("click_rate@5").needs == ("lists", "truth")
