@@ -102,9 +102,9 @@ class Rule(Settings):
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
         many = (given,) if isinstance(given, str | int | float) else given
-        return (
-            [_label(one) if isinstance(one, bool) else one for one in many] if isinstance(many, list | tuple) else many
-        )
+        if not isinstance(many, list | tuple):
+            return many
+        return [_label(one) if isinstance(one, bool) else one for one in many]
 
     @field_validator(*BOUNDS, mode="before")
     @classmethod

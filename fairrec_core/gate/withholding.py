@@ -55,8 +55,11 @@ def _withheld_users(
 ) -> int | None:
     """Those of the smallest withheld row behind the check, if there is one."""
     own = RELEASE if result.fit == "release" else CANDIDATE
+    # A ratio's check also gives the share of the exposure.
+    metrics_read = {rule.measured, rule.metric.replace("exposure_ratio@", "weighted_share@")}
     places = (
-        Place(model, rule.measured, result.attribute, segment, level)
+        Place(model, metric, result.attribute, segment, level)
+        for metric in metrics_read
         for model in (own, result.against or own)
         for segment in (check.segment, check.other_segment, *everywhere)
         for level in (check.level, None)

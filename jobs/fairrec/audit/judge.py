@@ -177,5 +177,5 @@ def _counts_the_catalogue(metric: str) -> bool:
 
 def _require_catalogue(gate: Gate, items: Table) -> None:
     for rule in gate.rules:
-        if items is None and _counts_the_catalogue(rule.metric):
+        if items is None and (_counts_the_catalogue(rule.metric) or rule.reference == "catalogue"):
             raise InputError(f"a rule on {rule.metric} must count the items that no list holds too. Give `items`.")

@@ -23,7 +23,7 @@ def enter(night: RunContext, champion_of: str) -> StepResult[Lineup]:
     skipped = [
         rule.label
         for rule in night.config.gate.rules
-        if (saw_truth and needs_held_out(rule.metric, observational=night.config.pairs.observational))
+        if (saw_truth and needs_held_out(rule.measured, observational=night.config.pairs.observational))
         or (knows_cold and not {"cold_lists", "new_items"}.isdisjoint(metric_named(rule.metric).needs))
     ]
     why = saw_the_gates_pairs(night, seen)
