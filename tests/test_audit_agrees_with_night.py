@@ -11,7 +11,7 @@ import pytest
 from fairrec.audit import audit
 from fairrec.config.night import Evaluation
 from fairrec.decision import Decision
-from fairrec.spark import executors
+from fairrec.spark import executors, measuring
 from fairrec.spark.executors import COLD, PAIRS, PREDICTIONS, SERVED, BatchScorer, EvidenceAggregator
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.datasets import Part
@@ -32,6 +32,8 @@ RULES = [
     {"metric": "ndcg@3", "against": "champion", "max_drop": 0.3},
     {"metric": "cold_ndcg@6", "min": 0.01},
     {"metric": "inter_group_accuracy", "by": "item.group", "max_gap": 0.9},
+    {"metric": "equal_activity_recall@4", "by": "user.age", "max_gap": 0.5},
+    {"metric": "creator_gini", "by": "item.tags", "max": 0.9},
 ]
 ROW = pa.schema(
     dict.fromkeys(["kind", "model", "user_id", "item_id", "other_item"], pa.string())
@@ -59,6 +61,7 @@ class Case:
         items["tags"] = [["new", "sale"][: number % 3] for number in range(len(items))]
         items["price"] = [str(number % 7) for number in range(len(items))]
         users["income"] = [str(number**2 % 31) for number in range(len(users))]
+        items["creator_id"] = [f"c{number % 8}" if number else None for number in range(len(items))]
         items["cold"] = np.arange(len(item_ids)) < rng.choice([0, 5, 9])
 
         def cells(size, among=item_ids):
@@ -83,7 +86,8 @@ class Case:
             }
 
         history = cells(3 * len(user_ids), item_ids[~items["cold"]])
-        return cls(users, items, history, cells(2 * len(user_ids)), {CANDIDATE: output(), CHAMPION: output()})
+        truth = cells(2 * len(user_ids)).assign(gain=np.resize([1, 0, 4, 2.5, np.nan], 2 * len(user_ids)), clicked=True)
+        return cls(users, items, history, truth, {CANDIDATE: output(), CHAMPION: output()})
 
     @property
     def cold_ids(self):
@@ -99,7 +103,11 @@ class Case:
 
     def event_rows(self):
         cold_truth = self.truth[self.truth["item_id"].isin(self.cold_ids)]
-        parts = {Part.HISTORY: self.history, Part.TRUTH: self.truth, Part.COLD_TRUTH: cold_truth}
+        parts = {
+            Part.HISTORY: self.history,
+            Part.TRUTH: self.truth.rename(columns={"gain": "score"}),
+            Part.COLD_TRUTH: cold_truth,
+        }
         return [rows.assign(kind=part.value) for part, rows in parts.items()]
 
     def scored_rows(self, role, k, cold_k):
@@ -152,7 +160,9 @@ def test_audit_and_the_executors_give_the_same_rows_and_verdict(tmp_path, seed, 
     rng = np.random.default_rng(seed)
     case = Case.drawn(rng)
     gate = Gate(rules=RULES, ties=["half", "zero"][seed % 2])
-    spec = Evaluation(k=int(rng.integers(1, 10)), mdg_k=int(rng.integers(1, 8)), repeats=repeats).spec(gate)
+    spec = Evaluation(k=int(rng.integers(1, 10)), mdg_k=int(rng.integers(1, 8)), repeats=repeats, gain="rating").spec(
+        gate
+    )
     slicings = [*map(Slicing.parse, BY), *(rule.slicing for rule in gate.rules)]
     measures = [*standard_measures(slicings, [spec.k]), *gate.measures]
 
@@ -182,6 +192,8 @@ def test_audit_and_the_executors_give_the_same_rows_and_verdict(tmp_path, seed, 
     assert night.joins == [rate for rate in audited.joins if rate["model"]] != []
     assert EvalSpec.stored_in(evidence) == spec
     wanted = {"ndcg@3", "miscalibration", "exposure", "rmse", *(["mdg_min10"] if len(case.cold_ids) else [])}
+    wanted |= {f"{name}@{spec.k}" for name in ("graded_ndcg", "map", "mrr", "hit_rate", "awrf", "ndkl")}
+    wanted |= {f"equal_activity_ndcg@{spec.k}", "creator_gini", "creator_zero_share"}
     assert wanted <= {row.metric for row in night.metrics}
 
 
@@ -193,8 +205,12 @@ def test_the_lists_of_a_night_and_of_tuning_keep_clicked_items_only_if_repeats_c
     vectors = (rng.normal(size=(len(side), 4)).astype(np.float32) for side in (users, items))
     model = Model(VectorScorer.of(*vectors), users.ids, items.ids)
     monkeypatch.setattr(executors, "_model", lambda *_: model)
-    spec = EvalSpec(k=5, repeats=repeats)
+    spec = EvalSpec(k=5, repeats=repeats, gain="rating")
     measures = [Measure("ndcg@5"), Measure("recall@5", Slicing(("group",)))]
+    measures += [Measure("graded_ndcg@5"), Measure("creator_gini"), Measure("ndkl@5", Slicing(("price:q3",)))]
+    measures += [Measure("equal_activity_ndcg@5", Slicing(user=("income:q3",)))]
+    case.truth = case.truth.merge(case.users, how="right")  # tuning lists only the users with an event
+    case.truth["item_id"] = case.truth["item_id"].fillna("i0")
 
     scorer = batch_scorer(tmp_path, case, spec, measures, [CANDIDATE])
     histories = [
@@ -206,8 +222,17 @@ def test_the_lists_of_a_night_and_of_tuning_keep_clicked_items_only_if_repeats_c
 
     night = summed(EvidenceAggregator(scorer, measures, 1, {CANDIDATE: [SERVED]}), [*case.event_rows(), lists])
     data = TrainingData(users, items, [lambda: Events.of_clicks(*codes(case.history, users, items))])
-    tuned = measure(model, data, HeldOut(Events.of_clicks(*codes(case.truth, users, items))), measures, spec=spec)
+    held_out = HeldOut(Events.of_clicks(*codes(case.truth, users, items), case.truth["gain"].to_numpy()))
+    tuned = measure(model, data, held_out, measures, spec=spec)
     assert_same_rows(metric_rows(tuned, measures), metric_rows(night, measures))
+
+
+@pytest.mark.spark
+def test_the_rows_of_the_truth_carry_their_gains(spark):
+    columns = "part string, user_id string, item_id string, engagement double, rating double, position int"
+    events = spark.createDataFrame([(part, "u", "i", 30.0, 4.0, None) for part in ("history", "truth")], columns)
+    rows = measuring.event_rows(events).select("kind", *executors.GAIN_COLUMNS.values()).collect()
+    assert dict(zip(executors.GAIN_COLUMNS, max(rows)[1:], strict=True)) == {"rating": 4, "engagement": 30}
 
 
 @pytest.mark.spark

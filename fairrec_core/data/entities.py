@@ -12,7 +12,7 @@ from scipy import sparse
 
 from fairrec_core.data.bands import Bands, numbers_of
 from fairrec_core.data.records import incidence
-from fairrec_core.data.segments import MAX_SEGMENTS, UNKNOWN, Segments
+from fairrec_core.data.segments import MAX_SEGMENTS, SPELLINGS_OF_UNKNOWN, UNKNOWN, Segments
 from fairrec_core.data.vocabulary import Vocabulary
 from fairrec_core.errors import InputError, suggest
 
@@ -20,6 +20,8 @@ OUTSIDE = "_outside"  # these two are boolean columns of a catalogue
 FILLER = "_filler"
 HISTORY_SIZE = "_history_size"  # a column of the users
 FROM_HISTORY = ("history_size", "popularity")  # of the built-in numbers
+CREATOR = "creator_id"  # an attribute of the items
+ACTIVITY_BINS = 20
 
 
 class Role(StrEnum):
@@ -85,8 +87,12 @@ class Entities:
     def take(self, codes: np.ndarray) -> Self:
         """Only the rows at `codes`, coded anew in that order. Each stays in its bands."""
         taken = type(self)(self.table.take(codes))
-        taken._whole = self if self._whole is None else self._whole
+        taken._whole = self._population
         return taken
+
+    @property
+    def _population(self) -> "Entities":
+        return self if self._whole is None else self._whole
 
     def with_columns(self, **columns: pa.Array | np.ndarray) -> Self:
         """A copy with `columns` added or replaced. Each has a value for every row."""
@@ -117,8 +123,7 @@ class Entities:
         """Those of the one attribute `name`, however many they are. They are not kept."""
         if not (bands := Bands.parse(name)):
             return Segments.of(self._attribute(name))
-        whole = self if self._whole is None else self._whole
-        population = whole.numbers(bands.column)
+        population = self._population.numbers(bands.column)
         if bands.column in FROM_HISTORY and bands.column not in self.attributes:
             population = population[population > 0]  # ids that only a model's lists hold must move no edge
         return Segments.of_codes(bands.codes(self.numbers(bands.column), population), (*bands.labels, UNKNOWN))
@@ -151,6 +156,14 @@ class Users(Entities):
     reserved = ("user_id", HISTORY_SIZE)
     built_in_numbers: ClassVar = {"history_size": HISTORY_SIZE}
 
+    @cached_property
+    def activity_bins(self) -> np.ndarray | None:
+        """0 for a user without a history, and else one of 20 quantile bins of its size. None if it is not known."""
+        if HISTORY_SIZE not in self.table.column_names:
+            return None
+        own, whole = (users.table[HISTORY_SIZE].to_numpy().astype(float) for users in (self, self._population))
+        return np.where(own > 0, Bands(HISTORY_SIZE, quantiles=ACTIVITY_BINS).codes(own, whole[whole > 0]) + 1, 0)
+
 
 class Catalogue(Entities):
     """The items, their attributes and their content. An item's code is its row's position, and `ids` translates.
@@ -181,8 +194,7 @@ class Catalogue(Entities):
         if name != "age_days":
             return super()._built_in(name)
         # From the newest item, as files do not say what day it is, and an audit must agree with a night.
-        whole = self if self._whole is None else self._whole
-        newest = pc.max(whole.table["first_day"].cast(pa.date32()))
+        newest = pc.max(self._population.table["first_day"].cast(pa.date32()))
         ages = pc.days_between(self.table["first_day"].cast(pa.date32()), newest)
         return ages.cast(pa.float64()).to_numpy()
 
@@ -231,6 +243,17 @@ class Catalogue(Entities):
         counts = np.diff(shares.indptr)
         shares.data /= np.repeat(counts, counts)
         return shares
+
+    @cached_property
+    def creators(self) -> np.ndarray | None:
+        """For each item the code of its creator's first item, or -1. None unless `creator_id` names one an item."""
+        ids = self.column(CREATOR)
+        if ids is None or pa.types.is_nested(ids.type):
+            return None
+        ids = ids.cast(pa.string())
+        is_named = pc.invert(pc.is_in(pc.ascii_lower(ids.fill_null(UNKNOWN)), pa.array(SPELLINGS_OF_UNKNOWN)))
+        first = pc.if_else(is_named, pc.index_in(ids, value_set=ids), -1).to_numpy()
+        return first if first.max(initial=-1) >= 0 else None
 
     @cached_property
     def tie_order(self) -> np.ndarray:

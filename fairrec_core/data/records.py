@@ -19,6 +19,19 @@ def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> 
     return sparse.csr_array((np.ones(len(rows), bool), (rows.astype(np.int32), columns.astype(np.int32))), shape=shape)
 
 
+def highest_gains(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    """Each cell's highest gain, where that is above 0. NaN is no gain.
+
+    >>> highest_gains(np.zeros(3, int), np.array([0, 0, 1]), np.array([2.0, 5.0, -1.0]), (1, 2)).toarray().tolist()
+    [[5.0, 0.0]]
+    """
+    kept = gains > 0
+    cells, index = np.unique(rows[kept].astype(np.int64) * shape[1] + columns[kept], return_inverse=True)
+    highest = np.zeros(len(cells))
+    np.maximum.at(highest, index, gains[kept])
+    return sparse.csr_array((highest, np.divmod(cells, shape[1])), shape=shape)
+
+
 def owners(cells: sparse.csr_array) -> np.ndarray:
     """The row of each stored cell, such as the user of each rating."""
     return np.repeat(np.arange(cells.shape[0]), np.diff(cells.indptr))

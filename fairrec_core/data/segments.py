@@ -82,6 +82,11 @@ def cross_label(first: str | None, second: str | None) -> str | None:
     return CROSS.join(part for part in (first, second) if part is not None) or None
 
 
+def pooled_label(by: Slicing) -> str:
+    """The one segment of a metric that has a single value for all the groups of items."""
+    return CROSS.join(["all"] * len(by.item))
+
+
 def is_unknown(segment: str | None) -> bool:
     return segment is not None and UNKNOWN in segment.split(CROSS)
 

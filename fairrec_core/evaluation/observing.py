@@ -19,6 +19,7 @@ class GroundTruth:
     clicks: sparse.csr_array | None  # the held-out ones, repeats included
     cold_clicks: sparse.csr_array | None  # the same, on the cold items that are evaluated
     cold_is_held_out: bool = False  # no candidate saw a click on a cold item, so one in `history` is a positive too
+    gains: sparse.csr_array | None = None  # of `clicks`, where relevance is graded
 
 
 @dataclass
@@ -45,11 +46,13 @@ def observe(spec: EvalSpec, truth: GroundTruth, output: ModelOutput) -> Observat
         return clicks if clicks is None or truth.history is None else clicks > spec.excluded(truth.history)
 
     cold_truth = truth.cold_clicks if truth.cold_is_held_out else positives(truth.cold_clicks)
+    liked = positives(truth.clicks)
     return Observations(
         truth.users,
         truth.items,
         history=truth.history,
-        truth=positives(truth.clicks),
+        truth=liked,
+        gains=None if truth.gains is None or liked is None else truth.gains.multiply(liked).tocsr(),
         cold_truth=None if output.cold_lists is None else cold_truth,
         k=spec.k,
         mdg_k=spec.mdg_k,

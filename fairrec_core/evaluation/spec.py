@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
-from typing import Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import TypeAdapter
 from scipy import sparse
@@ -10,6 +10,8 @@ from scipy import sparse
 from fairrec_core.evidence import Evidence, Measure
 from fairrec_core.evidence.store import Key
 from fairrec_core.metrics import metric_named
+
+Gain = Literal["rating", "engagement"]
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,17 @@ class EvalSpec:
         mdg_k: The last rank at which a new item gains anything.
         tie_credit: What a pair with two equal scores counts.
         repeats: Whether a click on an item of the user's history is a positive. If so, lists keep such items.
+        gain: The column of the events that grades a positive, for `graded_ndcg`.
 
-    >>> EvalSpec.stored_in(EvalSpec(k=5, repeats=True).as_evidence())
-    EvalSpec(k=5, mdg_k=100, tie_credit=0.5, repeats=True)
+    >>> EvalSpec.stored_in(EvalSpec(k=5, repeats=True, gain="rating").as_evidence())
+    EvalSpec(k=5, mdg_k=100, tie_credit=0.5, repeats=True, gain='rating')
     """
 
     k: int = 10
     mdg_k: int = 100
     tie_credit: float = 0.5
     repeats: bool = False
+    gain: Gain | None = None
 
     def list_lengths(self, measures: Iterable[Measure]) -> tuple[int, int]:
         """How long the served lists and the rankings of cold items must be, for the cut-offs in `measures` too."""
@@ -44,13 +48,16 @@ class EvalSpec:
 
     def as_evidence(self) -> Evidence:
         """The spec as facts, which are stored with the sums."""
-        return Evidence(facts={_key(name): float(value) for name, value in asdict(self).items()})
+        numbers = asdict(self) | {"gain": self.gain and get_args(Gain).index(self.gain)}
+        return Evidence(facts={_key(name): float(value) for name, value in numbers.items() if value is not None})
 
     @classmethod
     def stored_in(cls, evidence: Evidence) -> Self | None:
         """The spec that `evidence` was summed under, or None if a release that stored none summed it."""
         keys = {field.name: _key(field.name) for field in fields(cls)}
-        stored = {name: evidence.facts[key] for name, key in keys.items() if key in evidence.facts}
+        stored: dict[str, Any] = {name: evidence.facts[key] for name, key in keys.items() if key in evidence.facts}
+        if "gain" in stored:
+            stored["gain"] = get_args(Gain)[int(stored["gain"])]
         return TypeAdapter(cls).validate_python(stored) if stored else None
 
 

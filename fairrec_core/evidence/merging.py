@@ -10,6 +10,7 @@ from fairrec_core.evidence.sums import group_sums
 
 def add_to(total: Evidence, part: Evidence) -> None:
     """Add `part`, whose facts must all be counts, to `total`. No user may be in both."""
+    total.fitted.clear()
     for key, levels in part.cells.items():
         own = total.cells.setdefault(key, {})
         for level, cell in levels.items():

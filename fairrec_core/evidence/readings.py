@@ -7,12 +7,17 @@ from itertools import product
 
 import numpy as np
 
-from fairrec_core.evidence.collect import COLD_ITEMS, ITEMS, Measure
+from fairrec_core.evidence.collect import COLD_ITEMS, CREATORS, ITEM_SHARE, ITEMS, Measure
+from fairrec_core.evidence.creators import of_creators
+from fairrec_core.evidence.equal_activity import at_equal_activity
 from fairrec_core.evidence.estimate import Estimate, of_means
 from fairrec_core.evidence.store import Cell, Evidence, Key
 from fairrec_core.evidence.tails import of_items
 from fairrec_core.metrics import ItemMetric, Metric, metric_named
+from fairrec_core.metrics.creators import CreatorMetric
+from fairrec_core.metrics.equal_activity import AtEqualActivity
 from fairrec_core.metrics.privacy import Fact
+from fairrec_core.metrics.representation import Awrf
 
 UNDEFINED = Estimate.exact(math.nan)
 
@@ -81,16 +86,14 @@ def read(
         return Reading(UNDEFINED)
     pooled = cells[0][level]
     n, users, left_out = (round(sums.sum()) for sums in (pooled.raw_count, pooled.users, pooled.left_out))
-    users = min(
-        [users, *(int(cell[level].users.sum()) for cell in cells if level in cell)]
-    )  # fewer click than are served
+    # Fewer users click than are served.
+    users = min([users, *(int(cell[level].users.sum()) for cell in cells if level in cell)])
     levels: list[int | None] = [level] if level else [*levels_of(evidence, model, metric, attribute)] or [None]
 
     if not n or any(one not in cell for cell in cells for one in levels):
         return Reading(UNDEFINED, math.nan, n, users, left_out)
-    if isinstance(metric, ItemMetric):
-        size = evidence.facts.get(Key(None, COLD_ITEMS if metric.of_cold_items else ITEMS, attribute, segment))
-        estimate = UNDEFINED if size is None else of_items(metric, evidence.items[keys[0]], pooled, int(size))
+    if isinstance(metric, ItemMetric | AtEqualActivity):
+        estimate = _of_item_sums(evidence, metric, keys[0], pooled)
         return Reading(estimate, estimate.value, n, users, left_out)
     chosen = [[cell[one] for one in levels] for cell in cells]
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -98,7 +101,22 @@ def read(
         raw = float(metric.finish(raw_means).mean())
     if not capped:
         chosen = [list(map(_uncapped, row)) for row in chosen]
-    return Reading(of_means(chosen, metric.finish), raw, n, users, left_out)
+    estimate = of_means(chosen, metric.finish)
+    if isinstance(metric, Awrf):
+        scale = 1 / (evidence.facts.get(Key(None, ITEM_SHARE, attribute, segment)) or math.nan)
+        return Reading(estimate.times(scale), raw * scale, n, users, left_out)
+    return Reading(estimate, raw, n, users, left_out)
+
+
+def _of_item_sums(evidence: Evidence, metric: ItemMetric | AtEqualActivity, key: Key, pooled: Cell) -> Estimate:
+    if isinstance(metric, AtEqualActivity):
+        return at_equal_activity(evidence, key)
+    counted = CREATORS if isinstance(metric, CreatorMetric) else COLD_ITEMS if metric.of_cold_items else ITEMS
+    if not (size := int(evidence.facts.get(key._replace(model=None, statistic=counted), 0))):
+        return UNDEFINED
+    if isinstance(metric, CreatorMetric):
+        return of_creators(metric, evidence.items[key], pooled, size)
+    return of_items(metric, evidence.items[key], pooled, size)
 
 
 def _uncapped(sums: Cell) -> Cell:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +60,7 @@ class Flaw(NamedTuple):
 
 @dataclass
 class Evidence:
-    """The last three fields come from whoever read the files, and are not part of the stored sums."""
+    """`sources`, `flaws` and `unjoined` come from whoever read the files, and are not part of the stored sums."""
 
     cells: dict[Key, dict[int | None, Cell]] = field(default_factory=dict)  # by level; None pools the levels
     items: dict[Key, ItemSums] = field(default_factory=dict)
@@ -68,6 +68,8 @@ class Evidence:
     sources: dict[InputName, str] = field(default_factory=dict)  # what a message calls each input
     flaws: tuple[Flaw, ...] = ()
     unjoined: tuple[str, ...] = ()  # sentences with ids that join nothing, for the terminal only
+    # Estimates that need the sums of all segments, kept from the first reading.
+    fitted: dict[Key, dict[str | None, Any]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __or__(self, other: "Evidence") -> "Evidence":
         """The evidence of other models or statistics, side by side. Equal keys are refused, as one would be lost."""

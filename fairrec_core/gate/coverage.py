@@ -1,6 +1,6 @@
 """Which segments a rule judges, and which of them it may name."""
 
-from fairrec_core.data.segments import is_unknown
+from fairrec_core.data.segments import is_unknown, pooled_label
 from fairrec_core.evidence import CANDIDATE, Evidence
 from fairrec_core.evidence.collect import COLD_SHARE, SHARE, USERS
 from fairrec_core.evidence.readings import segments_of
@@ -32,6 +32,8 @@ def coverage(rule: Rule, gate: Gate, metric: Metric, evidence: Evidence) -> tupl
     attribute = rule.slicing.name
     if attribute is None:
         return [None], ()
+    if metric.pools_items:
+        return [pooled_label(rule.slicing)], ()
     statistic = COLD_SHARE if isinstance(metric, ItemMetric) and metric.of_cold_items else SHARE
     least = gate.min_share if rule.min_share is None else rule.min_share
     cells = cells_of(evidence, CANDIDATE, metric, attribute)

@@ -24,6 +24,7 @@ from fairrec_core.gate.outcomes import Outcome, RuleResult, Verdict
 from fairrec_core.gate.randomization import ALARM
 from fairrec_core.gate.rules import Gate, Rule
 from fairrec_core.metrics import metric_named
+from fairrec_core.metrics.exposure import Coverage
 
 MAX_ARMS = 20
 MAX_IN_TWO_ARMS = 0.01
@@ -189,9 +190,10 @@ def decide_experiment(
 
 
 def _at_equal_size(rule: Rule, result: RuleResult, experiment: Experiment) -> RuleResult:
-    """Coverage and its like have no interval, and change with the number of users."""
+    """Coverage and its like change with the number of users."""
     ratio = experiment.split[experiment.treatment] / experiment.split[experiment.control]
-    if rule.against != CONTROL or not metric_named(rule.metric).is_exact or abs(np.log(ratio)) <= ALIKE:
+    metric = metric_named(rule.metric)
+    if rule.against != CONTROL or not (metric.is_exact or isinstance(metric, Coverage)) or abs(np.log(ratio)) <= ALIKE:
         return result
     reason = (
         f"{lead(rule)}{rule.metric} {CANNOT_PASS} it changes with the number of users, and the arms differ in size. "

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from fairrec_core.data import Slicing
+from fairrec_core.data import Bands, Slicing
+from fairrec_core.data.segments import pooled_label
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.outcomes import Check, Outcome
 from fairrec_core.gate.rules import Rule
@@ -61,7 +62,7 @@ def groups_of(slicing: Slicing) -> str:
     >>> groups_of(Slicing(item=("creator_size",), user=("age", "plan")))
     'items by creator size and users by age and plan'
     """
-    sides = (("item", slicing.item), ("user", slicing.user))
+    sides = (("item", slicing.columns.item), ("user", slicing.columns.user))
     return " and ".join(f"{side}s by {' and '.join(names)}".replace("_", " ") for side, names in sides if names)
 
 
@@ -69,13 +70,23 @@ def group(slicing: Slicing, segment: str) -> str:
     """
     >>> group(Slicing(item=("creator_size",)), "small"), group(Slicing(item=("categories",)), "Western")
     ('items whose creator size is small', 'items in the category Western')
+    >>> group(Slicing(item=("price:5/20",)), "under 5"), group(Slicing(user=("age:q4",)), "Q1")
+    ('items whose price is under 5', 'users whose age is in Q1 of 4')
     """
     if len(slicing.attributes) != 1:
         return f"those in the group {segment} ({groups_of(slicing)})"
     if slicing.item == ("categories",):
         return f"items in the category {segment}"
     side, _, attribute = slicing.attributes[0].partition(".")
+    if bands := Bands.parse(attribute):
+        attribute = bands.column
+        segment = f"in {segment} of {bands.quantiles}" if bands.quantiles and segment in bands.labels else segment
     return f"{side}s whose {attribute.replace('_', ' ')} is {segment}"
+
+
+def is_pooled(rule: Rule, check: Check) -> bool:
+    """Whether the check is on one value for all the groups of items."""
+    return check.segment == pooled_label(rule.slicing) and metric_named(rule.metric).pools_items
 
 
 def lead(rule: Rule) -> str:
@@ -151,6 +162,8 @@ def _exposure(rule: Rule, check: Check) -> str:
 
 
 def _where(rule: Rule, check: Check) -> str:
+    if is_pooled(rule, check):
+        return f" for {groups_of(rule.slicing)}"
     where = "" if check.segment is None else f" for {group(rule.slicing, check.segment)}"
     return where + _at(rule, check.level)
 

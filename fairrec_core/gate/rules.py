@@ -148,6 +148,9 @@ class Rule(Settings):
             f"cannot be sliced by {by.name}. Slice it another way, or drop `by`.": badly_sliced,
             "compares groups of items. Add `by: item.ATTRIBUTE`.": lacks_items,
             "needs `by` to compare or name segments.": (self.compares_segments or names_segments) and not by.name,
+            "has one value for all the segments, so it cannot compare or name them. Use max or max_drop.": (
+                metric.pools_items and (self.compares_segments or names_segments)
+            ),
             "can be negative, so a ratio means nothing. Use max_gap.": self.min_ratio is not None and metric.signed,
             f"needs {comparing} and `against` (champion, baseline or control) together.": half_a_drop,
             "has a bound for each segment, which says what it covers. Drop `segments`.": (

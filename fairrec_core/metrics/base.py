@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from fairrec_core.data import Segments
+from fairrec_core.data import Segments, Vocabulary
 from fairrec_core.errors import InputError
 from fairrec_core.metrics.observations import Observations
 
@@ -27,6 +27,8 @@ class Rows:
         count: How many rows each entry sums up, if not 1.
         item: Each row's item, for an `ItemMetric`.
         resampled: False keeps one sum an item, where no interval needs them per bucket.
+        folds: Keeps so many sums an item, each over several buckets.
+        names: What `item` holds the codes of, if not of the catalogue.
     """
 
     user: np.ndarray
@@ -36,6 +38,8 @@ class Rows:
     count: np.ndarray | None = None
     item: np.ndarray | None = None
     resampled: bool = True
+    folds: int | None = None
+    names: Vocabulary | None = None
 
 
 class Metric(ABC):
@@ -54,6 +58,7 @@ class Metric(ABC):
     by_item: ClassVar[ByItem] = "never"
     is_accuracy: ClassVar[bool] = False  # a coin flip does badly on it
     is_share: ClassVar[bool] = False  # its item segments split one total
+    pools_items: ClassVar[bool] = False  # it has one value for all the segments of an item attribute
     is_exact: ClassVar[bool] = False  # it has no interval
     gates: ClassVar[bool] = True  # a rule may use it
     reads_slots: ClassVar[bool] = False  # it reads lists only by `top` and `owed_a_list`, so a log does as well

@@ -5,31 +5,28 @@ import numpy as np
 from fairrec_core.data import Segments
 from fairrec_core.metrics.base import ItemMetric, Metric, Rows
 from fairrec_core.metrics.observations import Observations
+from fairrec_core.metrics.shares import Amounts, ShareMetric
 
 
-def _shares(users: np.ndarray, slots: np.ndarray, lengths: np.ndarray, k: int) -> Rows:
-    """From the slots that each user gives each segment. A user with no list leaves out all k slots."""
-    segments = slots.shape[1]
-    empty = lengths[users] == 0
-    count = np.where(empty, k, lengths[users]).repeat(segments)
-    value = np.where(empty[:, None], np.nan, slots[users]).ravel()
-    return Rows(users.repeat(segments), value, np.tile(np.arange(segments), len(users)), count=count)
+def gini(totals: np.ndarray, size: int) -> float:
+    """The Gini index of `size` amounts, of which those not in `totals` are 0.
+
+    >>> gini(np.array([3.0, 1.0]), 4)
+    0.625
+    """
+    places = np.arange(size - len(totals) + 1, size + 1)
+    return float((2 * places - size - 1) @ np.sort(totals) / (size * totals.sum()))
 
 
-class ExposureShare(Metric):
+class ExposureShare(ShareMetric):
     """An item segment's share of the first K slots."""
 
-    needs = ("lists",)
-    suffix = "@"
-    by_item = "must"
     reads_slots = True
-    is_share = True
     topic = "the share of the slots"
     meaning = "a group's share of the slots"
 
-    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
-        top = seen.top(self.number)
-        return [_shares(seen.owed_a_list, (top @ groups.members).toarray(), np.diff(top.indptr), self.number)]
+    def amounts(self, seen: Observations) -> list[Amounts]:
+        return [self.of_slots(seen, seen.top(self.number))]
 
 
 class ColdShare(Metric):
@@ -43,7 +40,10 @@ class ColdShare(Metric):
 
     def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
         top = seen.top(self.number)
-        return [_shares(seen.owed_a_list, (top @ seen.new_items)[:, None], np.diff(top.indptr), self.number)]
+        users = seen.owed_a_list
+        lengths = np.diff(top.indptr)[users]
+        new = np.where(lengths > 0, (top @ seen.new_items)[users], np.nan)
+        return [Rows(users, new, np.zeros(len(users), int), count=np.where(lengths > 0, lengths, self.number))]
 
 
 class Coverage(ItemMetric):
@@ -76,5 +76,4 @@ class Gini(Coverage):
     meaning = "how unevenly the slots are spread over the items"
 
     def over_items(self, totals: np.ndarray, counts: np.ndarray, catalogue_size: int) -> float:
-        places = np.arange(catalogue_size - len(totals) + 1, catalogue_size + 1)
-        return float((2 * places - catalogue_size - 1) @ np.sort(totals) / (catalogue_size * totals.sum()))
+        return gini(totals, catalogue_size)

@@ -3,44 +3,25 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
-from fairrec_core.data import Segments
 from fairrec_core.metrics.accuracy import discount
-from fairrec_core.metrics.base import Metric, Rows
 from fairrec_core.metrics.observations import Observations
+from fairrec_core.metrics.shares import Amounts, ShareMetric
 
 CLICK_SHARE = "share_of_clicks"  # the statistic that exposure is divided by
 
 
-def share_rows(users: np.ndarray, amounts: sparse.csr_array, groups: Segments, left_out: float = 1) -> Rows:
-    """How each of `users` splits their row of `amounts`, which is users × items, over the segments.
-
-    A user with nothing to split counts as `left_out` rows that gave no value.
-    """
-    own = amounts[users]
-    whole = own.sum(axis=1)
-    value = (own @ groups.members).toarray()
-    value[whole == 0] = np.nan
-    count = np.where(whole == 0, left_out, whole).repeat(len(groups))
-    return Rows(users.repeat(len(groups)), value.ravel(), np.tile(np.arange(len(groups)), len(users)), count=count)
-
-
-class WeightedShare(Metric):
+class WeightedShare(ShareMetric):
     """An item segment's share of the first K slots, where the slot at rank r weighs 1/log2(1 + r)."""
 
-    needs: tuple[str, ...] = ("lists",)  # type: ignore[misc]
-    suffix = "@"
-    by_item = "must"
-    is_share = True
     reads_slots = True
     topic = "the share of the exposure"
     meaning = "a group's share of the slots, of which the higher ones count more"
 
-    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
+    def amounts(self, seen: Observations) -> list[Amounts]:
         exposure = seen.top(self.number, discounted=True)
         exposure.data /= discount(np.arange(self.number)).mean()  # so that a whole list counts as K rows
-        return [share_rows(seen.owed_a_list, exposure, groups, self.number)]
+        return [self.of_slots(seen, exposure)]
 
 
 class ExposureRatio(WeightedShare):
@@ -69,10 +50,10 @@ class ExposureRatio(WeightedShare):
     def value_range(self) -> tuple[float, float]:
         return 0.0, np.inf
 
-    def rows(self, seen: Observations, groups: Segments) -> list[Rows]:
+    def amounts(self, seen: Observations) -> list[Amounts]:
         assert seen.truth is not None
         clickers = np.flatnonzero(np.diff(seen.truth.indptr))
-        return [*super().rows(seen, groups), share_rows(clickers, seen.truth.astype(float), groups)]
+        return [*super().amounts(seen), Amounts(clickers, seen.truth[clickers].astype(float))]
 
     def finish(self, means: Sequence[np.ndarray]) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):

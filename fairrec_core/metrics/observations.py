@@ -101,6 +101,7 @@ class Observations:
     tie_credit: float = 0.5  # what a tied pair counts
     impressions: Impressions | None = None  # in place of `lists`
     logged: frozenset[str] = frozenset()  # which of "position" and "engagement" the whole log has
+    gains: sparse.csr_array | None = None  # of the positives that have one above 0
 
     @property
     def categories(self) -> sparse.csr_array | None:
@@ -109,6 +110,14 @@ class Observations:
     @property
     def new_items(self) -> np.ndarray | None:
         return None if self.items.warm.all() else ~self.items.warm
+
+    @property
+    def creators(self) -> np.ndarray | None:
+        return self.items.creators
+
+    @property
+    def activity(self) -> np.ndarray | None:
+        return self.users.activity_bins
 
     @property
     def popularity(self) -> np.ndarray | None:

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fairrec_core.data import Catalogue, Users, incidence
 from fairrec_core.data.entities import Entities
+from fairrec_core.data.records import highest_gains
 from fairrec_core.errors import InputError
 from fairrec_core.metrics.observations import Lists, Predictions, ScoredPairs, Slots
 
@@ -40,6 +41,12 @@ def _cells(table: pa.Table, users: Users, items: Catalogue, source: str) -> tupl
 def item_sets(table: pa.Table, users: Users, items: Catalogue) -> sparse.csr_array:
     """A truth or a history, from user_id and item_id."""
     return incidence(*_cells(table, users, items, "a truth or a history"), (len(users), len(items)))
+
+
+def gains(table: pa.Table, users: Users, items: Catalogue) -> sparse.csr_array:
+    """From a truth's user_id, item_id and gain."""
+    given = table["gain"].cast(pa.float64(), safe=False).to_numpy()
+    return highest_gains(*_cells(table, users, items, "a truth"), given, (len(users), len(items)))
 
 
 def scored_pairs(table: pa.Table, users: Users, items: Catalogue, source: str) -> ScoredPairs:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from fairrec_core.errors import InputError
 from fairrec_core.metrics import ItemMetric, Metric, Observations, metric_named, takes_cut_off
+from fairrec_core.metrics.equal_activity import AtEqualActivity
 from fairrec_core.metrics.privacy import Fact
 
 USUAL = ("recall", "exposure_ratio", "click_rate", "pairwise_accuracy", "rmse")
@@ -28,6 +29,8 @@ def scannable(name: str) -> Metric:
             f"{name} cannot be scanned, as a small group has a small share. Scan exposure_ratio@{metric.number or 10}, "
             "which sets a group's share of the slots against its share of the clicks."
         )
+    if isinstance(metric, AtEqualActivity) or metric.pools_items:
+        raise InputError(f"{name} cannot be scanned, as it takes all groups at once. Slice it with `audit --by`.")
     if isinstance(metric, Fact | ItemMetric) or metric.is_exact or metric.better is None:
         raise InputError(
             f"{name} cannot be scanned, as it does not say how well each user is served. Scan one such as recall@10, "

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fairrec_core.data import Events, incidence
+from fairrec_core.data.records import highest_gains
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
 from fairrec_core.evidence import BASELINE, CANDIDATE, Evidence, Measure, census, collect
 from fairrec_core.metrics import Lists, Predictions, ScoredPairs, metric_named
@@ -55,7 +56,7 @@ def served_sample(data: TrainingData, held_out: HeldOut, size: int) -> np.ndarra
 
 def _reads_only_lists(one: Measure) -> bool:
     needs = set(metric_named(one.metric).needs)
-    return "lists" in needs and needs <= {"lists", "history", "categories", "new_items"}
+    return "lists" in needs and needs <= {"lists", "history", "categories", "new_items", "creators"}
 
 
 def _collected(
@@ -101,6 +102,14 @@ def _collected(
         rated = held_out.events[~np.isnan(held_out.events.rating)]
         user = np.searchsorted(present, rated.user)
         output.predictions = Predictions(user, rated.item, rated.rating, score(rated.user, rated.item))
+    gains = None
+    if "gains" in needs and spec.gain:
+        liked = held_out.events[held_out.events.clicked]
+        gains = highest_gains(
+            np.searchsorted(present, liked.user), liked.item, getattr(liked, spec.gain), history.shape
+        )
     cold_clicks = clicks(held_out.cold_events)
-    truth = GroundTruth(users, data.items, history, clicks(held_out.events), cold_clicks, cold_is_held_out=True)
+    truth = GroundTruth(
+        users, data.items, history, clicks(held_out.events), cold_clicks, cold_is_held_out=True, gains=gains
+    )
     return collect(observe(spec, truth, output), measures, name)

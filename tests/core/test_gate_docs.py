@@ -33,8 +33,8 @@ def test_every_metric_is_listed_with_its_direction_and_its_slicing():
 def test_the_example_metric_can_be_gated(tmp_path, monkeypatch):
     (tmp_path / "own_metrics.py").write_text(example(EXTENDING_PAGE, "python"))
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(METRICS.targets, "hit_rate", "own_metrics:HitRate")
+    monkeypatch.setitem(METRICS.targets, "miss_rate", "own_metrics:MissRate")
     truth = {f"u{n}": ["ab"[n % 2]] for n in range(100)}
     night = Night(plain_items("ab"), lists={user: ["a", "b"] for user in truth}, truth=truth)
-    result = night.result(metric="hit_rate@1", min=0.3)
+    result = night.result(metric="miss_rate@1", max=0.7)
     assert (result.outcome, result.decisive.value) == ("pass", 0.5)

@@ -219,7 +219,7 @@ config:
   pairs.sides: [fit, gate, tune]
   training: [device, from_champion, processes]
   tuning: [margin, trials, users]
-  evaluation: [by, k, mdg_k, repeats]
+  evaluation: [by, gain, k, mdg_k, repeats]
   gate: [confidence, error_budget, max_unknown, min_overlap, min_share, mode, rules, ties]
   gate.rules: &rule_keys [against, by, evidence, exclude, max, max_drop, max_gap, max_gap_growth, max_unknown, metric, min,
     min_ratio, min_share, name, owner, per_level, relative_to, segments, severity]
@@ -263,10 +263,12 @@ config:
   remedy fairness_scaling: [alpha, by, kind, max_loss, strength, weights]
 
 # The families that a rule can name.
-metrics: [click_rate, cold_ndcg, cold_share, coverage, engagement, epsilon, equal_position_click_rate, exposure,
-  exposure_ratio, exposure_share, gini, inter_group_accuracy, intra_group_accuracy, list_tie_rate, mdg_all, mdg_max, mdg_min,
-  mdg_zero_share, mean_popularity, mean_position, miscalibration, mixed_click_share, ndcg, no_list_share,
-  pair_tie_rate, pairwise_accuracy, popularity_gap, popularity_lift, precision, recall, rmse, weighted_share]
+metrics: [awrf, click_rate, cold_ndcg, cold_share, coverage, creator_gini, creator_zero_share, engagement, epsilon,
+  equal_activity_ndcg, equal_activity_precision, equal_activity_recall, equal_position_click_rate, exposure,
+  exposure_ratio, exposure_share, gini, graded_ndcg, hit_rate, inter_group_accuracy, intra_group_accuracy,
+  list_tie_rate, map, mdg_all, mdg_max, mdg_min, mdg_zero_share, mean_popularity, mean_position, miscalibration,
+  mixed_click_share, mrr, ndcg, ndkl, no_list_share, pair_tie_rate, pairwise_accuracy, popularity_gap,
+  popularity_lift, precision, recall, rmse, weighted_share]
 
 # What `--json` prints, the files that others read or write, and the Asset's extra.
 json:

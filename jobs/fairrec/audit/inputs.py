@@ -24,6 +24,7 @@ from fairrec.io.readers.selection import Selection
 from fairrec.io.readers.values import BETWEEN_PARTS, ESCAPED, EXACT_FLOATS, clean_ids
 from fairrec_core.data import Catalogue, Users
 from fairrec_core.data.bands import column_of
+from fairrec_core.data.entities import CREATOR
 from fairrec_core.errors import InputError, suggest
 
 COLUMNS = {  # required, optional
@@ -31,14 +32,14 @@ COLUMNS = {  # required, optional
     "recommendations": (("user_id", "item_id"), ("rank", "score")),
     "predictions": (("user_id", "item_id", "rating", "prediction"), ()),
     "impressions": (("item_id",), ("user_id", "request_id", "position", "engagement", "time")),
-    "truth": (("user_id", "item_id"), ()),
+    "truth": (("user_id", "item_id"), ("gain",)),
     "history": (("user_id", "item_id"), ()),
-    "items": (("item_id",), ("categories", "cold")),
+    "items": (("item_id",), ("categories", "cold", CREATOR)),
     "users": (("user_id",), ("taste", "activity")),
 }
 ENTITIES = {"items": Catalogue, "users": Users}
 IDS = {"user_id": "user", "item_id": "item", "clicked_item": "item", "other_item": "item"}
-NUMBERS = ("clicked_score", "other_score", "engagement", "rank", "score", "rating", "prediction")
+NUMBERS = ("clicked_score", "other_score", "engagement", "rank", "score", "rating", "prediction", "gain")
 FILES = (
     *COLUMNS,
     *(f"{role}-{kind}" for role in ("champion", "baseline") for kind in ("pairs", "recommendations", "predictions")),
@@ -122,7 +123,7 @@ class Loader:
         names = {ours: theirs for ours, theirs in self.columns.items() if isinstance(theirs, str)}
         if kind in LOOKED_AT:
             required = [*required, *self.positives.columns(names)]
-            optional = [names.get(name, name) for name in LOOKED_AT[kind]]
+            optional = [*optional, *(names.get(name, name) for name in LOOKED_AT[kind])]
         if isinstance(given, str | PathLike | UPath):
             source = checked_path(given, label)
             table = read_table(given, self.options, required=required, optional=None if every else optional)
@@ -163,7 +164,7 @@ class Loader:
         if column not in NUMBERS or pa.types.is_integer(values.type):
             return values
         numbers = as_numbers(table, column, source, decimal=self.options.decimal)
-        if numbers.null_count and column != "engagement":
+        if numbers.null_count and column not in ("engagement", "gain"):
             raise InputError(
                 f"{source}: {numbers.null_count:,} of {len(numbers):,} values of {column} are missing or NaN, the "
                 f"first in row {numbers.is_null().index(True).as_py() + 1}. Give every row a finite number."

@@ -115,7 +115,7 @@ def audit(
     design = design_of(is_log, arm, control, split, max_in_two_arms)
     spec = EvalSpec(cut_offs[0], measuring.mdg_k, rules.tie_credit, measuring.repeats)
 
-    loader = Loader.of(read, columns)
+    loader = Loader.of(read, request.with_gain(columns, gate))
     own = {"pairs": pairs, "recommendations": recommendations, "predictions": predictions}
     given_outputs = {CANDIDATE: own, CHAMPION: champion or {}, BASELINE: baseline or {}}
     given_shared = {"items": items, "users": users, "truth": truth, "history": history}

@@ -38,7 +38,7 @@ class Loaded:
         if cold_clicks is not None and known.cold is not None:
             cold_clicks = cold_clicks.multiply(known.cold).tocsr()
             cold_clicks.eliminate_zeros()
-        return GroundTruth(known.users, known.items, known.history, known.truth, cold_clicks)
+        return GroundTruth(known.users, known.items, known.history, known.truth, cold_clicks, gains=known.gains)
 
     @cached_property
     def inspection(self) -> Inspection:

@@ -16,6 +16,9 @@ INPUTS = {  # what gives each need of a metric, unless it is the table of that n
     "cold_lists": "recommendations",
     "cold_truth": "truth",
     "categories": "items with categories",
+    "gains": "a gain in the truth",
+    "creators": "items with creator_id",
+    "activity": "history",
     "new_items": "items marked as cold",
 }
 

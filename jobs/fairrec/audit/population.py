@@ -29,6 +29,7 @@ class Population:
     history: sparse.csr_array | None
     cold: np.ndarray | None  # a mask of the new items, or None where the items do not say
     notes: Sequence[str]
+    gains: sparse.csr_array | None = None  # of the truth, if it is graded
 
 
 def gather(shared: Mapping[str, Input], ids: Mapping[str, SharedIds], slicings: Sequence[Slicing]) -> Population:
@@ -62,7 +63,9 @@ def gather(shared: Mapping[str, Input], ids: Mapping[str, SharedIds], slicings: 
         if "items" in shared and "popularity" in shared["items"].table.column_names:
             notes.append(f"item.popularity comes from the history, not from {shared['items'].source}.")
     _require_attributes(slicings, users, items)
-    return Population(users, items, truth, history, cold, notes)
+    is_graded = "truth" in shared and "gain" in shared["truth"].table.column_names
+    gains = tables.gains(shared["truth"].table, users, items) if is_graded else None
+    return Population(users, items, truth, history, cold, notes, gains)
 
 
 def _marks(shared: Mapping[str, Input], ids: SharedIds) -> dict[str, np.ndarray]:

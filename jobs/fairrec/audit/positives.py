@@ -57,13 +57,23 @@ def _by_outcomes(table: pa.Table, kind: str, source: str, options: ReadOptions, 
     flags = [name for name in values if name in FLAGS and {""} != values[name] <= {"", *TRUE, *FALSE}]
     if len(flags) == 1:
         return _is_true(table, flags[0], source)
+    gain = names.get("gain", "gain")
+    is_graded = kind == "truth" and gain in table.column_names
+    values = {column: found for column, found in values.items() if not is_graded or fold(column) != fold(gain)}
     for column, found in values.items() if kind == "truth" else ():
         if len(found) > 1 or found <= set(FALSE):
             raise InputError(
                 f"{source} has the column {column!r}, with values such as {sorted(found)[:5]}, and nothing says which "
                 f"rows are positives. To say so, set `truth.clicked_when` to {{{column}: [VALUE, ...]}}, or "
-                "`truth.clicked_from_rating` to the lowest `rating` that counts."
+                "`truth.clicked_from_rating` to the lowest `rating` that counts. If it grades relevance, map "
+                "`gain` to it."
             )
+    if is_graded:
+        return (
+            pc.greater(as_numbers(table, gain, source, decimal=options.decimal), 0)
+            .fill_null(True)
+            .to_numpy(zero_copy_only=False)
+        )
     return np.ones(table.num_rows, bool)
 
 

@@ -37,6 +37,15 @@ def repeats_of(given: bool | None, gate: Rules) -> bool:
     return validated(Evaluation, {} if given is None else {"repeats": given}, "`audit`").repeats
 
 
+def with_gain(columns: Mapping[str, str] | None, gate: Rules) -> Mapping[str, str]:
+    """`columns`, with the truth's gain mapped as a config's `evaluation.gain` says, unless it is mapped already."""
+    columns = columns or {}
+    gain = load_evaluation(gate).gain if isinstance(gate, str | PathLike | UPath) else None
+    if gain is None or {"gain", "truth.gain"} & {*columns}:
+        return columns
+    return {**columns, "truth.gain": columns.get(f"truth.{gain}", columns.get(gain, gain))}
+
+
 @dataclass(frozen=True)
 class Measuring:
     cut_offs: list[int]  # the first is the length of a served list

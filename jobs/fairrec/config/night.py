@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from fairrec_core.data import Slicing
 from fairrec_core.evaluation import EvalSpec
+from fairrec_core.evaluation.spec import Gain
 from fairrec_core.gate import Gate
 from fairrec_core.settings import Settings
 
@@ -55,6 +56,7 @@ class Evaluation(Settings):
     k: int = Field(EvalSpec.k, ge=1, le=1000)  # the length of a served list
     mdg_k: int = Field(EvalSpec.mdg_k, ge=1, le=1000)  # the rank past which a new item gains nothing
     repeats: bool = False  # a click on an item of the user's history is a positive, and lists keep such items
+    gain: Gain | None = None  # what grades a positive, for graded_ndcg
     by: tuple[tuple[str, ...], ...] | None = None  # the slices in `metrics`; None is every attribute
 
     @field_validator("by", mode="before")
@@ -68,4 +70,4 @@ class Evaluation(Settings):
         return [Slicing.parse(by) for by in self.by or ()]
 
     def spec(self, gate: Gate) -> EvalSpec:
-        return EvalSpec(self.k, self.mdg_k, gate.tie_credit, self.repeats)
+        return EvalSpec(self.k, self.mdg_k, gate.tie_credit, self.repeats, self.gain)

@@ -19,6 +19,7 @@ from fairrec.config.validation import validated
 from fairrec.io.paths import Location
 from fairrec_core.data import Catalogue, Slicing, Users
 from fairrec_core.data.bands import column_of
+from fairrec_core.data.entities import CREATOR
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
 from fairrec_core.data.segments import require_one_cut
 from fairrec_core.errors import InputError, suggest
@@ -95,6 +96,19 @@ class Config(Recipe):
                 raise ValueError(
                     f"{name} is not listed under `attributes` in sources.items or sources.users. "
                     + suggest(name, self.attributes)
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _rules_have_their_columns(self) -> Self:
+        for rule in self.gate.rules:
+            needs = metric_named(rule.metric).needs
+            if "gains" in needs and not self.evaluation.gain:
+                raise ValueError(f"the rule on {rule.metric} needs gains. Set evaluation.gain to rating or engagement.")
+            if "creators" in needs and f"item.{CREATOR}" not in self.attributes:
+                raise ValueError(
+                    f"the rule on {rule.metric} needs the items' creators. List {CREATOR} under `attributes` in "
+                    f"sources.items, and map it if need be, as in columns: {{{CREATOR}: author_id}}."
                 )
         return self
 
@@ -231,14 +245,15 @@ class Config(Recipe):
         return list(dict.fromkeys([*standard, *self.gate.measures]))
 
     def measures_of(self, items: Catalogue) -> list[Measure]:
-        """`measures`, less those by categories if nobody asked for them and these items cannot be sliced so."""
-        asked = (*self.evaluation.slicings, *self._slicings_in_use)
-        try:
-            if not any("categories" in slicing.item for slicing in asked):
-                items.segments("categories")
-        except InputError:
-            return [measure for measure in self.measures if "categories" not in measure.by.item]
-        return self.measures
+        """`measures`, less those by categories or creators if nobody asked for them and the items have too many."""
+        asked = {name for slicing in (*self.evaluation.slicings, *self._slicings_in_use) for name in slicing.item}
+        measures = self.measures
+        for name in {"categories", CREATOR} - asked:
+            try:
+                items.segments(name)
+            except InputError:
+                measures = [measure for measure in measures if name not in measure.by.item]
+        return measures
 
     @property
     def all_rules(self) -> tuple[Rule, ...]:

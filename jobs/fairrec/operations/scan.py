@@ -76,7 +76,8 @@ def scan(
             "`predictions`. Or give only a config, for its last night."
         )
     wanted = named or at_cut_offs(USUAL, measuring.cut_offs)
-    seen, notes = observe_files(Loader.of(read, columns), outputs, shared, measuring, wanted, slicings)
+    loader = Loader.of(read, request.with_gain(columns, config))
+    seen, notes = observe_files(loader, outputs, shared, measuring, wanted, slicings)
     chosen = [metric.name for metric in metrics_to_scan(named, seen, measuring.cut_offs)]
     found = core.scan(seen, chosen, by=slicings)
     if not found.attributes:

@@ -6,7 +6,7 @@ from fairrec_core.evidence import CANDIDATE, MetricRow
 from fairrec_core.evidence.withholding import MIN_USERS, Published
 from fairrec_core.gate import Check, Outcome, Rule, RuleResult, Verdict
 from fairrec_core.gate.checks import LOWER_BOUNDS
-from fairrec_core.gate.explain import MODEL_NAMES, capitalized, groups_of, lead, number
+from fairrec_core.gate.explain import MODEL_NAMES, capitalized, groups_of, is_pooled, lead, number
 from fairrec_core.gate.next_steps import Subject, waits_for_data
 from fairrec_core.metrics import wording_of
 
@@ -139,6 +139,8 @@ def _question(rule: Rule, result: RuleResult) -> str:
     if rule.compares_segments:
         return f"Is {topic} similar across {groups}?"
     everywhere = f" in {'the named groups' if rule.bounds_only_named else 'every group'} of {groups}" if groups else ""
+    if result.decisive and is_pooled(rule, result.decisive):
+        everywhere = f" for {groups}"
     if rule.reference and rule.max_drop is None:
         return f"Is exposure in line with {_reference(rule)}{everywhere}?"
     if rule.max_drop is not None:

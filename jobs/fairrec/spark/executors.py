@@ -1,7 +1,7 @@
 """What runs in Spark's Python workers: Arrow batches in, Arrow batches out. Each worker loads a run's files once."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -29,6 +29,7 @@ SERVED = "served"
 COLD = "cold"
 PAIRS = "pairs"
 PREDICTIONS = "predictions"
+GAIN_COLUMNS = {"rating": "score", "engagement": "other_score"}  # where the rows of the truth hold each
 USERS_AT_ONCE = 10_000
 Batches = Iterable[pa.RecordBatch]
 
@@ -155,6 +156,9 @@ class EvidenceAggregator:
 
         history = clicks(Part.HISTORY)
         truth = GroundTruth(users, items, history, clicks(Part.TRUTH), clicks(Part.COLD_TRUTH), cold_is_held_out=True)
+        if gain := self.scorer.spec.gain:
+            graded = of(Part.TRUTH).rename_columns({GAIN_COLUMNS[gain]: "gain"})
+            truth = replace(truth, gains=tables.gains(graded, users, items))
         evidence = Evidence()
         observed = {}
         for role, kinds in self.kinds.items():

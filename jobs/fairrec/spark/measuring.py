@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from fairrec.spark.executors import PAIRS, PREDICTIONS, EvidenceAggregator
+from fairrec.spark.executors import GAIN_COLUMNS, PAIRS, PREDICTIONS, EvidenceAggregator
 from fairrec.warehouse.datasets import Part
 from fairrec_core.evidence import BUCKETS
 from fairrec_core.evidence.arrow import KEYS, SCHEMA, SUMS
@@ -22,7 +22,11 @@ ROW = (
 def event_rows(events: DataFrame) -> DataFrame:
     parts = [part.value for part in (Part.HISTORY, Part.LATER, Part.TRUTH, Part.COLD_TRUTH, Part.SLOTS)]
     rows = events.filter(F.col("part").isin(parts))
-    return rows.select(F.col("part").alias("kind"), "user_id", "item_id", F.col("position").alias("rank"))
+    grades = (
+        F.when(F.col("part") == Part.TRUTH.value, F.col(name)).cast("double").alias(column)
+        for name, column in GAIN_COLUMNS.items()
+    )
+    return rows.select(F.col("part").alias("kind"), "user_id", "item_id", F.col("position").alias("rank"), *grades)
 
 
 def scored_rows(table: str, rows: DataFrame) -> DataFrame:
