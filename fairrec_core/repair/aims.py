@@ -21,6 +21,7 @@ from fairrec_core.repair.trials import Trials
 from fairrec_core.tuning.constraints import EXACT_REACH
 
 CHANCE = 0.93  # that the gate passes all the checks which the search has moved to their aims
+EXACT_NOISE = 0.4  # over the root of the users, about the reach that a Gini or a coverage would have
 LEAST_UNIT = 0.002  # of the bound
 SMALLEST = 1e-9
 
@@ -41,7 +42,7 @@ def reach_of(check: Check) -> float:
     """An exact value, such as coverage, also differs from one set of users to the next."""
     value = check.value or 0
     if not check.reach:
-        return EXACT_REACH * max(abs(check.bound), abs(value))
+        return max(EXACT_REACH * max(abs(check.bound), abs(value)), EXACT_NOISE / math.sqrt(check.users or math.inf))
     # Above 1 a ratio's interval grows with its square, which says nothing of the way down to its bound.
     return check.reach / max(1, value) ** 2 if check.kind == "min_ratio" else check.reach
 
