@@ -14,7 +14,7 @@ from fairrec.ingest.discovery import Feed
 from fairrec.ingest.expectations import Check, read_answers, volume_checks
 from fairrec.ingest.loading import Part
 from fairrec.ingest.records import File
-from fairrec_core.errors import InputError
+from fairrec_core.errors import InputError, NotYetError
 from tests.ingest_support import found, march
 
 LOG = {"path": "log.csv"}
@@ -90,7 +90,7 @@ def test_dated_paths_are_read_up_to_the_day_however_late_a_file_is(tmp_path):
     after_a_pause = names(found(sources, known, march(6)))
     assert after_a_pause == ["2026-03-01/late.csv", "2026-03-04/a.csv", "2026-03-05/a.csv", "2026-03-06/a.csv"]
     assert found(sources, known)[-1].day == march(9)
-    with pytest.raises(InputError, match=r"no file matches .*2026-03-10/\*"):
+    with pytest.raises(NotYetError, match=r"^Waiting for data: no file matches .*2026-03-10/\*"):
         found(sources, known, march(10))
 
 
