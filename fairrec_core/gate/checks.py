@@ -111,7 +111,8 @@ def bound_of(rule: Rule, kind: str, segment: str | None) -> float:
     return math.nan if bound is None else bound
 
 
-def outcome_of(rule: Rule, kind: str, bound: float, basis: AnyBasis, levels: Levels) -> Outcome:
+def outcome_of(rule: Rule, kind: str, basis: AnyBasis, levels: Levels, segment: str | None = None) -> Outcome:
+    bound = bound_of(rule, kind, segment)
     at_least = kind in LOWER_BOUNDS
     passing = failing = (basis.value, basis.value)
     if rule.evidence == "interval":
@@ -129,7 +130,7 @@ def _check(rule: Rule, comparison: Comparison, levels: Levels) -> Check:
     bound = bound_of(rule, comparison.kind, comparison.segment)
     at_least = comparison.kind in LOWER_BOUNDS
     low, high = limits_of(comparison.kind, estimate.basis, levels)
-    outcome = outcome_of(rule, comparison.kind, bound, estimate.basis, levels)
+    outcome = outcome_of(rule, comparison.kind, estimate.basis, levels, comparison.segment)
 
     users = min(reading.users for reading in comparison.readings)
     more_users = None

@@ -24,7 +24,7 @@ def _again(rule: Rule, result: RuleResult, gate: Gate, attempt: int | None) -> R
             return check
         low, high = limits_of(check.kind, check.basis, levels)
         bound = bound_of(rule, check.kind, check.segment)
-        outcome = outcome_of(rule, check.kind, bound, check.basis, levels)
+        outcome = outcome_of(rule, check.kind, check.basis, levels, check.segment)
         check = replace(check, value=defined(check.basis.value), low=defined(low), high=defined(high))
         return replace(check, outcome=outcome, bound=bound)
 

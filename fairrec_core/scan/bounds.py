@@ -48,8 +48,8 @@ class Today:
     def at(self, room: float) -> float:
         """The bound that leaves `room`, rounded away from today's value to two digits, or more if that costs much.
 
-        >>> Today(Estimate.exact(0.4567), 1, 0.95).at(0.05), Today(Estimate.exact(0.4567), -1, 0.95).at(0.001)
-        (0.4, 0.4578)
+        >>> Today(Estimate.exact(0.4567), 1, 0.95).at(0.05), Today(Estimate.exact(0.4567), -1, 0.95).at(0.00123)
+        (0.4, 0.458)
         """
         exact = self.value - self.sign * room
         if not (math.isfinite(exact) and exact and room > 0):
