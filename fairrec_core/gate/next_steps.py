@@ -23,11 +23,7 @@ TOO_FEW = f"at least {MIN_USERS} users are needed"
 REMEDY_OF_A_DOUBT = re.compile(
     r"\. (?!Too few|Too small|This rests|The pairs|The exact|Also,)([A-Z].*?\.)(?: [A-Z]|\Z)"
 )
-GAP_OF_USERS = (
-    "Gaps between groups of users mostly have no repair after the model, and making the better-served group worse "
-    "helps nobody. See how much of the gap is left at equal activity, and give the model more to learn from about the "
-    "other group."
-)
+AT_EQUAL_ACTIVITY = ("ndcg@", "precision@", "recall@")  # the metrics that have such a form
 IN_PRODUCTION = {
     "traffic": (
         "Find what changed on the day that this began, and roll it back. If the rule passes offline, the fault is in "
@@ -129,9 +125,7 @@ def _for_a_breach(rule: Rule, subject: Subject, circumstances: Circumstances) ->
     if remedy := circumstances.remedy(rule):
         return remedy
     if rule.slicing.user and not rule.slicing.item and not {"min", "max", "max_drop"} & set(rule.bounds):
-        if rule.max_gap_growth is not None:
-            return f"{GAP_OF_USERS} Start with what was changed since the {rule.against}."
-        return f"{GAP_OF_USERS} To keep the gap from widening meanwhile, bound max_gap_growth."
+        return _for_a_gap_of_users(rule)
     if rule.metric == "epsilon":
         return "Train with more noise or for fewer rounds, as `model.privacy` sets them."
     if circumstances.repaired:
@@ -146,6 +140,19 @@ def _for_a_breach(rule: Rule, subject: Subject, circumstances: Circumstances) ->
             "missing logs, a changed feature, or a remedy that is too strong. Then train it again."
         )
     return f"No remedy acts on {rule.metric} in this form. Change the model, or the rule if it is not what you mean."
+
+
+def _for_a_gap_of_users(rule: Rule) -> str:
+    sentences = [
+        "Gaps between groups of users mostly have no repair after the model, and making the better-served group worse "
+        "helps nobody.",
+        "Give the model more to learn from about the other group.",
+    ]
+    if rule.metric.startswith(AT_EQUAL_ACTIVITY):
+        sentences.append(f"equal_activity_{rule.metric} shows how much of the gap is left among equally active users.")
+    if rule.max_gap_growth is None:
+        sentences.append("To keep the gap from widening meanwhile, bound max_gap_growth.")
+    return " ".join(sentences)
 
 
 def _for_too_few_users(rule: Rule, check: Check, circumstances: Circumstances) -> str:
