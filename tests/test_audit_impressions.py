@@ -149,6 +149,12 @@ def test_the_unit_is_the_user_or_else_the_request_or_else_the_row(dropped, units
     assert any("too short" in warning for warning in decision.verdict.warnings) == bool(dropped)
 
 
+def test_a_sorted_log_without_users_has_the_interval_of_its_rows():
+    log = pd.DataFrame({"item_id": "a", "clicked": np.arange(20_000) < 6000})
+    (row,) = audit(impressions=log, metrics="click_rate").metrics
+    assert row.high - row.value == approx(1.645 * np.sqrt(0.3 * 0.7 / 20_000), rel=0.2)
+
+
 def test_anonymous_visitors_are_not_one_user():
     log = LOG.assign(user_id=LOG.user_id.where(LOG.index >= 80, "NULL"))
     assert figures(log)["click_rate", None, None][3] == 290 + 20
@@ -162,6 +168,13 @@ def test_a_log_cannot_vouch_for_its_own_exposure():
     outcomes = [audit(impressions=hiding, items=ITEMS, truth=truth, gate=gate) for truth in (None, hiding, before)]
     assert [one.verdict.outcome for one in outcomes] == ["inconclusive", "inconclusive", "fail"]
     assert audit(impressions=log, items=ITEMS, truth=before, gate=gate).verdict.outcome == "pass"
+
+
+def test_a_log_whose_clicks_are_lost_does_not_pass():
+    gate = {"rules": [{"metric": "click_rate", "by": "item.size", "max_gap": 0.1}]}
+    assert audit(impressions=LOG, items=ITEMS, gate=gate).verdict.outcome == "pass"
+    mistyped = {"clicked_when": {"clicked": "ture"}}
+    assert "0 in every row" in audit(impressions=LOG, items=ITEMS, gate=gate, read=mistyped).verdict.reasons[0]
 
 
 def test_ids_that_do_not_join_and_rules_that_need_a_model_do_not_pass():

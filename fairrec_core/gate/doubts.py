@@ -75,7 +75,8 @@ class Scrutiny:
     def first_doubt(self) -> str | None:
         """The causes come before what follows from them."""
         found = (self._flaws(), self._vectors(), self._truth(), self._scores(), self._depth(), self._contents())
-        return next(chain(*found, self._segments(), self._strangers(), self._service(), self._bound()), None)
+        later = (self._clicks(), self._segments(), self._strangers(), self._service(), self._bound())
+        return next(chain(*found, *later), None)
 
     def first_flaw(self) -> str | None:
         """Of the inputs alone, for a rule whose evidence allows no check."""
@@ -156,6 +157,13 @@ class Scrutiny:
                 f"and {percent(1 - items)} of the items{numbers}. Export all its vectors with the logs' ids, then "
                 "`fairrec retire` it and adopt it again"
             )
+
+    def _clicks(self) -> Iterator[str]:
+        """A log whose clicks were lost has no gap and no drop."""
+        if "impressions" in self.metric.needs and self.metric.is_accuracy:
+            cells = cells_of(self.evidence, CANDIDATE, self.metric, self.rule.slicing.name)
+            if not any(cell.raw_total.any() for cell in cells.values()):
+                yield "it is 0 in every row of the log. Check the log's clicks, and `clicked_when` if it is set"
 
     def _truth(self) -> Iterator[str]:
         if not self._reads_truth:

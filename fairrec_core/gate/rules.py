@@ -143,6 +143,7 @@ class Rule(Settings):
         names_segments = self.named_segments or self.exclude
         ranges = [(self.bound_for("min", one), self.bound_for("max", one)) for one in (None, *self.named_segments)]
         both_ways = [segment for segment in self.named_segments if self.excludes(segment)]
+        has_levels = "pairs" in metric.needs or metric.level_name == "position"
         problems = {
             "only describes the data, so no rule can use it.": not metric.gates,
             f"cannot be sliced by {by.name}. Slice it another way, or drop `by`.": badly_sliced,
@@ -163,7 +164,7 @@ class Rule(Settings):
             f"would take its value to 0 or below. Keep it {'below' if whole > 0 else 'above'} {whole:.0%}.": (
                 self.is_relative and drop / whole >= 1
             ),
-            "has no engagement levels. Drop per_level.": self.per_level and "pairs" not in metric.needs,
+            "has no engagement levels. Drop per_level.": self.per_level and not has_levels,
             "has min above max. Swap them.": any(
                 low is not None and high is not None and low > high for low, high in ranges
             ),

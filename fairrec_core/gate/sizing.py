@@ -37,7 +37,7 @@ def users_needed(gate: Gate, verdict: Verdict, experiment: Experiment) -> int | 
 
     It is None if no blocking rule allows a change from the control, or if one has too little evidence to tell.
     """
-    margins = []
+    margins: list[Margin] = []
     for rule, result in zip(gate.rules, verdict.results, strict=True):
         if result.blocking and rule.against == CONTROL and min(rule.bounds.values()) > 0:
             if not result.checks:

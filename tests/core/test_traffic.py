@@ -26,6 +26,7 @@ ITEMS = Catalogue(
             "item_id": [f"i{n}" for n in range(12)],
             "size": ["small", "large"] * 6,
             "categories": [["x"], ["y"], ["x", "y"]] * 4,
+            "creator_id": ["p", "q", "r", "r"] * 3,
             "role": ["cold_test"] * 3 + ["warm"] * 9,
         }
     )
@@ -67,7 +68,7 @@ def test_a_log_of_one_list_for_each_user_gives_the_figures_of_those_lists():
     measures = [one for one in standard_measures(SLICINGS, [3]) if reads_log(one.metric)]
     offline = collect(observe(EvalSpec(k=3, repeats=True), truth, ModelOutput(Lists(lists))), measures, CANDIDATE)
     expected = figures(offline | census(truth.items, truth.users, None, measures), measures)
-    assert {"exposure_share@3", "cold_share@3", "gini", "popularity_lift", "miscalibration"} <= {k[1] for k in expected}
+    assert {"exposure_share@3", "cold_share@3", "creator_gini", "popularity_lift", "miscalibration"} <= {k[1] for k in expected}
     assert_same(figures(evidence_of(shown, truth), measures), expected)
 
 

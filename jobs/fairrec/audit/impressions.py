@@ -86,6 +86,7 @@ def read_log(given: Table, loader: Loader, arm: str | None, attributes: Sequence
 def _parts(given: Table, source: str, reader: "_PartReader", is_path: bool) -> Iterator[tuple[str, pa.Table]]:
     """Each with what an error calls it."""
     options = reader.loader.options
+    parts: Iterator[tuple[object, int, pa.Table]]
     if is_path:
         parts = read_parts(given, options, required=reader.required, optional=reader.optional)
     else:

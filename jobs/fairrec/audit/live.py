@@ -30,6 +30,7 @@ INPUTS = {  # what gives each need of a metric
     "popularity": "history",
     "history": "history",
     "categories": "items with categories",
+    "creators": "items with creator_id",
     "new_items": "items marked as cold",
 }
 NO_MODELS = dict.fromkeys((CHAMPION, BASELINE), "a log holds no other model's output to compare with")
@@ -132,7 +133,11 @@ def _missing(rule: Rule, role: str | None) -> str | None:
     if role == CONTROL:
         return "Name the log's column of the arms and the control, as in --arm variant --control A."
     wanted = [INPUTS[need] for need in metric_named(rule.measured).needs if need in INPUTS]
-    return f"Give {' and '.join(wanted)}." if wanted else None
+    return (
+        f"Give {' and '.join(wanted)}."
+        if wanted
+        else "Check that the log has clicks, and impressions within the cut-off."
+    )
 
 
 def _not_measured(served: Served, measures: Sequence[Measure], uncounted: Sequence[str]) -> Iterator[str]:

@@ -23,6 +23,7 @@ from fairrec_core.data.segments import require_one_cut
 from fairrec_core.evaluation import GroundTruth
 from fairrec_core.evaluation.traffic import Traffic, clicks_in
 from fairrec_core.evidence import CANDIDATE, CONTROL, Evidence, Measure
+from fairrec_core.evidence.store import InputName
 from fairrec_core.metrics import Impressions, Observations
 
 FEW = 0.01  # of the impressions may lack a user, before the verdict says so
@@ -106,11 +107,11 @@ def load_served(
         rows.columns[f"{side}_id"] = codes[rows.columns[f"{side}_id"]]
     population = gather(shared, ids, listed)
     outputs = {CANDIDATE: {f"logged {kind}": one for kind, one in distinct.items()}}
-    handed = {(None, kind): table for kind, table in given_shared.items()}
+    handed: dict[InputName, object] = {(None, kind): table for kind, table in given_shared.items()}
     handed |= {(CANDIDATE, kind): None for kind in outputs[CANDIDATE]}
     joins = _for_all_rules(Inspection(shared, outputs, ids, population, handed).evidence(ruled), log.source)
 
-    anonymous = np.count_nonzero(rows.columns["user_id"] < 0)
+    anonymous = int(np.count_nonzero(rows.columns["user_id"] < 0))
     if 0 < anonymous < len(rows):
         rows.notes.append(f"Impressions without a user, whose requests count as users: {anonymous:,} of {len(rows):,}.")
     users = _with_requests(population.users, rows) if anonymous else population.users
@@ -149,7 +150,8 @@ def _with_requests(users: Users, rows: Rows) -> Users:
         count += len(requests)
     alone = user < 0
     user[alone] = np.arange(count, count + alone.sum(), dtype=np.int32)
-    numbers = pa.array(np.arange(count + alone.sum() - len(users))).cast(pa.string())
+    # Numbers in a row fill the buckets too evenly, which would shorten the intervals of a sorted log.
+    numbers = pa.array(np.random.default_rng(0).permutation(count + alone.sum() - len(users))).cast(pa.string())
     added = pa.table({"user_id": pc.binary_join_element_wise(" ", numbers, "")})  # no real id starts with a space
     return Users(pa.concat_tables([users.table, added], promote_options="default"))
 
