@@ -24,8 +24,9 @@ from benchmarks.scan_suggest import suggest
 from benchmarks.timing import run_peer
 
 PEERS = {"sliceline": ("sliceline==0.3.0", "numba"), "divexplorer": ("divexplorer==0.2.6",)}
-PEER_SCANS = {"sliceline": 20, "divexplorer": 5}  # the first of ours. They take too long for all
-PEER_LIMIT = 200  # CPU seconds
+PEER_SCANS = 10  # the first of ours, or as many of them as a peer ends within the limit
+PEER_LIMIT = 75  # CPU seconds
+PATIENCE = 2  # on a million users, a peer is stopped after so many times our CPU time
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 
@@ -71,9 +72,9 @@ def peers(results: Results) -> None:
         ("planted crossing", with_crossing, "planted", "with it first"),
     ):
         for peer, alpha in (("sliceline", 0.95), ("sliceline", 1.0), ("divexplorer", 0.0)):
-            reply = _ask(peer, list(map(rows_of, range(PEER_SCANS[peer]))), alpha, PEER_LIMIT)
+            reply = _ask(peer, list(map(rows_of, range(PEER_SCANS))), alpha, PEER_LIMIT)
             for name, share in zip(reply["names"], reply[key], strict=True):
-                results.report(f"{title}, {name}: share of {PEER_SCANS[peer]} scans {what}", share)
+                results.report(f"{title}, {name}: share of {reply['scans']} scans {what}", share)
 
 
 def speed(results: Results) -> None:
@@ -92,16 +93,20 @@ def speed(results: Results) -> None:
     ours = {"wall": time.perf_counter() - start, "cpu": usage.ru_utime + usage.ru_stime}
     results.check("a million users: the planted crossing is first", findings[0]["where"] == PLANTED, "==", 1)
     results.check("a million users: peak GB", usage.ru_maxrss * 1024 / 1e9, "<", 4)
-    replies = [_ask("sliceline", [rows], 0.95, PEER_LIMIT)]
-    replies.append(_ask("divexplorer", [rows], 0.0, replies[0]["cpu"]))  # only the faster peer counts
-    for peer, reply in zip(PEERS, replies, strict=True):
-        stopped = "" if len(reply["names"]) else ", when it was stopped"
-        results.report(f"a million users: {peer}'s CPU seconds{stopped}", reply["cpu"])
-        results.report(f"a million users: {peer}'s peak GB{stopped}", reply["gigabytes"])
+    # A peer that is stopped, or that gets only some of the rows, would take longer still.
+    limit = PATIENCE * ours["cpu"]
+    replies = []
+    for peer in PEERS:
+        for users in (1_000_000, 100_000):
+            reply = _ask(peer, [Rows({}, rows.codes[:users], rows.recall[:users])], 0.95, limit)
+            results.report(f"{peer} on {users:,} of these users: CPU seconds, {reply['ending']}", reply["cpu"])
+            if reply["ending"] != "out of memory":
+                break
+        replies.append(reply)
     for clock, seconds in ours.items():
         results.report(f"a million users: our {clock} seconds", seconds)
         ratio = seconds / min(reply[clock] for reply in replies)
-        results.check(f"a million users: our {clock} time over the faster peer's", ratio, "<=", 1)
+        results.check(f"a million users: our {clock} time over the faster peer's, at most", ratio, "<=", 1)
 
 
 def _ask(peer: str, scans: Sequence[Rows], alpha: float, limit: float) -> dict[str, Any]:

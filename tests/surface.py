@@ -31,6 +31,7 @@ from fairrec.warehouse.tables import TABLES
 from fairrec_core.metrics import METRICS
 from fairrec_core.models import MODELS
 from fairrec_core.remedies import REMEDIES
+from fairrec_core.scan import Finding
 from tests.operations_support import Slot
 
 PINNED = Path(__file__).parent / "data" / "surface.yaml"
@@ -113,6 +114,8 @@ def json_keys(folder):
         "audit": decision.to_json(),
         "audit rules": decision.to_json()["rules"][0],
         "audit metrics": decision.to_json()["metrics"][0],
+        "scan": printed("scan"),
+        "scan findings": get_type_hints(Finding),
         "history": history,
         "history --out": printed("history", "--out", str(folder / "record")),
         "history runs": history["runs"][0],

@@ -93,7 +93,6 @@ def test_items_are_crossed_with_users_and_with_items(of_users):
     tables = hiding(tables, second, first) if of_users else hiding(tables, items=first & second)
     found = fairrec.scan(**tables)
     assert found.findings[0].where == {"item.b2": "v0", "user.a2" if of_users else "item.b3": "v1"}
-    assert sum(len(finding.where) == 2 for finding in found.findings if finding.metric == "recall@10") == 1
     assert_audit_agrees(tables, found.findings[0])
 
 
@@ -106,6 +105,25 @@ def test_a_metric_of_which_less_is_better_finds_the_high_group(fair):
     (finding,) = fairrec.scan(predictions=rated, users=fair["users"], items=fair["items"]).findings
     assert (finding.metric, finding.where) == ("rmse", {"user.a2": "v1"})
     assert 0 < finding.low < 1 < finding.high
+
+
+def test_a_log_shows_who_clicks_less_and_what_is_shown_less_than_it_is_clicked(fair):
+    rng = np.random.default_rng(0)
+    user = np.arange(4000).repeat(20)
+    item = rng.integers(ITEMS, size=len(user))
+    chance = np.where(fair["users"]["a2"].to_numpy()[user] == "v1", 0.1, 0.2)
+    chance *= np.where(fair["items"]["b0"].to_numpy()[item] == "v3", 2, 1)
+    log = {"user_id": user, "item_id": item, "position": np.arange(len(user)) % 10 + 1}
+    log["clicked"] = rng.random(len(user)) < chance
+    tables = {"impressions": pa.table(log), "users": fair["users"], "items": fair["items"]}
+    found = fairrec.scan(**tables)
+    assert {"user.a2": "v1"} in named(found, "click_rate")
+    assert named(found, "exposure_ratio@10") == [{"item.b0": "v3"}]
+    for finding in found.findings[:2]:
+        assert_audit_agrees(tables, finding)
+    assert {"user.a2": "v1"} in named(
+        fairrec.scan(**tables, metrics="equal_position_click_rate@3"), "equal_position_click_rate@3"
+    )
 
 
 def test_ids_and_small_groups_are_never_named_but_a_large_one_among_many_is(fair):

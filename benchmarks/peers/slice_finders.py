@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks.timing import answer
 
 SUPPORT = 0.01
+MEMORY = 12 * 10**9  # bytes of address space
 Slice = dict[int, int]  # a code for each of some attributes
 
 
@@ -49,20 +50,27 @@ def search(peer: str, codes: np.ndarray, recall: np.ndarray, alpha: float, limit
 
     find = {"sliceline": sliceline, "divexplorer": divexplorer}[peer]
     find(codes[0, :500, :3], recall[0, :500], alpha)  # imports and compiles
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     signal.signal(signal.SIGPROF, stop)
     signal.setitimer(signal.ITIMER_PROF, limit)
     start = time.process_time()
     clock = time.perf_counter()
+    firsts = []
+    ending = "finished"
     try:
-        firsts = [find(*rows, alpha) for rows in zip(codes, recall, strict=True)]
+        for rows in zip(codes, recall, strict=True):
+            firsts.append(find(*rows, alpha))
     except TimeoutError:
-        firsts = []
+        ending = "stopped"
+    except MemoryError:
+        ending = "out of memory"
     signal.setitimer(signal.ITIMER_PROF, 0)
     names = list(firsts[0]) if firsts else []
     return {
         "cpu": time.process_time() - start,
         "wall": time.perf_counter() - clock,
-        "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
+        "ending": ending,
+        "scans": len(firsts),
         "names": names,
         "reports": [np.mean([one[name] is not None for one in firsts]) for name in names],
         "planted": [np.mean([one[name] == {0: 0, 1: 0} for one in firsts]) for name in names],

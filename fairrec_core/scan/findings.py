@@ -30,7 +30,7 @@ class Finding:
     rest: float | None
     low: float | None
     high: float | None
-    users: int
+    users: int | None
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @property

@@ -3,6 +3,8 @@
 # Each command's arguments and flags.
 commands:
   demo: [FOLDER]
+  scan: [--recommendations, --pairs, --predictions, --impressions, --truth, --history, --items, --users, --config/-c,
+    --metric, --by, --k, --engagement-levels, --column, --read, --suggest, --json]
   audit: [--recommendations, --pairs, --predictions, --impressions, --arm, --control, --split, --max-in-two-arms,
     --truth, --history, --items, --users, --champion-recommendations,
     --champion-pairs, --champion-predictions, --baseline-recommendations, --baseline-pairs, --baseline-predictions,
@@ -35,6 +37,11 @@ python:
   fairrec:
   - load_config(path)
   - run_night(config, day=None, listener=None)
+  - scan(*, recommendations=None, pairs=None, predictions=None, impressions=None, truth=None, history=None,
+    items=None, users=None, config=None, metrics=None, by=(), k=None, engagement_levels=None, repeats=None,
+    columns=None, read=None, suggest=None)
+  - scan().findings
+  - scan().to_json()
   - InputError
   - Decision
   - Decision.verdict.outcome
@@ -223,7 +230,7 @@ config:
   gate: [confidence, error_budget, max_unknown, min_overlap, min_share, mode, rules, ties]
   gate.rules: &rule_keys [against, by, evidence, exclude, max, max_drop, max_gap, max_gap_growth, max_unknown, metric, min,
     min_ratio, min_share, name, owner, per_level, relative_to, segments, severity]
-  report: [examples]
+  report: [examples, scan]
   retention: [rollbacks, runs_days, unfinished_days]
   monitor: [gate_only, mail, max_age_days, max_drift, owners, rollback, rules]
   monitor.rules: *rule_keys
@@ -286,8 +293,10 @@ json:
   recommend: [item_id, rank, score]
   export: [artifact, dimensions, disclosures, format, items, k, kind, model_id, name, night, policy, private, sha256, similarity]
   decision.json: [attempt, blocked_attempts, changes, checksum, day, disclosures, estimator, evaluation, format, joins,
-    lineage, metric_trend, models, name, notes, observational, quality, refused, remedies, rules, run_id, sha256, stages,
-    subject, trend, trials, verdict, warnings]
+    lineage, metric_trend, models, name, notes, observational, quality, refused, remedies, rules, run_id, scan, sha256,
+    stages, subject, trend, trials, verdict, warnings]
+  scan: [attributes, confidence, findings, notes, searched]
+  scan findings: [high, low, metric, ranges, rest, users, value, where]
   request.json: [answers, candidates, champion, cold_k, day, k, kind, last_day, name, run_id, tables, train_until,
     warehouse]
   model.json: [digest, left_out, trained_through, uri]

@@ -7,9 +7,10 @@ from fairrec.audit.loading import Table, load_tables
 from fairrec.audit.notes import notes_on
 from fairrec.audit.outputs import OutputReader
 from fairrec.audit.request import Measuring
+from fairrec.audit.served import load_served
 from fairrec_core.data import Slicing
 from fairrec_core.evaluation import EvalSpec, ModelOutput, observe
-from fairrec_core.evidence import CANDIDATE, Measure
+from fairrec_core.evidence import CANDIDATE, Evidence, Measure
 from fairrec_core.metrics import Observations
 
 
@@ -35,5 +36,22 @@ def observe_files(
     spec = EvalSpec(measuring.cut_offs[0], measuring.mdg_k, repeats=measuring.repeats)
     reader = OutputReader(loaded.population, list(map(Measure, metrics)), spec, measuring.engagement_levels)
     seen = observe(spec, loaded.ground_truth, reader.read(loaded.outputs[CANDIDATE], ModelOutput()))
-    flaws = [f"The files do not join: {flaw.sentence}." for flaw in loaded.inspection.evidence(()).flaws]
+    flaws = _flaws(loaded.inspection.evidence(()))
     return seen, [*flaws, *notes_on(seen, loaded.population, (), spec.repeats, (), ())]
+
+
+def observe_log(
+    loader: Loader, impressions: Table, shared: Mapping[str, Table], k: int, slicings: Sequence[Slicing] = ()
+) -> tuple[Observations, list[str]]:
+    """The same of a log of `impressions`, in which `k` is the last position of a metric that names none."""
+    served = load_served(loader, impressions, shared, slicings, every=not slicings)
+    notes = [*_flaws(served.joins), *served.notes]
+    if served.truth.clicks is None:
+        notes.append("exposure_ratio is relative to the log's own clicks, and a group that is never shown gets none.")
+    if not served.has_users:
+        notes.append("Requests stand in for users. Returning users make the intervals too short.")
+    return served.observations(k), notes
+
+
+def _flaws(joins: Evidence) -> list[str]:
+    return [f"The files do not join: {flaw.sentence}." for flaw in joins.flaws]

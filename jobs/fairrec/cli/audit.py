@@ -10,20 +10,17 @@ from fairrec.cli.options import AsJson
 from fairrec_core.errors import InputError
 
 CONFIG_HELP = "A file with `gate:`. Its `evaluation:` and `pairs:` give the flags' defaults."
-LIVE = "What was served, in place of a model's output"
 
 
 def _live(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel=LIVE)
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=files.LIVE)
 
 
 def audit(
     recommendations: files.Recommendations = None,
     pairs: files.Pairs = None,
     predictions: files.Predictions = None,
-    impressions: Annotated[
-        str | None, _live("FILE", "item_id, clicked; optional user_id, request_id, position, engagement, time.")
-    ] = None,
+    impressions: files.Impressions = None,
     arm: Annotated[str | None, _live("COLUMN", "The log's column of the arms of an A/B test.")] = None,
     control: Annotated[str | None, _live("LABEL", "The arm that the others are compared with.")] = None,
     split: Annotated[str | None, _live("SHARES", "Such as a=90,b=10. By default the arms are equal.")] = None,

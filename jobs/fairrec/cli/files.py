@@ -10,6 +10,7 @@ from fairrec.io.store_errors import accessing
 from fairrec_core.errors import InputError
 
 MODEL = "The model's output"
+LIVE = "What was served, in place of a model's output"
 DATA = "The data"
 REFERENCES = "Reference models, for max_drop"
 READING = "Reading the files"
@@ -35,6 +36,9 @@ Pairs = Annotated[
     file_option(MODEL, "user_id, clicked_item, other_item, clicked_score, other_score; optional engagement."),
 ]
 Predictions = Annotated[str | None, file_option(MODEL, "user_id, item_id, rating, prediction.")]
+Impressions = Annotated[
+    str | None, file_option(LIVE, "item_id, clicked; optional user_id, request_id, position, engagement, time.")
+]
 Truth = Annotated[str | None, file_option(DATA, "user_id, item_id: the held-out positives.")]
 History = Annotated[str | None, file_option(DATA, "user_id, item_id: what the model was trained on.")]
 Items = Annotated[str | None, file_option(DATA, "item_id and attributes; optional categories (a|b) and cold.")]

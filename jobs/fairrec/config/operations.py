@@ -17,6 +17,7 @@ class Retention(Settings):
 
 class Report(Settings):
     examples: int = Field(0, ge=0, le=50)  # users whose lists are shown, on a page outside the decision's folder
+    scan: bool = False  # search for badly served groups, at the cost of two more passes in `evaluate`
 
 
 class Mlflow(Settings):

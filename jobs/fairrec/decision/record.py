@@ -39,6 +39,7 @@ from fairrec_core.gate.recheck import recheck
 from fairrec_core.gate.release import decide_release
 from fairrec_core.gate.sizing import users_needed
 from fairrec_core.gate.withholding import publish_verdict
+from fairrec_core.scan import Scan
 from fairrec_core.tuning.search import Trial
 
 Folder = UPath | PathLike[str] | str
@@ -201,6 +202,7 @@ class Decision(Record):
         described["day"] = manifest["day"] and date.fromisoformat(manifest["day"])
         described["evaluation"] = TypeAdapter(EvalSpec | None).validate_python(manifest.get("evaluation"))
         described["experiment"] = TypeAdapter(Experiment | None).validate_python(manifest.get("experiment"))
+        described["scan"] = TypeAdapter(Scan | None).validate_python(manifest.get("scan"))
         described["trials"] = TypeAdapter(tuple[Trial, ...]).validate_python(manifest["trials"])
         for name in ("trend", "changes"):
             described[name] = [row | {"day": date.fromisoformat(row["day"])} for row in manifest.get(name, ())]

@@ -1,17 +1,22 @@
 """Finds who is badly served, in a model's files or in the last night."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from fairrec.audit import request
 from fairrec.audit.inputs import Loader
 from fairrec.audit.loading import Table
-from fairrec.audit.observing import observe_files
+from fairrec.audit.observing import observe_files, observe_log
+from fairrec.config import Config, load_config
 from fairrec.config.night import Evaluation
 from fairrec.config.suggested import require_free, write_suggestion
+from fairrec.decision import Decision
 from fairrec_core import scan as core
+from fairrec_core.data import Slicing
+from fairrec_core.data.segments import require_one_cut
 from fairrec_core.errors import InputError
 from fairrec_core.scan.choice import USUAL, at_cut_offs, metrics_to_scan, scannable
 from fairrec_core.scan.suggestions import suggest as suggest_rules
@@ -22,6 +27,7 @@ def scan(
     recommendations: Table = None,
     pairs: Table = None,
     predictions: Table = None,
+    impressions: Table = None,
     truth: Table = None,
     history: Table = None,
     items: Table = None,
@@ -44,6 +50,7 @@ def scan(
         recommendations: The model's lists.
         pairs: The model's scores for a clicked and an unclicked item of one request.
         predictions: The model's predicted ratings, beside the real ones.
+        impressions: What was really served, in place of a model's output.
         truth: The held-out clicks.
         history: The clicks that the model was trained on. They give activity, taste and popularity.
         items: The catalogue. Each further column is an attribute.
@@ -70,20 +77,62 @@ def scan(
         config, k=k, mdg_k=None, engagement_levels=engagement_levels, repeats=repeats, observational=False
     )
     named = None if metrics is None else [scannable(one).name for one in at_cut_offs(metrics, measuring.cut_offs)]
-    if all(table is None for table in outputs.values()):
-        raise InputError(
-            "there is nothing to scan. Give a model's `recommendations` with their `truth`, its `pairs` or its "
-            "`predictions`. Or give only a config, for its last night."
-        )
-    wanted = named or at_cut_offs(USUAL, measuring.cut_offs)
-    loader = Loader.of(read, request.with_gain(columns, config))
-    seen, notes = observe_files(loader, outputs, shared, measuring, wanted, slicings)
-    chosen = [metric.name for metric in metrics_to_scan(named, seen, measuring.cut_offs)]
-    found = core.scan(seen, chosen, by=slicings)
+    has_output = any(table is not None for table in outputs.values())
+    if impressions is not None and has_output:
+        raise InputError("`impressions` are scanned on their own. Scan the model's output in another call.")
+    if impressions is None and not has_output:
+        if config is None:
+            raise InputError(
+                "there is nothing to scan. Give a model's `recommendations` with their `truth`, its `pairs` or its "
+                "`predictions`, or a log of `impressions`. Or give only a config, for its last night."
+            )
+        of_files = {"engagement_levels": engagement_levels, "repeats": repeats, "columns": columns, "read": read}
+        for name, given in (shared | of_files).items():
+            if given is not None and not (isinstance(given, Mapping) and not given):
+                raise InputError(f"`{name}` is given without a model's output. Add that, or scan the last night alone.")
+        cut_offs = None if k is None else measuring.cut_offs
+        return _scan_night(load_config(config), named, cut_offs, slicings, rules_file)
+
+    loader = Loader.of(read, request.with_gain(columns, config) if has_output else columns)
+    if has_output:
+        wanted = named or at_cut_offs(USUAL, measuring.cut_offs)
+        seen, notes = observe_files(loader, outputs, shared, measuring, wanted, slicings)
+    else:
+        seen, notes = observe_log(loader, impressions, shared, measuring.cut_offs[0], slicings)
+    found = core.scan(seen, [one.name for one in metrics_to_scan(named, seen, measuring.cut_offs)], by=slicings)
     if not found.attributes:
         notes.append("There is no attribute to search. Give `users` or `items` with further columns, or `history`.")
+    if impressions is not None and users is None and not slicings:
+        notes.append("The log's own columns were not searched. Name each in `by`, as in user.device.")
     notes += found.notes
     if rules_file:
         suggestion = suggest_rules(seen, found, has_catalogue=items is not None, repeats=measuring.repeats)
         notes += write_suggestion(rules_file, suggestion, Evaluation(k=seen.k, repeats=measuring.repeats))
+    return replace(found, notes=notes)
+
+
+def _scan_night(
+    config: Config,
+    named: Sequence[str] | None,
+    cut_offs: Sequence[int] | None,
+    slicings: Sequence[Slicing],
+    rules_file: Path | None,
+) -> core.Scan:
+    from fairrec.operations.last_night import last_night, require_lengths  # a scan of files needs no Delta
+    from fairrec.pipeline.observing import observe_night
+
+    night = last_night(config)
+    if not (named or cut_offs or slicings or rules_file) and (stored := Decision.read(night.decision_folder).scan):
+        return stored
+    require_one_cut(slicings)
+    seen = observe_night(night)
+    chosen = [metric.name for metric in metrics_to_scan(named, seen, cut_offs or ())]
+    require_lengths(night, chosen)
+    found = core.scan(seen, chosen, by=slicings)
+    notes = [f"This is the candidate of {night.run.day}, run {night.run.run_id}.", *found.notes]
+    if rules_file:
+        repeats = night.config.evaluation.repeats
+        attempt = None if config.gate.error_budget == "per_decision" else 1
+        suggestion = suggest_rules(seen, found, has_catalogue=True, repeats=repeats, attempt=attempt)
+        notes += write_suggestion(rules_file, suggestion, Evaluation(k=seen.k, repeats=repeats))
     return replace(found, notes=notes)

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from fairrec_core.evidence import CANDIDATE, RELEASE
 from fairrec_core.gate.outcomes import Outcome
+from fairrec_core.scan import Scan
 from fairrec_core.tuning.recipe import Choice
 from fairrec_core.tuning.search import Trial
 
@@ -66,6 +67,10 @@ class ScoreOutput(Output, frozen=True):
     tables: list[str]  # that it wrote
     kinds: dict[str, list[str]]  # what each role was scored on
     digests: dict[str, str | None]  # of the tables of external scores, by address
+
+
+class EvaluateOutput(Output, frozen=True):
+    scan: Scan | None = None
 
 
 class GateOutput(Output, frozen=True):

@@ -14,6 +14,7 @@ from fairrec.report.strips import rule_strips
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.explain import number
 from fairrec_core.metrics import wording_of
+from fairrec_core.scan import wording as scan_wording
 
 
 @cache
@@ -39,6 +40,7 @@ def render_html(record: Record) -> str:
     page = templates().get_template("report.html")
     return page.render(
         record=record,
+        scan_wording=scan_wording,
         shown=shown,
         top=wording.headline(record.verdict, record.subject),
         words=wording.WORDS[record.subject],

@@ -12,6 +12,7 @@ from fairrec_core.evidence.new_items import NewItems
 from fairrec_core.gate import Gate, RuleResult, Verdict
 from fairrec_core.gate.experiment import Experiment
 from fairrec_core.gate.next_steps import Subject
+from fairrec_core.scan import Scan
 from fairrec_core.tuning.search import Trial
 
 OF_RESULT = ("rule", "metric", "attribute", "blocking", "reason", "against")
@@ -153,6 +154,7 @@ class Record:
     stages: Sequence[StageRow] = field(default_factory=list)  # where retrieval is at fault
     blocked_attempts: Sequence[BlockedAttempt] = field(default_factory=list)  # the latest first
     served: Sequence[ServedRow] = field(default_factory=list)
+    scan: Scan | None = None  # of a night with `report.scan`
     experiment: Experiment | None = None  # if the candidate is a treatment of one
 
     @property

@@ -20,7 +20,7 @@ from fairrec_core.evidence import BASELINE, BUCKETS, CANDIDATE, CHAMPION, RELEAS
 from fairrec_core.evidence.arrow import from_table, to_table
 from fairrec_core.evidence.joins import tally
 from fairrec_core.gate.release import AS_SERVED, count_overlap, needs_held_out
-from fairrec_core.metrics import tables
+from fairrec_core.metrics import Observations, tables
 from fairrec_core.models.popular import for_new_items
 from fairrec_core.scoring import Model, TopK
 from fairrec_core.scoring.topk import use_device
@@ -143,8 +143,24 @@ class EvidenceAggregator:
 
     def sums(self, key: tuple[pa.Scalar], rows: pa.Table) -> pa.Table:
         """Of the shard `key`, whose `rows` have the columns of `measuring.ROW`."""
-        everyone = self.scorer.dataset.users
-        users = everyone.take(np.flatnonzero(everyone.ids.hashes % BUCKETS % self.shards == key[0].as_py()))
+        observed = self.observed(key, rows)
+        evidence = Evidence()
+        for role, seen in observed.items():
+            measures = self.measures
+            if role in self.without_truth:
+                measures = [one for one in measures if not needs_held_out(one.metric, observational=self.observational)]
+            evidence |= collect(seen, measures, role)
+        if RELEASE in observed:
+            evidence |= count_overlap(observed[CANDIDATE], observed[RELEASE])
+        return to_table(evidence | tally(observed, self.ruled))
+
+    def users_of(self, key: tuple[pa.Scalar]) -> np.ndarray:
+        """The codes of the shard's users."""
+        return np.flatnonzero(self.scorer.dataset.users.ids.hashes % BUCKETS % self.shards == key[0].as_py())
+
+    def observed(self, key: tuple[pa.Scalar], rows: pa.Table) -> dict[str, Observations]:
+        """What the metrics read of each role in that shard."""
+        users = self.scorer.dataset.users.take(self.users_of(key))
         items = self.scorer.dataset.items
 
         def of(kind: str, role: str | None = None, **names: str) -> pa.Table:
@@ -159,7 +175,6 @@ class EvidenceAggregator:
         if gain := self.scorer.spec.gain:
             graded = of(Part.TRUTH).rename_columns({GAIN_COLUMNS[gain]: "gain"})
             truth = replace(truth, gains=tables.gains(graded, users, items))
-        evidence = Evidence()
         observed = {}
         for role, kinds in self.kinds.items():
             source = f"the {role} model {self.scorer.models[role]}"
@@ -177,16 +192,11 @@ class EvidenceAggregator:
                 rated = of(PREDICTIONS, role, score="prediction", other_score="rating")
                 output.predictions = tables.predictions(rated, users, items, source)
             own = truth
-            measures = self.measures
             if role in self.without_truth:
                 clicked = history + clicks(Part.LATER) if role == RELEASE else history
                 own = GroundTruth(users, self.scorer.items_of(role), clicked, None, None)
-                measures = [one for one in measures if not needs_held_out(one.metric, observational=self.observational)]
             observed[role] = observe(self.scorer.spec, own, output)
-            evidence |= collect(observed[role], measures, role)
-        if RELEASE in observed:
-            evidence |= count_overlap(observed[CANDIDATE], observed[RELEASE])
-        return to_table(evidence | tally(observed, self.ruled))
+        return observed
 
     def completed(self, sums: pa.Table) -> Evidence:
         """The merged `sums` of all shards, with what no shard may add: the census and the spec."""

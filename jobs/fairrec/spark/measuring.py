@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import Protocol
 
-from pyspark.sql import DataFrame
+import pyarrow as pa
+from pyspark.sql import DataFrame, GroupedData
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from fairrec.spark.executors import GAIN_COLUMNS, PAIRS, PREDICTIONS, EvidenceAggregator
+from fairrec.spark.executors import GAIN_COLUMNS, PAIRS, PREDICTIONS
 from fairrec.warehouse.datasets import Part
 from fairrec_core.evidence import BUCKETS
 from fairrec_core.evidence.arrow import KEYS, SCHEMA, SUMS
@@ -40,16 +42,26 @@ def scored_rows(table: str, rows: DataFrame) -> DataFrame:
     return renamed.select(F.lit(PREDICTIONS).alias("kind"), "model", "user_id", "item_id", "score", "other_score")
 
 
-def evidence(parts: Sequence[DataFrame], aggregator: EvidenceAggregator) -> DataFrame:
+class Aggregator(Protocol):
+    @property
+    def shards(self) -> int: ...
+
+    def sums(self, key: tuple[pa.Scalar], rows: pa.Table) -> pa.Table: ...
+
+
+def by_shard(parts: Sequence[DataFrame], shards: int) -> GroupedData:
+    """All rows of each shard's users."""
     empty = parts[0].sparkSession.createDataFrame([], ROW).limit(0)
     rows = reduce(lambda all_rows, part: all_rows.unionByName(part, allowMissingColumns=True), parts, empty)
-    shard = (F.crc32("user_id") % BUCKETS % aggregator.shards).cast("int")
-    sharded = rows.withColumn("shard", shard).repartitionById(aggregator.shards, "shard")
+    shard = (F.crc32("user_id") % BUCKETS % shards).cast("int")
+    return rows.withColumn("shard", shard).repartitionById(shards, "shard").groupBy("shard")
 
+
+def evidence(parts: Sequence[DataFrame], aggregator: Aggregator) -> DataFrame:
     def sums(key, rows):  # type: ignore[no-untyped-def]  # Spark reads annotations as a request for another mode
         return aggregator.sums(key, rows)
 
-    summed = sharded.groupBy("shard").applyInArrow(sums, from_arrow_schema(SCHEMA))
+    summed = by_shard(parts, aggregator.shards).applyInArrow(sums, from_arrow_schema(SCHEMA))
     merged = [F.sum(name).alias(name) for name in SUMS]
     return summed.groupBy(*KEYS).agg(*merged, F.min("lowest").alias("lowest"), F.max("highest").alias("highest"))
 

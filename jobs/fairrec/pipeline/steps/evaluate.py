@@ -1,8 +1,8 @@
 """Writes `evidence` and `metrics`."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -11,22 +11,27 @@ from pyspark.sql import functions as F
 from fairrec.external.joins import vector_joins
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import RunContext, StepResult
+from fairrec.pipeline.outputs import EvaluateOutput
 from fairrec.pipeline.run_tables import dataset_events, read_run, replace_run
 from fairrec.pipeline.steps.score import batch_scorer_of
 from fairrec.registry.models import open_model
-from fairrec.spark import measuring
-from fairrec.spark.executors import EvidenceAggregator
+from fairrec.spark import measuring, scanning
+from fairrec.spark.executors import PAIRS, PREDICTIONS, SERVED, EvidenceAggregator
 from fairrec.warehouse.datasets import Part
 from fairrec.warehouse.tables import TABLES
 from fairrec_core.data import Role
-from fairrec_core.evidence import BUCKETS, CHAMPION, Evidence, metric_rows
+from fairrec_core.evidence import BUCKETS, CANDIDATE, CHAMPION, Evidence, metric_rows
 from fairrec_core.evidence.arrow import to_table
 from fairrec_core.evidence.withholding import publish
+from fairrec_core.scan import Scan
+from fairrec_core.scan.choice import at_cut_offs
+from fairrec_core.scan.withholding import publish_scan
 
 USERS_A_SHARD = 20_000
+SCANNED = {SERVED: ("recall", "exposure_ratio"), PAIRS: ("pairwise_accuracy",), PREDICTIONS: ("rmse",)}
 
 
-def evaluate(night: RunContext) -> StepResult:
+def evaluate(night: RunContext) -> StepResult[EvaluateOutput]:
     scored = night.output(graph.SCORE)
     models = night.models
     measures = night.config.measures_of(night.dataset.items)
@@ -55,7 +60,19 @@ def evaluate(night: RunContext) -> StepResult:
     rows = [asdict(row) | {"model_id": models[row.model]} for row in published.rows]
     metrics = pa.Table.from_pylist(rows, TABLES["metrics"].own_schema)
     replace_run(night, "metrics", night.spark.createDataFrame(metrics).coalesce(1))
-    return StepResult(notes=list(_notes(night, events)))
+    output = EvaluateOutput()
+    if night.config.report.scan and CANDIDATE not in night.lineup.without_truth:
+        output = EvaluateOutput(scan=publish_scan(_scan(events, parts, aggregator), published))
+    return StepResult(notes=list(_notes(night, events)), facts=output)
+
+
+def _scan(events: DataFrame, scored: Sequence[DataFrame], aggregator: EvidenceAggregator) -> Scan:
+    """Of the candidate, with the metrics that `fairrec scan` takes by default."""
+    kinds = [kind for kind in aggregator.kinds[CANDIDATE] if kind in SCANNED]
+    metrics = at_cut_offs([name for kind in kinds for name in SCANNED[kind]], [aggregator.scorer.spec.k])
+    clicks = measuring.event_rows(events).filter(F.col("kind").isin(Part.HISTORY.value, Part.TRUTH.value))
+    own = [rows.filter((F.col("model") == CANDIDATE) & F.col("kind").isin(kinds)) for rows in scored]
+    return scanning.scan([clicks, *own], replace(aggregator, kinds={CANDIDATE: kinds}), metrics)
 
 
 def _notes(night: RunContext, events: DataFrame) -> Iterator[str]:

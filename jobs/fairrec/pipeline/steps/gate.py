@@ -80,6 +80,7 @@ def _decide(night: RunContext) -> Decision:
         metric_trend=metric_trend(night.warehouse, run, config.evaluation.k, config.gate.measures),
         served=served_figures(night.warehouse, run, [rule.slicing for rule in config.all_rules]),
         attempt=attempt_of(night),
+        scan=night.output(graph.EVALUATE).scan,
     )
     if decision.verdict.promotes and trained:
         return replace(decision, blocked_attempts=blocked_before(night.warehouse, run, earlier))
