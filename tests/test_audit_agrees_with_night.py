@@ -26,7 +26,7 @@ from fairrec_core.training import HeldOut, TrainingData
 from fairrec_core.tuning.measure import measure
 
 BY = ["item.group", "item.categories", "user.age", "user.taste"]
-BY += ["item.tags", "item.price:2/5", "item.popularity:q2", "user.income:q3", "user.history_size:q2"]
+CUT = ["item.tags", "item.price:2/5", "item.popularity:q2", "user.income:q3", "user.history_size:q2"]
 RULES = [
     {"metric": "recall@7", "by": ["item.group", "user.age"], "min_ratio": 0.2},
     {"metric": "ndcg@3", "against": "champion", "max_drop": 0.3},
@@ -163,7 +163,8 @@ def test_audit_and_the_executors_give_the_same_rows_and_verdict(tmp_path, seed, 
     spec = Evaluation(k=int(rng.integers(1, 10)), mdg_k=int(rng.integers(1, 8)), repeats=repeats, gain="rating").spec(
         gate
     )
-    slicings = [*map(Slicing.parse, BY), *(rule.slicing for rule in gate.rules)]
+    by = [*BY, CUT[seed % len(CUT)]]
+    slicings = [*map(Slicing.parse, by), *(rule.slicing for rule in gate.rules)]
     measures = [*standard_measures(slicings, [spec.k]), *gate.measures]
 
     scorer = batch_scorer(tmp_path, case, spec, measures, case.outputs)
@@ -180,7 +181,7 @@ def test_audit_and_the_executors_give_the_same_rows_and_verdict(tmp_path, seed, 
         history=case.history,
         items=case.items,
         users=case.users,
-        by=BY,
+        by=by,
         gate=gate,
         k=spec.k,
         mdg_k=spec.mdg_k,

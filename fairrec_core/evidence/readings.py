@@ -1,7 +1,7 @@
 """Reads a metric's value off the evidence: for one segment, or as the rows of the `metrics` table."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -88,7 +88,8 @@ def read(
     n, users, left_out = (round(sums.sum()) for sums in (pooled.raw_count, pooled.users, pooled.left_out))
     # Fewer users click than are served.
     users = min([users, *(int(cell[level].users.sum()) for cell in cells if level in cell)])
-    levels: list[int | None] = [level] if level else [*levels_of(evidence, model, metric, attribute)] or [None]
+    averages_levels = level is None and len(cells[0]) > 1
+    levels: Sequence[int | None] = levels_of(evidence, model, metric, attribute) if averages_levels else [level]
 
     if not n or any(one not in cell for cell in cells for one in levels):
         return Reading(UNDEFINED, math.nan, n, users, left_out)
