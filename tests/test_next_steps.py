@@ -131,6 +131,7 @@ def test_a_gap_between_users_is_not_sent_to_repair_and_a_pass_has_no_step():
             {"truth": tables()["truth"].assign(user_id=lambda rows: rows.user_id + USERS)},
             "Fix the evidence first. Spell the ids alike in all inputs.",
         ),
+        ({"metric": "recall@2", "by": "item.size", "segments": ["tiny"], "min": 0.1}, {}, "Find out why there is"),
         ({"metric": "recall@2", "min": 0.9}, {}, "No repair after the model makes it more accurate."),
         ({"metric": "recall@2", "min": 0.62}, {}, "The value is outside its bound, so about"),
         ({"metric": "recall@2", "min": 0.5999}, {}, "Even 100 times as many users would not settle it."),
@@ -158,6 +159,13 @@ def test_a_value_outside_its_bound_and_missing_files_do_not_read_as_waiting(rule
 def test_a_step_tells_no_withheld_figure():
     _, gap = audit_plans({"free": (400, 300), "paid": (200, 140), RARE: (1, 1)}, [FLOOR, GAP]).verdict.results
     assert gap.outcome == "inconclusive" and not any(map(str.isdigit, gap.next_step))
+
+
+def test_a_champion_that_breaks_a_rule_is_not_called_blocked():
+    verdict = with_next_steps(Verdict(None, judged(RATIO)), Gate(rules=[RATIO]), "champion", Circumstances())
+    said = headline(verdict.with_outcome(), "champion").sentence
+    assert said == "The champion breaks the blocking rule. It is the model that is being served."
+    assert "`fairrec rollback`" in verdict.results[0].next_step
 
 
 def test_a_repair_that_failed_gives_its_own_reason():

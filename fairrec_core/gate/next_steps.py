@@ -17,7 +17,7 @@ from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
 from fairrec_core.gate.rules import Gate, Rule
 from fairrec_core.metrics import metric_named
 
-Subject = Literal["model", "traffic", "experiment"]  # what was judged
+Subject = Literal["model", "champion", "traffic", "experiment"]  # what was judged
 TOO_FEW = f"at least {MIN_USERS} users are needed"
 # The remedy of a check of the evidence is its second sentence. The gate's own remarks may follow it.
 REMEDY_OF_A_DOUBT = re.compile(
@@ -25,6 +25,10 @@ REMEDY_OF_A_DOUBT = re.compile(
 )
 AT_EQUAL_ACTIVITY = ("ndcg@", "precision@", "recall@")  # the metrics that have such a form
 IN_PRODUCTION = {
+    "champion": (
+        "If it was promoted lately, go back with `fairrec rollback`. If not, `fairrec history` shows why no night has "
+        "replaced it."
+    ),
     "traffic": (
         "Find what changed on the day that this began, and roll it back. If the rule passes offline, the fault is in "
         "serving, such as a filter, a cache or a business rule."
@@ -81,8 +85,12 @@ def _only_lacks_users(result: RuleResult) -> bool:
         return False
     if result.decisive is None:
         is_inside = all(check.slack >= 0 for check in result.checks)
-        return is_inside and TOO_FEW in result.reason and " has no " not in result.reason
+        return is_inside and TOO_FEW in result.reason and not _has_no_user(result)
     return result.decisive.slack >= 0
+
+
+def _has_no_user(result: RuleResult) -> bool:
+    return f"{result.metric} has no " in result.reason
 
 
 def _has_doubt(result: RuleResult) -> bool:
@@ -190,6 +198,9 @@ def _for_broken_evidence(rule: Rule, result: RuleResult, circumstances: Circumst
         is_reference = "no evidence for the" in result.reason or "was not given" in result.reason
         how = circumstances.missing(rule, result.against if is_reference else None)
         return how or f"Give it the data that {rule.metric} needs, or drop the rule."
+    if TOO_FEW in result.reason and _has_no_user(result):
+        gone = " If the group no longer exists, leave it out with `exclude`." if attribute else ""
+        return f"Find out why there is nothing to measure there: rows may be missing, or their ids may not join.{gone}"
     smaller = f", merge the small groups of {attribute}, or leave them out with `exclude`" if attribute else ""
     causes = {
         "is missing for": f"Fill in {attribute}, with ids that are spelled alike in all inputs, or raise max_unknown.",

@@ -50,7 +50,7 @@ def _examples(night: RunContext, count: int) -> list[Example]:
     items = night.dataset.items
     of_run: dict[str, Any] = {"run_id": night.run.run_id, "list": "served"}
     firsts = warehouse.read("recommendations", columns=["user_id"], model=CANDIDATE, rank=1, **of_run)
-    if firsts is None:
+    if firsts is None or not firsts.num_rows:
         return []
     user_ids = firsts["user_id"].unique()
     if hashes := forgotten_hashes(warehouse):

@@ -34,6 +34,7 @@ class Words(NamedTuple):
     observed: str  # in place of those, if the gate only observes
 
 
+IN_USE = "It is the model that is being served."
 WORDS = {
     "model": Words(
         "Fairness report",
@@ -41,6 +42,13 @@ WORDS = {
         "Candidate",
         ("It may be promoted.", "The model is blocked until it can.", "It is blocked."),
         "The gate only observes, so nothing is blocked or promoted.",
+    ),
+    "champion": Words(
+        "Report on the champion",
+        "the champion",
+        "Champion",
+        (IN_USE, IN_USE, IN_USE),
+        IN_USE,
     ),
     "traffic": Words(
         "Report on served traffic",

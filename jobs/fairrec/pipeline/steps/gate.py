@@ -64,6 +64,7 @@ def _decide(night: RunContext) -> Decision:
         evidence,
         config.measures_of(night.dataset.items),
         circumstances=circumstances_of(run),
+        subject="model" if trained else "champion",
         name=run.name,
         day=run.day,
         run_id=run.run_id,
