@@ -16,6 +16,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from benchmarks import monitor
 from benchmarks.harness import Results, peer_python, research_data
 from benchmarks.live_traffic import ITEMS, LABELS, SMALL, Effect, evidence_of, first_days, simulate
 from benchmarks.timing import run_peer
@@ -270,6 +271,8 @@ PARTS = {
     "gbstats": beside_gbstats,
     "memory": memory,
     "open-bandit": open_bandit,
+    "spark": monitor.in_spark,
+    "kuairand": monitor.kuairand,
 }
 
 

@@ -37,7 +37,7 @@ SLOTS = 10
 AT_ONCE = 1_000_000
 DAY = date(2025, 3, 2)
 KUAIRAND_DAYS = [date(2022, 4, 25) + timedelta(number) for number in range(14)]
-KUAIRAND_NIGHTS = (KUAIRAND_DAYS[4], KUAIRAND_DAYS[9])
+KUAIRAND_NIGHTS = (KUAIRAND_DAYS[10], KUAIRAND_DAYS[12])
 
 
 def _ids(prefix: str, numbers: np.ndarray) -> pa.Array:

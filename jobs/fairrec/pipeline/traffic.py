@@ -126,7 +126,7 @@ class LoggedTraffic:
         rows = impressions.impression_rows(shown, impressions.arm_code(arms) if arms else None)
         if self.has_history:
             rows = rows.unionByName(impressions.history_rows(self._earlier_clicks, recent_from), True)
-        return aggregator.completed(impressions.evidence(rows, aggregator).toArrow())
+        return impressions.evidence(rows, aggregator)
 
 
 def served_rows(night: RunContext) -> list[MetricRow]:

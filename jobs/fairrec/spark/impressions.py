@@ -30,6 +30,8 @@ ARM = "fairrec arm"  # no attribute can have this name
 OLD_CLICK = -2  # a row's `kind` is one of these two, or else the arm of an impression
 RECENT_CLICK = -1
 STRANGERS = Key(None, "log.strangers")  # the users whom only the log knows
+BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
+UNLIMITED = str(2**31 - 1)  # under any other limit, Spark measures its batch again after each row
 ROW = pa.schema(
     {
         "user_id": pa.string(),
@@ -162,8 +164,18 @@ def _packed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch({"shard": found.astype(np.int32), "rows": pa.array(blobs, pa.binary())})
 
 
-def evidence(rows: DataFrame, aggregator: TrafficAggregator) -> DataFrame:
+def evidence(rows: DataFrame, aggregator: TrafficAggregator) -> Evidence:
     """`rows` has the columns of `ROW`."""
+    conf = rows.sparkSession.conf
+    limit = conf.get(BATCH_BYTES)
+    conf.set(BATCH_BYTES, UNLIMITED)
+    try:
+        return aggregator.completed(_sums(rows, aggregator).toArrow())
+    finally:
+        conf.set(BATCH_BYTES, str(limit))
+
+
+def _sums(rows: DataFrame, aggregator: TrafficAggregator) -> DataFrame:
     shard = (F.crc32("user_id") % BUCKETS % aggregator.shards).cast("int")
     packed = rows.withColumn("shard", shard).mapInArrow(_packed, "shard int, rows binary")
 

@@ -18,6 +18,7 @@ from fairrec_core.gate import Rule, decide
 from fairrec_core.gate.outcomes import Outcome
 
 VANISHED = 0.1  # of its share on an earlier day. Traffic moves from day to day, so only a collapse counts
+MAX_UNKNOWN = 0.25  # above the gate's, as a hidden group's slots go to items without the attribute too
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _rule(config: Config, measure: Measure, floors: dict[str, float], about: lis
         min=floors,
         name=f"no group of {measure.by.name} is hidden"[:200],
         owner=next((one.owner for one in about if one.owner), None),
-        max_unknown=1,
+        max_unknown=max(MAX_UNKNOWN, config.gate.max_unknown, *(one.max_unknown or 0 for one in about)),
     )
     outcome = decide(config.served_gate.model_copy(update={"rules": (rule,)}), evidence).outcome
     blocks = outcome != Outcome.INCONCLUSIVE and any(one.severity == "block" for one in about)
