@@ -49,6 +49,16 @@ def test_quantiles_hold_equal_counts_and_keep_equal_numbers_together():
     assert shares(items_with(price=[0, 0, 0, 5]), "item.price:q4") == [("Q2", 0.75), ("Q4", 0.25)]
 
 
+def test_a_rule_in_yaml_states_its_bands_and_a_note_says_where_quantiles_fell(tmp_path):
+    rule = "{metric: exposure_share@4, by: [item.price:q2, user.age:18/65], min: 0.1}"
+    (tmp_path / "rules.yaml").write_text(f"gate: {{rules: [{rule}]}}")
+    users = pd.DataFrame({"user_id": ["u"], "age": [30]})
+    items = items_with(price=[9, 1, 30, 200])
+    decision = audit(recommendations=LISTS, items=items, users=users, gate=tmp_path / "rules.yaml")
+    assert decision.verdict.results[0].attribute == "item.price:q2 × user.age:18/65"
+    assert "The bands of item.price:q2 start at about 30 (Q2)." in decision.notes
+
+
 def test_some_users_stay_in_the_quantiles_of_everyone():
     users = Users(pa.table({"user_id": list("abcdef"), "age": ["1", "2", "3", "4", "5", "6"]}))
     assert users.take(np.array([3, 4, 5])).take(np.array([0, 2])).segments("age:q3").labels == ("Q2", "Q3")

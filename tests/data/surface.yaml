@@ -139,7 +139,7 @@ python:
   - Metric.topic
   - Metric.meaning
   - Metric.rows(seen, groups)
-  - Rows(user, value, segment=None, level=None, count=None, item=None, resampled=True)
+  - Rows(user, value, segment=None, level=None, count=None, item=None, resampled=True, folds=None, names=None)
   - Observations
   - Observations.lists
   - Observations.truth

@@ -8,7 +8,9 @@ from scipy import sparse
 
 from fairrec.audit.population import Population
 from fairrec.audit.request import MAX_ALL_NEW
+from fairrec_core.data.band_notes import quantile_notes
 from fairrec_core.evidence import Measure
+from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.metrics import Observations, metric_named
 
 INPUTS = {  # what gives each need of a metric, unless it is the table of that name
@@ -49,6 +51,7 @@ def notes_on(
     if too_many_new and seen.lists is not None and "cold_lists" not in measured:
         notes.append(f"MDG over all {len(seen.items):,} items is only computed on request. Mark the new ones as cold.")
     notes += [*population.notes, *_on_accuracy(seen, population.truth), *_on_repeats(seen, population, repeats)]
+    notes += quantile_notes(population.users, population.items, [by for _, by in measures], MIN_USERS)
     if "cold_lists" in measured:
         notes += _on_new_items(seen, population.cold)
     if "history" in measured and seen.history is not None:

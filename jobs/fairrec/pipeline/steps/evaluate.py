@@ -20,6 +20,7 @@ from fairrec.spark.executors import PAIRS, PREDICTIONS, SERVED, EvidenceAggregat
 from fairrec.warehouse.datasets import Part
 from fairrec.warehouse.tables import TABLES
 from fairrec_core.data import Role
+from fairrec_core.data.band_notes import quantile_notes
 from fairrec_core.evidence import BUCKETS, CANDIDATE, CHAMPION, Evidence, metric_rows
 from fairrec_core.evidence.arrow import to_table
 from fairrec_core.evidence.withholding import publish
@@ -76,6 +77,8 @@ def _scan(events: DataFrame, scored: Sequence[DataFrame], aggregator: EvidenceAg
 
 
 def _notes(night: RunContext, events: DataFrame) -> Iterator[str]:
+    slicings = [by for _, by in night.config.measures]
+    yield from quantile_notes(night.dataset.users, night.dataset.items, slicings, MIN_USERS)
     if repeats := measuring.repeats(events).count():
         counted = "positives" if night.config.evaluation.repeats else "no positive"
         yield f"{repeats:,} held-out clicks are on items that the user had clicked before, and count as {counted}."
