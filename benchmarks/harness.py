@@ -5,6 +5,7 @@ import operator
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -52,9 +53,15 @@ def research_data(name: str) -> Path:
     return folder
 
 
-def peer_python(name: str, *requirements: str) -> Path:
-    """The interpreter of an environment that holds only a peer, so that its pins cannot change ours."""
+def peer_python(name: str, *requirements: str, alone: Sequence[str] = ()) -> Path:
+    """The interpreter of an environment that holds only a peer, so that its pins cannot change ours.
+
+    The packages in `alone` are installed without their dependencies.
+    """
     environment, uv = BUILD / "peers" / name, Path(sys.executable).with_name("uv")
     subprocess.run([uv, "venv", "--quiet", "--allow-existing", "-p", sys.executable, environment], check=True)
-    subprocess.run([uv, "pip", "install", "--quiet", "--native-tls", "-p", environment, *requirements], check=True)
+    install = [uv, "pip", "install", "--quiet", "--native-tls", "-p", environment]
+    subprocess.run([*install, *requirements], check=True)
+    if alone:
+        subprocess.run([*install, "--no-deps", *alone], check=True)
     return environment / "bin" / "python"

@@ -64,19 +64,26 @@ def margin(confidence: float, binding: int, growth: float) -> float:
 
 def is_pursued(rule: Rule, check: Check) -> bool:
     """Offsets that closed a gap between two groups of users would take from one of them."""
-    users = len(rule.slicing.user)
-    if users and rule.slicing.item and check.segment and check.other_segment:
-        return check.segment.split(CROSS)[-users:] == check.other_segment.split(CROSS)[-users:]
+    items = len(rule.slicing.item)
+    if items and check.segment and check.other_segment:
+        own, other = (segment.split(CROSS)[:items] for segment in (check.segment, check.other_segment))
+        return own != other and can_repair(rule)
     return can_repair(rule)
+
+
+def is_beyond_policies(rule: Rule, result: RuleResult) -> bool:
+    """Whether the model breaks a check that no lever is meant for."""
+    return any(check.value is not None and check.slack < 0 and not is_pursued(rule, check) for check in result.checks)
 
 
 def aims_of(rules: Sequence[Rule], start: Verdict, reaches: float, growth: float) -> dict[Place, float]:
     """A check that no lever is meant for is only kept where the model has it, and left alone if that is outside."""
     aims = {}
     for index, (rule, result) in enumerate(zip(rules, start.results, strict=True)):
+        is_lost = is_beyond_policies(rule, result)
         wanted = reaches - (rule.evidence == "point") / math.sqrt(growth)
         for check in result.checks:
-            if is_pursued(rule, check):
+            if is_pursued(rule, check) and not is_lost:
                 aims[Place.of(index, check)] = wanted
                 if check.kind == "min_ratio" and check.segment and check.other_segment:  # its mirror may be over 0
                     aims[Place(index, check.kind, check.other_segment, check.segment, check.level)] = wanted

@@ -10,7 +10,7 @@ from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
 from fairrec_core.gate import Gate, Outcome, Verdict
 from fairrec_core.gate.budget import pass_confidence
 from fairrec_core.policy import Policy
-from fairrec_core.repair.aims import Goal, Place, Solution, aims_of, is_pursued, margin, reach_of, worst_check
+from fairrec_core.repair.aims import Goal, Place, Solution, aims_of, is_beyond_policies, margin, reach_of, worst_check
 from fairrec_core.repair.assembly import policy_of
 from fairrec_core.repair.gains import ExpectedGain
 from fairrec_core.repair.levers import Lever, levers_for
@@ -19,7 +19,7 @@ from fairrec_core.repair.outputs import Reranking
 from fairrec_core.repair.trials import Trials, TuningData
 from fairrec_core.tuning.search import Trial
 
-TRADE_OFF = (0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 1, 1.25, 1.5, 2)  # multiples of the chosen setting
+TRADE_OFF = (0, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2)  # multiples of the chosen setting
 FEW_LEVERS = 6  # with more, each scale would take long, and only the first is tried
 PLAINNESS = 0.002  # the share of the accuracy that raw scores are worth: only their offsets fold into vectors
 LARGEST_LOGIT = 20
@@ -131,7 +131,10 @@ class _Searcher:
         """Of each rule."""
         data = self.data
         results = zip(data.gate.rules, self.start.results, strict=True)
-        offered = (levers_for(*one, data.truth.items, self._first.batch, data.spec) for one in results)
+        offered = (
+            () if is_beyond_policies(*one) else levers_for(*one, data.truth.items, self._first.batch, data.spec)
+            for one in results
+        )
         return [set(filter(self.allows, levers)) for levers in offered]
 
     @cached_property
@@ -151,7 +154,7 @@ class _Searcher:
         obstacles = {
             index: beyond_policies(rule)
             for index, (rule, result) in enumerate(zip(rules, self.start.results, strict=True))
-            if any(check.value is not None and check.slack < 0 and not is_pursued(rule, check) for check in result.checks)
+            if is_beyond_policies(rule, result)
         }
         ruled = sorted({place.rule for place in self._aims})
         chosen = self._on_the_best_scale(ruled)
@@ -229,7 +232,7 @@ def _trade_off(chosen: Solution, towards: np.ndarray, multiples: Sequence[float]
     for number, multiple in enumerate(multiples, 1):
         setting = (multiple * towards).clip(trials.lowest, trials.highest)
         output = trials.output(setting)
-        verdict = trials.data.verdict(output)
+        verdict = trials.judged(setting, output).verdict
         values = {result.rule: getattr(worst_check(result), "value", None) for result in verdict.results}
         accuracy = trials.data.accuracy(output)
         is_chosen = multiple == chosen.setting.any()

@@ -79,7 +79,7 @@ class Trials:
     reranking: Reranking
     levers: Sequence[Lever]
     gain: ExpectedGain
-    _judged: dict[bytes, Judged] = field(default_factory=dict)
+    _judged: dict[tuple[float, ...], Judged] = field(default_factory=dict)
 
     @cached_property
     def _spreads(self) -> np.ndarray:
@@ -130,9 +130,9 @@ class Trials:
         """About the share of the accuracy that is lost."""
         return 1 - self.gain((output or self.output(setting)).lists) + MILDNESS * float(np.log1p(setting**2).sum())
 
-    def judged(self, setting: np.ndarray) -> Judged:
-        if (key := setting.tobytes()) not in self._judged:
-            output = self.output(setting)
+    def judged(self, setting: np.ndarray, output: ModelOutput | None = None) -> Judged:
+        if (key := tuple(setting)) not in self._judged:
+            output = output or self.output(setting)
             self._judged[key] = Judged(self.cost(setting, output), self.data.verdict(output))
         return self._judged[key]
 

@@ -1,3 +1,4 @@
+from .audit.repairing import repair as repair
 from .audit.reranking import rerank as rerank
 from .config import load_config as load_config
 from .decision import Decision as Decision

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import typer
 
-from fairrec.cli import audit, changes, exporting, history, nights, reranking, scan, status, upkeep, verify
+from fairrec.cli import audit, changes, exporting, history, nights, repairing, reranking, scan, status, upkeep, verify
 from fairrec.cli.repeats import StrictCommand
 from fairrec.io.store_errors import describe, store_failure
 from fairrec_core.errors import BusyError, InputError, NotYetError
 
 BAD_INPUT = 2
 COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Start here": [nights.demo, scan.scan, audit.audit, nights.init, nights.run, upkeep.doctor],
+    "Start here": [nights.demo, scan.scan, audit.audit, repairing.repair, nights.init, nights.run, upkeep.doctor],
     "See what happened": [status.status, history.history, status.report, verify.verify],
     "Serve the champion": [status.recommend, exporting.export, reranking.rerank],
     "Try recipes and single steps": [nights.compare, nights.job],

@@ -1,0 +1,101 @@
+"""Repairs of models that fairrec did not train, beside the best offsets that hindsight finds on the judged users."""
+
+import time
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import fairrec
+from benchmarks.harness import Results
+from benchmarks.outside_models import MODELS, files
+from fairrec.audit import audit
+from fairrec.audit.candidates import candidates_of
+from fairrec.audit.inputs import Loader
+from fairrec.audit.loading import load_tables
+from fairrec.decision.repaired import RepairedDecision
+from fairrec_core.data import Slicing
+from fairrec_core.evaluation import EvalSpec, ModelOutput, observe
+from fairrec_core.evidence import CANDIDATE
+from fairrec_core.metrics import Lists
+from fairrec_core.metrics.accuracy import discount
+from fairrec_core.policy import Batch
+from fairrec_core.repair import of_users, split_users
+
+K = 10
+CASES = [
+    *(("kuairand", model, "upload_type") for model in MODELS),
+    ("kuairand", "trees", "length"),  # the other two meet the bound by length
+    *(("movielens-1m", model, "era") for model in MODELS),
+]
+STEPS = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32)  # of the pattern search, as shares of the largest offset
+
+
+class Hindsight:
+    """The judged users' ndcg and least exposure ratio under any offsets, on the scale of the repair."""
+
+    def __init__(self, paths: dict[str, Path], attribute: str, decision: RepairedDecision) -> None:
+        shared = {kind: path for kind, path in paths.items() if kind != "recommendations"}
+        own = {CANDIDATE: {"recommendations": paths["recommendations"]}}
+        loaded = load_tables(Loader.of(None, None), own, shared, [Slicing(item=(attribute,))])
+        lists = candidates_of(loaded.outputs[CANDIDATE]["recommendations"], loaded.population, Lists(np.zeros((0, 0))))
+        judged = split_users(loaded.population.users, lists.items[:, 0] >= 0)[1]
+        judged = judged[np.isin(judged, lists.served)]
+        seen = observe(EvalSpec(), of_users(loaded.ground_truth, judged), of_users(ModelOutput(lists), judged))
+        batch = Batch.of(seen.lists.items, seen.lists.scores, seen.items.tie_order, decision.policy.scale)
+        groups = seen.items.segments(attribute)
+        checks = decision.verdict.results[0].checks
+        self.covered = [groups.labels.index(check.segment) for check in checks]
+        self.scaled = batch.scaled
+        self.group = groups.codes[batch.items]
+        positives = np.diff(seen.truth.indptr)
+        user, place = Lists(batch.items).hits(seen.truth)
+        self.gain = np.zeros(batch.items.shape)
+        self.gain[user, place] = 1 / np.cumsum(discount(np.arange(K)))[np.minimum(positives[user], K) - 1]
+        self.gain /= np.count_nonzero(positives)
+        self.chosen = np.array([decision.policy.offsets[0].values.get(label, 0.0) for label in groups.labels])
+        ndcg, exposure = self.measure(self.chosen)
+        assert np.isclose(ndcg, decision.cost.after)
+        self.least = exposure * min(check.value for check in checks) / [check.value for check in checks]
+
+    def measure(self, offsets: np.ndarray) -> tuple[float, np.ndarray]:
+        places = np.broadcast_to(np.arange(self.scaled.shape[1]), self.scaled.shape)
+        top = Batch("raw", places, self.scaled, self.scaled + offsets[self.group]).rank(np.zeros(places.shape[1]), K)
+        weights = np.broadcast_to(discount(np.arange(K)), top.items.shape)
+        exposure = np.bincount(np.take_along_axis(self.group, top.items, 1).ravel(), weights.ravel(), len(offsets))
+        return float((np.take_along_axis(self.gain, top.items, 1) * weights).sum()), exposure[self.covered]
+
+    def best(self) -> float:
+        """A pattern search from the repair's own offsets, over single groups and pairs of them, at no lower ratio."""
+        axes = np.eye(len(self.chosen))[self.covered]
+        moves = [*axes, *-axes, *(a - b for a, b in product(axes, axes) if (a != b).any())]
+        offsets = self.chosen
+        best = self.measure(offsets)[0]
+        for step in np.abs(self.chosen).max() * np.array(STEPS):
+            before = -1.0
+            while best > before:
+                before = best
+                for move in moves:
+                    ndcg, exposure = self.measure(offsets + step * move)
+                    if ndcg > best and (exposure >= self.least * (1 - 1e-9)).all():
+                        best = ndcg
+                        offsets = offsets + step * move
+        return best
+
+
+def real_models(results: Results) -> None:
+    for data, model, attribute in CASES:
+        name = f"{data}, {model}, by {attribute}"
+        paths = files(data, model)
+        gate = {"rules": [{"metric": f"exposure_ratio@{K}", "by": f"item.{attribute}", "min": 0.8}]}
+        before = audit(**paths, gate=gate, metrics=[]).verdict
+        start = time.process_time()
+        decision = fairrec.repair(**paths, gate=gate)
+        results.report(f"{name}: CPU seconds", time.process_time() - start)
+        results.report(f"{name}: ratio before ({before.outcome})", before.results[0].decisive.value)
+        results.report(f"{name}: ratio after", min(check.value for check in decision.verdict.results[0].checks))
+        results.check(f"{name}: passes only after the repair", decision.verdict.promotes > before.promotes, "==", 1)
+        cost = decision.cost
+        results.report(f"{name}: cost in ndcg@10", f"{cost.lost:.1%} ({cost.low:.1%} to {cost.high:.1%})")
+        excess = (Hindsight(paths, attribute, decision).best() - cost.after) / cost.before
+        results.check(f"{name}: cost beyond hindsight, in points", 100 * excess, "<=", 1)
