@@ -128,7 +128,7 @@ def test_a_log_shows_who_clicks_less_and_what_is_shown_less_than_it_is_clicked(f
 
 def test_ids_and_small_groups_are_never_named_but_a_large_one_among_many_is(fair):
     user = np.arange(4000)
-    city = np.where(user < 400, "Oslo", np.where(user < 409, "Tiny", (user % 700).astype(str)))
+    city = np.where(user < 400, "Oslo", np.where(user < 409, "Tiny", (user % 3000).astype(str)))
     tables = with_columns(fair, "users", email=[f"{one}@example.org" for one in user], city=city, account_id=user)
     found = fairrec.scan(**hiding(tables, users=user < 409), metrics="recall")
     assert named(found) == [{"user.city": "Oslo"}]

@@ -21,6 +21,7 @@ MAX_GROUPS = 1000  # of users, and of items. The largest are kept, here and unde
 MAX_CROSSED = 300  # groups of one side that are crossed with others
 MAX_ITEM_PAIRS = 1000
 MIN_GROUP = 2 * MIN_USERS  # each half of the users must hold enough of a group
+JOINS_VALUES = re.compile(r"\||^\w+(,\w+)+$")
 NAMES_A_CODE = re.compile(r"(^|[_ .-])(?i:id|code|zip|zipcode|postcode)$|[a-z]I[dD]$")  # its numbers have no order
 
 
@@ -97,9 +98,9 @@ def _groups(entities: Entities, cuts: Iterable[str], weights: np.ndarray, least:
     named = []
     parts = [sparse.csc_array((len(entities), 0), dtype=bool)]
     sizes = []
-    for name, segments in _attributes(entities, cuts, notes):
+    for name, segments, usable in _attributes(entities, cuts, notes):
         own = weights @ segments.members
-        kept = np.flatnonzero(own >= least)
+        kept = np.flatnonzero(usable & (own >= least))
         named += [_group(entities, name, segments, code) for code in kept]
         parts.append(segments.members.tocsc()[:, kept])
         sizes += own[kept].tolist()
@@ -121,20 +122,26 @@ def _group(entities: Entities, name: str, segments: Segments, code: int) -> Grou
     return group._replace(range=(float(f"{inside.min():.4g}"), float(f"{inside.max():.4g}")))
 
 
-def _attributes(entities: Entities, cuts: Iterable[str], notes: list[str]) -> Iterator[tuple[str, Segments]]:
+def _attributes(
+    entities: Entities, cuts: Iterable[str], notes: list[str]
+) -> Iterator[tuple[str, Segments, np.ndarray]]:
+    """Each with a mask of the segments that are groups. Where most values occur once, only the frequent ones are."""
     like_ids = []
     for name in cuts:
         segments = entities.segments_of(name)
-        unknown = segments.sizes()[segments.labels.index(UNKNOWN)] if UNKNOWN in segments.labels else 0
+        sizes = segments.sizes()
+        known = np.array([label != UNKNOWN for label in segments.labels], bool)
         whole_name = f"{entities.side}.{name}"
-        if segments.codes is not None and len(segments) > max(MIN_GROUP, (len(entities) - unknown) / 2):
-            like_ids.append(whole_name)
-        elif len(segments) > 1:
+        is_like_ids = segments.codes is not None and len(segments) > max(MIN_GROUP, sizes[known].sum() / 2)
+        usable = known & (sizes >= MIN_GROUP) if is_like_ids else sizes < len(entities)
+        if usable.any():
             if len(segments) > MAX_SEGMENTS:
                 notes.append(f"{whole_name} has over {MAX_SEGMENTS} values. For a rule on it, merge the rare ones.")
-            if entities.side == "item" and any("|" in str(label) for label in segments.labels):
-                notes.append(f"{whole_name} has | in its labels. If a cell holds several values, name it in `lists`.")
-            yield name, segments
+            if entities.side == "item" and any(JOINS_VALUES.search(str(label)) for label in segments.labels):
+                notes.append(f"If a cell of {whole_name} holds several values, set `lists` and `separator` for it.")
+            yield name, segments, usable
+        elif is_like_ids:
+            like_ids.append(whole_name)
     if like_ids:
         notes.append(f"Left out, as most values occur only once, like ids: {', '.join(like_ids)}.")
 

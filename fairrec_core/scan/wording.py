@@ -1,5 +1,7 @@
 """A scan in plain sentences, for the terminal and the report."""
 
+from decimal import Decimal
+
 from fairrec_core.data.bands import column_of
 from fairrec_core.gate.explain import number
 from fairrec_core.metrics import wording_of
@@ -15,10 +17,18 @@ def group_of(finding: Finding) -> str:
     sides: dict[str, list[str]] = {}
     for attribute, label in finding.where.items():
         side, _, name = column_of(attribute).partition(".")
-        band = " ({:,g} to {:,g})".format(*finding.ranges[attribute]) if attribute in finding.ranges else ""
+        band = f" ({_range(finding.ranges[attribute])})" if attribute in finding.ranges else ""
         sides.setdefault(side, []).append(f"{name} {label}{band}")
     text = ", for ".join(f"{side}s with {' and '.join(sides[side])}" for side in sorted(sides))
     return text[0].upper() + text[1:]
+
+
+def _range(ends: tuple[float, float]) -> str:
+    """
+    >>> _range((5e-05, 1280.0)), _range((720.0, 720.0))
+    ('0.00005 to 1,280', '720')
+    """
+    return " to ".join(f"{Decimal(repr(end)).normalize():,f}" for end in dict.fromkeys(ends))
 
 
 def figures_of(finding: Finding) -> str:
