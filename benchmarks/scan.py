@@ -1,8 +1,6 @@
-"""How often `scan` reports by luck, how often it finds a planted crossing, and its speed beside two peers.
+"""How often `scan` reports by luck, how often it finds a planted crossing, and its speed beside two peers."""
 
-`python -m benchmarks.scan PART ...` runs only some of the parts.
-"""
-
+import argparse
 import json
 import os
 import subprocess
@@ -121,10 +119,13 @@ PARTS: dict[str, Callable[[Results], None]] = {
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parts = parser.parse_args().parts
     os.environ.update(ONE_THREAD)
-    results = Results("-".join(["scan", *sys.argv[1:]]))
+    results = Results("scan")
     with threadpool_limits(1):
-        for name in sys.argv[1:] or PARTS:
+        for name in parts:
             PARTS[name](results)
     results.finish()
 
