@@ -46,8 +46,8 @@ class Slicing:
         for name in dict.fromkeys(by.split(CROSS) if isinstance(by, str) else by):
             side, _, attribute = name.partition(".")
             if side not in sides or not attribute:
-                bands = " The edges of bands have / between them, as in item.price:10/50." if name[:1].isdigit() else ""
-                raise InputError(f"cannot slice by {name!r}. Write item.ATTRIBUTE or user.ATTRIBUTE.{bands}")
+                hint = " The edges of bands have / between them, as in item.price:10/50." if name[:1].isdigit() else ""
+                raise InputError(f"cannot slice by {name!r}. Write item.ATTRIBUTE or user.ATTRIBUTE.{hint}")
             sides[side].append(bands.name if (bands := Bands.parse(attribute)) else attribute)
         return cls(tuple(dict.fromkeys(sides["item"])), tuple(dict.fromkeys(sides["user"])))
 

@@ -1,5 +1,7 @@
 """Accuracy of lists, with binary gains. Every user with a positive counts, and one without a list scores 0."""
 
+from typing import ClassVar
+
 import numpy as np
 from scipy import sparse
 
@@ -22,7 +24,7 @@ def _ndcg(hits: tuple[np.ndarray, np.ndarray], truth: sparse.csr_array, k: int) 
 
 
 class ListAccuracy(Metric):
-    needs = ("lists", "truth")
+    needs: ClassVar[tuple[str, ...]] = ("lists", "truth")
     suffix = "@"
     is_accuracy = True
 

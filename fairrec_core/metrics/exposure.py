@@ -1,5 +1,7 @@
 """How the slots of the served lists are shared out. None of these needs pairs or clicks."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from fairrec_core.data import Segments
@@ -49,7 +51,7 @@ class ColdShare(Metric):
 class Coverage(ItemMetric):
     """The share of the catalogue that is in someone's first k items. It grows with the number of users counted."""
 
-    needs = ("lists",)
+    needs: ClassVar[tuple[str, ...]] = ("lists",)
     is_exact = True
     reads_slots = True
     topic = "the coverage of the catalogue"

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -49,7 +50,7 @@ class Amounts:
 class ShareMetric(Metric):
     """Write `amounts`. `collect` sums them without a row for each segment that a user gives nothing."""
 
-    needs: tuple[str, ...] = ("lists",)  # type: ignore[misc]
+    needs: ClassVar[tuple[str, ...]] = ("lists",)
     suffix = "@"
     by_item = "must"
     is_share = True

@@ -23,7 +23,7 @@ from fairrec_core.data import Role
 from fairrec_core.data.band_notes import quantile_notes
 from fairrec_core.evidence import BUCKETS, CANDIDATE, CHAMPION, Evidence, metric_rows
 from fairrec_core.evidence.arrow import to_table
-from fairrec_core.evidence.withholding import publish
+from fairrec_core.evidence.withholding import MIN_USERS, publish
 from fairrec_core.scan import Scan
 from fairrec_core.scan.choice import at_cut_offs
 from fairrec_core.scan.withholding import publish_scan
