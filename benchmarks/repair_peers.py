@@ -178,7 +178,9 @@ def race(results: Results) -> None:
     results.report("10,000 users, fairrec: CPU seconds", ours["cpu"])
     for name in CLOCKS:
         fastest = min(np.min(reply[name]) for reply in theirs.values())
-        results.check(f"10,000 users: times as fast as the fastest peer, by {name} time", fastest / ours[name], ">=", 10)
+        results.check(
+            f"10,000 users: times as fast as the fastest peer, by {name} time", fastest / ours[name], ">=", 10
+        )
     sweeps = (_run("CPFair", tuning, *variant)["cpu"].sum() for variant in _variants("CPFair", tuning))
     results.report("tuning on half of them, fairrec: CPU seconds", searching)
     results.report("tuning on half of them, CPFair: CPU seconds", sum(sweeps))

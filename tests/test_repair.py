@@ -42,7 +42,9 @@ def world(handicap=1.0, retrieval=0.0):
     best = np.argsort(np.where(history, np.inf, retrieval * small - liking), axis=1)[:, :DEPTH]
     user = np.arange(USERS).repeat(DEPTH)
     return {
-        "recommendations": pd.DataFrame({"user_id": user, "item_id": best.ravel(), "score": scores[user, best.ravel()]}),
+        "recommendations": pd.DataFrame(
+            {"user_id": user, "item_id": best.ravel(), "score": scores[user, best.ravel()]}
+        ),
         "truth": pd.DataFrame(np.argwhere(clicks), columns=["user_id", "item_id"]),
         "history": pd.DataFrame(np.argwhere(history), columns=["user_id", "item_id"]),
         "users": pd.DataFrame({"user_id": range(USERS), "known": ["less", "well"] * (USERS // 2)}),
@@ -84,7 +86,8 @@ def test_a_failing_model_passes_and_the_judged_lists_are_those_of_the_saved_poli
     served = world() | {"recommendations": fairrec.rerank(tmp_path / "policy.json", world()["recommendations"])}
     served["recommendations"] = served["recommendations"].to_pandas()
     held_out = {
-        kind: table[table.user_id.isin(judged_users())] if "user_id" in table else table for kind, table in served.items()
+        kind: table[table.user_id.isin(judged_users())] if "user_id" in table else table
+        for kind, table in served.items()
     }
     again = audit(**held_out, gate={"rules": [EXPOSURE]}, metrics="ndcg@10")
     assert [check.value for check in again.verdict.results[0].checks] == pytest.approx(
@@ -191,7 +194,9 @@ def test_a_group_that_retrieval_leaves_out_is_shown_at_each_stage(retrieval):
     assert outcomes(decision) == ["fail", "pass"]
     assert (obstacle.cause, obstacle.segment) == ("retrieval", "small")
     assert obstacle.shares["catalogue"] == pytest.approx(1 / 3)
-    assert obstacle.shares["candidates"] == pytest.approx((tables["recommendations"].item_id % 3 == 0).mean(), abs=0.003)
+    assert obstacle.shares["candidates"] == pytest.approx(
+        (tables["recommendations"].item_id % 3 == 0).mean(), abs=0.003
+    )
     assert list(decision.stages[0]["shares"]) == ["catalogue", "clicks", "candidates", "lists"]
 
 

@@ -10,6 +10,10 @@ commands:
     --champion-pairs, --champion-predictions, --baseline-recommendations, --baseline-pairs, --baseline-predictions,
     --config/-c, --by, --k, --metric, --mdg-k, --engagement-levels, --observational, --column, --read,
     --name, --out, --json]
+  repair: [--config/-c, --out, --recommendations, --pairs, --predictions, --truth, --history, --items, --users,
+    --champion-recommendations, --champion-pairs, --champion-predictions, --baseline-recommendations, --baseline-pairs,
+    --baseline-predictions, --by, --k, --metric, --mdg-k, --engagement-levels, --observational, --column, --read,
+    --name, --json]
   init: [FOLDER, --preset, --data, --from]
   run: [--config/-c, --day, --from, --to, --json]
   doctor: [--config/-c]
@@ -42,6 +46,15 @@ python:
     columns=None, read=None, suggest=None)
   - scan().findings
   - scan().to_json()
+  - repair(*, gate, recommendations=None, pairs=None, predictions=None, truth=None, history=None, items=None,
+    users=None, champion=None, baseline=None, by=(), k=None, metrics=None, mdg_k=None, engagement_levels=None,
+    repeats=None, observational=False, columns=None, read=None, name='repair')
+  - repair().policy
+  - repair().cost
+  - repair().obstacles
+  - repair().tuning_users
+  - repair().judged_users
+  - repair().write(folder)
   - InputError
   - Decision
   - Decision.verdict.outcome

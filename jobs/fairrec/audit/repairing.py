@@ -99,7 +99,9 @@ def repair(
     """
     rules = request.gate_of(gate)
     if not rules.rules:
-        raise InputError("there is no rule to repair for. Give a `gate:` with rules; `fairrec scan --suggest` writes one.")
+        raise InputError(
+            "there is no rule to repair for. Give a `gate:` with rules; `fairrec scan --suggest` writes one."
+        )
     if recommendations is None and pairs is None:
         raise InputError("there is nothing to repair. Give each user's candidates, with scores, as `recommendations`.")
     if items is None:
