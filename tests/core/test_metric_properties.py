@@ -99,7 +99,9 @@ def naive(night, attribute, segment):
 @given(nights())
 def test_every_metric_equals_its_naive_definition(night):
     rows = [row for row in metric_rows(night.evidence(MEASURES), MEASURES) if row.level is None]
-    expected = {where: naive(night, *where) for where in {(row.attribute, row.segment) for row in rows}}
+    expected = {
+        where: naive(night, *where) for where in {(row.attribute, row.segment) for row in rows if row.segment != "all"}
+    }
     assert {row.metric for row in rows} >= set(expected[None, None])
     for row in rows:
         if row.metric in expected[None, None]:
@@ -132,9 +134,9 @@ def test_shards_of_whole_buckets_merge_to_the_same_evidence(night, shards):
         own = ids[shard_of == shard].tolist()
         by_user = {n: {u: getattr(night, n)[u] for u in own} for n in ("users", "lists", "truth", "history")}
         rows = {n: [row for row in getattr(night, n) if row["user_id"] in own] for n in ("pairs", "predictions")}
-        parts.append(
-            to_table(collect(replace(night, items=items, **by_user, **rows).observations(), MEASURES, CANDIDATE))
-        )
+        seen = replace(night, items=items, **by_user, **rows).observations()
+        seen = replace(seen, users=whole.users.take(whole.users.ids.encode(seen.users.ids.ids)))
+        parts.append(to_table(collect(seen, MEASURES, CANDIDATE)))
     parts.append(to_table(census(whole.items, whole.users, np.ones(len(items), bool), MEASURES)))
 
     how = [(name, "sum") for name in SUMS] + [("lowest", "min"), ("highest", "max")]
