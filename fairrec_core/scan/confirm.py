@@ -42,7 +42,7 @@ def suspect_sums(space: SearchSpace, suspects: Iterable[Suspect], seen: Observat
             user_cell = 2 * user_cell + space.users.mask(code)
         for statistic, rows in zip(metric.statistics, rows_of(suspect.metric, suspect.items), strict=True):
             cell = user_cell[rows.user].astype(np.int64)
-            if suspect.items:
+            if rows.segment is not None:
                 cell += rows.segment << len(suspect.users)
             for level, cells in _by_level(cell, rows, buckets, metric.bounds):
                 for part, sums in _parts(suspect, cells).items():
@@ -87,8 +87,9 @@ def _parts(suspect: Suspect, cells: Mapping[int, Cell]) -> dict[str, Cell]:
 
 
 def _of_distinct_users(cells: Sequence[Cell]) -> Cell:
-    stacked = Cell(*np.stack(cells, axis=1))
-    summed = Cell(*np.sum(stacked, axis=1))
+    table = np.array(cells).swapaxes(0, 1)  # fields × cells × buckets
+    stacked = Cell(*table)
+    summed = Cell(*table.sum(axis=1))
     return summed._replace(lowest=stacked.lowest.min(axis=0), highest=stacked.highest.max(axis=0))
 
 

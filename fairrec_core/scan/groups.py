@@ -47,7 +47,7 @@ class Groups:
         return min(len(self), MAX_CROSSED)
 
     @cached_property
-    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+    def pairs(self) -> tuple[np.ndarray, ...]:
         """Each two groups that a rule could cross."""
         columns = np.array([column_of(group.attribute) for group in self.named[: self.crossed]], object)
         return np.nonzero(np.triu(columns[:, None] != columns))
@@ -101,7 +101,7 @@ def _groups(entities: Entities, cuts: Iterable[str], weights: np.ndarray, least:
     for name, segments, usable in _attributes(entities, cuts, notes):
         own = weights @ segments.members
         kept = np.flatnonzero(usable & (own >= least))
-        named += [_group(entities, name, segments, code) for code in kept]
+        named += [_group(entities, name, segments, code) for code in kept.tolist()]
         parts.append(segments.members.tocsc()[:, kept])
         sizes += own[kept].tolist()
     order = np.argsort(-np.round(sizes, 9), kind="stable")[:MAX_GROUPS]

@@ -114,7 +114,7 @@ def _distinct(findings: Iterable[Finding]) -> Iterator[Finding]:
 
 def _scale(halves: Sequence[Ranking]) -> float:
     """The metric's overall value, which makes the gaps of two metrics comparable."""
-    overall = abs(halves[0].value(sum(half.sums.totals for half in halves))[0])
+    overall = abs(halves[0].value(halves[0].sums.totals + halves[1].sums.totals)[0])
     return float(overall) if overall > 0 and not halves[0].metric.signed else 1.0
 
 

@@ -153,13 +153,13 @@ class Ranking:
 def _family(
     scores: np.ndarray, enough: np.ndarray, users: Sequence[np.ndarray] = (), items: Sequence[np.ndarray] = ()
 ) -> Family:
-    codes = (np.array(side, int).reshape(len(side), len(scores)) for side in (users, items))
-    return Family(*codes, np.where(enough & np.isfinite(scores), scores, np.nan))
+    of_users, of_items = (np.array(side, int).reshape(len(side), len(scores)) for side in (users, items))
+    return Family(of_users, of_items, np.where(enough & np.isfinite(scores), scores, np.nan))
 
 
 def shortlist(rankings: Sequence[Ranking]) -> list[Suspect]:
     """The most suspect first. Each metric and kind of group has places of its own."""
-    scored = {}
+    scored: dict[Suspect, float] = {}
     with np.errstate(all="ignore"):
         for ranking in rankings:
             for family in ranking.families():

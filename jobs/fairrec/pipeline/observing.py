@@ -1,6 +1,7 @@
 """A night's candidate beside what its users did, read from the warehouse without a JVM."""
 
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 from scipy import sparse
@@ -21,9 +22,9 @@ from fairrec_core.scan.halves import of_users
 def observe_night(night: RunContext) -> Observations:
     """It holds all of the run's lists and clicks in memory, but for those of users who were forgotten since."""
 
-    def scored(table: str, columns: str, **equal: str) -> pa.Table | None:
-        run = {"run_id": night.run.run_id, "model": CANDIDATE}
-        rows = night.warehouse.read(table, columns=["user_id", *columns.split()], **run, **equal)
+    def scored(table: str, columns: str, **equal: Any) -> pa.Table | None:
+        equal |= {"run_id": night.run.run_id, "model": CANDIDATE}
+        rows = night.warehouse.read(table, columns=["user_id", *columns.split()], **equal)
         return rows if rows is not None and len(rows) else None
 
     served = scored("recommendations", "item_id rank score", list="served")
