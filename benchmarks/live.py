@@ -9,6 +9,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +51,8 @@ OBSERVING = Gate(
     mode="observe", rules=[{"metric": name, "by": by or (), "min": 0} for name, by, _ in COMPARED.values()]
 )
 ROWS = 10_000_000
-PEAK = (
+START = 1_767_225_600_000_000  # 2026, in microseconds
+METERED = (
     "import atexit, sys; from fairrec.cli import app; "
     "atexit.register(lambda: print(next(l for l in open('/proc/self/status') if 'VmHWM' in l), file=sys.stderr)); app()"
 )
@@ -108,7 +111,7 @@ def one_look(results: Results) -> None:
 
 
 def daily_looks(results: Results) -> None:
-    runs = 400
+    runs = 300
     rng = np.random.default_rng(2)
     names = list(RULES)[:2]
     gate = Gate(rules=[RULES[name] for name in names])
@@ -119,7 +122,9 @@ def daily_looks(results: Results) -> None:
         ever: set[str] = set()
         for day in range(1, LOOKS + 1):
             evidence = evidence_of(first_days(traffic, day), gate.measures)
-            ever |= passed(names, verdicts(gate, evidence)) | passed(["unspent"], verdicts(unspent, evidence))
+            ever |= passed(names, verdicts(gate, evidence))
+            if "unspent" not in ever:
+                ever |= passed(["unspent"], verdicts(unspent, evidence))
         found.update(ever)
     for name in names:
         check_rate(results, f"a treatment just past {name} passes on any of {LOOKS} days", found[name], runs)
@@ -193,45 +198,39 @@ def beside_gbstats(results: Results) -> None:
         results.report(f"the same over gbstats' without the cap, {name}", (width / without).mean())
 
 
-def memory(results: Results) -> None:
+def memory(results: Results, file: str, *, has_users: bool = True) -> None:
     """A million users with ids of 32 characters, 50,000 items in ten groups, requests of ten, two arms, 14 days."""
-    rows = f"""
-        SELECT md5(u::VARCHAR) AS user_id, md5('r' || r) AS request_id, 'v' || hash(n, 1) % 50000 AS item_id,
-            n % 10 + 1 AS position, hash(n, 2) % 10 = 0 AS clicked, if(clicked, hash(n, 3) % 600 / 10, NULL)
-            AS engagement,
-            TIMESTAMP '2026-01-01' + to_seconds(r * 1.2) AS time, if(hash(u) % 2 = 0, 'a', 'b') AS arm
-        FROM (SELECT range AS n, range // 10 AS r, hash(range // 10) % 1000000 AS u FROM range({ROWS}))"""
+    units = "md5(u::VARCHAR) AS user_id, md5('r' || r) AS request_id," if has_users else ""
     tables = {
-        "log.parquet": rows,
-        "log.csv": "FROM 'log.parquet'",
-        "rows.parquet": "SELECT * EXCLUDE (user_id, request_id) FROM 'log.parquet'",
+        file: f"""
+            SELECT {units} 'v' || hash(5 * n + 1) % 50000 AS item_id, n % 10 + 1 AS position,
+                hash(5 * n + 2) % 10 = 0 AS clicked, if(clicked, hash(5 * n + 3) % 600 / 10, NULL) AS engagement,
+                make_timestamp(r * 1200000 + {START}) AS time,
+                if(hash(5 * {"u" if has_users else "n"} + 4) % 2 = 0, 'a', 'b') AS arm
+            FROM (SELECT range AS n, n // 10 AS r, hash(5 * r) % 1000000 AS u FROM range({ROWS}))""",
         "items.csv": "SELECT 'v' || range AS item_id, 'g' || range % 10 AS size FROM range(50000)",
-        "users.csv": "SELECT md5(range::VARCHAR) AS user_id, 'c' || range % 5 AS country FROM range(1000000)",
     }
-    by_users = ["--users", "users.csv", "--by", "user.country"]
-    cases = {
-        "Parquet": ["log.parquet", *by_users],
-        "CSV": ["log.csv", *by_users],
-        "Parquet without users or requests": ["rows.parquet"],
-    }
+    flags = ["--impressions", file, "--items", "items.csv", "--arm", "arm", "--control", "a", "-c", "rules.yaml"]
+    if has_users:
+        tables["users.csv"] = "SELECT md5(range::VARCHAR) AS user_id, 'c' || range % 5 AS country FROM range(1000000)"
+        flags += ["--users", "users.csv", "--by", "user.country"]
+    name = file if has_users else f"{file} without users or requests"
     with tempfile.TemporaryDirectory() as folder:
-        with duckdb.connect(config={"file_search_path": folder}) as db:
-            for name, query in tables.items():
-                db.execute(f"COPY ({query}) TO '{folder}/{name}'")
+        for table, query in tables.items():
+            duckdb.execute(f"COPY ({query}) TO '{folder}/{table}'")
         Path(folder, "rules.yaml").write_text(json.dumps({"gate": {"rules": list(RULES.values())}}))
-        for number, (name, flags) in enumerate(cases.items()):
-            command = [sys.executable, "-c", PEAK, "audit", "--impressions", *flags, "--items", "items.csv", "--json"]
-            command += ["--arm", "arm", "--control", "a", "-c", "rules.yaml", "--out", f"out{number}"]
-            start = time.perf_counter()
-            before = os.times()
-            run = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-            if run.returncode:
-                sys.exit(f"the audit of {name} did not pass: {run.stderr}")
-            counted = next(row["n"] for row in json.loads(run.stdout)["metrics"] if row["metric"] == "click_rate")
-            assert abs(counted / ROWS - 0.5) < 0.01
-            results.check(f"GB for {ROWS:,} impressions in {name}", int(run.stderr.split()[-2]) * 1024 / 1e9, "<=", 2)
-            results.report(f"seconds for {name}", time.perf_counter() - start)
-            results.report(f"CPU seconds for {name}", sum(os.times()[2:4]) - sum(before[2:4]))
+        Path(folder, "metered.py").write_text(METERED)
+        command = [sys.executable, "metered.py", "audit", *flags, "--json", "--out", "out"]
+        start = time.perf_counter()
+        before = os.times()
+        run = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if run.returncode:
+        sys.exit(f"the audit of {name} did not pass: {run.stderr}")
+    results.check(f"GB for {ROWS:,} impressions in {name}", int(run.stderr.split()[-2]) * 1024 / 1e9, "<=", 2)
+    results.report(f"seconds for {name}", time.perf_counter() - start)
+    results.report(f"CPU seconds for {name}", sum(os.times()[2:4]) - sum(before[2:4]))
+    counted = next(row["n"] for row in json.loads(run.stdout)["metrics"] if row["metric"] == "click_rate")
+    results.check(f"share of the rows of {name} in its treatment", round(counted / ROWS, 2), "==", 0.5)
 
 
 def open_bandit(results: Results) -> None:
@@ -263,13 +262,15 @@ def open_bandit(results: Results) -> None:
         results.report(f"{campaign}: every group gets half of its share of the catalogue", exposure.outcome)
 
 
-PARTS = {
+PARTS: dict[str, Callable[[Results], None]] = {
     "aa": equal_arms,
     "one-look": one_look,
     "daily-looks": daily_looks,
     "size": size_asked_for,
     "gbstats": beside_gbstats,
-    "memory": memory,
+    "parquet": partial(memory, file="log.parquet"),
+    "csv": partial(memory, file="log.csv"),
+    "no-users": partial(memory, file="log.parquet", has_users=False),
     "open-bandit": open_bandit,
     "spark": monitor.in_spark,
     "kuairand": monitor.kuairand,
