@@ -1,7 +1,6 @@
 """Fits the groups' values at equal activity, on all users and without each bucket of them."""
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from fairrec_core.evidence.estimate import Estimate, Side, degrees_of_freedom
 from fairrec_core.evidence.store import BUCKETS, Evidence, Key
@@ -47,6 +46,8 @@ def _fit(evidence: Evidence, keys: list[Key]) -> list[Estimate]:
 
 def _linked(counts: np.ndarray) -> np.ndarray:
     """The groups that shared bins join into the part with the most users. `counts` is groups × bins."""
+    from scipy.sparse.csgraph import connected_components  # it takes a while to import, and configs load this
+
     _, parts = connected_components(counts @ counts.T > 0, directed=False)
     return np.flatnonzero(parts == np.bincount(parts, counts.sum(axis=1)).argmax())
 
