@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -53,6 +54,7 @@ def world(handicap=1.0, retrieval=0.0):
                 "item_id": range(ITEMS),
                 "size": np.where(small, "small", "large"),
                 "cold": cold,
+                "creator_id": np.arange(ITEMS) // 4,
                 "categories": np.array(list("abcd"))[genre],
             }
         ),
@@ -72,8 +74,6 @@ def before(*rules, **changes):
 
 
 def judged_users():
-    import pyarrow as pa
-
     users = Users(pa.table({"user_id": list(map(str, range(USERS)))}))
     return split_users(users, np.ones(USERS, bool))[1]
 
@@ -134,7 +134,8 @@ def test_scores_may_be_on_any_scale(scores):
         [{"metric": "miscalibration", "max": 0.3}],
         [{"metric": "popularity_lift", "max": 0.0}],
         [{"metric": "gini", "max": 0.25}],
-        [{"metric": "mdg_min20", "min": 0.24}],
+        [{"metric": "creator_gini", "max": 0.15}],
+        [{"metric": "ndkl@10", "by": "item.size", "max": 0.3}],
         [EXPOSURE, NEW_ITEMS, {"metric": "popularity_lift", "max": 0.1}, {"metric": "miscalibration", "max": 0.35}],
     ],
     ids=lambda rules: "+".join(rule["metric"] for rule in rules),
@@ -146,9 +147,24 @@ def test_each_kind_of_rule_is_repaired(rules):
     assert bool(decision.policy.calibration) == any(rule["metric"] == "miscalibration" for rule in rules)
 
 
+def test_the_floor_lifts_the_new_items_that_are_served_worst():
+    decision = repaired({"metric": "mdg_min20", "min": 0.24})
+    values = {row.model: row.value for row in decision.metrics if row.metric == "mdg_min20"}
+    assert values["candidate"] > 1.15 * values["unrepaired"]
+    assert {int(item) % 8 for item in decision.policy.lifts} == {1}
+
+
+def test_calibration_narrows_a_gap_in_popularity_and_harms_no_group():
+    decision = repaired({"metric": "popularity_lift", "by": "user.taste", "max_gap": 1.0})
+    lifts = {(row.segment, row.model): abs(row.value) for row in decision.metrics if row.attribute == "user.taste"}
+    assert outcomes(decision) == ["pass"]
+    assert all(lift <= lifts[segment, "unrepaired"] for (segment, _), lift in lifts.items())
+    assert "holds the ids" in decision.disclosures[-1]
+
+
 def test_a_pairwise_gap_is_repaired():
     rng = np.random.default_rng(1)
-    items = rng.integers(ITEMS - 1, size=(40_000, 1)) + [0, 1]
+    items = rng.integers(ITEMS - 1, size=(40_000, 1)) + np.arange(2)
     items = rng.permuted(items, axis=1)
     scores = rng.normal([1, 0], 1, items.shape) - (items % 3 == 0)
     pairs = pd.DataFrame(items, columns=["clicked_item", "other_item"]).assign(

@@ -22,7 +22,7 @@ class Kind(Enum):
     NEW_ITEMS = auto()  # one lift for all of them
     FLOOR = auto()  # a lift for each new item that scores low
     POPULARITY = auto()  # a penalty in proportion to an item's popularity
-    SPREAD = auto()  # a penalty on the items that many lists hold
+    SPREAD = auto()  # a penalty on the items, or the creators, that many lists hold
     CALIBRATION = auto()  # the weight of the users' own mix of categories
     TIERS = auto()  # the same for their mix of popular and rare items
 
@@ -87,8 +87,15 @@ def levers_for(rule: Rule, result: RuleResult, items: Catalogue, batch: Batch, s
             yield Lever(kind, direction=_in_units(lifts, ~items.warm))
         elif kind == Kind.POPULARITY:
             yield Lever(kind, two_way=rule.min is not None, direction=-_in_units(items.popularity, times_listed))
+        elif kind == Kind.SPREAD and (creators := _creators(rule, items)) is not None:
+            slots = np.bincount(creators + 1, times_listed)[creators + 1] * (creators >= 0)
+            yield Lever(kind, label="creators", direction=-_in_units(np.log1p(slots), times_listed))
         else:
             yield Lever(kind, direction=-_in_units(np.log1p(times_listed), times_listed))
+
+
+def _creators(rule: Rule, items: Catalogue) -> np.ndarray | None:
+    return items.creators if "creators" in metric_named(rule.measured).needs else None
 
 
 def _offsets(by: tuple[str, ...], result: RuleResult, items: Catalogue, times_listed: np.ndarray) -> Iterator[Lever]:

@@ -24,7 +24,7 @@ def split_users(users: Users, present: np.ndarray) -> tuple[np.ndarray, np.ndarr
         present: A mask of those who have candidates or pairs. About half of them tune, and at most 50,000.
     """
     draw = (users.ids.hashes.astype(np.uint64) * MIXER) / 2.0**64
-    tunes = draw < min(0.5, MOST_TUNING_USERS / max(np.count_nonzero(present), 1))
+    tunes = draw < min(0.5, MOST_TUNING_USERS / max(int(present.sum()), 1))
     return np.flatnonzero(tunes), np.flatnonzero(~tunes)
 
 

@@ -53,7 +53,7 @@ def on_candidates(candidates: Lists | None, truth: GroundTruth, k: int, *, repea
         )
     listed = Lists(candidates.items[:, :k])
     if truth.history is not None and not repeats:
-        share = len(listed.hits(truth.history)[0]) / max(np.count_nonzero(listed.items >= 0), 1)
+        share = len(listed.hits(truth.history)[0]) / max(int(np.sum(listed.items >= 0)), 1)
         if share >= NOTICEABLE:
             yield (
                 f"{percent(share)} of the slots hold an item of the user's history. A policy leaves these in, and they "
