@@ -78,19 +78,9 @@ def peers(results: Results) -> None:
 def speed(results: Results) -> None:
     """Our time is the whole command's, from Parquet files. The peers are handed each user's recall in memory."""
     rows = simulate(0, 1_000_000, 30, planted=0.5)
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "fairrec", "scan", "--json"]
-        for kind, table in rows.tables.items():
-            pq.write_table(table, Path(folder, f"{kind}.parquet"))
-            command += [f"--{kind}", f"{folder}/{kind}.parquet"]
-        rows = rows._replace(tables={})
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.PIPE)
-        findings = json.load(process.stdout)["findings"]
-        usage = os.wait4(process.pid, 0)[2]
-    ours = {"wall": time.perf_counter() - start, "cpu": usage.ru_utime + usage.ru_stime}
+    findings, ours, gigabytes = _command(rows)
     results.check("a million users: the planted crossing is first", findings[0]["where"] == PLANTED, "==", 1)
-    results.check("a million users: peak GB", usage.ru_maxrss * 1024 / 1e9, "<", 4)
+    results.check("a million users: peak GB", gigabytes, "<", 4)
     # A peer that is stopped, or that gets only some of the rows, would take longer still.
     limit = PATIENCE * ours["cpu"]
     replies = []
@@ -107,6 +97,28 @@ def speed(results: Results) -> None:
         results.check(f"a million users: our {clock} time over the faster peer's, at most", ratio, "<=", 1)
 
 
+def mixed(results: Results) -> None:
+    """The peers search no groups of items."""
+    _, seconds, gigabytes = _command(simulate(0, 1_000_000, 25, item_attributes=5, planted=0.5))
+    results.report("a million users, 5 of the 30 attributes of items: CPU seconds", seconds["cpu"])
+    results.check("a million users, 5 of the 30 attributes of items: peak GB", gigabytes, "<", 4)
+
+
+def _command(rows: Rows) -> tuple[list[dict[str, Any]], dict[str, float], float]:
+    """The findings of `fairrec scan`, its seconds by clock, and its peak memory in GB."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "fairrec", "scan", "--json"]
+        for kind, table in rows.tables.items():
+            pq.write_table(table, Path(folder, f"{kind}.parquet"))
+            command += [f"--{kind}", f"{folder}/{kind}.parquet"]
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.PIPE)
+        findings = json.load(process.stdout)["findings"]
+        usage = os.wait4(process.pid, 0)[2]
+    seconds = {"wall": time.perf_counter() - start, "cpu": usage.ru_utime + usage.ru_stime}
+    return findings, seconds, usage.ru_maxrss * 1024 / 1e9
+
+
 def _ask(peer: str, scans: Sequence[Rows], alpha: float, limit: float) -> dict[str, Any]:
     rows = {"codes": np.stack([one.codes for one in scans]), "recall": np.stack([one.recall for one in scans])}
     python = peer_python(peer, *PEERS[peer])
@@ -114,7 +126,7 @@ def _ask(peer: str, scans: Sequence[Rows], alpha: float, limit: float) -> dict[s
 
 
 PARTS: dict[str, Callable[[Results], None]] = {
-    part.__name__: part for part in (null, planted, harder, peers, speed, suggest)
+    part.__name__: part for part in (null, planted, harder, peers, speed, mixed, suggest)
 }
 
 

@@ -11,7 +11,7 @@ from fairrec_core.data.profiles import is_habit
 from fairrec_core.data.segments import cross_label, pooled_label
 from fairrec_core.errors import InputError
 from fairrec_core.evidence.store import BUCKETS, Evidence, ItemSums, Key
-from fairrec_core.evidence.sums import USER_CAP, cell_sums, group_sums
+from fairrec_core.evidence.sums import cell_sums, group_sums, share_sums
 from fairrec_core.metrics import METRICS, ItemMetric, Metric, Observations, Rows, metric_named
 from fairrec_core.metrics.creators import CreatorMetric
 from fairrec_core.metrics.equal_activity import AtEqualActivity, EqualActivityNdcg
@@ -146,21 +146,11 @@ def _add(
 
 
 def _add_shares(evidence: Evidence, key: Key, amounts: Amounts, seen: Observations, by: Slicing) -> None:
-    """What `_add` gives for `amounts.rows`. All item segments have the same counts, so only their totals are summed."""
+    """What `_add` gives for `amounts.rows`."""
     item_groups, user_groups = _groups(seen.items, seen.users, by)
-    user_group = user_groups.explode(amounts.users)[1].astype(np.int64)
-    buckets = seen.users.ids.hashes % BUCKETS
-    totals = amounts.totals
-    counts = cell_sums(user_group, totals.user, totals.value, totals.count, buckets, ShareMetric.bounds)
-
-    parts = (amounts.given @ item_groups.members).tocoo()
-    shape = (len(user_groups), BUCKETS, len(item_groups))
-    slot = (user_group * BUCKETS + buckets[amounts.users])[parts.row] * len(item_groups) + parts.col
-    capped = parts.data * (USER_CAP / np.maximum(amounts.whole, USER_CAP))[parts.row]
-    total, raw = (np.bincount(slot, one, np.prod(shape)).astype(float).reshape(shape) for one in (capped, parts.data))
-    for (i, label), (u, cell) in product(enumerate(item_groups.labels), counts.items()):
-        sums = cell._replace(total=total[u, :, i], raw_total=raw[u, :, i])
-        evidence.cells[key._replace(segment=cross_label(label, user_groups.labels[u]))] = {None: sums}
+    user_group = user_groups.explode(amounts.users)[1]
+    for (i, u), sums in share_sums(amounts, item_groups, user_group, seen.users.ids.hashes % BUCKETS).items():
+        evidence.cells[key._replace(segment=cross_label(item_groups.labels[i], user_groups.labels[u]))] = {None: sums}
 
 
 def census(items: Catalogue, users: Users, cold: np.ndarray | None, measures: Sequence[Measure]) -> Evidence:

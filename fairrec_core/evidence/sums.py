@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from fairrec_core.data import Segments
 from fairrec_core.evidence.store import BUCKETS, Cell
+from fairrec_core.metrics.shares import Amounts, ShareMetric
 
 USER_CAP = 10  # no user weighs more in a cell than this many rows, so that no bot decides a verdict
 
@@ -53,3 +55,26 @@ def cell_sums(
     table = np.stack([*sums, left_out, lowest, highest]).reshape(len(Cell._fields), cells, BUCKETS)
     used = np.flatnonzero((sums[-1] + left_out).reshape(cells, BUCKETS).any(axis=1))
     return {int(index): Cell(*table[:, index]) for index in used}
+
+
+def share_sums(
+    amounts: Amounts, groups: Segments, user_group: np.ndarray, buckets: np.ndarray
+) -> dict[tuple[int, int], Cell]:
+    """The `cell_sums` of `amounts.rows`, by item segment and by `user_group`, which has a code for each of its users.
+
+    All item segments have the same counts, so only their totals are summed.
+    """
+    user_group = user_group.astype(np.int64)
+    totals = amounts.totals
+    counts = cell_sums(user_group, totals.user, totals.value, totals.count, buckets, ShareMetric.bounds)
+
+    parts = (amounts.given @ groups.members).tocoo()
+    shape = (max(counts, default=0) + 1, BUCKETS, len(groups))
+    slot = (user_group * BUCKETS + buckets[amounts.users])[parts.row] * len(groups) + parts.col
+    capped = parts.data * (USER_CAP / np.maximum(amounts.whole, USER_CAP))[parts.row]
+    total, raw = (np.bincount(slot, one, np.prod(shape)).astype(float).reshape(shape) for one in (capped, parts.data))
+    return {
+        (i, u): cell._replace(total=total[u, :, i], raw_total=raw[u, :, i])
+        for i in range(len(groups))
+        for u, cell in counts.items()
+    }

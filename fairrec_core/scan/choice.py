@@ -6,7 +6,6 @@ from fairrec_core.errors import InputError
 from fairrec_core.metrics import ItemMetric, Metric, Observations, metric_named, takes_cut_off
 from fairrec_core.metrics.equal_activity import AtEqualActivity
 from fairrec_core.metrics.privacy import Fact
-from fairrec_core.metrics.representation import Awrf
 
 USUAL = ("recall", "exposure_ratio", "click_rate", "pairwise_accuracy", "rmse")
 WITHOUT_CLICKS = ("miscalibration", "popularity_gap")  # for lists that have only a history beside them
@@ -30,7 +29,7 @@ def scannable(name: str) -> Metric:
             f"{name} cannot be scanned, as a small group has a small share. Scan exposure_ratio@{metric.number or 10}, "
             "which sets a group's share of the slots against its share of the clicks."
         )
-    if isinstance(metric, AtEqualActivity | Awrf) or metric.pools_items:
+    if isinstance(metric, AtEqualActivity) or metric.pools_items:
         raise InputError(f"{name} cannot be scanned, as it takes all groups at once. Slice it with `audit --by`.")
     if isinstance(metric, Fact | ItemMetric) or metric.is_exact or metric.better is None:
         raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import groupby, product
 
 import numpy as np
 from scipy import sparse
@@ -10,10 +10,11 @@ from scipy import sparse
 from fairrec_core.data import Segments
 from fairrec_core.evidence import BUCKETS, CANDIDATE, Estimate, Evidence, Reading, read
 from fairrec_core.evidence.store import Cell, Key
-from fairrec_core.evidence.sums import cell_sums
+from fairrec_core.evidence.sums import cell_sums, share_sums
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.metrics import Metric, Observations, Rows, metric_named
-from fairrec_core.scan.groups import SearchSpace
+from fairrec_core.metrics.shares import ShareMetric
+from fairrec_core.scan.groups import Groups, SearchSpace
 from fairrec_core.scan.halves import HALF
 from fairrec_core.scan.shortlist import Suspect
 
@@ -23,31 +24,53 @@ FIRST_ONLY = "first"  # this and the next two are the other cells of a crossing
 SECOND_ONLY = "second"
 NEITHER = "neither"
 DECAY = 1.5  # the n-th suspect has the weight 1 / n**DECAY
+Summed = tuple[Suspect, str, int | None, dict[int, Cell]]  # of a statistic and a level, by cell: items' digits first
 
 
 def suspect_sums(space: SearchSpace, suspects: Iterable[Suspect], seen: Observations) -> Evidence:
     """Sums per bucket for each suspect and for all that it is compared with. They add up over whole buckets."""
-    buckets = seen.users.ids.hashes % BUCKETS
-
-    @lru_cache(maxsize=1)
-    def rows_of(name: str, groups: tuple[int, ...]) -> Sequence[Rows]:
-        metric = metric_named(name)
-        return metric.rows(metric.cut(seen), _item_segments(space, groups))
-
     evidence = Evidence()
-    for suspect in sorted(set(suspects), key=lambda one: (one.metric, one.items, one.users)):
-        metric = metric_named(suspect.metric)
-        user_cell = np.zeros(len(buckets), np.int8)
-        for code in suspect.users:
-            user_cell = 2 * user_cell + space.users.mask(code)
-        for statistic, rows in zip(metric.statistics, rows_of(suspect.metric, suspect.items), strict=True):
-            cell = user_cell[rows.user].astype(np.int64)
+    ordered = sorted(set(suspects), key=lambda one: (one.metric, one.items, one.users))
+    for name, own in groupby(ordered, lambda one: one.metric):
+        metric = metric_named(name)
+        summing = _share_cells if isinstance(metric, ShareMetric) else _row_cells
+        for suspect, statistic, level, cells in summing(space, own, metric, metric.cut(seen)):
+            for part, sums in _parts(suspect, cells).items():
+                evidence.cells.setdefault(Key(CANDIDATE, statistic, _key(suspect), part), {})[level] = sums
+    return evidence
+
+
+def _row_cells(space: SearchSpace, suspects: Iterable[Suspect], metric: Metric, seen: Observations) -> Iterator[Summed]:
+    buckets = seen.users.ids.hashes % BUCKETS
+    for items, own in groupby(suspects, lambda one: one.items):
+        all_rows = metric.rows(seen, _item_segments(space, items))
+        for suspect, (statistic, rows) in product(own, zip(metric.statistics, all_rows, strict=True)):
+            cell = _cell_of(space.users, suspect.users)[rows.user].astype(np.int64)
             if rows.segment is not None:
                 cell += rows.segment << len(suspect.users)
             for level, cells in _by_level(cell, rows, buckets, metric.bounds):
-                for part, sums in _parts(suspect, cells).items():
-                    evidence.cells.setdefault(Key(CANDIDATE, statistic, _key(suspect), part), {})[level] = sums
-    return evidence
+                yield suspect, statistic, level, cells
+
+
+def _share_cells(
+    space: SearchSpace, suspects: Iterable[Suspect], metric: Metric, seen: Observations
+) -> Iterator[Summed]:
+    """The same without a row for each user and cell."""
+    assert isinstance(metric, ShareMetric)
+    buckets = seen.users.ids.hashes % BUCKETS
+    for suspect, (statistic, amounts) in product(suspects, zip(metric.statistics, metric.amounts(seen), strict=True)):
+        user_cell = _cell_of(space.users, suspect.users)[amounts.users]
+        by_side = share_sums(amounts, _item_segments(space, suspect.items), user_cell, buckets)
+        cells = {(item << len(suspect.users)) + user: sums for (item, user), sums in by_side.items()}
+        yield suspect, statistic, None, cells
+
+
+def _cell_of(groups: Groups, codes: tuple[int, ...]) -> np.ndarray:
+    """For each user or item, whether it is in each of these groups, as binary digits."""
+    cell = np.zeros(groups.members.shape[0], np.int8)
+    for code in codes:
+        cell = 2 * cell + groups.mask(code)
+    return cell
 
 
 def _key(suspect: Suspect) -> str:
@@ -55,12 +78,10 @@ def _key(suspect: Suspect) -> str:
 
 
 def _item_segments(space: SearchSpace, groups: tuple[int, ...]) -> Segments:
-    """A cell for each combination, as binary digits. Two groups also get the rest, which their sums do not give."""
+    """A cell for each combination. Two groups also get the rest, which their sums do not give."""
     if not groups:
         return Segments.everything(space.items.members.shape[0])
-    cell = np.zeros(space.items.members.shape[0], np.int8)
-    for code in groups:
-        cell = 2 * cell + space.items.mask(code)
+    cell = _cell_of(space.items, groups)
     masks = [cell == number for number in range(2 ** len(groups))]
     if len(groups) == 2:
         masks.append(~masks[-1])

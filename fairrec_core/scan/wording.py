@@ -54,7 +54,7 @@ def figures_of(finding: Finding) -> str:
 
 def headline(scan: Scan) -> str:
     if not any(one.groups for one in scan.searched):
-        return "No group had enough users to be compared."
+        return "No group had enough evidence to be compared."
     if not scan.findings:
         return "No group was shown to be worse off than the rest."
     if len(scan.findings) == 1:
