@@ -15,6 +15,7 @@ from fairrec_core.policy.ids import forms_of, spelled, tie_key
 from fairrec_core.policy.scales import require_within, scale_best
 
 FIRST_LOOK = 5  # times the length of the list
+LONGEST_TABLE = 2**22  # of the integer ids that can be looked up all at once
 Listed = tuple[list[Any], list[float]]  # the ids as they were given, and their scores under the policy
 
 
@@ -25,16 +26,25 @@ class QuickRanker:
         self.scale = scale
         self.offsets = {form: offset for item, offset in offsets.items() for form in forms_of(item)}
         self.largest = max([0.0, *offsets.values()])
+        numbers = [form for form in self.offsets if isinstance(form, int)]
+        self.table = None
+        if numbers and min(numbers) >= 0 and max(numbers) < LONGEST_TABLE:
+            self.table = np.zeros(max(numbers) + 2)  # the last cell stands for all higher ids
+            self.table[numbers] = [self.offsets[number] for number in numbers]
+            self.table[0] = max(self.table[0], 0)  # and the first for the negative ones too
 
     def rank(self, item_ids: Any, scores: np.ndarray, k: int) -> Listed | None:
-        """None for a request that is left to a batch: one with a repeated id, a score that is not finite, or odd ids.
+        """None for a request that is left to a batch: one with a repeated id, or ids of an odd type.
 
         `item_ids` is a list, a tuple or an array, and not empty.
         """
         lowest = scores.item(scores.argmin())
         highest = scores.item(scores.argmax())
-        if not (-np.inf < lowest <= highest and isinstance(item_ids[0], (str, int, np.integer))):
+        if not isinstance(item_ids[0], (str, int, np.integer)):
             return None
+        if not lowest > -np.inf:
+            places = (scores > -np.inf).nonzero()[0]
+            return self.rank(_at(item_ids, places), scores[places], k) if places.size else ([], [])
         require_within(self.scale, lowest, highest)
         unseen = max(len(scores) - FIRST_LOOK * k, 0)
         places = scores.argpartition(unseen)[unseen:]
@@ -43,12 +53,18 @@ class QuickRanker:
         ids, adjusted = self._best(item_ids, places, own, scaled, k)
         if unseen and scaled.item(0) + self.largest >= adjusted[-1]:
             scaled = scale_best(self.scale, scores, lowest, highest)
-            places = (scaled + self.largest >= adjusted[-1]).nonzero()[0]
+            places = (scaled + self._at_most(item_ids) >= adjusted[-1]).nonzero()[0]
             ids, adjusted = self._best(item_ids, places, scores[places], scaled[places], k)
         return (ids, adjusted) if len(set(ids)) == len(ids) else None
 
+    def _at_most(self, item_ids: Any) -> np.ndarray | float:
+        """A bound on each candidate's offset."""
+        if self.table is not None and isinstance(item_ids, np.ndarray) and item_ids.dtype.kind == "i":
+            return self.table.take(item_ids, mode="clip")
+        return self.largest
+
     def _best(self, item_ids: Any, places: np.ndarray, scores: np.ndarray, scaled: np.ndarray, k: int) -> Listed:
-        ids = item_ids[places].tolist() if isinstance(item_ids, np.ndarray) else _pick(item_ids, places.tolist())
+        ids = _at(item_ids, places)
         adjusted = np.fromiter(map(self.offsets.get, ids, repeat(0.0)), float, len(ids))
         adjusted += scaled
         order = adjusted.argsort()[: -k - 2 : -1]
@@ -58,6 +74,10 @@ class QuickRanker:
         tied = (adjusted >= best[:k][-1]).nonzero()[0].tolist()
         tied.sort(key=lambda place: (-adjusted.item(place), -scores.item(place), tie_key(spelled(ids[place]))))
         return list(_pick(ids, tied[:k])), best[:k]
+
+
+def _at(item_ids: Any, places: np.ndarray) -> Any:
+    return item_ids[places].tolist() if isinstance(item_ids, np.ndarray) else _pick(item_ids, places.tolist())
 
 
 def _pick(values: Any, places: list[int]) -> Any:

@@ -63,6 +63,13 @@ def test_a_stored_policy_gives_one_request_the_list_of_the_batch(scale, levels, 
         assert with_scores == list(zip(map(str, expected), adjusted.tolist(), strict=False))
 
 
+@pytest.mark.parametrize("form", [np.array, list], ids=["array", "list"])
+def test_a_lift_carries_an_item_up_from_the_last_place(form):
+    ids = [-5, 999, *range(60)]
+    policy = Policy(lifts={"59": 100.0, "0": -100.0})
+    assert policy.rerank("u", form(ids), -np.arange(62.0), k=4) == [59, -5, 999, 1]
+
+
 def test_what_an_odd_request_gives():
     policy = Policy(lifts={"7": 1.0, "caf\u00e9": 1.0})
     assert policy.rerank("u", [], []) == policy.rerank("u", ["a", "b"], [np.nan, -np.inf]) == []
