@@ -235,6 +235,6 @@ def _trade_off(chosen: Solution, towards: np.ndarray, multiples: Sequence[float]
         verdict = trials.judged(setting, output).verdict
         values = {result.rule: getattr(worst_check(result), "value", None) for result in verdict.results}
         accuracy = trials.data.accuracy(output)
-        is_chosen = multiple == chosen.setting.any()
+        is_chosen = multiple == bool(chosen.setting.any())
         rows.append(Trial(number, (), trials.data.accuracy_metric, accuracy, values, passes(verdict), is_chosen))
     return tuple(rows)

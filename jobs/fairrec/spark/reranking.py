@@ -46,7 +46,7 @@ def rerank_in_spark(policy: Policy | str | PathLike[str], candidates: DataFrame,
     ids = [F.col(name).cast(kind if isinstance(kind, IntegralType) else "string") for name, kind in types.items()]
     score = F.col(order).cast("double") * (-1 if order == "rank" else 1)
     rows = candidates.select(*ids, score.alias("score")).dropna(subset=list(IDS))
-    schema = StructType([rows.schema[name] for name in IDS]).add("rank", "int").add("score", "double")
+    schema = StructType([rows.schema[name] for name in IDS]).add("rank", "integer").add("score", "double")
     return rows.repartition("user_id").sortWithinPartitions("user_id").mapInArrow(partial(_lists, policy, k), schema)
 
 
