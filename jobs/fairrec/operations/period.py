@@ -58,7 +58,7 @@ def gather(config: Config, days: Days) -> Period:
     subjects = {config.name_for(purpose): subject for subject, purpose in PURPOSES.items()}
     monitored = [run for name in subjects for run in Run.find(warehouse, name=name)]
     monitored.sort(key=attrgetter("day", "planned_at"))
-    known = [one.day for one in (*nights, *monitored, *whole.ledger)]
+    known = [run.day for run in (*nights, *monitored)] + [entry.day for entry in whole.ledger]
     if not known:
         raise InputError(f"{warehouse} holds no run and no champion of {config.name}. Check `name` in the config.")
     # A run can lose its folder, but then these tables still say that it was decided.

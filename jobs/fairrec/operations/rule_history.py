@@ -10,7 +10,7 @@ from fairrec.warehouse.runs import Run
 from fairrec_core.gate import Rule
 
 OPTIONS = {"evidence", "segments", "min_share", "max_unknown"}
-OF_MONITOR = ("max_age_days", "max_drift", "rollback")  # and not the owners' addresses
+OF_MONITOR = ("max_age_days", "max_drift", "gate_only", "rollback")  # and not the owners' addresses
 Of = Literal["gate", "monitor"]
 
 
@@ -52,7 +52,7 @@ def _settings(of: Of, run: Run) -> dict[str, Any]:
         return settings | {"approval": run.section("approval"), "experiment.holds_promotion": waits}
     monitor = run.section("monitor") or {}
     shared = {key: settings[key] for key in ("confidence", "min_share", "max_unknown")}
-    return shared | {key: monitor.get(key) for key in OF_MONITOR}
+    return shared | {key: None if monitor.get(key) == [] else monitor.get(key) for key in OF_MONITOR}
 
 
 def _differences(before: RuleSet, rules: Sequence[RuleInForce], settings: Mapping[str, Any]) -> Iterator[str]:

@@ -11,13 +11,13 @@ from fairrec.report.charts import Chart
 from fairrec.report.over_time import rule_charts
 from fairrec.report.page import templates
 from fairrec.report.period import Change, Judgement, Period
-from fairrec.report.record import NUMBERS, ChangeRow, TrendRow
+from fairrec.report.record import NUMBERS, ChangeRow, RuleRow, TrendRow
 from fairrec.report.spreadsheet import render_table
 from fairrec.warehouse.tables import INPUTS
 from fairrec_core.gate.explain import counted
 
 OF_RUN = ("judged", "day", "run_id", "planned_at", "state", "verdict", "model_id", "champion_id", "checksum", "damage")
-OF_RULE = ("rule", "blocking", "outcome", "segment", "other_segment", *NUMBERS, "reason")
+OF_RULE = ("rule", "name", "owner", "blocking", "outcome", "segment", "other_segment", *NUMBERS, "reason")
 JUDGED = {
     "candidate": "The nights' candidates",
     "served": "What was served",
@@ -81,6 +81,11 @@ def _live_charts(period: Period) -> dict[str, list[Chart]]:
 
 
 def _charts(period: Period, runs: Sequence[Judgement], unit: str) -> list[Chart]:
-    rows = [cast(TrendRow, row | {"day": one.day}) for one in runs for row in one.rules]
+    rows = [cast(TrendRow, row | {"day": one.day, "rule": _title(row)}) for one in runs for row in one.rules]
     changes = [ChangeRow(day=one.day, action=one.action, model_id=one.model_id) for one in period.changes]
     return rule_charts(rows, changes, unit=unit)
+
+
+def _title(row: RuleRow) -> str:
+    """A rule with a name keeps its chart when its bound changes."""
+    return row.get("name") or row["rule"]
