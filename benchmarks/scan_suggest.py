@@ -1,5 +1,6 @@
 """`scan --suggest` and then `audit` on real data, with an SVD that fairrec did not train. A part of `scan`."""
 
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -98,6 +99,6 @@ def on_data(results: Results, data: str, folder: Path) -> None:
     fairrec.scan(recommendations=lists[lists.user_id % 2 == 0], **halves[0], suggest=folder / "half.yaml")
     other = audit(recommendations=lists[lists.user_id % 2 == 1], **halves[1], gate=folder / "half.yaml", metrics="ndcg")
     passes = [result.outcome == Outcome.PASS for result in other.verdict.results]
-    results.report(
-        f"{data}: rules from half of the users that the other half passes", f"{sum(passes)} of {len(passes)}"
-    )
+    share = f"{sum(passes)} of {len(passes)}"
+    results.report(f"{data}: rules from half of the users that the other half passes", share)
+    print(*other.verdict.reasons, sep="\n", file=sys.stderr)

@@ -114,3 +114,20 @@ def test_too_few_users_give_a_file_that_only_observes(world, tmp_path):
     found = fairrec.scan(recommendations=frame(best(world.scores[:5])), **few, suggest=tmp_path / "rules.yaml")
     assert load_gate(tmp_path / "rules.yaml").mode == "observe"
     assert "allows no rule" in found.notes[-1]
+
+
+def test_a_log_of_impressions_gives_rules_that_it_passes(world, tmp_path):
+    log = frame(best(world.scores)).rename(columns={"rank": "position"})
+    log["clicked"] = np.random.default_rng(2).random(len(log)) < np.where(world.buried[log.item_id], 0.3, 0.1)
+    given = {"impressions": log, "items": world.shared["items"]}
+    fairrec.scan(**given, suggest=tmp_path / "rules.yaml")
+    results = audit(**given, gate=tmp_path / "rules.yaml").verdict.results
+    assert {"click_rate", "exposure_ratio@10"} <= {result.metric for result in results}
+    assert [result.reason for result in results if result.outcome != "pass"] == []
+
+
+def test_lists_without_a_catalogue_give_rules_that_they_pass(world, tmp_path):
+    given = {kind: world.shared[kind][lambda table: table.user_id < 400] for kind in ("truth", "history")}
+    given["recommendations"] = frame(best(world.scores[:400]))
+    fairrec.scan(**given, suggest=tmp_path / "rules.yaml")
+    assert audit(**given, gate=tmp_path / "rules.yaml", metrics="ndcg").verdict.outcome == "pass"

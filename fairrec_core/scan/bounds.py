@@ -8,7 +8,8 @@ from scipy.special import ndtri
 from fairrec_core.evidence import Estimate
 
 LEAST_ROOM = 0.1  # of today's value, since a model drifts by more than the noise of many users
-MOST_ROOM = 0.3  # so that a halving is well past the bound
+EXACT_ROOM = 0.3  # of a value without an interval, which has noise too
+HALVING = 0.45  # of today's value: the most room beside which a halving is past the bound
 FALSE_ALARMS = 0.1  # the chance that the same model, on as many other users, is stopped by any bound that has its room
 
 
@@ -36,13 +37,14 @@ class Today:
         return self.reach + float(ndtri(1 - FALSE_ALARMS / max(bounds, 2))) * math.sqrt(2) * side.error
 
     def bound(self, bounds: int, least_room: float = 0) -> float:
-        """With its whole room. A value without an interval has noise too, and gets the most."""
-        share = LEAST_ROOM if self.reach else MOST_ROOM
+        """With its whole room."""
+        share = LEAST_ROOM if self.reach else EXACT_ROOM
         return self.at(max(self.room(bounds), share * abs(self.value), least_room))
 
     def tight_bound(self, bounds: int) -> float:
         """With less than its room if a halving would else get through, but never less than it needs today."""
-        room = min(max(self.room(bounds), LEAST_ROOM * self.value), MOST_ROOM * self.value)
+        most = HALVING * self.value + self.reach / 4  # a halved value must clear the bound by its own reach too
+        room = min(max(self.room(bounds), LEAST_ROOM * self.value), most)
         return self.at(max(room, self.reach))
 
     def at(self, room: float) -> float:

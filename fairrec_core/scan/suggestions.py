@@ -17,14 +17,14 @@ from fairrec_core.gate.coverage import cells_of, evidence_shares
 from fairrec_core.gate.references import read_for
 from fairrec_core.metrics import Observations, metric_named
 from fairrec_core.metrics.exposure_ratio import ExposureRatio
-from fairrec_core.scan.bounds import MOST_ROOM, Today
+from fairrec_core.scan.bounds import HALVING, Today
 from fairrec_core.scan.findings import Finding, Scan
 from fairrec_core.scan.foils import POPULAR, foils
 
 DEFAULTS = Gate(mode="observe")
 LEAST_LIFT = 0.2  # the room of a popularity lift, which can be near 0
 TOO_THIN = "the value cannot be told from the worst that is possible"
-NO_EXPOSURE = "there is next to no exposure to keep. To ask for some, write a `min` and repair the model"
+NO_EXPOSURE = "their exposure cannot be told from none. To ask for some, write a `min` and repair the model"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Suggested:
 
     rule: Rule
     today: Mapping[str | None, Today]  # by segment
+    thin: Sequence[str | None] = ()  # the segments whose bound leaves less room than other users would need
     foils: Mapping[str, RuleResult] = field(default_factory=dict)  # of those that can be measured
 
     def bound_of(self, segment: str | None) -> float:
@@ -67,8 +68,8 @@ def suggest(
         repeats: Whether a list may hold an item of the user's history.
         attempt: Under a night's error budget, the attempt that the rules must be passable at.
     """
-    drafter = _Drafter(seen, attempt, 2 + 2 * len(found.findings))
-    rules = [*drafter.on_accuracy(), *drafter.on_variety(has_catalogue), *drafter.on_findings(found.findings)]
+    drafter = _Drafter(seen, has_catalogue, attempt, 2 + 2 * len(found.findings))
+    rules = [*drafter.on_accuracy(), *drafter.on_variety(), *drafter.on_findings(found.findings)]
     outcomes = {}
     for name, foil in foils(seen, repeats=repeats).items():
         rules, outcomes[name] = drafter.against(name, foil, rules)
@@ -86,6 +87,7 @@ def _measured(seen: Observations, rules: Sequence[Rule]) -> Evidence:
 @dataclass
 class _Drafter:
     seen: Observations
+    has_catalogue: bool
     attempt: int | None
     bounds: int  # about how many there will be
     left_out: dict[tuple[str, str], list[str]] = field(default_factory=dict)
@@ -104,9 +106,9 @@ class _Drafter:
             if metric_named(metric).can_read(self.seen):
                 yield from self._keep({"name": name, "metric": metric}, [None])
 
-    def on_variety(self, has_catalogue: bool) -> Iterator[Suggested]:
+    def on_variety(self) -> Iterator[Suggested]:
         """Most-popular lists can be as accurate as a model's."""
-        if has_catalogue and metric_named("coverage").can_read(self.seen):
+        if self.has_catalogue and metric_named("coverage").can_read(self.seen):
             yield from self._keep({"name": "variety", "metric": "coverage"}, [None])
         if metric_named("popularity_lift").can_read(self.seen):
             yield from self._keep({"name": "not only hits", "metric": "popularity_lift"}, [None], LEAST_LIFT)
@@ -151,14 +153,20 @@ class _Drafter:
         yield from self._passing(stated, bounds, today, evidence)
 
     def _keep_exposure(self, stated: dict[str, Any], segments: Sequence[str | None]) -> Iterator[Suggested]:
-        """Against the clicks or, where these are too few to show a halving, against the catalogue."""
-        probes = [Rule(**stated, relative_to=reference, min=0) for reference in ("clicks", "catalogue")]
+        """Against the clicks or, where these are too few to show a halving, against the catalogue or as a share."""
+        unclicked = stated | {"relative_to": "catalogue"}
+        if not self.has_catalogue:
+            unclicked = stated | {"metric": Rule(**unclicked, min=0).measured}
+        # A group that a log never shows has no clicks in it either.
+        forms = [unclicked] if self.seen.impressions is not None else [stated | {"relative_to": "clicks"}, unclicked]
+        probes = [Rule(**form, min=0) for form in forms]
         evidence = _measured(self.seen, probes)
-        for probe, most_reach in zip(probes, (MOST_ROOM / 2, 0.45), strict=True):
+        for form, probe in zip(forms, probes, strict=True):
             today = self._today(probe, evidence, segments)
-            today = {segment: one for segment, one in today.items() if one.reach < most_reach * one.value}
-            bounds = {segment: one.tight_bound(self.bounds) for segment, one in today.items()}
-            yield from self._passing(stated | {"relative_to": probe.relative_to}, bounds, today, evidence)
+            if probe.reference == "clicks":
+                today = {name: one for name, one in today.items() if one.room(self.bounds) < HALVING * one.value}
+            bounds = {segment: bound for segment, one in today.items() if (bound := one.tight_bound(self.bounds)) > 0}
+            yield from self._passing(form, bounds, today, evidence)
             segments = [segment for segment in segments if segment not in bounds]
         for segment in segments:
             self._leave_out(probes[0].metric, probes[0].slicing, segment, NO_EXPOSURE)
@@ -188,7 +196,8 @@ class _Drafter:
             rule = Rule(**rule.model_dump(exclude_defaults=True), max_unknown=min(math.ceil(unknown * 20 + 1) / 20, 1))
         result = self.judge(rule, evidence)
         if result.outcome == Outcome.PASS:
-            yield Suggested(rule, {segment: today[segment] for segment in bounds})
+            thin = [one for one, bound in bounds.items() if abs(today[one].value - bound) < today[one].room(2)]
+            yield Suggested(rule, {segment: today[segment] for segment in bounds}, thin)
         else:
             self._leave_out(rule.metric, rule.slicing, None, f"the model could not pass. {result.reason.rstrip('.')}")
 

@@ -104,6 +104,9 @@ def _on(one: Suggested) -> Iterator[str]:
     ]
     if foils:
         yield f"{', and '.join(foils).capitalize()}."
+    if one.thin:
+        whose = f" on {', '.join(map(str, one.thin))}" if one.rule.by else ""
+        yield f"The evidence{whose} is thin, so on other users this can be inconclusive. If so, add `severity: warn`."
     if one.rule.metric == "coverage":
         yield "Coverage grows with the number of users, so this bound suits about as many as today."
     if one.rule.max_unknown is not None:
