@@ -14,6 +14,8 @@ from fairrec_core.policy.request import Listed, QuickRanker
 from fairrec_core.policy.shares import Shares
 from fairrec_core.policy.terms import CalibrationTerm, FixedBands, Groups, Offsets
 
+INDEXED = (list, np.ndarray, tuple)
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -158,7 +160,7 @@ class Policy:
         return list(zip(*self._listed(user_id, item_ids, scores, k), strict=True))
 
     def _listed(self, user_id: Any, item_ids: Any, scores: Any, k: int) -> Listed:
-        if not isinstance(item_ids, (list, np.ndarray, tuple)):
+        if not isinstance(item_ids, INDEXED):
             item_ids = _as_list(item_ids)
         try:
             scores = np.asarray(scores, float)

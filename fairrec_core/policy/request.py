@@ -6,16 +6,19 @@ first, and then those that the largest offset could still carry into the list.
 
 from collections.abc import Mapping
 from itertools import repeat
+from math import inf
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from fairrec_core.policy.ids import forms_of, spelled, tie_key
-from fairrec_core.policy.scales import require_within, scale_best
+from fairrec_core.policy.scales import LIMITS, require_within, scale_best
 
-FIRST_LOOK = 5  # times the length of the list
+FIRST_LOOK = 4  # times the length of the list
 LONGEST_TABLE = 2**22  # of the integer ids that can be looked up all at once
+PLAIN_IDS = (str, int, np.integer)
+READS_THE_LOWEST = {"range", *LIMITS}
 Listed = tuple[list[Any], list[float]]  # the ids as they were given, and their scores under the policy
 
 
@@ -38,22 +41,24 @@ class QuickRanker:
 
         `item_ids` is a list, a tuple or an array, and not empty.
         """
-        lowest = scores.item(scores.argmin())
-        highest = scores.item(scores.argmax())
-        if not isinstance(item_ids[0], (str, int, np.integer)):
+        if not isinstance(item_ids[0], PLAIN_IDS):
             return None
-        if not lowest > -np.inf:
-            places = (scores > -np.inf).nonzero()[0]
-            return self.rank(_at(item_ids, places), scores[places], k) if places.size else ([], [])
-        require_within(self.scale, lowest, highest)
-        unseen = max(len(scores) - FIRST_LOOK * k, 0)
-        places = scores.argpartition(unseen)[unseen:]
+        scale = self.scale
+        unseen = len(scores) - FIRST_LOOK * k
+        places = scores.argpartition(unseen)[unseen:] if unseen > 0 else scores.argsort()
         own = scores[places]
-        scaled = scale_best(self.scale, own, lowest, highest)
+        highest = own.item(own.argmax())  # NaN sorts above all
+        lowest = scores.item(scores.argmin()) if scale in READS_THE_LOWEST else own.item(0)
+        if not -inf < lowest <= highest:
+            places = (scores > -inf).nonzero()[0]
+            return self.rank(_at(item_ids, places), scores[places], k) if places.size else ([], [])
+        if highest == inf or scale in LIMITS:
+            require_within(scale, lowest, highest)
+        scaled = own if scale == "raw" else scale_best(scale, own, lowest, highest)
         ids, adjusted = self._best(item_ids, places, own, scaled, k)
-        if unseen and scaled.item(0) + self.largest >= adjusted[-1]:
-            scaled = scale_best(self.scale, scores, lowest, highest)
-            places = (scaled + self._at_most(item_ids) >= adjusted[-1]).nonzero()[0]
+        if unseen > 0 and scaled.item(0) + self.largest >= adjusted[-1]:
+            scaled = scale_best(scale, scores, lowest, highest)
+            places = ((scaled + self._at_most(item_ids) >= adjusted[-1]) & (scores > -inf)).nonzero()[0]
             ids, adjusted = self._best(item_ids, places, scores[places], scaled[places], k)
         return (ids, adjusted) if len(set(ids)) == len(ids) else None
 
@@ -70,15 +75,13 @@ class QuickRanker:
         order = adjusted.argsort()[: -k - 2 : -1]
         best = adjusted[order].tolist()
         if len(set(best)) == len(best):
-            return list(_pick(ids, order.tolist()[:k])), best[:k]
+            return [ids[place] for place in order.tolist()[:k]], best[:k]
         tied = (adjusted >= best[:k][-1]).nonzero()[0].tolist()
         tied.sort(key=lambda place: (-adjusted.item(place), -scores.item(place), tie_key(spelled(ids[place]))))
-        return list(_pick(ids, tied[:k])), best[:k]
+        return [ids[place] for place in tied[:k]], best[:k]
 
 
 def _at(item_ids: Any, places: np.ndarray) -> Any:
-    return item_ids[places].tolist() if isinstance(item_ids, np.ndarray) else _pick(item_ids, places.tolist())
-
-
-def _pick(values: Any, places: list[int]) -> Any:
-    return itemgetter(*places)(values) if len(places) > 1 else [values[places[0]]]
+    if isinstance(item_ids, np.ndarray):
+        return item_ids[places].tolist()
+    return itemgetter(*places.tolist())(item_ids) if len(places) > 1 else [item_ids[places[0]]]

@@ -8,6 +8,8 @@ range      (s - min) / (max - min)     scores whose spread differs between users
 rank       -ln(1 + the number above)   ranks, and scores of which only the order counts
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from fairrec_core.errors import InputError
@@ -17,6 +19,7 @@ POINTWISE = SCALES[:4]  # these read no other score of the request
 LIMITS = {"logit": 1.0, "log": np.inf}  # the highest score that each takes. The lowest is 0
 NEAREST_TO_0 = 1e-15  # keeps the logarithms finite
 LARGEST_EXPONENT = 700.0  # and the powers
+_ONE = np.array(1.0)  # NumPy takes a third longer with a plain number
 
 
 def scales_for(scores: np.ndarray) -> tuple[str, ...]:
@@ -62,8 +65,16 @@ def scale_best(scale: str, scores: np.ndarray, lowest: float, highest: float) ->
     if scale == "rank":
         ordered = scores.copy()
         ordered.sort()
-        return 0.0 - np.log(len(scores) + 1.0 - ordered.searchsorted(scores, "right"))
+        return _rank_scores(len(scores))[ordered.searchsorted(scores, "right")]
+    if scale == "logit" and lowest >= NEAREST_TO_0 and 1 - highest >= NEAREST_TO_0:
+        return np.log(scores / (_ONE - scores))
     return pointwise(scale, scores)
+
+
+@lru_cache(maxsize=64)
+def _rank_scores(count: int) -> np.ndarray:
+    """By how many of `count` scores are no higher."""
+    return 0 - np.log(count + 1.0 - np.arange(count + 1))
 
 
 def from_0_to_1(scores: np.ndarray, filled: np.ndarray) -> np.ndarray:

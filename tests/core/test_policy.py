@@ -50,6 +50,7 @@ def test_a_stored_policy_gives_one_request_the_list_of_the_batch(scale, levels, 
     rng = np.random.default_rng(1)
     scores = rng.integers(levels + 1, size=CANDIDATES.shape) / levels
     scores[rng.random(scores.shape) < np.linspace(-1, 1, 30)[:, None]] = np.nan
+    scores[::2] = np.nan_to_num(scores[::2], nan=-np.inf)
     policy = with_groups(Policy(scale, OFFSETS, {"7": 0.25}, terms, depth=20), ITEMS)
     best = policy.rank(Batch.of(CANDIDATES, scores, ITEMS.tie_order, scale), USER_IDS, ITEM_IDS, k)
     stored = from_json(to_json(policy), "policy.json")
