@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from itertools import repeat
 from math import inf
 from operator import itemgetter
+from struct import pack
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ FIRST_LOOK = 4  # times the length of the list
 LONGEST_TABLE = 2**22  # of the integer ids that can be looked up all at once
 PLAIN_IDS = (str, int, np.integer)
 READS_THE_LOWEST = {"range", *LIMITS}
+NO_OFFSET = pack("d", 0.0)
 Listed = tuple[list[Any], list[float]]  # the ids as they were given, and their scores under the policy
 
 
@@ -27,13 +29,14 @@ class QuickRanker:
 
     def __init__(self, scale: str, offsets: Mapping[str, float]) -> None:
         self.scale = scale
-        self.offsets = {form: offset for item, offset in offsets.items() for form in forms_of(item)}
+        packed = {offset: pack("d", offset) for offset in set(offsets.values())}
+        self.packed = {form: packed[offset] for item, offset in offsets.items() for form in forms_of(item)}
         self.largest = max([0.0, *offsets.values()])
-        numbers = [form for form in self.offsets if isinstance(form, int)]
+        numbers = [form for form in self.packed if isinstance(form, int)]
         self.table = None
         if numbers and min(numbers) >= 0 and max(numbers) < LONGEST_TABLE:
             self.table = np.zeros(max(numbers) + 2)  # the last cell stands for all higher ids
-            self.table[numbers] = [self.offsets[number] for number in numbers]
+            self.table[numbers] = [offsets[str(number)] for number in numbers]
             self.table[0] = max(self.table[0], 0)  # and the first for the negative ones too
 
     def rank(self, item_ids: Any, scores: np.ndarray, k: int) -> Listed | None:
@@ -70,8 +73,8 @@ class QuickRanker:
 
     def _best(self, item_ids: Any, places: np.ndarray, scores: np.ndarray, scaled: np.ndarray, k: int) -> Listed:
         ids = _at(item_ids, places)
-        adjusted = np.fromiter(map(self.offsets.get, ids, repeat(0.0)), float, len(ids))
-        adjusted += scaled
+        # Joining packed floats is quicker than converting Python's.
+        adjusted = np.frombuffer(b"".join(map(self.packed.get, ids, repeat(NO_OFFSET)))) + scaled
         order = adjusted.argsort()[: -k - 2 : -1]
         best = adjusted[order].tolist()
         if len(set(best)) == len(best):

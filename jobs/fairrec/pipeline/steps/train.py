@@ -55,7 +55,7 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
     if imported and config.tunes_policy:
         models[CANDIDATE], repair, imported = _save_with_policy(night, imported)
         trials = repair.trials
-        notes += [obstacle.sentence for obstacle in repair.obstacles]
+        notes += [f"`{obstacle.rule}`: {obstacle.sentence}" for obstacle in repair.obstacles]
     elif imported and isinstance(imported.statement, ArtifactStatement):
         models[CANDIDATE] = save_artifact(night.warehouse, imported.statement, imported.seen)
     elif night.fits_again:
