@@ -31,7 +31,7 @@ def rerank(
     """Apply a policy to each user's candidates, and write user_id, item_id, rank and score."""
     from upath import UPath
 
-    from fairrec.io.files import reaching, write_whole
+    from fairrec.io.files import is_dir, reaching, write_whole
     from fairrec.serving.policy import read_policy, warning_about
 
     target = UPath(out)
@@ -48,6 +48,8 @@ def rerank(
         lists = fairrec.rerank(loaded, recommendations, items=items, k=k, **options)
     try:
         with reaching(out):
+            if is_dir(target):
+                raise InputError(f"--out is {out}, which is a folder. Name a file.")
             write_whole(target, _content(lists, suffix))
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error}. Give --out another file.") from error
