@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from fairrec_core.data.segments import CROSS
+from fairrec_core.evidence.estimate import Basis
 from fairrec_core.gate import Check, Rule, RuleResult, Verdict
 from fairrec_core.repair.levers import Lever, can_repair
 from fairrec_core.repair.solver import Point, solve
@@ -45,6 +46,20 @@ def reach_of(check: Check) -> float:
         return max(EXACT_REACH * max(abs(check.bound), abs(value)), EXACT_NOISE / math.sqrt(check.users or math.inf))
     # Above 1 a ratio's interval grows with its square, which says nothing of the way down to its bound.
     return check.reach / max(1, value) ** 2 if check.kind == "min_ratio" else check.reach
+
+
+def room_for(check: Check, reaches: float) -> float:
+    """How far inside its bound the value should lie. The first reach is the gate's, and the others are for chance."""
+    reach = reach_of(check)
+    if reaches <= 1 or reach != check.reach or not isinstance(check.basis, Basis):
+        return reaches * reach
+    # The pull of a worst-case user is the same on any users, so it needs no room for chance.
+    side = check.basis.lower if check.limit == "at least" else check.basis.upper
+    chance = math.sqrt(max(reach * (reach - 2 * side.pull), 0))
+    value = check.basis.value
+    if check.limit == "at least" and check.bound > 0 and value > reach:  # a smaller value has a smaller interval
+        return value - (value - reach) * math.exp(-(reaches - 1) * chance / value)
+    return reach + (reaches - 1) * chance
 
 
 def margin(confidence: float, binding: int, growth: float) -> float:
@@ -141,7 +156,7 @@ class Goal:
             slack = check.slack
             if check.kind == "min_ratio" and check.value > 1:
                 slack = 2 - 1 / check.value - check.bound
-            shortfall[row] = self.aims[place] * reach - slack
+            shortfall[row] = room_for(check, self.aims[place]) - slack
             unit[row] = max(reach, LEAST_UNIT * abs(check.bound), SMALLEST) / math.sqrt(self.weights[place.rule])
         return Point(setting, cost, shortfall, unit)
 
