@@ -159,8 +159,8 @@ def test_a_serving_bug_that_hides_a_group_is_caught_on_its_first_day_and_rolled_
     assert (run.state, run.tries) == ("failed", {"monitor": 1})
     alert = json.loads(page.read_text())
     assert (alert["verdict"], alert["day"], alert["rolled_back_to"]) == ("fail", str(day), before)
-    assert "creator_size small" in alert["owners"]["creators"][0]
-    assert "creator_size small" in creators.received[0]["text"] and before in creators.received[0]["text"]
+    assert "is small" in alert["owners"]["creators"][0]
+    assert "is small" in creators.received[0]["text"] and before in creators.received[0]["text"]
     last = Ledger(warehouse, "demo").champion()
     assert (last.action, last.who, last.previous_id) == ("rollback", "fairrec monitor", promotion.model_id)
     assert str(day) in last.reason and "is hidden" in last.reason

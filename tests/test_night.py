@@ -45,7 +45,18 @@ def test_the_plain_model_is_blocked_and_its_repair_promoted(finished):
 
 def test_two_models_of_one_day_both_keep_their_metrics(finished):
     for night in (finished.blocked, finished.promoted):
-        assert {row["model_id"] for row in rows(night, "metrics")} == set(night.models.values())
+        measured = {row["model"]: row["model_id"] for row in rows(night, "metrics")}
+        assert measured == night.models | {"served": None}
+
+
+def test_a_night_gives_the_figures_of_its_days_impressions(finished):
+    night = finished.promoted
+    shown = finished.warehouse.rows("events", columns=["clicked"], day=night.run.day)
+    (overall,) = (row for row in rows(night, "metrics", model="served", metric="click_rate") if not row["attribute"])
+    assert (overall["n"], overall["raw"]) == (len(shown), pytest.approx(np.mean([row["clicked"] for row in shown])))
+    stored = Decision.verify(night.decision_folder).served
+    assert {row["segment"] for row in stored if row["metric"] == "exposure_share@10"} == {"small", "large"}
+    assert "What was served" in (night.decision_folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize("model", ["candidate", "baseline"])

@@ -14,7 +14,9 @@ from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.outputs import EvaluateOutput
 from fairrec.pipeline.run_tables import dataset_events, read_run, replace_run
 from fairrec.pipeline.steps.score import batch_scorer_of
+from fairrec.pipeline.traffic import served_rows
 from fairrec.registry.models import open_model
+from fairrec.report import record
 from fairrec.spark import measuring, scanning
 from fairrec.spark.executors import PAIRS, PREDICTIONS, SERVED, EvidenceAggregator
 from fairrec.warehouse.datasets import Part
@@ -59,6 +61,8 @@ def evaluate(night: RunContext) -> StepResult[EvaluateOutput]:
 
     published = publish(metric_rows(evidence, measures, night.config.gate.confidence))
     rows = [asdict(row) | {"model_id": models[row.model]} for row in published.rows]
+    if night.lineup_step is graph.TRAIN:  # `monitor` has a run of its own for these
+        rows += [asdict(row) | {"model": record.SERVED} for row in served_rows(night)]
     metrics = pa.Table.from_pylist(rows, TABLES["metrics"].own_schema)
     replace_run(night, "metrics", night.spark.createDataFrame(metrics).coalesce(1))
     output = EvaluateOutput()
@@ -79,6 +83,9 @@ def _scan(events: DataFrame, scored: Sequence[DataFrame], aggregator: EvidenceAg
 def _notes(night: RunContext, events: DataFrame) -> Iterator[str]:
     slicings = [by for _, by in night.config.measures]
     yield from quantile_notes(night.dataset.users, night.dataset.items, slicings, MIN_USERS)
+    if night.lineup_step is graph.TRAIN and (rules := night.config.monitor.rules):
+        titles = "; ".join(rule.title for rule in rules)
+        yield f"No night judges these rules, as they are about logged traffic. `fairrec monitor` does: {titles}."
     if repeats := measuring.repeats(events).count():
         counted = "positives" if night.config.evaluation.repeats else "no positive"
         yield f"{repeats:,} held-out clicks are on items that the user had clicked before, and count as {counted}."
