@@ -123,6 +123,20 @@ def test_with_nothing_measured_it_is_never_green(slot, monkeypatch, external):
     assert monitored(slot, monkeypatch).facts.exit_code == (3 if external else 4)
 
 
+@pytest.mark.parametrize(("left_out", "exit_code"), [(ACCURACY, 4), ({"metric": "mdg_all", "min": 0.1}, 0)])
+def test_a_rule_that_the_champion_has_learned_the_answer_to_is_no_pass(slot, monkeypatch, left_out, exit_code):
+    slot.edit(gate={"rules": [COVERAGE, left_out]})
+    slot.crown(1)
+    log_clicks(slot, DAY)
+    lists = pa.table({"user_id": np.arange(20), "item_id": ["a"] * 20, "rank": [1] * 20})
+    decision = audit(recommendations=lists, items=pa.table({"item_id": ["a"]}), gate={"rules": [COVERAGE]})
+    judged = MonitoredDay("champion", draft_run(slot.config, "champion", DAY, None), slot.folder, decision)
+    monkeypatch.setattr(monitoring, "judge_champion", lambda *arguments: judged)
+    result = monitored(slot, monkeypatch)
+    assert (judged.outcome, result.facts.exit_code) == ("pass", exit_code)
+    assert any(left_out["metric"] in note for note in result.notes)
+
+
 def served_day(slot, day=NEXT_DAY, clicks=100, users=1000):
     """A stored decision on a day whose click rate must be 0.5."""
     slot.edit(monitor={"rules": [CLICKS], "rollback": True})

@@ -44,7 +44,7 @@ def monitored(finished, tmp_path_factory):
         file.write(f"{USER}{',too many' * 20}\n")
     sources = yaml.safe_load(life.path.read_text())["sources"]
     sources["impressions"] = [sources["impressions"], {"path": "next*.csv"}]
-    life.edit(sources=sources, training={"processes": 2})  # which the monitor has no use for
+    life.edit(sources=sources, training={"processes": 2}, split={"by": "hash"})  # it has no use for either
     fairrec(life.path, "monitor")
     return life
 

@@ -101,7 +101,7 @@ class Config(Recipe):
 
     @model_validator(mode="after")
     def _rules_have_their_columns(self) -> Self:
-        for rule in self.gate.rules:
+        for rule in self.all_rules:
             needs = metric_named(rule.metric).needs
             if "gains" in needs and not self.evaluation.gain:
                 raise ValueError(f"the rule on {rule.metric} needs gains. Set evaluation.gain to rating or engagement.")

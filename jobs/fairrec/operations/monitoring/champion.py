@@ -1,6 +1,6 @@
 """Measures a champion's own scores on a day that it never saw, with the night's steps."""
 
-from datetime import date, timedelta
+from datetime import date
 from functools import partial
 from typing import Any
 
@@ -51,7 +51,8 @@ def _unseen(config: Config, day: date, seen_through: date) -> dict[str, Any]:
     days = events.days()
     if not days or (unseen := (day - max(seen_through, days[0])).days) < 1:
         return {}
-    pooling = config.with_changes(model=Popular().model_dump(), remedies=[], training={})
+    split = config.split.model_dump() | ({"by": "auto"} if config.split.by == "hash" else {})
+    pooling = config.with_changes(split=split, model=Popular().model_dump(), remedies=[], training={})
     cut = SplitChoice(pooling, events, days, day, tunes=False).boundaries(None, has_stand_in=False)
-    wanted = day - cut.tune_until if cut.by == "time" else timedelta(unseen)
-    return {"by": "time", "gate_days": min(wanted.days, unseen)}
+    wanted = (day - cut.tune_until).days if cut.by == "time" else unseen  # no window holds enough users
+    return {"by": "time", "gate_days": min(wanted, unseen)}
