@@ -155,7 +155,7 @@ def test_a_serving_bug_that_hides_a_group_is_caught_on_its_first_day_and_rolled_
 
     with hook() as creators:
         copied.edit(**config, monitor={"rollback": True, "owners": {"creators": creators.url}})
-        run = airflow.test("demo_audit", day=day)
+        run = airflow.test("demo_audit")
     assert (run.state, run.tries) == ("failed", {"monitor": 1})
     alert = json.loads(page.read_text())
     assert (alert["verdict"], alert["day"], alert["rolled_back_to"]) == ("fail", str(day), before)
