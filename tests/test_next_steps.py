@@ -10,17 +10,22 @@ import pandas as pd
 import pytest
 import yaml
 from typer.testing import CliRunner
+from upath import UPath
 
 from fairrec.audit import audit
 from fairrec.cli import app, main
 from fairrec.config import Config
 from fairrec.decision import Decision
+from fairrec.io.files import write_json
+from fairrec.pipeline.context import StepResult
 from fairrec.pipeline.next_steps import remedy_for
+from fairrec.pipeline.outputs import TrainOutput
 from fairrec.report.page import render_html
 from fairrec.report.wording import headline
 from fairrec_core.errors import NotYetError
 from fairrec_core.gate import Gate, Rule, Verdict
 from fairrec_core.gate.next_steps import Circumstances, with_next_steps
+from fairrec_core.repair import Obstacle
 from tests.decision_support import FLOOR, GAP, RARE, audit_plans
 from tests.operations_support import CONFIG
 
@@ -214,12 +219,19 @@ def test_a_remedy_that_is_listed_already_is_not_offered_again():
 
 @pytest.mark.parametrize(
     ("remedies", "said"),
-    [([], "\nfairrec repair --recommendations"), (["floor"], "\nremedies: [policy]"), (["policy"], "notes say what")],
+    [([], "\nfairrec repair --recommendations"), (["floor"], "\nremedies: [policy]"), (["policy"], "`tuning.margin`")],
 )
 def test_an_external_model_is_sent_to_a_policy(remedies, said):
     config = Config(**CONFIG | {"sources": SOURCES, "model": "scores", "remedies": remedies})
     assert said in remedy_for(config, Rule(**RATIO))
     assert remedy_for(config, Rule(metric="recall@10", by="user.taste", max_gap=0.1)) is None
+
+
+def test_what_kept_a_nights_policy_from_a_rule_reaches_the_gate(tmp_path):
+    obstacle = Obstacle("r", "retrieval", "It is retrieval.", np.float64(0.5), shares={"lists": np.float64(0.1)})
+    facts = TrainOutput(models={}, refused={}, without_cold_lists=[], trials=[])
+    write_json(UPath(tmp_path) / "train.json", StepResult(facts=facts.model_copy(update={"obstacles": [obstacle]})))
+    assert TrainOutput.of(StepResult.at(UPath(tmp_path) / "train.json").facts).obstacles == [obstacle]
 
 
 def test_a_decision_keeps_its_steps_and_one_without_them_is_drawn(tmp_path):

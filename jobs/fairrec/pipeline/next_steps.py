@@ -3,7 +3,7 @@
 import json
 import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from fairrec_core.gate.release import needs_held_out
 from fairrec_core.metrics import metric_named
 from fairrec_core.remedies import REMEDIES
 from fairrec_core.remedies.offset import Offset
-from fairrec_core.repair import can_repair
+from fairrec_core.repair import Obstacle, can_repair
 from fairrec_core.tuning.goals import acts_on
 from fairrec_core.tuning.recipe import Recipe
 
@@ -30,8 +30,13 @@ MISSING = {
 }
 
 
-def circumstances_of(run: Run) -> Circumstances:
-    return Circumstances(remedy=partial(remedy_for, run.config), more_data=partial(_more_data, run), missing=_missing)
+def circumstances_of(run: Run, obstacles: Sequence[Obstacle]) -> Circumstances:
+    return Circumstances(
+        remedy=partial(remedy_for, run.config),
+        more_data=partial(_more_data, run),
+        missing=_missing,
+        dead_ends={one.rule: one.sentence for one in obstacles},
+    )
 
 
 def remedy_for(config: Config, rule: Rule) -> str | None:
@@ -89,8 +94,8 @@ def _yaml(entry: dict[str, Any]) -> str:
 def _for_an_external_model(config: Config) -> str:
     if any(remedy.kind == "policy" for remedy in config.remedies):
         return (
-            "The policy that the night tuned does not meet this rule. The report's notes say what is in its way. More "
-            "`candidates` or more `tuning.users` may help, or else ease a rule that it conflicts with."
+            "The policy that the night tuned does not meet this rule on the gate's data. More `tuning.users` or a "
+            "wider `tuning.margin` may help."
         )
     if config.remedies:
         return "Let the policy use all that the rules need, with this in place of your remedies.\nremedies: [policy]"

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from fairrec_core.evidence import CANDIDATE, RELEASE
 from fairrec_core.gate.outcomes import Outcome
+from fairrec_core.repair import Obstacle
 from fairrec_core.scan import Scan
 from fairrec_core.tuning.recipe import Choice
 from fairrec_core.tuning.search import Trial
@@ -61,6 +62,7 @@ class TrainOutput(Lineup, frozen=True):
     digests: dict[str, str | None] = {}  # of the files of an external candidate, by address
     processes: int = 1
     choice: Choice | None = None
+    obstacles: list[Obstacle] = []  # the rules that an external candidate's policy could not meet
 
 
 class ScoreOutput(Output, frozen=True):

@@ -89,7 +89,7 @@ class BeforeAndAfter:
 def roles_of(rule: Rule, result: RuleResult, shown: Shown) -> tuple[str | None, str]:
     """Before and after. There may be no other model that has this metric."""
     own = RELEASE if result.fit == "release" else CANDIDATE
-    others = (UNREPAIRED, result.against, CONTROL, CHAMPION, BASELINE)
+    others = (result.against, UNREPAIRED, CONTROL, CHAMPION, BASELINE)
     return next((role for role in others if role and shown.valued(rule.measured, result.attribute, role)), None), own
 
 

@@ -61,7 +61,7 @@ def _price(trials: Sequence[Trial]) -> str:
         return ""
     change = chosen.accuracy / before.accuracy - 1
     size = f"{abs(change):.1%} {'higher' if change > 0 else 'lower'}"
-    return f" At the chosen one, {chosen.objective} is {size} than with no repair."
+    return f" At the chosen one, {chosen.objective} is {size} than with no repair, on the tuning data."
 
 
 def _draw_trials(rule: Rule, trials: Sequence[Trial], axes: Axes) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import cast
 
+from fairrec.audit.repair_notes import stages_of
 from fairrec.decision import Decision
 from fairrec.decision.format1 import without_labels, without_observed_value
 from fairrec.io.files import remove
@@ -59,11 +60,12 @@ def _decide(night: RunContext) -> Decision:
     notes = [without_labels(note) for result in results if result for note in result.notes]
     hints = baseline_hint(config, evidence) if trained else []
     rules = tuple(rule for rule in config.gate.rules if rule.label not in lineup.skipped_rules)
+    obstacles = tuple(trained.obstacles) if trained else ()
     decision = Decision.judge(
         config.gate.model_copy(update={"rules": rules}),
         evidence,
         config.measures_of(night.dataset.items),
-        circumstances=circumstances_of(run),
+        circumstances=circumstances_of(run, obstacles),
         subject="model" if trained else "champion",
         name=run.name,
         day=run.day,
@@ -77,6 +79,7 @@ def _decide(night: RunContext) -> Decision:
         quality=_quality(night),
         remedies=config.remedy_labels,
         trials=trained.trials if trained else (),
+        stages=stages_of(obstacles),
         trend=rule_trend(night.warehouse, run),
         metric_trend=metric_trend(night.warehouse, run, config.evaluation.k, config.gate.measures),
         served=served_figures(night.warehouse, run, [rule.slicing for rule in config.all_rules]),

@@ -56,6 +56,7 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
         models[CANDIDATE], repair, imported = _save_with_policy(night, imported)
         trials = repair.trials
         notes += [f"`{obstacle.rule}`: {obstacle.sentence}" for obstacle in repair.obstacles]
+        optional = {"obstacles": list(repair.obstacles)}
     elif imported and isinstance(imported.statement, ArtifactStatement):
         models[CANDIDATE] = save_artifact(night.warehouse, imported.statement, imported.seen)
     elif night.fits_again:
@@ -69,7 +70,7 @@ def _train(night: RunContext) -> StepResult[TrainOutput]:
         found = _search(night, imported, None)
         models[CANDIDATE] = _save_tuned(night, imported, found.model, found.choice)
     if imported:
-        optional = {"digests": imported.digests, "lineage": imported.lineage}
+        optional |= {"digests": imported.digests, "lineage": imported.lineage}
 
     models[BASELINE] = save_baseline(night)
     champion = champion_reference(night, models[CANDIDATE])
