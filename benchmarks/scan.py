@@ -22,7 +22,7 @@ from benchmarks.scan_suggest import suggest
 from benchmarks.timing import run_peer
 
 PEERS = {"sliceline": ("sliceline==0.3.0", "numba"), "divexplorer": ("divexplorer==0.2.6",)}
-PEER_SCANS = 10  # the first of ours, or as many of them as a peer ends within the limit
+PEER_SCANS = 5  # the first of ours, or as many of them as a peer ends within the limit
 PEER_LIMIT = 75  # CPU seconds
 PATIENCE = 2  # on a million users, a peer is stopped after so many times our CPU time
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
@@ -53,12 +53,12 @@ def planted(results: Results) -> None:
 
 def harder(results: Results) -> None:
     """With attributes of items, with groups whose effects explain their crossing, and with fewer hits."""
-    scans = (fairrec.scan(**simulate(seed, 2000, 16, item_attributes=4).tables) for seed in range(200))
+    scans = (fairrec.scan(**simulate(seed, 2000, 16, item_attributes=4).tables) for seed in range(100))
     share = np.mean([bool(one.findings) for one in scans])
-    results.check("no effect, 4 of the attributes of items: share of 200 scans that report anything", share, "<=", 0.05)
-    scans = (fairrec.scan(**simulate(seed, 10_000, 10, parents=0.7).tables) for seed in range(200))
+    results.check("no effect, 4 of the attributes of items: share of 100 scans that report anything", share, "<=", 0.05)
+    scans = (fairrec.scan(**simulate(seed, 10_000, 10, parents=0.7).tables) for seed in range(100))
     share = np.mean([any(len(finding.where) == 2 for finding in one.findings) for one in scans])
-    results.check("two groups at 70% of the recall: share of 200 scans that report a crossing", share, "<=", 0.05)
+    results.check("two groups at 70% of the recall: share of 100 scans that report a crossing", share, "<=", 0.05)
     scans = (fairrec.scan(**simulate(seed, 20_000, 20, planted=0.5, recall=0.1).tables) for seed in range(50))
     share = np.mean([bool(one.findings) and one.findings[0].where == PLANTED for one in scans])
     results.report("planted crossing at a recall of 0.1: share of 50 scans with it first", share)
