@@ -215,7 +215,8 @@ def test_verdicts_lose_the_labels_and_keep_the_figures_that_the_decision_does(wa
     after = warehouse.rows("verdicts")
     assert RARE in str(before) and RARE not in str(after) and not any(figure in str(after) for figure in EXACT_GAP)
     before[1] |= ROUNDED_GAP
-    assert [row | {"reason": ""} for row in after] == [row | {"reason": "", "fit": None} for row in before]
+    added_since = dict.fromkeys(("fit", "rule_name", "owner"))
+    assert [row | {"reason": ""} for row in after] == [row | {"reason": ""} | added_since for row in before]
 
 
 def test_the_log_of_verdicts_keeps_no_exact_figure_of_a_withheld_segment(warehouse):
