@@ -83,7 +83,7 @@ def as_lists(rankings: np.ndarray) -> pd.DataFrame:
 
 def against_fairranktune(results: Results, rankings: np.ndarray, groups: np.ndarray) -> None:
     """Its NDKL compares with the mix of the list itself, which is the catalogue's only for a whole ranking."""
-    python = peer_python("fairranktune", "FairRankTune==0.0.7")
+    python = peer_python("fairranktune", "FairRankTune==0.0.7", "numpy", "pandas")  # it declares neither
     items = pd.DataFrame({"item_id": np.arange(len(groups)), "group": groups})
     for k in (10, FILMS):
         given = {"rankings": rankings[:, :k], "groups": groups, "attention": FIRST_ATTENTION}
