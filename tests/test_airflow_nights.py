@@ -131,10 +131,11 @@ def test_the_audit_and_monitor_alert_on_a_champion_that_breaks_a_rule_and_is_too
     rule, age = alert["reasons"]
     assert (alert["verdict"], alert["day"]) == ("fail", str(day))
     assert "inter_group_accuracy" in rule and "max_age_days is 0" in age
-    assert f"is fail.\n- {rule}\n- {age}\nReport: {alert['report']}" in run.output
+    (step,) = alert["next_steps"]
+    assert f"is fail.\n- {rule}\n- {age}\nNext step: {step}\nReport: {alert['report']}" in run.output
 
     copied.edit(monitor={})  # the rule alone is enough
-    assert "Alert: inter_group_accuracy" in fairrec(copied.path, "monitor", exit_code=3)
+    assert f"Alert: {rule}" in fairrec(copied.path, "monitor", exit_code=3)
 
 
 def test_a_serving_bug_that_hides_a_group_is_caught_on_its_first_day_and_rolled_back(copied):
