@@ -119,6 +119,7 @@ class LoggedTraffic:
             has_recent_clicks=self._log.has(ds.field("clicked") & (day >= recent_from) & (day < self.first)),
             knows_new_items=knows_new_items,
             arms=[labels[0] for labels in arms],
+            first_position=0 if self._log.has(window & (ds.field("position") == 0)) else 1,
         )
         shown = self.events.filter(F.col("day") >= self.first)
         if without:

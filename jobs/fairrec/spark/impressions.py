@@ -89,6 +89,7 @@ class TrafficAggregator:
     has_recent_clicks: bool  # these two are of the whole log: a shard without such a row must still count them
     knows_new_items: bool = True  # False if the data set's cold items only stand in for new ones
     arms: Sequence[str] = ()
+    first_position: int = 1  # what the log calls the top of a page
 
     @property
     def items(self) -> Catalogue:
@@ -115,7 +116,7 @@ class TrafficAggregator:
             user,
             item,
             rows["clicked"].fill_null(False).to_numpy(),
-            rows["position"].fill_null(0).to_numpy(),
+            rows["position"].fill_null(self.first_position - 1).to_numpy() + (1 - self.first_position),
             rows["engagement"].to_numpy(),
         )
         is_shown = (kind >= 0) & (item >= 0)
