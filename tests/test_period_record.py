@@ -211,3 +211,17 @@ def test_each_change_to_the_rules_is_spelled_out(lived):
             ],
         ),
     ]
+
+
+def test_a_rule_against_the_control_and_an_experiments_limits_are_on_record(lived):
+    run = Run.find(Warehouse(lived / "warehouse"), name="demo")[0]
+
+    def planned(number, drop, mixed):
+        rule = {"metric": "click_rate", "against": "control", "max_drop": drop}
+        sections = {"monitor": {"rules": [rule]}, "experiment": {"arm": "bucket", "max_in_two_arms": mixed}}
+        return replace(run, run_id=str(number), config_json=json.dumps(run.stored_config | sections))
+
+    runs = [planned(1, 0.01, 0.01), planned(2, 0.2, 0.5)]
+    of_gate, of_monitor = (rule_sets(of, runs, {"2"})[-1].changes for of in ("gate", "monitor"))
+    assert of_gate == ["“click_rate: max_drop 0.01 against control” became “click_rate: max_drop 0.2 against control”."]
+    assert of_monitor == [*of_gate, "The setting experiment.max_in_two_arms went from 0.01 to 0.5."]

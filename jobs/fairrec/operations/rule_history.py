@@ -7,10 +7,12 @@ from typing import Any, Literal
 from fairrec.config.stored import unchecked
 from fairrec.report.period import RuleInForce, RuleSet
 from fairrec.warehouse.runs import Run
+from fairrec_core.evidence import CONTROL
 from fairrec_core.gate import Rule
 
 OPTIONS = {"evidence", "segments", "min_share", "max_unknown"}
 OF_MONITOR = ("max_age_days", "max_drift", "gate_only", "rollback")  # and not the owners' addresses
+OF_EXPERIMENT = ("arm", "control", "since", "split", "max_in_two_arms")
 Of = Literal["gate", "monitor"]
 
 
@@ -36,8 +38,9 @@ def rule_sets(of: Of, runs: Sequence[Run], inside: Collection[str]) -> list[Rule
 
 
 def _rules(of: Of, run: Run) -> list[Rule]:
-    own = (run.section("monitor") or {}).get("rules", ()) if of == "monitor" else ()
-    return [*run.gate.rules, *(unchecked(Rule, rule) for rule in own)]
+    """Those against the control hold a night's promotion, so they are the gate's too."""
+    of_log = [unchecked(Rule, rule) for rule in (run.section("monitor") or {}).get("rules", ())]
+    return [*run.gate.rules, *(rule for rule in of_log if of == "monitor" or rule.against == CONTROL)]
 
 
 def _in_force(rule: Rule) -> RuleInForce:
@@ -47,11 +50,13 @@ def _in_force(rule: Rule) -> RuleInForce:
 
 def _settings(of: Of, run: Run) -> dict[str, Any]:
     settings = run.gate.model_dump(mode="json", exclude={"rules"})
+    experiment = run.section("experiment") or {}
     if of == "gate":
-        waits = (run.section("experiment") or {}).get("holds_promotion")
+        waits = experiment.get("holds_promotion")
         return settings | {"approval": run.section("approval"), "experiment.holds_promotion": waits}
     monitor = run.section("monitor") or {}
     shared = {key: settings[key] for key in ("confidence", "min_share", "max_unknown")}
+    shared |= {f"experiment.{key}": experiment[key] for key in OF_EXPERIMENT if key in experiment}
     return shared | {key: None if monitor.get(key) == [] else monitor.get(key) for key in OF_MONITOR}
 
 
