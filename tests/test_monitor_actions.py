@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +17,17 @@ from fairrec.ingest.records import File, write_files
 from fairrec.operations import monitor as monitoring
 from fairrec.operations.monitoring.alerts import Breach, notify
 from fairrec.operations.monitoring.rollback import roll_back
-from fairrec.operations.monitoring.runs import draft_run
+from fairrec.operations.monitoring.runs import _write_verdicts, draft_run
+from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.runner import RunListener
 from fairrec.registry.artifacts import Artifact
 from fairrec.registry.ledger import Entry
 from fairrec.registry.models import Manifest, save_files
-from fairrec.registry.monitoring import MonitoredDay, entry_serving
+from fairrec.registry.monitoring import MonitoredDay, entry_serving, passed_experiment
+from fairrec.spark import impressions
+from fairrec_core.data import Catalogue, Users
+from fairrec_core.evaluation import EvalSpec
+from fairrec_core.evidence import Measure, metric_rows
 from tests.monitor_support import hook, mail_server
 from tests.operations_support import CONFIG, DAY, ORIGIN, Slot, actions
 
@@ -73,6 +79,8 @@ def test_no_candidate_passes_on_rules_that_only_a_log_can_judge(slot):
         ({"monitor": {"rules": [CLICKS], "owners": {"rankng": "$A", "default": "$B"}}}, "no rule has that `owner`"),
         ({"monitor": {"owners": {"default": "a@example.com"}}}, "needs a mail server"),
         ({"monitor": {"owners": {"default": "file:///secret"}}}, "address 1 of the owner 'default' is none"),
+        ({"monitor": {"owners": "https://example.com/secret"}}, "owners: give each address under its owner"),
+        ({"monitor": {"owners": {"default": "https://[secret]/"}}}, "address 1 of the owner 'default' is none"),
         ({"monitor": {"rules": [CONTROL]}, "experiment": {"arm": "bucket"}}, "experiment.arm names 'bucket'"),
     ],
 )
@@ -96,9 +104,9 @@ def test_who_served_goes_by_the_clock_and_in_a_replay_by_the_nights():
     assert [serving(replayed, day) for day in (1, 2, 3)] == [None, "m1", "m2"]
 
 
-def log_clicks(slot, day, written=None):
-    """As ingest would leave a log that holds only clicks."""
-    row = {"day": [day], "user_id": ["ann"], "item_id": ["a"], "clicked": [True], "position": pa.nulls(1, pa.int32())}
+def log_clicks(slot, day, written=None, clicked=True):
+    """As ingest would leave a log that holds only clicks, with their positions."""
+    row = {"day": [day], "user_id": ["ann"], "item_id": ["a"], "clicked": [clicked], "position": [1]}
     write_deltalake(slot.warehouse.uri("events"), pa.table(row), mode="append", partition_by=["day"])
     file = File("impressions", "log", "log", 1, written or time.time(), None, "", days=(day,), rows=(1,))
     write_files(slot.warehouse, [file])
@@ -135,6 +143,73 @@ def test_a_rule_that_the_champion_has_learned_the_answer_to_is_no_pass(slot, mon
     result = monitored(slot, monkeypatch)
     assert (judged.outcome, result.facts.exit_code) == ("pass", exit_code)
     assert any(left_out["metric"] in note for note in result.notes)
+
+
+def test_a_day_whose_impressions_are_late_is_not_judged_by_its_clicks(slot, monkeypatch):
+    log_clicks(slot, DAY, clicked=False)
+    log_clicks(slot, NEXT_DAY)
+    monkeypatch.setattr(monitoring, "judge_served", None)
+    result = monitored(slot, monkeypatch)
+    assert result.facts.exit_code == 4 and "late or lost logs" in result.notes[0]
+
+
+def judged_log(slot, subject, rule, users, **arguments):
+    """Two users in three click, and every fourth is in the treatment."""
+    user = np.arange(users)
+    shown = pa.table({"user_id": user, "item_id": ["a"] * users, "clicked": user % 3 > 0, "arm": user % 4 == 0})
+    gate = {"rules": [rule], "mode": "observe"}
+    decision = audit(impressions=shown, gate=gate, metrics=["click_rate"], **arguments)
+    decision = replace(decision, lineage={"Arm": "b"})
+    return MonitoredDay(subject, draft_run(slot.config, subject, DAY, None), slot.folder, decision)
+
+
+@pytest.mark.parametrize(("users", "exit_code"), [(12, 4), (400, 0)])
+def test_a_day_that_settles_no_rule_is_not_green(slot, users, exit_code):
+    served = judged_log(slot, "served", CLICKS | {"severity": "warn"}, users)
+    assert served.decision.verdict.results[0].checks
+    assert monitoring_result(monitoring.Monitoring(DAY, judged=[served])).facts.exit_code == exit_code
+
+
+@pytest.mark.parametrize(("split", "exit_code"), [({False: 3, True: 1}, 0), (None, 4)])
+def test_arms_of_the_wrong_sizes_raise_an_alert(slot, monkeypatch, split, exit_code):
+    look = judged_log(slot, "experiment", CONTROL, 400, arm="arm", control=False, split=split)
+    monkeypatch.setattr(monitoring, "judge_arms", lambda arms: [look])
+    arms = SimpleNamespace(settings=SimpleNamespace(arm="arm"), treatments=["b"], lacks_control=False, waiting={})
+    found = monitoring.Monitoring(DAY)
+    monitoring._judge_the_experiment(slot.config, found, arms)
+    assert (look.outcome, found.exit_code) == ("inconclusive", exit_code)
+    assert any("do not fit the split" in note for note in monitoring_result(found).notes) == (split is None)
+
+
+def test_no_arm_passes_for_a_promotion_once_the_rule_against_the_control_only_warns(slot):
+    slot.edit(monitor={"rules": [CLICKS, CONTROL | {"severity": "warn"}]})
+    gate = slot.config.experiment_gate
+    user = np.arange(2000)
+    shown = pa.table({"user_id": user, "item_id": ["a"] * 2000, "clicked": user % 6 > 0, "arm": user % 2})
+    decision = audit(impressions=shown, gate=gate, metrics=[], arm="arm", control=1, models={"candidate": "m"})
+    assert [result.outcome for result in decision.verdict.results] == ["pass", "fail"]
+    run = draft_run(slot.config, "experiment", DAY, None)
+    run.save(slot.warehouse)
+    decision.write(slot.warehouse.decision_folder(run.name, DAY, run.run_id))
+    _write_verdicts(RunContext(slot.warehouse, run), decision)
+    assert passed_experiment(slot.warehouse, "feed", ["m"], gate) is None
+
+
+def test_positions_from_0_give_an_executor_the_sums_of_positions_from_1(slot, monkeypatch):
+    items = Catalogue(pa.table({"item_id": ["a", "b"]}))
+    dataset = SimpleNamespace(items=items, users=Users(pa.table({"user_id": ["ann"]})))
+    monkeypatch.setattr(impressions, "_dataset", lambda *where: dataset)
+    measures = [Measure("mean_position")]
+
+    def sums(first):
+        row = {"user_id": "ann", "item_id": "a", "kind": 0, "clicked": False}
+        rows = pa.RecordBatch.from_pylist([row | {"position": n} for n in (first, first + 2, None)], impressions.ROW)
+        shape = (EvalSpec(), measures, 1, frozenset({"position"}), False, False)
+        aggregator = impressions.TrafficAggregator("", "", *shape, first_position=first)
+        evidence = aggregator.completed(aggregator.sums(pa.table({"rows": [rows.serialize().to_pybytes()]})))
+        return [row.raw for row in metric_rows(evidence, measures)]
+
+    assert sums(0) == sums(1) == [2]
 
 
 def served_day(slot, day=NEXT_DAY, clicks=100, users=1000):
@@ -234,3 +309,10 @@ def test_a_message_that_did_not_arrive_is_reported_and_sent_again(slot, status):
         assert notify(slot.config, DAY, breaches) == [unset]
     assert "UNSET_HOOK" in unset and f"status {status}" in refused and "secret-token" not in refused
     assert len(ranking.received) == 2
+
+
+def test_a_hook_that_cannot_be_sent_to_does_not_end_the_day(slot):
+    with hook() as ranking:
+        slot.edit(monitor={"owners": {"default": [f"{ranking.url}/é", ranking.url]}})
+        (problem,) = notify(slot.config, DAY, [Breach("clicks", None, "Clicks fell.")])
+    assert "secret-token" not in problem and len(ranking.received) == 1

@@ -12,7 +12,7 @@ from fairrec_core.gate.outcomes import Outcome
 
 TITLES = {"served": "What was served", "champion": "The champion's own scores"}
 NOTHING_MEASURED = (
-    "Nothing was measured, as no rule could be judged on this day. Add a rule that a log of impressions can judge, "
+    "Nothing was measured, as no rule could be settled on this day. Add a rule that a log of impressions can judge, "
     "such as one on exposure_share@10 or click_rate."
 )
 
@@ -61,6 +61,7 @@ def _alerts(found: Monitoring) -> Iterator[str]:
     yield from found.gaps
     if not (found.is_measured or found.gaps or any(one.decision.verdict.reasons for one in found.judged)):
         yield NOTHING_MEASURED
+        yield from (result.reason for one in found.judged for result in one.decision.verdict.results)
         yield from found.notes
 
 

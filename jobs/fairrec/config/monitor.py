@@ -28,7 +28,10 @@ def is_for_logs_only(rule: Rule) -> bool:
 
 
 def is_hook(address: str) -> bool:
-    parts = urlsplit(address)
+    try:
+        parts = urlsplit(address)
+    except ValueError:  # its message quotes the address
+        return False
     return parts.scheme in ("http", "https") and bool(parts.hostname) and not re.search(r"\s", address)
 
 
@@ -63,8 +66,8 @@ class Monitor(Settings):
     @field_validator("owners", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
+        if not isinstance(given, dict):  # pydantic's own error would quote a hook
+            raise ValueError(f"give each address under its owner's name, as in {{{ANY_OWNER}: $HOOK}}.")
         return {owner: (listed,) if isinstance(listed, str) else listed for owner, listed in given.items()}
 
     @model_validator(mode="after")

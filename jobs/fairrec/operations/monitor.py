@@ -1,5 +1,6 @@
 """Judges a day: what was served, the arms of an experiment, and the champion's own scores. It acts on a breach."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -48,8 +49,10 @@ class Monitoring:
 
     @property
     def is_measured(self) -> bool:
-        """Whether any rule had figures to be judged on."""
-        return any(result.checks for one in (*self.judged, *self.looks) for result in one.decision.verdict.results)
+        """Whether any rule was settled. Of an experiment, which takes many days, it is enough to have figures."""
+        outcomes = {result.outcome for one in self.judged for result in one.decision.verdict.results}
+        has_look = any(result.checks for one in self.looks for result in one.decision.verdict.results)
+        return has_look or bool(outcomes - {Outcome.INCONCLUSIVE})
 
     @property
     def outcome(self) -> Outcome:
@@ -86,8 +89,13 @@ def monitor(config: Config, day: date | None, listener: RunListener) -> Monitori
     serving = entry_serving(ledger.entries(), found.day, config.sources.timezone)
     found.champion_id = serving.model_id if serving else None
 
-    if days and shows_what_was_served(config.sources, events, ds.field("day") <= found.day):
+    if days and shows_what_was_served(config.sources, events, ds.field("day") == found.day):
         _judge_the_log(config, found, serving)
+    elif days and shows_what_was_served(config.sources, events, ds.field("day") < found.day):
+        found.gaps.append(
+            f"The logs of {found.day} hold only clicks, and those of earlier days hold all that was served. "
+            "Look for the late or lost logs of its impressions, and run the day again."
+        )
     else:
         why = "The logs have no times" if not days else "The logs hold only clicks or ratings"
         said = f"{why}, so they do not show what was served on a day."
@@ -131,8 +139,16 @@ def _judge_the_experiment(config: Config, found: Monitoring, arms: Arms) -> None
             found.looks += judge_arms(arms)
         except InputError as error:  # the day's other findings must still be told
             found.gaps.append(f"The experiment could not be judged: {error}")
+        found.gaps += _faults(found.looks)
         _raise_alarm(config, found, [breach for look in found.looks for breach in breaches_of(look)])
         found.actions += promote_passed(arms, found.looks)
+
+
+def _faults(looks: Sequence[MonitoredDay]) -> list[str]:
+    """No number of further days would settle such an experiment."""
+    experiments = [look.decision.experiment for look in looks]
+    faults = dict.fromkeys(fault for one in experiments if one for fault in one.faults())
+    return [f"The arms cannot be compared: {fault}." for fault in faults]
 
 
 def _judge_the_champion(

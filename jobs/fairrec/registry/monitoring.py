@@ -14,7 +14,7 @@ from fairrec.registry.ledger import Entry
 from fairrec.report.record import RuleRow
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
-from fairrec_core.evidence import CANDIDATE
+from fairrec_core.evidence import CANDIDATE, CONTROL
 from fairrec_core.gate import Gate, Rule, RuleResult
 from fairrec_core.gate.outcomes import Outcome
 
@@ -109,6 +109,8 @@ def _has_begun(entries: Sequence[Entry], entry: Entry, day: date, timezone: str,
 
 def passed_experiment(warehouse: Warehouse, name: str, model_ids: Collection[str], gate: Gate) -> MonitoredDay | None:
     """The last look at the arm of this very model, if it is intact, was judged by these rules, and passed."""
+    if not any(rule.against == CONTROL and rule.severity == "block" for rule in gate.rules):
+        return None  # a pass by the other rules says nothing of the control
     rows = warehouse.rows("verdicts", columns=["run_id", "model_id"], name=name_for(name, PURPOSES["experiment"]))
     own = {row["run_id"] for row in rows if row["model_id"] in model_ids}
     runs = Run.find(warehouse, name=name_for(name, PURPOSES["experiment"]))

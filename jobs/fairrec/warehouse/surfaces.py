@@ -86,7 +86,7 @@ def shows_what_was_served(sources: Sources, events: Events, where: ds.Expression
     """A log of ratings or of clicks alone says what users chose, and not what they were shown."""
     if any(source.clicked_from_rating is not None for source in sources.impressions):
         return False
-    return events.has(where & (~ds.field("clicked") | ds.field("position").is_valid()))
+    return events.has(where & ~ds.field("clicked"))
 
 
 def listable(items: pa.Table, day: date, surface: Surface | None) -> ds.Expression:

@@ -72,7 +72,7 @@ def notify(config: Config, day: date, breaches: Iterable[Breach], actions: Seque
                     continue
                 try:
                     _send(config, _resolved(address), _Message(config.name, day, owner, own, actions))
-                except (OSError, HTTPException, InputError) as error:
+                except (OSError, HTTPException, InputError, UnicodeError) as error:
                     problems.append(
                         f"{owner} could not be told at address {number}: {_cause(error)}. The next run tries again."
                     )
