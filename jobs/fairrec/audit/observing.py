@@ -13,6 +13,8 @@ from fairrec_core.evaluation import EvalSpec, ModelOutput, observe
 from fairrec_core.evidence import CANDIDATE, Evidence, Measure
 from fairrec_core.metrics import Observations
 
+NO_JOIN = "The files do not join:"
+
 
 def observe_files(
     loader: Loader,
@@ -54,4 +56,4 @@ def observe_log(
 
 
 def _flaws(joins: Evidence) -> list[str]:
-    return [f"The files do not join: {flaw.sentence}." for flaw in joins.flaws]
+    return [f"{NO_JOIN} {flaw.sentence}." for flaw in joins.flaws]

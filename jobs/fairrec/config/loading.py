@@ -30,7 +30,7 @@ PASSING_FOLDER = re.compile(r"/((rev-)?[0-9a-f]{40}|[0-9a-f]{64}|dag_bundles)(?=
 WHERE_FROM = "It must be a file on this machine, and `fairrec init DIR` writes one."
 
 
-class _Resolver(VersionedResolver):
+class ConfigResolver(VersionedResolver):
     """YAML 1.1 as PyYAML writes it: `no` is false, but `n` and `1e3` are text, and may name a segment."""
 
     processing_version = (1, 1)
@@ -116,7 +116,7 @@ def _read(path: Path) -> dict[str, Any]:
 def parse_yaml(text: bytes, path: object) -> Any:
     """`path` is what an error calls the text."""
     yaml = YAML(typ="safe", pure=True)
-    yaml.Resolver = _Resolver
+    yaml.Resolver = ConfigResolver
     yaml.max_depth = MAX_DEPTH
     yaml.composer.warn_double_anchors = False  # the warning would quote the line
     try:

@@ -9,7 +9,7 @@ from typing import Any
 from fairrec.audit import request
 from fairrec.audit.inputs import Loader
 from fairrec.audit.loading import Table
-from fairrec.audit.observing import observe_files, observe_log
+from fairrec.audit.observing import NO_JOIN, observe_files, observe_log
 from fairrec.config import Config, load_config
 from fairrec.config.night import Evaluation
 from fairrec.config.suggested import require_free, write_suggestion
@@ -99,6 +99,8 @@ def scan(
         seen, notes = observe_files(loader, outputs, shared, measuring, wanted, slicings)
     else:
         seen, notes = observe_log(loader, impressions, shared, measuring.cut_offs[0], slicings)
+    if rules_file and (flaw := next((note for note in notes if note.startswith(NO_JOIN)), None)):
+        raise InputError(f"no rules are suggested, as an audit would not pass them. {flaw}")
     found = core.scan(seen, [one.name for one in metrics_to_scan(named, seen, measuring.cut_offs)], by=slicings)
     if not found.attributes:
         notes.append("There is no attribute to search. Give `users` or `items` with further columns, or `history`.")
