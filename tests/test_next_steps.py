@@ -253,3 +253,24 @@ def test_data_that_has_not_come_yet_is_no_error_and_keeps_its_exit_code(monkeypa
         2,
         "Waiting for data: no file matches logs/2025-03-05 yet.\n",
     )
+
+
+@pytest.mark.parametrize(
+    ("rule", "wanted"),
+    [
+        ({"metric": "creator_gini", "max": 0.5}, "Give --items with a column `creator_id`"),
+        ({"metric": "graded_ndcg@2", "min": 0.1}, "Give --truth with a column `gain`"),
+        ({"metric": "equal_activity_ndcg@2", "min": 0.1}, "Give --history"),
+        ({"metric": "recall@2", "max": 0.9, "owner": "J. Smith"}, "Fix the evidence first. Spell the ids alike"),
+    ],
+)
+def test_the_step_names_what_a_metric_lacks_whoever_owns_the_rule(rule, wanted):
+    (result,) = judged(rule, recommendations=tables()["recommendations"][: 2 * USERS])
+    assert result.next_step.startswith(wanted)
+
+
+def test_a_growth_over_too_many_groups_is_told_to_merge_them():
+    rule = {"metric": "recall@2", "by": "user.town", "against": "champion", "max_gap_growth": 0.1, "min_share": 0}
+    users = pd.DataFrame({"user_id": np.arange(USERS), "town": np.arange(USERS) % 101})
+    (result,) = judged(rule, users=users, champion={"recommendations": tables(3)["recommendations"]})
+    assert result.next_step == "Merge the small groups of user.town, or raise min_share."

@@ -12,7 +12,7 @@ from typing import Literal
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.checks import TOO_CLOSE
 from fairrec_core.gate.doubts import is_doubted
-from fairrec_core.gate.explain import counted, rough
+from fairrec_core.gate.explain import counted, lead, rough
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict
 from fairrec_core.gate.rules import Gate, Rule
 from fairrec_core.metrics import metric_named
@@ -107,6 +107,7 @@ def more_days(days: int, growth: float) -> int:
 
 
 def _next_step(rule: Rule, result: RuleResult, subject: Subject, circumstances: Circumstances) -> str:
+    result = replace(result, reason=result.reason.removeprefix(lead(rule)))  # "J. Smith" ends no sentence
     check = result.decisive
     if check is None:
         return circumstances.dead_ends.get(rule.label) or _for_broken_evidence(rule, result, circumstances)
@@ -208,6 +209,7 @@ def _for_broken_evidence(rule: Rule, result: RuleResult, circumstances: Circumst
         "same held-out data": "Measure both models on the same users and the same held-out rows.",
         "randomization is broken": "Mend the shuffle, so that every item is as likely in each slot, and log anew.",
         "needs more segments": f"Check that {attribute} has two values or more, and lower min_share if one is rare.",
+        "max_gap_growth compares at most": f"Merge the small groups of {attribute}, or raise min_share.",
         "engagement level has no pairs": "Collect more pairs, or use fewer engagement levels.",
         TOO_FEW: f"Wait for data: it needs {MIN_USERS} users{' in each group' if attribute else ''}. "
         + (f"If they will not come{smaller}." if attribute else "If there should be more, check the ids."),

@@ -25,8 +25,8 @@ OUTPUT_FOR = {
     "pairs": "pairs",
     "predictions": "predictions",
 }
-SHARED_FOR = {"truth": "truth", "cold_truth": "truth", "history": "history"}
-ITEM_COLUMNS = {"categories": "categories", "new_items": "cold"}
+SHARED_FOR = {"truth": "truth", "cold_truth": "truth", "history": "history", "activity": "history"}
+ITEM_COLUMNS = {"categories": "categories", "new_items": "cold", "creators": "creator_id"}
 
 
 def circumstances_of(loaded: Loaded, gate: object, length: int, settings: Mapping[str, Any]) -> Circumstances:
@@ -115,4 +115,6 @@ def missing_files(loaded: Loaded, rule: Rule, role: str | None, command: str) ->
     for need, column in ITEM_COLUMNS.items():
         if need in needs and (items is None or column not in items.table.column_names):
             lacking.append(f"--items with a column `{column}`")
+    if "gains" in needs and "truth" in loaded.shared and loaded.population.gains is None:
+        lacking.append("--truth with a column `gain`, or name yours as in --column gain=rating")
     return f"Give {' and '.join(lacking)}, and {command} again." if lacking else None
