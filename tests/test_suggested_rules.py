@@ -9,6 +9,7 @@ import fairrec
 from fairrec.audit import audit
 from fairrec.cli import app
 from fairrec.config import load_gate
+from fairrec_core.errors import InputError
 
 USERS = 3_000
 ITEMS = 200
@@ -131,3 +132,19 @@ def test_lists_without_a_catalogue_give_rules_that_they_pass(world, tmp_path):
     given["recommendations"] = frame(best(world.scores[:400]))
     fairrec.scan(**given, suggest=tmp_path / "rules.yaml")
     assert audit(**given, gate=tmp_path / "rules.yaml", metrics="ndcg").verdict.outcome == "pass"
+
+
+@pytest.mark.parametrize("label", ["NO", "16:9", None])
+def test_a_group_keeps_its_rule_whatever_its_label(world, label, tmp_path):
+    items = world.shared["items"].assign(kind=np.where(world.buried, label, "long"))
+    given = {"recommendations": frame(best(world.scores)), "truth": world.shared["truth"], "items": items}
+    fairrec.scan(**given, metrics="exposure_ratio", suggest=tmp_path / "rules.yaml")
+    assert [list(rule.min) for rule in load_gate(tmp_path / "rules.yaml").rules if rule.by] == [[label or "unknown"]]
+    assert audit(**given, gate=tmp_path / "rules.yaml", metrics=[]).verdict.outcome == "pass"
+
+
+def test_files_that_do_not_join_get_no_rules(world, tmp_path):
+    shared = world.shared | {"users": world.shared["users"].assign(user_id=[f"{n:04}" for n in range(USERS)])}
+    with pytest.raises(InputError, match="leading zeros"):
+        fairrec.scan(recommendations=frame(best(world.scores)), **shared, suggest=tmp_path / "rules.yaml")
+    assert not (tmp_path / "rules.yaml").exists()

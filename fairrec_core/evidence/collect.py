@@ -27,7 +27,8 @@ COLD_SHARE = "cold_share"
 ITEMS = "items"
 COLD_ITEMS = "cold_items"
 USERS = "users"  # the users in a segment's user part
-CREATORS = "creators"  # these two are counted only for the metrics that read them
+CREATORS = "creators"  # these three are counted only for the metrics that read them
+WITHOUT_CREATOR = "items_without_creator"
 ITEM_SHARE = "item_share"  # of the catalogue, in a segment's item part
 STANDARD_TAILS = {"mdg_min": (10, 20), "mdg_max": (10,)}
 DIAGNOSTICS = ("pair_tie_rate", "list_tie_rate")
@@ -192,6 +193,7 @@ def _extra_counts(items: Catalogue, groups: Segments, metrics: Sequence[Metric])
         index, segment = groups.explode(made)
         pairs = np.unique(items.creators[made[index]].astype(np.int64) * len(groups) + segment)
         counts[CREATORS] = np.bincount(pairs % len(groups), minlength=len(groups))
+        counts[WITHOUT_CREATOR] = groups.sizes((items.creators < 0) & ~items.outside)
     return counts
 
 

@@ -14,14 +14,14 @@ from fairrec_core.data import Slicing
 from fairrec_core.data.profiles import is_habit
 from fairrec_core.data.segments import UNKNOWN, is_unknown
 from fairrec_core.evidence import CANDIDATE, Evidence
-from fairrec_core.evidence.collect import SHARE
+from fairrec_core.evidence.collect import ITEMS, SHARE, WITHOUT_CREATOR
 from fairrec_core.evidence.joins import Lack, Tally, shorter, tallies_of, tally_of, unranked
-from fairrec_core.evidence.store import InputName
+from fairrec_core.evidence.store import InputName, Key
 from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate.coverage import cells_of, evidence_shares, may_name
 from fairrec_core.gate.explain import MODEL_NAMES, percent, place
 from fairrec_core.gate.outcomes import Check, RuleResult
-from fairrec_core.gate.references import read_for
+from fairrec_core.gate.references import item_part, read_for, reference_mix
 from fairrec_core.gate.rules import Rule
 from fairrec_core.metrics import Metric, metric_named
 from fairrec_core.metrics.exposure import Coverage
@@ -75,8 +75,8 @@ class Scrutiny:
     def first_doubt(self) -> str | None:
         """The causes come before what follows from them."""
         found = (self._flaws(), self._vectors(), self._truth(), self._scores(), self._depth(), self._contents())
-        later = (self._clicks(), self._segments(), self._strangers(), self._service(), self._bound())
-        return next(chain(*found, *later), None)
+        groups = (self._segments(), self._strangers(), self._reference(), self._creators())
+        return next(chain(*found, self._clicks(), *groups, self._service(), self._bound()), None)
 
     def first_flaw(self) -> str | None:
         """Of the inputs alone, for a rule whose evidence allows no check."""
@@ -323,6 +323,43 @@ class Scrutiny:
         ):
             if names and (lost := self._share(None, lack)) > self.allowed:
                 yield f"only {percent(1 - lost)} of the {kind} are in {self._name(None, kind)}. {SPELL_ALIKE}"
+
+    def _reference(self) -> Iterator[str]:
+        """What is owed exposure and gets none is in no slot, so the checks of the slots do not see it."""
+        if not (mix := reference_mix(self.rule, self.evidence)):
+            return
+        attribute = Slicing(self.rule.slicing.item).name
+        whole = "the clicks are on items" if self.rule.reference == "clicks" else "the catalogue is items"
+        unknown = sum(share for part, share in mix.items() if is_unknown(part))
+        if unknown > (most := most_unknown(self.rule, self.allowed)) + 1e-9:
+            yield (
+                f"{percent(unknown)} of {whole} without {attribute}, above max_unknown ({percent(most)}). "
+                f"Fill it in, in {self._name(None, 'items')}"
+            )
+        if self.metric.pools_items:
+            return
+        segments = self.evidence.segments(None, SHARE, self.rule.slicing.name)
+        meant = {item_part(self.rule, one) for one in segments if not self.rule.leaves_aside(one)}
+        unjudged = meant - {item_part(self.rule, one) for one in self.covered}
+        if (outside := sum(mix.get(part, 0) for part in unjudged)) > self.allowed + 1e-9:
+            yield (
+                f"{percent(outside)} of {whole} whose {attribute} is unknown or too rare to be covered, above "
+                f"max_unknown ({percent(self.allowed)}). Merge small segments, or lower min_share"
+            )
+
+    def _creators(self) -> Iterator[str]:
+        """A creator whose items have lost their `creator_id` is not counted among those who get nothing."""
+        if "creators" not in self.metric.needs:
+            return
+        bare, items = (
+            sum(self.evidence.facts.get(Key(None, name, self.rule.slicing.name, one), 0) for one in self.covered)
+            for name in (WITHOUT_CREATOR, ITEMS)
+        )
+        if bare > self.allowed * items + 1e-9:
+            yield (
+                f"{percent(bare / items)} of the items have no creator_id, above max_unknown "
+                f"({percent(self.allowed)}). Fill it in, in {self._name(None, 'items')}"
+            )
 
     def _service(self) -> Iterator[str]:
         """Lists are often made only for the users with a positive, and those are the more active ones."""

@@ -1,6 +1,6 @@
 """A label in a rule that is no segment is most likely a typo, and the rule then says less than its author meant."""
 
-from fairrec_core.data.segments import CROSS, UNKNOWN
+from fairrec_core.data.segments import UNKNOWN
 from fairrec_core.errors import suggest
 from fairrec_core.evidence import CANDIDATE, Evidence
 from fairrec_core.evidence.collect import SHARE
@@ -25,7 +25,7 @@ def unreal_name(rule: Rule, metric: Metric, evidence: Evidence) -> str | None:
 
     def labels_for(key: str, among: list[str]) -> set[str]:
         if key == "exclude":
-            return {UNKNOWN, *among, *(part for segment in among for part in segment.split(CROSS))}
+            return {UNKNOWN}.union(*map(rule.labels_in, among))
         return {item_part(rule, segment) for segment in among} if key == "relative_to" else set(among)
 
     for key, labels in keys.items():
@@ -35,5 +35,7 @@ def unreal_name(rule: Rule, metric: Metric, evidence: Evidence) -> str | None:
             hint = suggest(unreal[0], labels_for(key, public)).removesuffix(".")
             hint = hint if len(hint) <= LONGEST_HINT else "The metric rows list those that there are"
             ending = " Correct the rule" if hint.endswith("?") else ""
+            if unreal[0] in ("true", "false"):
+                ending += f". YAML reads {'yes and on' if unreal[0] == 'true' else 'no and off'} so, unless in quotes"
             return f"`{key}` names {unreal[0]!r}, which is no segment of {rule.slicing.name}. {hint}{ending}"
     return None

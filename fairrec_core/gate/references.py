@@ -1,17 +1,19 @@
 """Reads what a rule bounds. An exposure ratio is divided by the reference that the rule names."""
 
 import math
+from collections import defaultdict
 from dataclasses import replace
 
 from fairrec_core.data import Slicing
 from fairrec_core.data.segments import CROSS
-from fairrec_core.evidence import Evidence, Reading, read
-from fairrec_core.evidence.collect import SHARE
+from fairrec_core.evidence import CANDIDATE, Evidence, Reading, read
+from fairrec_core.evidence.collect import ITEMS, SHARE
 from fairrec_core.evidence.readings import UNDEFINED, defined
 from fairrec_core.evidence.store import Key
 from fairrec_core.gate.rules import Rule
 from fairrec_core.metrics import metric_named
 from fairrec_core.metrics.exposure_ratio import CLICK_SHARE
+from fairrec_core.metrics.representation import Awrf, Ndkl
 
 
 def read_for(
@@ -44,6 +46,21 @@ def shares_behind(rule: Rule, evidence: Evidence, model: str, segment: str | Non
     share = metric_named(metric_named(rule.metric).statistics[0])
     exposure = read(evidence, model, share, rule.slicing.name, segment).estimate.value
     return defined(exposure), defined(reference_share(rule, evidence, model, segment))
+
+
+def reference_mix(rule: Rule, evidence: Evidence) -> dict[str, float]:
+    """By `item_part`, the shares of the clicks or of the catalogue, if the rule holds the lists against these."""
+    attribute = rule.slicing.name
+    weights: dict[str, float] = defaultdict(float)
+    if rule.reference == "clicks":
+        for segment in evidence.segments(CANDIDATE, CLICK_SHARE, attribute):
+            clicks = evidence.cells[Key(CANDIDATE, CLICK_SHARE, attribute, segment)][None]
+            weights[item_part(rule, segment)] += float(clicks.raw_total.sum())
+    elif rule.reference == "catalogue" or isinstance(metric_named(rule.metric), Awrf | Ndkl):
+        for segment in evidence.segments(None, ITEMS, attribute):
+            weights[item_part(rule, segment)] = evidence.facts[Key(None, ITEMS, attribute, segment)]
+    total = sum(weights.values())
+    return {part: weight / total for part, weight in weights.items() if weight}
 
 
 def item_part(rule: Rule, segment: str | None) -> str:

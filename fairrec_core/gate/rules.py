@@ -220,7 +220,18 @@ class Rule(Settings):
 
     def excludes(self, segment: str | None) -> bool:
         """One label excludes every crossing that has it as a part."""
-        return segment is not None and not {segment, *segment.split(CROSS)}.isdisjoint(self.exclude)
+        if segment is None or not self.exclude:
+            return False
+        return not self.labels_in(segment).isdisjoint(self.exclude)
+
+    def labels_in(self, segment: str) -> set[str]:
+        """Its own, and those that it crosses. A label may hold the sign that joins them, and is then not split.
+
+        >>> Rule(metric="recall@10", by="item.size", min=0.1).labels_in("10 × 20")
+        {'10 × 20'}
+        """
+        parts = segment.split(CROSS)
+        return {segment, *parts} if len(parts) == len(self.slicing.attributes) else {segment}
 
     def leaves_aside(self, segment: str | None) -> bool:
         """Whether the rule's own words keep `segment` out of it."""

@@ -14,7 +14,7 @@ from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.gate import Gate, Outcome, Rule, RuleResult, decide
 from fairrec_core.gate.budget import pass_confidence
 from fairrec_core.gate.coverage import cells_of, evidence_shares
-from fairrec_core.gate.references import read_for
+from fairrec_core.gate.references import read_for, reference_mix
 from fairrec_core.metrics import Observations, metric_named
 from fairrec_core.metrics.exposure_ratio import ExposureRatio
 from fairrec_core.scan.bounds import HALVING, Today
@@ -191,7 +191,8 @@ class _Drafter:
         rule = Rule(**stated, **{kind: bounds.get(None, bounds)})
         metric = metric_named(rule.measured)
         shares = evidence_shares(cells_of(evidence, CANDIDATE, metric, rule.slicing.name), metric)
-        unknown = sum(share for segment, share in shares.items() if is_unknown(segment))
+        mixes = (shares, reference_mix(rule, evidence))
+        unknown = max(sum(share for segment, share in mix.items() if is_unknown(segment)) for mix in mixes)
         if unknown > 0.8 * DEFAULTS.max_unknown:
             rule = Rule(**rule.model_dump(exclude_defaults=True), max_unknown=min(math.ceil(unknown * 20 + 1) / 20, 1))
         result = self.judge(rule, evidence)

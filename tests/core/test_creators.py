@@ -35,10 +35,18 @@ def test_the_evidence_names_no_creator():
 
 def test_a_rule_is_judged_and_does_not_pass_on_items_without_creators():
     users = [f"u{n}" for n in range(300)]
-    even, narrow, bare = (Night(ITEMS, lists=dict.fromkeys(users, items)) for items in ("acde", "ab", "acdef"))
+    catalogue = ITEMS | {f"more{n}": {"creator_id": "ann"} for n in range(20)}
+    even, narrow, bare = (Night(catalogue, lists=dict.fromkeys(users, items)) for items in ("acde", "ab", "acdef"))
     outcomes = [night.result(metric="creator_gini", max=0.1).outcome for night in (even, narrow, bare)]
     assert outcomes == ["pass", "fail", "inconclusive"]
     assert narrow.result({"champion": even}, metric="creator_gini", against="champion", max_drop=0.1).outcome == "fail"
+
+
+def test_creators_who_get_nothing_cannot_hide_behind_items_that_name_none():
+    night = Night(ITEMS, lists={f"u{n}": "acde" for n in range(300)})
+    rule = {"metric": "creator_zero_share", "max": 0.1, "evidence": "point"}
+    assert "29% of the items have no creator_id" in night.result(**rule).reason
+    assert [night.result(**rule, max_unknown=most).outcome for most in (0.1, 0.3)] == ["inconclusive", "pass"]
 
 
 def test_the_intervals_cover_the_mean_over_samples_of_as_many_users():

@@ -154,3 +154,36 @@ def test_a_name_belongs_to_one_rule_and_reaches_its_result():
     assert (result.name, result.owner) == ("Short videos", "ranking team")
     with pytest.raises(ValidationError, match="several rules have the name 'Short videos'"):
         Gate(rules=[named, named | {"name": "short videos"}])
+
+
+def with_hidden_items(label):
+    """Of 20 items, 6 are never shown and have 30% of the clicks. Each of these has the group `label(number)`."""
+    items = grouped_items([f"{group}{n}" for group in "ab" for n in range(7)])
+    items |= {f"h{n}": {"group": label(n)} for n in range(6)}
+    users = [f"u{n}" for n in range(400)]
+    lists = {user: ("a1", "b1") if n % 2 else ("b1", "a1") for n, user in enumerate(users)}
+    return Night(items, lists=lists, truth={user: [list(items)[n % 20]] for n, user in enumerate(users)})
+
+
+@pytest.mark.parametrize("rule", [RATIO, RATIO | {"relative_to": "catalogue"}, RATIO | {"metric": "awrf@2"}])
+def test_items_that_get_nothing_cannot_hide_without_a_label_or_in_tiny_groups(rule):
+    unlabelled = with_hidden_items(lambda n: None)
+    scattered = with_hidden_items("h{}".format)
+    for result in (unlabelled.result(**rule, min=0.8), scattered.result(**rule, min=0.8, min_share=0.1)):
+        assert result.outcome == "inconclusive"
+        assert "30% of the c" in result.reason
+    assert unlabelled.result(**rule, min={"a": 0.8}).outcome == "inconclusive"
+    assert unlabelled.result(**rule, min=0.8, exclude="unknown").outcome == "pass"
+    assert scattered.result(**rule, min={"a": 0.8}).outcome == "pass"
+
+
+def test_the_catalogues_mix_needs_the_labels_of_items_that_are_never_shown():
+    rule = {"metric": "ndkl@2", "by": "item.group", "max": 2}
+    assert with_hidden_items(lambda n: None).result(**rule).outcome == "inconclusive"
+    assert with_hidden_items(lambda n: "h").result(**rule).outcome == "pass"
+
+
+def test_a_label_that_holds_the_sign_of_a_crossing_is_not_excluded_by_a_part_of_it():
+    sizes = night(listed=("a1", "a2"), b1={"group": "10 × 20"}, a3={"group": "10"})
+    assert sizes.result(**SHARE, min=0.1, exclude="10").decisive.segment == "10 × 20"
+    assert sizes.result(**SHARE, min=0.1, exclude=["10", "10 × 20"]).outcome == "pass"
