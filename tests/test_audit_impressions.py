@@ -177,6 +177,24 @@ def test_a_log_whose_clicks_are_lost_does_not_pass():
     assert "0 in every row" in audit(impressions=LOG, items=ITEMS, gate=gate, read=mistyped).verdict.reasons[0]
 
 
+def test_neither_a_log_of_clicks_nor_a_control_whose_clicks_are_lost_passes():
+    gate = {"rules": [{"metric": "click_rate", "min": 0.1}]}
+    assert "every row of the log is a click" in audit(impressions=LOG[LOG.clicked], gate=gate).verdict.reasons[0]
+    lost = audit(impressions=make_log(rates=(0, 0.3)), arm="variant", control="a", gate={"rules": [NO_DROP]})
+    assert "0 in every row of the control" in lost.verdict.reasons[0]
+
+
+def test_a_group_without_positions_does_not_pass_as_if_it_were_on_top():
+    is_small = LOG.item_id.isin(ITEMS.item_id[::2])
+    verdict = audit(
+        impressions=LOG.assign(position=LOG.position.mask(is_small)), items=ITEMS, gate={"rules": [FLOOR]}
+    ).verdict
+    assert verdict.outcome == "inconclusive" and "have no position" in verdict.reasons[0]
+    assert (
+        audit(impressions=LOG.drop(columns="position"), items=ITEMS, gate={"rules": [FLOOR]}).verdict.outcome == "pass"
+    )
+
+
 def test_ids_that_do_not_join_and_rules_that_need_a_model_do_not_pass():
     rules = [FLOOR, {"metric": "ndcg@10", "min": 0.1}, NO_DROP]
     respelled = LOG.assign(item_id=LOG.item_id.where(LOG.index % 3 > 0, LOG.item_id.str.upper()))

@@ -157,4 +157,4 @@ def _counts(seen: Observations, role: str) -> Evidence:
     evidence = Evidence(facts={Key(role, UNITS): float(len(seen.owed_a_list))})
     for name, mask in lacking.items():
         evidence |= stated(role, name, np.count_nonzero(mask[seen.impressions.item]), len(seen.impressions))
-    return evidence
+    return evidence | stated(role, Lack.NO_POSITION, np.sum(seen.impressions.position == 0), len(seen.impressions))

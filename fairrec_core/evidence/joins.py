@@ -26,6 +26,7 @@ class Lack(StrEnum):
     STRAY_HISTORY = "stray_history"
     OUTSIDE_SLOTS = "outside_slots"  # the item is real, but not in the catalogue
     UNSEEN_SLOTS = "unseen_slots"  # the item is in nobody's history
+    NO_POSITION = "no_position"  # of the impressions
     NO_CATEGORY = "no_category"  # of the slots
     NO_PAST_CATEGORY = "no_past_category"  # of the listed users' histories
     RISING_SCORES = "rising_scores"  # of the neighbours in a list whose scores differ

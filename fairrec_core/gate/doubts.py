@@ -76,7 +76,7 @@ class Scrutiny:
         """The causes come before what follows from them."""
         found = (self._flaws(), self._vectors(), self._truth(), self._scores(), self._depth(), self._contents())
         groups = (self._segments(), self._strangers(), self._reference(), self._creators())
-        return next(chain(*found, self._clicks(), *groups, self._service(), self._bound()), None)
+        return next(chain(*found, self._clicks(), self._positions(), *groups, self._service(), self._bound()), None)
 
     def first_flaw(self) -> str | None:
         """Of the inputs alone, for a rule whose evidence allows no check."""
@@ -159,11 +159,29 @@ class Scrutiny:
             )
 
     def _clicks(self) -> Iterator[str]:
-        """A log whose clicks were lost has no gap and no drop."""
-        if "impressions" in self.metric.needs and self.metric.is_accuracy:
-            cells = cells_of(self.evidence, CANDIDATE, self.metric, self.rule.slicing.name)
-            if not any(cell.raw_total.any() for cell in cells.values()):
-                yield "it is 0 in every row of the log. Check the log's clicks, and `clicked_when` if it is set"
+        """A log that has lost its clicks, or all but them, has no gap and no drop."""
+        if "impressions" not in self.metric.needs or not self.metric.is_accuracy:
+            return
+        for model in self._models:
+            cells = cells_of(self.evidence, model, self.metric, self.rule.slicing.name).values()
+            rows = "the log" if model == CANDIDATE else f"the {model}"
+            if not any(cell.raw_total.any() for cell in cells):
+                yield f"it is 0 in every row of {rows}. Check the log's clicks, and `clicked_when` if it is set"
+            elif self.metric.bounds and all((cell.raw_total == cell.raw_count).all() for cell in cells):
+                yield f"every row of {rows} is a click. Give the impressions that were not clicked too"
+
+    def _positions(self) -> Iterator[str]:
+        """An impression without a position counts as one at the top, which is fair only if all do."""
+        shares = [self._share(model, Lack.NO_POSITION) for model in self._models]
+        if (
+            (self.metric.reads_slots or "positions" in self.metric.needs)
+            and min(shares) < 1
+            and max(shares) > self.allowed
+        ):
+            yield (
+                f"{percent(max(shares))} of the impressions have no position, above max_unknown "
+                f"({percent(self.allowed)}). Log a position for all of them, or for none"
+            )
 
     def _truth(self) -> Iterator[str]:
         if not self._reads_truth:
