@@ -57,6 +57,7 @@ def test_a_finding_loses_the_figures_from_which_a_small_group_would_follow():
         MetricRow("candidate", "recall@10", city and "user.city", city, None, 0.1, 0.1, 0, 1, users, users)
         for city, users in sizes.items()
     ]
+    rows.append(MetricRow("candidate", "miscalibration", "user.city", "Rome", None, None, None, None, None, 0, 0))
     wheres = [{"user.city": "Oslo"}, {"user.city:q4": "Q1"}, {"user.city": "Rome"}, {"user.age": "Oslo"}]
     scan = Scan([Finding("recall@10", where, 0.1, 0.2, -0.2, -0.05, 100) for where in wheres], [], [], 0.95)
     stored = publish_scan(scan, publish(rows)).findings
