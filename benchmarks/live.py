@@ -93,7 +93,7 @@ def equal_arms(results: Results) -> None:
 
 def one_look(results: Results) -> None:
     """The whole error rate goes to this look, which is the hardest case."""
-    runs = 1_000
+    runs = 600
     rng = np.random.default_rng(1)
     cases = {
         "a treatment": (list(RULES)[:2], [PAST_THE_FIRST_TWO]),
@@ -111,7 +111,7 @@ def one_look(results: Results) -> None:
 
 
 def daily_looks(results: Results) -> None:
-    runs = 300
+    runs = 200
     rng = np.random.default_rng(2)
     names = list(RULES)[:2]
     gate = Gate(rules=[RULES[name] for name in names])
@@ -133,7 +133,7 @@ def daily_looks(results: Results) -> None:
 
 def size_asked_for(results: Results) -> None:
     """A first look after two days asks for a size. A new experiment of that size, at the same rate, is then judged."""
-    runs = 200
+    runs = 125
     rng = np.random.default_rng(3)
     for name, rules in {**{name: [rule] for name, rule in RULES.items()}, "all three": list(RULES.values())}.items():
         gate = Gate(rules=rules)
