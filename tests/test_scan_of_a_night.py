@@ -64,6 +64,16 @@ def test_a_finding_loses_the_figures_from_which_a_small_group_would_follow():
     assert [(one.value, one.rest, one.users) for one in stored] == [(None, None, None)] * 2 + [(0.1, 0.2, 100)] * 2
 
 
+def test_a_finding_is_no_margin_from_which_a_small_crossing_would_follow():
+    cells = {"Oslo × phone": 100, "Oslo × tv": 3, "Rome × phone": 100, "Rome × tv": 20, "Bern × phone": 100}
+    places = {("user.city × user.device", segment): users for segment, users in cells.items()}
+    rows = [MetricRow("candidate", "recall@10", *place, None, 0.1, 0.1, 0, 1, n, n) for place, n in places.items()]
+    published = publish(rows)
+    assert "Oslo × phone" in [row.segment for row in published.rows]
+    findings = [Finding("recall@10", {"user.city": city}, 0.1, 0.2, -0.2, -0.05, 100) for city in ("Oslo", "Bern")]
+    assert [one.value for one in publish_scan(Scan(findings, [], [], 0.95), published).findings] == [None, 0.1]
+
+
 def test_a_decision_keeps_its_scan_and_its_report_shows_labels_as_text(tmp_path):
     tables = simulate(0, 3000, 3, parents=0.2).tables
     found = fairrec.scan(**tables)
