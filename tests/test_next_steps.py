@@ -274,3 +274,10 @@ def test_a_growth_over_too_many_groups_is_told_to_merge_them():
     users = pd.DataFrame({"user_id": np.arange(USERS), "town": np.arange(USERS) % 101})
     (result,) = judged(rule, users=users, champion={"recommendations": tables(3)["recommendations"]})
     assert result.next_step == "Merge the small groups of user.town, or raise min_share."
+
+
+def test_creators_that_cannot_be_read_stop_only_their_own_rule():
+    rules = (RATIO, {"metric": "creator_gini", "max": 0.5})
+    results = judged(*rules, items=ITEMS.assign(creator_id=[b"\xff"] * len(ITEMS)))
+    assert [result.outcome for result in results] == ["fail", "inconclusive"]
+    assert "creator_id" in results[1].next_step

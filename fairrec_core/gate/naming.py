@@ -36,6 +36,6 @@ def unreal_name(rule: Rule, metric: Metric, evidence: Evidence) -> str | None:
             hint = hint if len(hint) <= LONGEST_HINT else "The metric rows list those that there are"
             ending = " Correct the rule" if hint.endswith("?") else ""
             if unreal[0] in ("true", "false"):
-                ending += f". YAML reads {'yes and on' if unreal[0] == 'true' else 'no and off'} so, unless in quotes"
+                ending += ". Put a label such as NO, yes or off in quotes, or YAML reads it as true or false"
             return f"`{key}` names {unreal[0]!r}, which is no segment of {rule.slicing.name}. {hint}{ending}"
     return None

@@ -1,6 +1,7 @@
 """The tables of an audit, from files or frames, with their columns checked and typed."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from os import PathLike
@@ -144,7 +145,10 @@ class Loader:
             if kind in ENTITIES and name not in IDS:
                 lists = self.list_columns if kind == "items" else None
                 decimal = self.options.decimal if name in banded or every else "."
-                typed[name] = attribute_column(table, name, source, lists, decimal, is_banded=name in banded)
+                # Nobody may have asked for the creators, so ids of a type that cannot be read must not stop an audit.
+                is_unasked = kind == "items" and name == CREATOR and name not in (*attributes, *self.columns)
+                with suppress(*[InputError] if is_unasked else []):
+                    typed[name] = attribute_column(table, name, source, lists, decimal, is_banded=name in banded)
             else:
                 typed[name] = self._typed(table, name, source)
         return Input(pa.table(typed), source, checksum, self.options.real_ids)
