@@ -22,7 +22,7 @@ def add_to(total: Evidence, part: Evidence) -> None:
 
 
 def _both_cells(first: Cell, second: Cell) -> Cell:
-    added = Cell(*(own + other for own, other in zip(first[:-2], second[:-2], strict=True)), *first[-2:])
+    added = Cell._make([*map(np.add, first[:-2], second[:-2]), *first[-2:]])
     return added._replace(
         lowest=np.minimum(first.lowest, second.lowest), highest=np.maximum(first.highest, second.highest)
     )
