@@ -31,6 +31,8 @@ KNOWN = 0.2  # the share of the fully observed likes that the model learns from
 SCALES = ("raw", "range", "rank")
 BOUNDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 RACE_USERS = 10_000
+# P-MMF solves a quadratic program for each user, and would take minutes. Its time is scaled up from a sample.
+TIMED_ON = {"DetConstSort": RACE_USERS, "CPFair": RACE_USERS, "P-MMF": 200}
 RATIO = Measure(f"exposure_ratio@{K}", Slicing(item=("tier",)))
 SPEC = EvalSpec(K)
 
@@ -158,29 +160,29 @@ def curves(results: Results) -> None:
         results.check(f"KuaiRec: least lead over {method}, in standard errors", least, ">=", -2)
 
 
-def race(results: Results) -> None:
-    """KuaiRec's users, drawn with replacement. Ours starts from the same arrays, and includes scaling them."""
+def _many_users() -> tuple[Sample, Sample]:
+    """KuaiRec's users, drawn with replacement, and the half of them that tunes."""
     whole = kuairec()
     drawn = whole.of(np.sort(np.random.default_rng(0).integers(len(whole.truth.users), size=RACE_USERS)))
     users = Users(pa.table({"user_id": list(map(str, range(RACE_USERS)))}))
     sample = replace(drawn, truth=replace(drawn.truth, users=users))
-    tuning = sample.of(split_users(users, np.ones(RACE_USERS, bool))[0])
+    return sample, sample.of(split_users(users, np.ones(RACE_USERS, bool))[0])
+
+
+def race(results: Results) -> None:
+    """Ours starts from the same arrays, and includes scaling them."""
+    sample, tuning = _many_users()
     start = time.process_time()
     policy = tuning.policy(0.8, "interval")
-    searching = time.process_time() - start
-    ours = {name: best_time(lambda: sample.lists(policy), clock, 3)[0] for name, clock in CLOCKS.items()}
-    theirs = {}
-    for method in ("DetConstSort", "CPFair", "P-MMF"):
-        scale, settings = _variants(method, tuning)[0]
-        repeats = 1 if method == "P-MMF" else 3
-        theirs[method] = _run(method, sample, scale, settings[[len(settings) // 2] * repeats])
-        results.report(f"10,000 users, {method}: CPU seconds", np.min(theirs[method]["cpu"]))
+    results.report("10,000 users, fairrec: CPU seconds of the search", time.process_time() - start)
+    ours = {name: best_time(lambda: sample.lists(policy), clock, 2)[0] for name, clock in CLOCKS.items()}
     results.report("10,000 users, fairrec: CPU seconds", ours["cpu"])
+    theirs = []
+    for method, users in TIMED_ON.items():
+        scale, settings = _variants(method, tuning)[0]
+        reply = _run(method, sample.of(np.arange(users)), scale, settings[[len(settings) // 2] * 2])
+        theirs.append({name: reply[name].min() * RACE_USERS / users for name in CLOCKS})
+        results.report(f"10,000 users, {method}: CPU seconds", theirs[-1]["cpu"])
     for name in CLOCKS:
-        fastest = min(np.min(reply[name]) for reply in theirs.values())
-        results.check(
-            f"10,000 users: times as fast as the fastest peer, by {name} time", fastest / ours[name], ">=", 10
-        )
-    sweeps = (_run("CPFair", tuning, *variant)["cpu"].sum() for variant in _variants("CPFair", tuning))
-    results.report("tuning on half of them, fairrec: CPU seconds", searching)
-    results.report("tuning on half of them, CPFair: CPU seconds", sum(sweeps))
+        fastest = min(seconds[name] for seconds in theirs)
+        results.check(f"times as fast as the fastest peer, by {name} time", fastest / ours[name], ">=", 10)
