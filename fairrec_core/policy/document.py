@@ -1,8 +1,8 @@
 """A policy as JSON, and back. docs/policies.md gives the format."""
 
 import json
-import math
-from collections import defaultdict
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from functools import cache
@@ -10,6 +10,7 @@ from typing import Any
 
 from fairrec_core.errors import InputError
 from fairrec_core.policy.greedy import OBJECTIVES
+from fairrec_core.policy.ids import spelled
 from fairrec_core.policy.policy import Policy
 from fairrec_core.policy.scales import SCALES
 from fairrec_core.policy.terms import CalibrationTerm, FixedBands, Offsets
@@ -52,20 +53,27 @@ def _by_label(labels_by_item: Mapping[str, tuple[str, ...]]) -> dict[str, list[s
 def from_json(text: str | bytes, source: str) -> Policy:
     """The policy in `text`. `source` names it in an error."""
     try:
-        document = json.loads(text)
+        document = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} is not JSON ({error}). Give the policy.json that `fairrec repair` wrote.") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f"{source} is not a policy. Give the policy.json that `fairrec repair` wrote.")
-    if document.get("version") != VERSION:
-        raise InputError(
-            f"{source} is a policy of version {document.get('version')!r}, and this fairrec reads version {VERSION}. "
-            "Upgrade fairrec."
-        )
     try:
-        return _policy(document)
+        if (version := _typed(document.get("version"), int, "version")) == VERSION:
+            return _policy(document)
     except ValueError as error:
         raise InputError(f"{source}: {error}. Correct it, or write the policy again with `fairrec repair`.") from None
+    raise InputError(
+        f"{source} is a policy of version {version}, and this fairrec reads version {VERSION}. Upgrade fairrec."
+    )
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Parsers differ in which value of a repeated key they keep, so two services could give different lists."""
+    if len(entry := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} stands twice in one object")
+    return entry
 
 
 def _policy(document: dict[str, Any]) -> Policy:
@@ -77,7 +85,7 @@ def _policy(document: dict[str, Any]) -> Policy:
     policy = Policy(
         _choice(document.get("scale"), SCALES, "scale"),
         tuple(map(_offsets, _typed(document.get("offsets", []), list, "offsets"))),
-        _numbers(document.get("lifts", {}), "lifts"),
+        {spelled(item): lift for item, lift in _numbers(document.get("lifts", {}), "lifts").items()},
         tuple(map(_term, _typed(document.get("calibration", []), list, "calibration"))),
         depth,
         {name: _by_item(members, f"groups.{name}") for name, members in groups.items()},
@@ -109,12 +117,14 @@ def _bands(entry: Any) -> FixedBands:
 def _term(entry: Any) -> CalibrationTerm:
     _require_keys(entry, ("over", "objective", "weight", "users"), "an entry of calibration")
     users = _typed(entry.get("users"), dict, "calibration.users")
-    mixes = {user: _numbers(mix, "a mix in calibration.users") for user, mix in users.items()}
-    if any(share <= 0 for mix in mixes.values() for share in mix.values()):
-        raise ValueError("a share in calibration.users is not above 0")
+    mixes = {spelled(user): _numbers(mix, "a mix in calibration.users") for user, mix in users.items()}
+    if not all(0 < share <= 1 for mix in mixes.values() for share in mix.values()):
+        raise ValueError("each share in calibration.users must be above 0 and at most 1")
+    if (weight := _number(entry.get("weight"), "calibration.weight")) < 0:
+        raise ValueError(f"calibration.weight is {weight:g}, and must be at least 0")
     return CalibrationTerm(
         _typed(entry.get("over"), str, "calibration.over"),
-        _number(entry.get("weight"), "calibration.weight"),
+        weight,
         mixes,
         _choice(entry.get("objective"), OBJECTIVES, "calibration.objective"),
     )
@@ -124,8 +134,9 @@ def _by_item(members: Any, where: str) -> dict[str, tuple[str, ...]]:
     joined = cache(lambda labels, label: labels if label in labels else (*labels, label))  # equal tuples are shared
     labels: dict[str, tuple[str, ...]] = {}
     for label in sorted(_typed(members, dict, where)):
-        for item in _typed(members[label], list, f"{where}.{label}"):
-            labels[item] = joined(labels.get(_typed(item, str, "an id in groups"), ()), label)
+        for given in _typed(members[label], list, f"{where}.{label}"):
+            item = spelled(_typed(given, str, "an id in groups"))
+            labels[item] = joined(labels.get(item, ()), label)
     return labels
 
 
@@ -148,7 +159,7 @@ def _choice(value: Any, choices: Collection[str], where: str) -> str:
 
 
 def _number(value: Any, where: str) -> float:
-    if type(value) not in (int, float) or not math.isfinite(value):
+    if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:  # an integer can be larger
         raise ValueError(f"{where} holds {value!r:.60}, where a finite number must be")
     return float(value)
 

@@ -5,6 +5,8 @@ import zlib
 from typing import Any
 from unicodedata import normalize
 
+import numpy as np
+
 UNKNOWN = "unknown"
 MISSING = ("", UNKNOWN, "n/a", "#n/a", "(not set)")  # in any case
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
@@ -16,6 +18,8 @@ def spelled(given: Any) -> str:
     >>> [spelled(one) for one in ("007", 7, 7.0, b"a", True)]
     ['007', '7', '7', 'a', 'true']
     """
+    if isinstance(given, np.generic):
+        given = given.item()
     if isinstance(given, bool):
         return str(given).lower()
     if isinstance(given, float) and given.is_integer():
@@ -44,5 +48,5 @@ def labels_of(given: Any) -> tuple[str, ...]:
     """
     given = given.tolist() if hasattr(given, "tolist") else given
     values = given if isinstance(given, list | tuple | set | frozenset) else [given]
-    labels = {"" if value is None or value != value else spelled(value) for value in values}
+    labels = {"" if value is None or value != value else " ".join(spelled(value).split()) for value in values}
     return tuple(sorted({UNKNOWN if label.lower() in MISSING else label for label in labels or {""}}))

@@ -193,4 +193,6 @@ class Policy:
 def _as_list(item_ids: Any) -> list[Any]:
     if isinstance(item_ids, str) or getattr(item_ids, "ndim", 1) != 1:
         raise InputError(f"the item ids are a {type(item_ids).__name__}. Give one request's ids, as a flat list.")
+    if hasattr(item_ids, "to_pylist"):  # Arrow's
+        return item_ids.to_pylist()
     return item_ids.tolist() if hasattr(item_ids, "tolist") else list(item_ids)

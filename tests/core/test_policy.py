@@ -40,6 +40,7 @@ OFFSETS = (
     Offsets(("price:2/4",), {"2 to under 4": 0.125}),
 )
 TERMS = tuple(calibration_term(over, 0.5, USERS, ITEMS, HISTORY) for over in ("categories", "popularity"))
+TERM = {"over": "size", "objective": "steck", "weight": 1, "users": {}}
 
 
 @pytest.mark.parametrize("k", [5, 70])
@@ -81,6 +82,26 @@ def test_what_an_odd_request_gives():
         assert policy.rerank("u", [type(seven)(b"5" if seven == b"7" else 5), seven], [0.5, 0], k=1) == [seven]
     assert policy.rerank("u", ["5", "07"], [0.5, 0], k=1) == ["5"]
     assert policy.rerank("u", list("abc"), [0] * 3) == policy.rerank("u", list("cab"), [0] * 3) == list("cba")
+
+
+def test_ids_and_labels_are_spelled_as_in_a_file():
+    policy = Policy(offsets=(Offsets(("size",), {"very small": 1.0}),)).with_items({7: {"size": " very  small"}})
+    assert policy.rerank("u", pa.chunked_array([[5.0], [7.0]]), [0.5, 0]) == [7.0, 5.0]
+    assert policy.rerank("u", [np.float32(5), np.float32(7)], [0.5, 0]) == [7, 5]
+
+
+def test_a_file_may_spell_an_id_in_either_form_of_unicode():
+    def read(name):
+        term = TERM | {"users": {name: {"small": 1}}}
+        change = {"lifts": {name: 1}, "groups": {"size": {"small": [name]}}, "calibration": [term]}
+        return from_json(json.dumps(json.loads(to_json(Policy())) | change), "policy.json")
+
+    assert read("cafe\u0301") == read("caf\u00e9")
+
+
+def test_a_key_that_stands_twice_is_refused():
+    with pytest.raises(InputError, match="the key 'offsets' stands twice"):
+        from_json(to_json(Policy(offsets=OFFSETS)).replace('"depth"', '"offsets": [], "depth"'), "policy.json")
 
 
 @pytest.mark.parametrize(
@@ -170,6 +191,10 @@ def test_the_floor_lifts_the_new_items_that_were_never_shown():
     [
         ({"format": "other"}, "is not a policy"),
         ({"version": 2}, "version 2.*Upgrade"),
+        ({"version": True}, "version is True, and must be a whole number"),
+        ({"lifts": {"a": 10**400}}, "lifts holds 1000"),
+        ({"calibration": [TERM | {"weight": -1}]}, "calibration.weight is -1"),
+        ({"calibration": [TERM | {"users": {"u": {"small": 70}}}]}, "at most 1"),
         ({"scale": "cubic"}, "scale is 'cubic'"),
         ({"ofsets": []}, "unknown key 'ofsets'"),
         ({"lifts": {"a": float("nan")}}, "lifts holds nan"),
