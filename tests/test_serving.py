@@ -24,6 +24,7 @@ from fairrec.external.storing import save_artifact
 from fairrec.operations.pruning import prune_models
 from fairrec.operations.retention import plan_retention
 from fairrec.pipeline.context import RunContext
+from fairrec.pipeline.external.tables import candidates_to_ask
 from fairrec.pipeline.runner import run_step
 from fairrec.registry.artifacts import Artifact
 from fairrec.registry.forgotten import add_forgotten
@@ -362,6 +363,14 @@ def test_a_calibrating_policy_is_exported_erased_and_rolled_back_with_its_model(
     open_model(slot.warehouse, slot.ledger.champion_id()).policy_path.write_text("{}")
     with pytest.raises(InputError, match="cut short or changed"):
         policy()
+
+
+def test_a_night_without_remedies_asks_for_the_candidates_of_its_champions_policy(slot):
+    statement = ArtifactStatement.about("models:/ranker/1", "1" * 64, DAY, True)
+    recipe = {"model": {"kind": "scores"}, "remedies": [{"kind": "policy", "candidates": 300}]}
+    repaired = save_artifact(slot.warehouse, statement, ORIGIN.seen, recipe, Policy(lifts={"a": 1.0}))
+    assert candidates_to_ask(slot.config, repaired, 10) == 300
+    assert candidates_to_ask(slot.config, save_artifact(slot.warehouse, statement, ORIGIN.seen), 10) is None
 
 
 def test_faiss_gives_the_lists_of_a_folded_policy(slot):

@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from fairrec.config import Config
 from fairrec.external.handover import COLD_LISTS, LISTS, PAIRS, REQUEST, Handover, Request
 from fairrec.external.kinds import External, Scores
 from fairrec.io.files import digest_of, parquet_bytes, remove, write_json, write_whole
@@ -25,7 +26,7 @@ from fairrec.pipeline.run_tables import (
     read_run,
     served_users,
 )
-from fairrec.registry.models import ExternalModel
+from fairrec.registry.models import ExternalModel, StoredModel
 from fairrec.spark import handover as frames
 from fairrec.spark import reranking
 from fairrec.spark.executors import COLD, SERVED
@@ -33,7 +34,7 @@ from fairrec.warehouse.datasets import Part
 from fairrec_core.data import Role
 from fairrec_core.errors import InputError, NotYetError
 from fairrec_core.metrics import metric_named
-from fairrec_core.remedies.tuned_policy import candidates_wanted
+from fairrec_core.remedies.tuned_policy import TunedPolicy, candidates_wanted
 
 LIST_TABLES = {SERVED: LISTS, COLD: COLD_LISTS}
 
@@ -89,9 +90,18 @@ def export(night: RunContext) -> None:
         k=k,
         cold_k=cold_k + int(tuning_items.sum()),  # which leaves enough of the gate's own
         champion=reference,
-        candidates=max(k, candidates_wanted(night.config.remedies)) if tunes_policy else None,
+        candidates=candidates_to_ask(night.config, champion, k),
     )
     write_json(folder / REQUEST, request)
+
+
+def candidates_to_ask(config: Config, champion: StoredModel | None, k: int) -> int | None:
+    """A champion's policy needs its candidates too, or it would be compared by lists that it never serves."""
+    wanted = [candidates_wanted(config.remedies)] if config.tunes_policy else []
+    if isinstance(champion, ExternalModel) and champion.has_policy:
+        remedies = champion.manifest.origin.recipe["remedies"] or [{}]
+        wanted += [remedy.get("candidates", TunedPolicy().candidates) for remedy in remedies]
+    return max(k, *wanted) if wanted else None
 
 
 def _cold_for_tuning(night: RunContext) -> np.ndarray:
