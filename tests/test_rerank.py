@@ -25,6 +25,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 VECTORS = json.loads((DOCS / "policy-vectors.json").read_text())
 POLICY = with_groups(Policy("range", OFFSETS, {"7": 0.25}, TERMS, depth=20, verdict="pass"), ITEMS)
 SMALL = Policy(offsets=(Offsets(("size",), {"small": 0.3}),), groups={"size": {"b": ("small",)}})
+ROWS = "user_id,item_id,score\nann,a,0.5\nann,b,0.4\nann,c,0.3\n"
 
 
 def candidates():
@@ -48,10 +49,10 @@ def by_user(rows):
     return lists
 
 
-def command(folder, *more, policy=SMALL, rows="user_id,item_id,score\nann,a,0.5\nann,b,0.4\nann,c,0.3\n"):
+def command(folder, *more, policy=SMALL, rows=ROWS, given="in.csv", out="out.csv"):
     (folder / "policy.json").write_text(to_json(policy))
     (folder / "in.csv").write_text(rows)
-    words = ["rerank", "--policy", folder, "--recommendations", folder / "in.csv", "--out", folder / "out.csv", *more]
+    words = ["rerank", "--policy", folder, "--recommendations", folder / given, "--out", folder / out, *more]
     return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
@@ -113,7 +114,10 @@ def test_the_command_takes_todays_items_and_ranks_alone(tmp_path):
     (tmp_path / "items.csv").write_text("item_id,size\na,large\nc,small\n")
     command(tmp_path, "--items", tmp_path / "items.csv", "--k", 2)
     assert listed() == ["b", "c"]
-    command(tmp_path, "--column", "item_id=sku", rows="user_id,sku,rank\nann, c,2\nann,a,1\n")
+    ranks = "user_id,sku,rank\nann, c,2\nann,a,1\n"
+    with pytest.raises(fairrec.InputError, match=r"in\.csv: there is no column 'score'"):
+        command(tmp_path, "--column", "item_id=sku", rows=ranks)
+    command(tmp_path, "--column", "item_id=sku", policy=replace(SMALL, scale="rank"), rows=ranks)
     assert listed() == ["a", "c"]
 
 
@@ -128,6 +132,53 @@ def test_the_command_refuses_what_would_give_wrong_lists_or_lose_a_file(tmp_path
     with pytest.raises(fairrec.InputError, match="also read"):
         command(tmp_path, "--items", tmp_path / "out.csv")
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_the_command_writes_nothing_into_a_folder_that_it_reads(tmp_path):
+    (tmp_path / "parts").mkdir()
+    (part := tmp_path / "parts/0.csv").write_text(ROWS)
+    for out in (part, part.with_name("lists.csv")):
+        with pytest.raises(fairrec.InputError, match="also read"):
+            command(tmp_path, given="parts", out=out)
+    assert [path.read_text() for path in part.parent.iterdir()] == [ROWS]
+
+
+@pytest.mark.parametrize("row", ["ann,=A1", "@SUM(1),a", "ann,-2+cmd|x!A0"])
+def test_no_id_goes_into_a_text_file_that_a_spreadsheet_would_run(tmp_path, row):
+    rows = f"user_id,item_id,score\n{row},0.5\n"
+    with pytest.raises(fairrec.InputError, match=r"as a formula.*\.parquet"):
+        command(tmp_path, rows=rows)
+    assert not (tmp_path / "out.csv").exists()
+    command(tmp_path, rows=rows, out="out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet").iloc[0, :2].tolist() == row.split(",")
+    command(tmp_path, rows="user_id,item_id,score\n@ann,-x_9Q,0.5\n")
+    assert pd.read_csv(tmp_path / "out.csv").iloc[0, :2].tolist() == ["@ann", "-x_9Q"]
+
+
+def test_items_with_other_labels_do_not_switch_the_policy_off():
+    policy = SMALL.with_items({"c": {"size": "small"}})
+    rows = pa.table({"user_id": ["ann"] * 3, "item_id": list("abc"), "score": [0.5, 0.4, 0.3]})
+    with pytest.raises(fairrec.InputError, match="no item has a size that the policy reads, such as 'small'"):
+        fairrec.rerank(policy, rows, items=pa.table({"item_id": list("abc"), "size": list("LSS")}))
+    moved = pa.table({"item_id": ["b"], "size": ["large"]})
+    assert fairrec.rerank(policy, rows, items=moved)["item_id"].to_pylist() == list("cab")
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [pa.array([5.0, 7e7]), pa.array([5, 70_000_000], pa.decimal128(12, 2)), pa.array(["5  ", "70000000  "])],
+    ids=["double", "decimal", "char"],
+)
+def test_the_executors_spell_ids_as_the_readers_of_files_do(ids, monkeypatch):
+    monkeypatch.setattr(reranking, "ROWS_AT_ONCE", 1)
+    rows = pa.record_batch({"user_id": ids.take([0, 0]), "item_id": ids, "score": [0.5, 0.4]})
+    lists = pa.Table.from_batches(reranking._lists(Policy(lifts={"70000000": 1.0}), 10, [rows]))
+    assert lists["item_id"].to_pylist() == ids.to_pylist()[::-1]
+
+
+def test_two_spellings_of_an_item_in_a_table_are_one_item():
+    rows = pa.table({"user_id": ["ann"] * 3, "item_id": ["caf\u00e9", "cafe\u0301", "a"], "score": [0.5, 0.4, 0.3]})
+    assert reranked(Policy(), rows, 10)["item_id"].to_pylist() == ["caf\u00e9", "a"]
 
 
 def test_a_user_whose_rows_span_batches_gets_one_list(monkeypatch):

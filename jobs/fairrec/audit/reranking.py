@@ -11,7 +11,7 @@ from fairrec.audit.ids import SharedIds, code_ids
 from fairrec.audit.inputs import Loader
 from fairrec.audit.loading import Table
 from fairrec.audit.population import gather
-from fairrec.serving.policy import load_policy
+from fairrec.serving.policy import load_policy, require_fit_for_ranks
 from fairrec.serving.policy_tables import reranked
 from fairrec_core.data.bands import column_of
 from fairrec_core.errors import InputError
@@ -32,7 +32,7 @@ def rerank(
 
     Args:
         policy: What `load_policy` returns, or its path.
-        recommendations: A path or a frame of user_id, item_id and score. Without a score, minus the rank is taken.
+        recommendations: A path or a frame of user_id, item_id and score. On the scale `rank`, a rank will do.
         items: A path or a frame of item_id and the attributes that the policy reads. Its groups count in place of
             those that the policy holds, so items that are new since the repair get their offsets.
         k: The length of a list.
@@ -51,6 +51,8 @@ def rerank(
     loader = Loader.of(read, columns)
     tables = {"recommendations": loader.load(recommendations, "recommendations", "recommendations")}
     given = tables["recommendations"].table
+    if "score" not in given.column_names:
+        require_fit_for_ranks(policy, tables["recommendations"].source)
     ids = {}
     for name in ("user_id", "item_id"):
         code_ids([tables], name.removesuffix("_id"))
@@ -71,4 +73,15 @@ def _with_catalogue(policy: Policy, loader: Loader, items: Table) -> Policy:
     shared = {"items": loader.load(items, "items", "items", wanted)}
     ids = {"item": code_ids([shared], "item"), "user": SharedIds([])}
     catalogue = gather(shared, ids, ()).items
-    return with_groups(policy, catalogue, [name for name in wanted if column_of(name) in catalogue.attributes])
+    given = [name for name in wanted if column_of(name) in catalogue.attributes]
+    today = with_groups(policy, catalogue, given)
+    held = set(catalogue.ids.ids.to_pylist())
+    for name in given:
+        before = policy.groups.get(name, {})
+        # With other labels than those of the repair, most items would lose their offsets without a word.
+        if held.isdisjoint(today.groups[name]) and 2 * len(today.groups[name]) < len(before):
+            raise InputError(
+                f"{shared['items'].source}: no item has a {column_of(name)} that the policy reads, such as "
+                f"{min(before.values())[0]!r}. Give the values as `fairrec repair` got them, or leave out the items."
+            )
+    return today

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
+RUNS_AS_FORMULA = r"^\s*([=＝]|[-+@＋－＠].*[(（|!])"  # ids such as -5, +4912 and @ann call nothing
 
 
 def rerank(
@@ -38,8 +39,9 @@ def rerank(
     suffix = target.suffix.lower()
     if suffix not in (".parquet", *SEPARATORS):
         raise InputError(f"--out is {out}, whose format cannot be told. End the name in .parquet, .csv or .tsv.")
-    if target.resolve() in [UPath(given).resolve() for given in (recommendations, items) if given]:
-        raise InputError(f"--out is {out}, which is also read and would be lost. Name another file.")
+    for given in filter(None, (recommendations, items)):
+        if UPath(given).resolve() in (target.resolve(), *target.resolve().parents):
+            raise InputError(f"--out is {out}, and {given} is also read, so the lists would spoil it. Write elsewhere.")
     loaded = read_policy(policy)
     if warning := warning_about(loaded):
         typer.echo(f"Warning: {policy}: {warning}", err=True)
@@ -67,12 +69,20 @@ def rerank(
 
 def _content(lists: "pa.Table", suffix: str) -> bytes:
     import pyarrow as pa
+    import pyarrow.compute as pc
     from pyarrow import csv
 
     from fairrec.io.files import parquet_bytes
 
     if suffix not in SEPARATORS:
         return parquet_bytes(lists)
+    for name in ("user_id", "item_id"):
+        ids = lists[name].unique().cast(pa.string())
+        if formulas := ids.filter(pc.match_substring_regex(ids, RUNS_AS_FORMULA)):  # escaped, it would be another id
+            raise InputError(
+                f"a spreadsheet would run the {name} {formulas[0].as_py()!r} as a formula. "
+                "End the name of --out in .parquet, which keeps such ids as they are."
+            )
     sink = pa.BufferOutputStream()
     csv.write_csv(lists, sink, csv.WriteOptions(delimiter=SEPARATORS[suffix]))
     return sink.getvalue().to_pybytes()

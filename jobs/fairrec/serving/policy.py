@@ -42,6 +42,15 @@ def warning_about(policy: Policy) -> str | None:
     return f"the lists under this policy did not pass their gate. The verdict was {policy.verdict!r}."
 
 
+def require_fit_for_ranks(policy: Policy, source: object) -> None:
+    """For candidates without scores. Offsets that were tuned for scores would be far too weak or too strong."""
+    if policy.scale != "rank" and not policy.changes_nothing:
+        raise InputError(
+            f"{source}: there is no column 'score', and this policy was tuned for the model's scores. "
+            "Give those, or run `fairrec repair` on the ranks alone."
+        )
+
+
 def _local(path: Path) -> bytes:
     return (path / POLICY if path.is_dir() else path).read_bytes()
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fairrec.io.readers.values import composed
+from fairrec.io.readers.values import PADDING, as_text, composed
 from fairrec_core.data import Catalogue
 from fairrec_core.policy import Batch, Policy
 from fairrec_core.policy.scales import scale_pairs
@@ -22,9 +22,12 @@ def reranked(policy: Policy, rows: pa.Table, k: int) -> pa.Table:
     """
     users, user = _coded(rows["user_id"])
     items, item = _coded(rows["item_id"])
+    spellings, codes = _coded(pa.chunked_array([_spelled(items)], pa.string()))
+    item_ids = spellings.to_pylist()
+    items = items.take(np.unique(codes, return_index=True)[1])  # the first of the ways in which each is written
+    item = codes[item]
     score = rows["score"].cast(pa.float64(), safe=False).to_numpy()
-    item_ids = _spelled(items)
-    tie_order = Catalogue(pa.table({"item_id": pa.array(item_ids, pa.string())})).tie_order
+    tie_order = Catalogue(pa.table({"item_id": spellings})).tie_order
     offsets = policy.item_offsets(item_ids)
     terms = policy.coded_terms(_spelled(users), item_ids)
     parts = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
@@ -62,7 +65,10 @@ def _coded(ids: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
 
 
 def _spelled(ids: pa.Array) -> list[str]:
-    return composed(ids.cast(pa.string())).to_pylist()
+    """As the readers of files spell them, and so the policy: a 7.0 is 7, and padding is no part of an id."""
+    if pa.types.is_floating(ids.type) or pa.types.is_decimal(ids.type):
+        return as_text(pa.table({"id": ids}), "id", "the candidates").to_pylist()
+    return composed(pc.utf8_trim(ids.cast(pa.string()), PADDING)).to_pylist()
 
 
 def _requests(user: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import IntegralType, StructType
+from pyspark.sql.types import NumericType, StructType
 
-from fairrec.serving.policy import load_policy
+from fairrec.serving.policy import load_policy, require_fit_for_ranks
 from fairrec.serving.policy_tables import reranked, rescored_pairs
 from fairrec_core.errors import InputError, suggest
 from fairrec_core.policy import Policy
@@ -25,12 +25,12 @@ def rerank_in_spark(policy: Policy | str | PathLike[str], candidates: DataFrame,
 
     Args:
         policy: What `load_policy` returns, or its path.
-        candidates: user_id, item_id and score. Without a score, minus the rank is taken. A row without an id, or
-            with a score that is null, NaN or -inf, is left out.
+        candidates: user_id, item_id and score. For a policy on the scale `rank`, a rank will do. A row without an id,
+            or with a score that is null, NaN or -inf, is left out.
         k: The length of a list.
 
     Returns:
-        The columns user_id, item_id, rank (from 1) and score. Ids that came as integers stay so.
+        The columns user_id, item_id, rank (from 1) and score. Ids that came as numbers stay so.
 
     Example:
         rerank_in_spark("repaired/policy.json", spark.table("candidates")).write.saveAsTable("lists")
@@ -42,8 +42,10 @@ def rerank_in_spark(policy: Policy | str | PathLike[str], candidates: DataFrame,
     for name in (*IDS, order):
         if name not in candidates.columns:
             raise InputError(f"the candidates have no column {name!r}. {suggest(name, candidates.columns)}")
+    if order == "rank":
+        require_fit_for_ranks(policy, "the candidates")
     types = {name: candidates.schema[name].dataType for name in IDS}
-    ids = [F.col(name).cast(kind if isinstance(kind, IntegralType) else "string") for name, kind in types.items()]
+    ids = [F.col(name).cast(kind if isinstance(kind, NumericType) else "string") for name, kind in types.items()]
     score = F.col(order).cast("double") * (-1 if order == "rank" else 1)
     rows = candidates.select(*ids, score.alias("score")).dropna(subset=list(IDS))
     schema = StructType([rows.schema[name] for name in IDS]).add("rank", "integer").add("score", "double")
@@ -67,7 +69,7 @@ def _lists(policy: Policy, k: int, batches: Iterable[pa.RecordBatch]) -> Iterato
         held.append(batch)
         if sum(map(len, held)) >= ROWS_AT_ONCE:
             rows = pa.Table.from_batches(held)
-            last_start = pc.index(rows["user_id"], rows["user_id"][-1]).as_py()
+            last_start = pc.index(pc.equal(rows["user_id"], rows["user_id"][-1]), True).as_py()
             yield from reranked(policy, rows.slice(0, last_start), k).to_batches()
             held = rows.slice(last_start).to_batches()
     if held:
