@@ -68,7 +68,9 @@ def test_a_log_of_one_list_for_each_user_gives_the_figures_of_those_lists():
     measures = [one for one in standard_measures(SLICINGS, [3]) if reads_log(one.metric)]
     offline = collect(observe(EvalSpec(k=3, repeats=True), truth, ModelOutput(Lists(lists))), measures, CANDIDATE)
     expected = figures(offline | census(truth.items, truth.users, None, measures), measures)
-    assert {"exposure_share@3", "cold_share@3", "creator_gini", "popularity_lift", "miscalibration"} <= {k[1] for k in expected}
+    assert {"exposure_share@3", "cold_share@3", "creator_gini", "popularity_lift", "miscalibration"} <= {
+        k[1] for k in expected
+    }
     assert_same(figures(evidence_of(shown, truth), measures), expected)
 
 
