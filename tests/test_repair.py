@@ -224,6 +224,52 @@ def test_a_gap_between_users_is_not_closed_by_serving_anyone_worse(by):
     assert [obstacle.cause for obstacle in decision.obstacles] == ["users"]
 
 
+def test_a_floor_that_every_group_of_users_misses_is_no_gap():
+    (obstacle,) = repaired({"metric": "ndcg@10", "by": "user.known", "min": 0.9}).obstacles
+    assert obstacle.cause == "model"
+    assert "gap" not in obstacle.sentence
+
+
+def test_retrieval_is_not_blamed_for_a_group_that_has_its_share_of_the_candidates():
+    (obstacle,) = repaired({"metric": "recall@10", "by": "item.size", "min": 0.9}).obstacles
+    assert obstacle.cause == "out_of_reach"
+
+
+@pytest.mark.parametrize(
+    ("metric", "most", "told"),
+    [
+        ("exposure_share@10", 0.75, ("retrieval", "small")),
+        ("ndkl@10", 0.3, ("retrieval", "small")),
+        ("exposure_share@10", 0.3, ("out_of_reach", None)),
+    ],
+)
+def test_retrieval_is_blamed_for_an_upper_bound_that_a_missing_group_breaks(metric, most, told):
+    (obstacle,) = repaired({"metric": metric, "by": "item.size", "max": most}, tables=world(retrieval=100.0)).obstacles
+    assert (obstacle.cause, obstacle.segment) == told
+
+
+def test_users_mixes_are_stored_only_if_a_rule_needs_them():
+    decision = repaired({"metric": "popularity_lift", "by": "user.known", "max": -0.1})
+    assert outcomes(decision) == ["pass"]
+    assert not decision.policy.user_ids
+
+
+@pytest.mark.parametrize(("rare", "is_drawn"), [(8, False), (200, True)])
+def test_the_trials_keep_no_figure_that_gives_away_a_small_group_of_users(rare, is_drawn):
+    users = world()["users"].assign(known=["rare"] * rare + ["usual"] * (USERS - rare))
+    decision = repaired(EXPOSURE, {"metric": "ndcg@10", "by": "user.known", "min": 0.05}, users=users)
+    drawn = {tuple(value is not None for value in trial.rules.values()) for trial in decision.trials}
+    assert drawn == {(True, is_drawn)}
+
+
+def test_ranks_are_not_lost_to_scores_that_tie():
+    rows = world()["recommendations"]
+    rows = rows.assign(rank=rows.groupby("user_id").score.rank(ascending=False))
+    with pytest.raises(InputError, match="scores tie"):
+        repaired(EXPOSURE, recommendations=rows.assign(score=1.0))
+    assert outcomes(repaired(EXPOSURE, recommendations=rows.assign(score=rows.score.round(1)))) == ["pass"]
+
+
 def test_a_missing_champion_is_not_taken_to_be_the_unrepaired_model():
     decision = repaired(EXPOSURE, {"metric": "ndcg@10", "against": "champion", "max_drop": "50%"})
     assert outcomes(decision) == ["pass", "inconclusive"]

@@ -6,13 +6,16 @@ from typing import Literal
 
 import numpy as np
 
-from fairrec_core.data.segments import CROSS
-from fairrec_core.gate import Check, Rule
+from fairrec_core.data.segments import CROSS, is_unknown
+from fairrec_core.gate import Check, Rule, RuleResult
 from fairrec_core.gate.explain import number, percent
 from fairrec_core.metrics import metric_named
+from fairrec_core.metrics.shares import ShareMetric
 from fairrec_core.repair.aims import Place, Solution, worst_check
 from fairrec_core.repair.levers import Kind, kinds_for
 from fairrec_core.repair.trials import Trials
+
+SCARCE = 0.8  # a group's share of the candidates, over its share of the clicks or else of the catalogue
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,10 @@ class Obstacle:
     shares: Mapping[str, float] = field(default_factory=dict)
 
 
-def beyond_policies(rule: Rule) -> Obstacle:
+def beyond_policies(rule: Rule, result: RuleResult) -> Obstacle:
     """For a rule that the model breaks, and that no lever is meant for."""
-    if rule.slicing.user:
+    is_missed_by_all = all(check.slack < 0 and not check.other_segment for check in result.checks)
+    if rule.slicing.user and not is_missed_by_all:
         sentence = (
             f"This is a gap between groups of users ({', '.join(f'user.{name}' for name in rule.slicing.user)}), and "
             "such gaps mostly have no repair after the model. A policy could narrow it only by serving the "
@@ -117,8 +121,10 @@ def _missing_group(rule: Rule, index: int, check: Check, trials: Trials) -> tupl
     items = trials.data.truth.items
     metric = metric_named(rule.measured)
     wants_more = check.kind != "max" and metric.better != "lower"
-    if not wants_more or "pairs" in metric.needs:
+    if "pairs" in metric.needs:
         return None
+    if not wants_more:  # too much goes to one group where another is not there to take it
+        return _scarcest_group(rule, check, trials) if Kind.OFFSET in kinds_for(rule) else None
     if Kind.OFFSET in kinds_for(rule):
         groups = items.segments(*rule.slicing.item)
         short = check.other_segment if check.kind.startswith("max_gap") else check.segment
@@ -126,6 +132,8 @@ def _missing_group(rule: Rule, index: int, check: Check, trials: Trials) -> tupl
         if label not in groups.labels:
             return None
         members = groups.members[:, [groups.labels.index(label)]].toarray().ravel()
+        if not isinstance(metric, ShareMetric) and _presence(members, trials) >= SCARCE:
+            return None  # it is retrieved, and the model or the length of a list is what holds it back
     elif Kind.NEW_ITEMS in kinds_for(rule) and "new_items" in metric.needs:
         label = "true"
         members = ~items.warm
@@ -135,6 +143,30 @@ def _missing_group(rule: Rule, index: int, check: Check, trials: Trials) -> tupl
     again = (one for one in first.results[index].checks if Place.of(index, one) == Place.of(index, check))
     is_short = any(one.slack < 0 for one in again) or not members[trials.reranking.batch.items].any()
     return (label, members) if is_short else None
+
+
+def _scarcest_group(rule: Rule, check: Check, trials: Trials) -> tuple[str, np.ndarray] | None:
+    """The one that retrieval leaves out most, unless it is too small to take the slots that are over the bound."""
+    groups = trials.data.truth.items.segments(*rule.slicing.item)
+    columns = groups.members.tocsc()
+    known = (
+        (str(label), columns[:, [code]].toarray().ravel())
+        for code, label in enumerate(groups.labels)
+        if not is_unknown(label)
+    )
+    scarcest = min(known, key=lambda group: _presence(group[1], trials), default=None)
+    if not scarcest or _presence(scarcest[1], trials) >= SCARCE:
+        return None
+    is_too_small = (
+        rule.metric.startswith("exposure_share") and max(_stages(scarcest[1], trials).values()) < -check.slack
+    )
+    return None if is_too_small else scarcest
+
+
+def _presence(members: np.ndarray, trials: Trials) -> float:
+    shares = _stages(members, trials)
+    due = shares.get("clicks", shares.get("catalogue"))
+    return shares.get("candidates", 0) / due if due else np.inf
 
 
 def _stages(members: np.ndarray, trials: Trials) -> dict[str, float]:

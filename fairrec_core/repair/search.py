@@ -13,7 +13,7 @@ from fairrec_core.policy import Policy
 from fairrec_core.repair.aims import Goal, Place, Solution, aims_of, is_beyond_policies, margin, reach_of, worst_check
 from fairrec_core.repair.assembly import policy_of
 from fairrec_core.repair.gains import ExpectedGain
-from fairrec_core.repair.levers import Lever, levers_for
+from fairrec_core.repair.levers import CALIBRATED_OVER, Lever, levers_for
 from fairrec_core.repair.obstacles import Obstacle, beyond_policies, in_conflict, out_of_reach
 from fairrec_core.repair.outputs import Reranking
 from fairrec_core.repair.trials import Trials, TuningData
@@ -23,6 +23,7 @@ TRADE_OFF = (0, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2)  # multiples of the chosen 
 FEW_LEVERS = 6  # with more, each scale would take long, and only the first is tried
 PLAINNESS = 0.002  # the share of the accuracy that raw scores are worth: only their offsets fold into vectors
 LARGEST_LOGIT = 20
+PRIVACY = 0.01  # how much penalty a policy without users' data may have over one with it
 KEPT = 10  # the weight of a rule that must hold while another is approached
 
 
@@ -152,7 +153,7 @@ class _Searcher:
     def run(self) -> tuple[Solution, tuple[Obstacle, ...]]:
         rules = self.data.gate.rules
         obstacles = {
-            index: beyond_policies(rule)
+            index: beyond_policies(rule, result)
             for index, (rule, result) in enumerate(zip(rules, self.start.results, strict=True))
             if is_beyond_policies(rule, result)
         }
@@ -161,7 +162,24 @@ class _Searcher:
         blocking = [rule for rule in ruled if rules[rule].severity == "block"]
         if chosen.outside or (blocking and not self._passes(chosen, blocking) and blocking != ruled):
             chosen = self._in_order(ruled, chosen.trials, obstacles)
+        else:
+            chosen = self._sparing_users(chosen, ruled)
         return chosen, tuple(obstacles[index] for index in sorted(obstacles))
+
+    def _sparing_users(self, solution: Solution, rules: Sequence[int]) -> Solution:
+        """Calibration stores each user's mix, so it stays only if the other levers cannot meet the `rules` as well."""
+        trials = solution.trials
+        calibrating = {lever for lever in trials.levers if lever.kind in CALIBRATED_OVER}
+        amounts = zip(trials.levers, trials.amounts(solution.setting), strict=True)
+        if not any(amount and lever in calibrating for lever, amount in amounts):
+            return solution
+        weights = dict.fromkeys(rules, 1)
+        others = [levers - calibrating for levers in self._levers]
+        plain = Goal(trials, self._aims, others, weights).solved(solution.setting)
+        penalty = self._goal(trials, weights).penalty_at
+        is_worse = plain.outside or penalty(plain.setting) > penalty(solution.setting) + PRIVACY
+        loses_a_pass = any(self._passes(solution, [rule]) > self._passes(plain, [rule]) for rule in rules)
+        return solution if is_worse or loses_a_pass else plain
 
     def _passes(self, solution: Solution, rules: Sequence[int]) -> bool:
         return all(solution.verdict.results[rule].outcome == Outcome.PASS for rule in rules)
@@ -219,7 +237,9 @@ class _Searcher:
                 obstacles[rule] = in_conflict(rules, rule, others, held, alone)
                 if rules[rule].severity == "block":
                     approached[rule] = weight
-        return self._approach(kept, approached, trials) if approached else self._meeting(kept, trials)
+        if approached:
+            return self._approach(kept, approached, trials)
+        return self._sparing_users(self._meeting(kept, trials), kept)
 
     def _approach(self, kept: Sequence[int], weights: Mapping[int, float], trials: Trials) -> Solution:
         goal = self._goal(trials, dict.fromkeys(kept, KEPT) | dict(weights))
@@ -234,6 +254,7 @@ def _trade_off(chosen: Solution, towards: np.ndarray, multiples: Sequence[float]
         output = trials.output(setting)
         verdict = trials.judged(setting, output).verdict
         values = {result.rule: getattr(worst_check(result), "value", None) for result in verdict.results}
+        values |= dict.fromkeys(trials.data.withheld(output))
         accuracy = trials.data.accuracy(output)
         is_chosen = multiple == bool(chosen.setting.any())
         rows.append(Trial(number, (), trials.data.accuracy_metric, accuracy, values, passes(verdict), is_chosen))

@@ -1,6 +1,6 @@
 """Judges settings of the levers on the tuning users, with the gate's own metrics and checks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
-from fairrec_core.evidence import CANDIDATE, Evidence, Measure, census, collect, read
+from fairrec_core.evidence import CANDIDATE, Evidence, Measure, census, collect, metric_rows, read
 from fairrec_core.evidence.readings import defined
+from fairrec_core.evidence.withholding import is_small
 from fairrec_core.gate import Gate, Verdict, decide
 from fairrec_core.metrics import metric_named
 from fairrec_core.policy import Policy
@@ -60,6 +61,14 @@ class TuningData:
     def verdict(self, output: ModelOutput) -> Verdict:
         own = collect(observe(self.spec, self.truth, output), self.gate.measures, CANDIDATE)
         return decide(self.gate, own | self._shared, refused=self.refused, attempt=self.attempt)
+
+    def withheld(self, output: ModelOutput) -> Iterator[str]:
+        """The labels of the rules whose values could give away a small group of users."""
+        for rule in self.gate.rules:
+            if rule.slicing.user:
+                own = collect(observe(self.spec, self.truth, output), rule.measures, CANDIDATE)
+                if any(row.users and is_small(row) for row in metric_rows(own, rule.measures)):
+                    yield rule.label
 
     def accuracy(self, output: ModelOutput) -> float | None:
         own = collect(observe(self.spec, self.truth, output), [Measure(self.accuracy_metric)], CANDIDATE)

@@ -11,6 +11,7 @@ from fairrec_core.metrics import Lists, tables
 
 MOST_CELLS = 100_000_000  # the users, times the most candidates that one of them has
 MOST_OUT_OF_ORDER = 0.01  # of the users
+MOST_MOVED_BY_TIES = 0.5  # of the places in the lists
 
 
 def candidates_of(given: Input, population: Population, ranked: Lists) -> Lists:
@@ -32,7 +33,9 @@ def candidates_of(given: Input, population: Population, ranked: Lists) -> Lists:
     _require_one_order(given, ranked)
     score = table["score"] if "score" in table.column_names else pc.negate(table["rank"].cast(pa.float64()))
     scored = table.select(["user_id", "item_id"]).append_column("score", score)
-    return tables.lists(scored, users, population.items, given.source, depth)
+    candidates = tables.lists(scored, users, population.items, given.source, depth)
+    _require_few_ties(given, ranked, candidates)
+    return candidates
 
 
 def _require_one_order(given: Input, ranked: Lists) -> None:
@@ -43,4 +46,18 @@ def _require_one_order(given: Input, ranked: Lists) -> None:
         raise InputError(
             f"{given.source}: rank and score put {share:.0%} of the lists in different orders, and a policy goes by "
             "the score. Drop the rank or, if the score is a distance or a re-ranker set the ranks, drop the score."
+        )
+
+
+def _require_few_ties(given: Input, ranked: Lists, candidates: Lists) -> None:
+    """Ranks that only settle a few ties may go. Where they carry the order, another model would be repaired."""
+    if ranked.scores is None:
+        return
+    listed = ranked.items[:, : candidates.items.shape[1]]
+    filled = np.logical_and.accumulate(listed >= 0, axis=1)  # after a skipped rank, all places move
+    moved = filled & (listed != candidates.items[:, : listed.shape[1]])
+    if (share := int(moved.sum()) / max(int(filled.sum()), 1)) > MOST_MOVED_BY_TIES:
+        raise InputError(
+            f"{given.source}: so many scores tie that {share:.0%} of the ranks would change, as a policy goes by the "
+            "score. Give the scores unrounded, or drop the score to keep the ranks."
         )
