@@ -23,8 +23,8 @@ from benchmarks.timing import run_peer
 
 PEERS = {"sliceline": ("sliceline==0.3.0", "numba"), "divexplorer": ("divexplorer==0.2.6",)}
 PEER_SCANS = 5  # the first of ours, or as many of them as a peer ends within the limit
-PEER_LIMIT = 75  # CPU seconds
-PATIENCE = 2  # on a million users, a peer is stopped after so many times our CPU time
+PEER_LIMIT = 40  # CPU seconds
+PATIENCE = 1.5  # on a million users, a peer is stopped after so many times our CPU time
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 
