@@ -224,6 +224,18 @@ def test_a_gap_between_users_is_not_closed_by_serving_anyone_worse(by):
     assert [obstacle.cause for obstacle in decision.obstacles] == ["users"]
 
 
+def test_a_gap_that_the_cost_of_another_repair_narrows_does_not_pass(tmp_path):
+    costly = {"metric": "exposure_share@10", "by": "item.size", "min": {"small": 0.85}}
+    gap = {"metric": "recall@10", "by": "user.known", "max_gap": 0.06}
+    decision = repaired(costly, gap)
+    assert outcomes(decision) == ["pass", "inconclusive"]
+    assert "serves the better-served group worse" in decision.verdict.reasons[0]
+    assert decision.policy.verdict == "inconclusive"
+    decision.write(tmp_path)
+    assert Decision.verify(tmp_path).verdict.exit_code == 4
+    assert outcomes(repaired(costly, gap | {"max_gap": 0.15})) == ["pass", "pass"]  # it was met before
+
+
 def test_a_floor_that_every_group_of_users_misses_is_no_gap():
     (obstacle,) = repaired({"metric": "ndcg@10", "by": "user.known", "min": 0.9}).obstacles
     assert obstacle.cause == "model"

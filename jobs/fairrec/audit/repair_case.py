@@ -22,6 +22,7 @@ from fairrec_core.metrics import Observations
 from fairrec_core.policy import Policy
 from fairrec_core.policy.document import to_json
 from fairrec_core.repair import Repair, of_users, output_under, search, split_users
+from fairrec_core.repair.levelling import without_levelling_down
 from fairrec_core.repair.search import passes, scales_of
 
 ALREADY_PASSES = "The model passes as it is, so the policy changes nothing."
@@ -119,9 +120,12 @@ class RepairCase:
         loaded = self.loaded
         models = loaded.model_ids
         cost = None
+        before = None
         notes = [ALREADY_PASSES if is_passing else NOTHING_FOUND]
         if not found.policy.changes_nothing:
-            evidence |= collect(judges.observed(Policy(), measures)[CANDIDATE], measures, UNREPAIRED)
+            unrepaired = judges.observed(Policy(), measures)
+            before = decide(self.gate, judges.evidence(unrepaired, self.gate.measures), refused=refused)
+            evidence |= collect(unrepaired[CANDIDATE], measures, UNREPAIRED)
             cost = repair_notes.cost_of(evidence, self.spec.k, self.gate.confidence)
             notes = [
                 f"The policy was tuned on {tuning_users:,} users, and is judged on {judged_users:,} others.",
@@ -150,10 +154,12 @@ class RepairCase:
             **description,
         )
         verdict = decision.verdict
-        notes += repair_notes.on_gaps_that_shrank(self.gate, found.obstacles, verdict, cost)
+        if before:
+            verdict = without_levelling_down(self.gate, verdict, before, evidence, UNREPAIRED)
         outcome = verdict.outcome or Outcome.worst(result.outcome for result in verdict.results)
         return replace(
             decision,
+            verdict=verdict,
             notes=[*decision.notes, *notes],
             policy=replace(found.policy, verdict=outcome.value),
             obstacles=found.obstacles,

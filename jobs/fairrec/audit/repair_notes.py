@@ -10,7 +10,6 @@ from fairrec_core.evaluation import GroundTruth
 from fairrec_core.evidence import CANDIDATE, Evidence, read
 from fairrec_core.evidence.readings import defined
 from fairrec_core.evidence.relative import RelativeDrop
-from fairrec_core.gate import Gate, Outcome, Verdict
 from fairrec_core.gate.explain import number, percent
 from fairrec_core.metrics import Lists, metric_named
 from fairrec_core.policy import Policy
@@ -59,17 +58,6 @@ def on_candidates(candidates: Lists | None, truth: GroundTruth, k: int, *, repea
                 f"{percent(share)} of the slots hold an item of the user's history. A policy leaves these in, and they "
                 "count as misses. If serving drops them, drop them from the candidates too."
             )
-
-
-def on_gaps_that_shrank(gate: Gate, obstacles: tuple[Obstacle, ...], verdict: Verdict, cost: Cost | None) -> list[str]:
-    """A repair for other rules can lower everyone's accuracy, and with it a gap."""
-    between_users = {one.rule for one in obstacles if one.cause == "users"}
-    return [
-        f"“{rule.label}” passes, but nothing was done for the group that is worse off. Compare each group before and "
-        "after: the gap may be smaller only because the repair costs accuracy."
-        for rule, result in zip(gate.rules, verdict.results, strict=True)
-        if cost and cost.lost > 0 and rule.label in between_users and result.outcome == Outcome.PASS
-    ]
 
 
 def disclosures_of(policy: Policy) -> Iterator[str]:
