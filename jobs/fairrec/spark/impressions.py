@@ -16,13 +16,14 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from scipy import sparse
 
+from fairrec.spark.sharding import merge_sums, user_shard
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.datasets import Dataset
 from fairrec_core.data import Catalogue, Users, incidence
 from fairrec_core.evaluation import EvalSpec, GroundTruth
 from fairrec_core.evaluation.traffic import Traffic, complete_traffic, sum_traffic
-from fairrec_core.evidence import BUCKETS, CANDIDATE, Evidence, Measure
-from fairrec_core.evidence.arrow import KEYS, SCHEMA, SUMS, from_table, to_table
+from fairrec_core.evidence import CANDIDATE, Evidence, Measure
+from fairrec_core.evidence.arrow import SCHEMA, from_table, to_table
 from fairrec_core.evidence.store import Key
 from fairrec_core.metrics import Impressions
 
@@ -177,13 +178,11 @@ def evidence(rows: DataFrame, aggregator: TrafficAggregator) -> Evidence:
 
 
 def _sums(rows: DataFrame, aggregator: TrafficAggregator) -> DataFrame:
-    shard = (F.crc32("user_id") % BUCKETS % aggregator.shards).cast("int")
-    packed = rows.withColumn("shard", shard).mapInArrow(_packed, "shard int, rows binary")
+    packed = rows.withColumn("shard", user_shard(aggregator.shards)).mapInArrow(_packed, "shard int, rows binary")
 
     def sums(packed):  # type: ignore[no-untyped-def]  # Spark reads annotations as a request for another mode
         return aggregator.sums(packed)
 
     sharded = packed.repartitionById(aggregator.shards, "shard")
     summed = sharded.groupBy("shard").applyInArrow(sums, from_arrow_schema(SCHEMA))
-    merged = [F.sum(name).alias(name) for name in SUMS]
-    return summed.groupBy(*KEYS).agg(*merged, F.min("lowest").alias("lowest"), F.max("highest").alias("highest"))
+    return merge_sums(summed)

@@ -10,9 +10,9 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from fairrec.spark.executors import GAIN_COLUMNS, PAIRS, PREDICTIONS
+from fairrec.spark.sharding import merge_sums, user_shard
 from fairrec.warehouse.datasets import Part
-from fairrec_core.evidence import BUCKETS
-from fairrec_core.evidence.arrow import KEYS, SCHEMA, SUMS
+from fairrec_core.evidence.arrow import SCHEMA
 
 # All kinds of row share these columns, so that one group-by brings together all that a user has.
 ROW = (
@@ -53,8 +53,7 @@ def by_shard(parts: Sequence[DataFrame], shards: int) -> GroupedData:
     """All rows of each shard's users."""
     empty = parts[0].sparkSession.createDataFrame([], ROW).limit(0)
     rows = reduce(lambda all_rows, part: all_rows.unionByName(part, allowMissingColumns=True), parts, empty)
-    shard = (F.crc32("user_id") % BUCKETS % shards).cast("int")
-    return rows.withColumn("shard", shard).repartitionById(shards, "shard").groupBy("shard")
+    return rows.withColumn("shard", user_shard(shards)).repartitionById(shards, "shard").groupBy("shard")
 
 
 def evidence(parts: Sequence[DataFrame], aggregator: Aggregator) -> DataFrame:
@@ -62,8 +61,7 @@ def evidence(parts: Sequence[DataFrame], aggregator: Aggregator) -> DataFrame:
         return aggregator.sums(key, rows)
 
     summed = by_shard(parts, aggregator.shards).applyInArrow(sums, from_arrow_schema(SCHEMA))
-    merged = [F.sum(name).alias(name) for name in SUMS]
-    return summed.groupBy(*KEYS).agg(*merged, F.min("lowest").alias("lowest"), F.max("highest").alias("highest"))
+    return merge_sums(summed)
 
 
 def repeats(events: DataFrame) -> DataFrame:
