@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fairrec.decision import REPORT
-from fairrec.operations.monitor import Monitoring
+from fairrec.operations.monitoring.result import Monitoring
 from fairrec.pipeline.context import StepResult
 from fairrec.pipeline.outputs import MonitorOutput
 from fairrec.registry.monitoring import MonitoredDay
