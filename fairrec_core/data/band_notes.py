@@ -6,7 +6,8 @@ import numpy as np
 
 from fairrec_core.data.bands import Bands
 from fairrec_core.data.entities import Catalogue, Users
-from fairrec_core.data.segments import UNKNOWN, Slicing
+from fairrec_core.data.segments import Slicing
+from fairrec_core.labels import UNKNOWN
 
 
 def quantile_notes(users: Users, items: Catalogue, slicings: Iterable[Slicing], fewest_users: int) -> Iterator[str]:

@@ -12,9 +12,10 @@ from scipy import sparse
 
 from fairrec_core.data.bands import Bands, numbers_of
 from fairrec_core.data.records import incidence
-from fairrec_core.data.segments import MAX_SEGMENTS, SPELLINGS_OF_UNKNOWN, UNKNOWN, Segments
+from fairrec_core.data.segments import MAX_SEGMENTS, Segments
 from fairrec_core.data.vocabulary import Vocabulary
 from fairrec_core.errors import InputError, suggest
+from fairrec_core.labels import SPELLINGS_OF_UNKNOWN, UNKNOWN
 
 OUTSIDE = "_outside"  # these two are boolean columns of a catalogue
 FILLER = "_filler"

@@ -12,10 +12,8 @@ from scipy import sparse
 from fairrec_core.data.bands import Bands, column_of
 from fairrec_core.data.records import incidence, owners
 from fairrec_core.errors import InputError
+from fairrec_core.labels import CROSS, SPELLINGS_OF_UNKNOWN, UNKNOWN
 
-UNKNOWN = "unknown"
-SPELLINGS_OF_UNKNOWN = (UNKNOWN, "n/a", "#n/a", "(not set)")  # in any case. NA and None can be real labels
-CROSS = " × "
 MAX_SEGMENTS = 500
 
 

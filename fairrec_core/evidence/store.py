@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from fairrec_core.data.bands import Bands, lower_edge
-from fairrec_core.data.segments import CROSS
+from fairrec_core.labels import CROSS
 
 BUCKETS = 256
 CANDIDATE = "candidate"

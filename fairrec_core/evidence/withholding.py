@@ -17,8 +17,8 @@ import numpy as np
 from scipy import sparse
 
 from fairrec_core.data import Slicing
-from fairrec_core.data.segments import CROSS
 from fairrec_core.evidence.readings import MetricRow
+from fairrec_core.labels import CROSS
 
 MIN_USERS = 10
 PRINTED_DECIMALS = 3  # a row that may keep this many is rounded, and any other is left out

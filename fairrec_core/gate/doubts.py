@@ -12,7 +12,7 @@ from itertools import chain, permutations
 
 from fairrec_core.data import Slicing
 from fairrec_core.data.profiles import is_habit
-from fairrec_core.data.segments import UNKNOWN, is_unknown
+from fairrec_core.data.segments import is_unknown
 from fairrec_core.evidence import CANDIDATE, Evidence
 from fairrec_core.evidence.collect import ITEMS, SHARE, WITHOUT_CREATOR
 from fairrec_core.evidence.joins import Lack, Tally, shorter, tallies_of, tally_of, unranked
@@ -23,6 +23,7 @@ from fairrec_core.gate.explain import MODEL_NAMES, percent, place
 from fairrec_core.gate.outcomes import Check, RuleResult
 from fairrec_core.gate.references import item_part, read_for, reference_mix
 from fairrec_core.gate.rules import Rule
+from fairrec_core.labels import UNKNOWN
 from fairrec_core.metrics import Metric, metric_named
 from fairrec_core.metrics.exposure import Coverage
 

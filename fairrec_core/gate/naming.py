@@ -1,6 +1,5 @@
 """A label in a rule that is no segment is most likely a typo, and the rule then says less than its author meant."""
 
-from fairrec_core.data.segments import UNKNOWN
 from fairrec_core.errors import suggest
 from fairrec_core.evidence import CANDIDATE, Evidence
 from fairrec_core.evidence.collect import SHARE
@@ -8,6 +7,7 @@ from fairrec_core.evidence.readings import segments_of
 from fairrec_core.gate.coverage import may_name
 from fairrec_core.gate.references import item_part
 from fairrec_core.gate.rules import Rule
+from fairrec_core.labels import UNKNOWN
 from fairrec_core.metrics import Metric
 
 LONGEST_HINT = 300

@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import replace
 
 from fairrec_core.data import Slicing
-from fairrec_core.data.segments import CROSS
 from fairrec_core.evidence import CANDIDATE, Evidence, Reading, read
 from fairrec_core.evidence.collect import ITEMS, SHARE
 from fairrec_core.evidence.readings import UNDEFINED, defined
 from fairrec_core.evidence.store import Key
 from fairrec_core.gate.rules import Rule
+from fairrec_core.labels import CROSS
 from fairrec_core.metrics import metric_named
 from fairrec_core.metrics.exposure_ratio import CLICK_SHARE
 from fairrec_core.metrics.representation import Awrf, Ndkl

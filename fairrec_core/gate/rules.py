@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from fairrec_core.data import Slicing
-from fairrec_core.data.segments import CROSS
 from fairrec_core.errors import suggest
 from fairrec_core.evidence import Measure
 from fairrec_core.evidence.collect import can_slice
+from fairrec_core.labels import CROSS
 from fairrec_core.metrics import metric_named
 from fairrec_core.metrics.exposure_ratio import ExposureRatio
 from fairrec_core.settings import Settings

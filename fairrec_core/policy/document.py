@@ -15,6 +15,7 @@ from fairrec_core.policy.policy import Policy
 from fairrec_core.policy.scales import SCALES
 from fairrec_core.policy.terms import CalibrationTerm, FixedBands, Offsets
 
+POLICY = "policy.json"  # its name in a decision, a stored model and an export
 FORMAT = "fairrec-policy"
 VERSION = 1
 KEYS = ("format", "version", "verdict", "scale", "offsets", "lifts", "calibration", "depth", "bands", "groups")

@@ -7,8 +7,9 @@ from unicodedata import normalize
 
 import numpy as np
 
-UNKNOWN = "unknown"
-MISSING = ("", UNKNOWN, "n/a", "#n/a", "(not set)")  # in any case
+from fairrec_core.labels import SPELLINGS_OF_UNKNOWN, UNKNOWN
+
+MISSING = ("", *SPELLINGS_OF_UNKNOWN)
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fairrec_core.errors import InputError
+from fairrec_core.labels import UNKNOWN
 from fairrec_core.policy.batch import Batch, CodedTerm, Ranked
-from fairrec_core.policy.ids import UNKNOWN, labels_of, spelled, tie_key
+from fairrec_core.policy.ids import labels_of, spelled, tie_key
 from fairrec_core.policy.request import Listed, QuickRanker
 from fairrec_core.policy.shares import Shares
 from fairrec_core.policy.terms import CalibrationTerm, FixedBands, Groups, Offsets

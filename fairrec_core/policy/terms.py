@@ -7,9 +7,9 @@ from itertools import product
 from typing import Any, TypeAlias
 
 from fairrec_core.errors import InputError
-from fairrec_core.policy.ids import UNKNOWN, labels_of
+from fairrec_core.labels import CROSS, UNKNOWN
+from fairrec_core.policy.ids import labels_of
 
-CROSS = " × "  # between the labels of crossed attributes, as in a decision
 POPULARITY = "_popularity"  # the attribute that holds an item's tier of popularity
 
 Groups: TypeAlias = Mapping[str, Mapping[str, tuple[str, ...]]]  # by attribute and item id, the item's labels

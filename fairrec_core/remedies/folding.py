@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from fairrec_core.data import Catalogue, Users
-from fairrec_core.data.segments import SPELLINGS_OF_UNKNOWN
+from fairrec_core.labels import SPELLINGS_OF_UNKNOWN
 from fairrec_core.policy import POPULARITY, Policy
 from fairrec_core.policy.terms import FixedBands
 from fairrec_core.remedies.calibration import CalibratedReranker, tier_edges

@@ -10,9 +10,10 @@ from scipy import sparse
 
 from fairrec_core.data import UNKNOWN, Catalogue, Segments, Slicing, Users
 from fairrec_core.data.bands import Bands
+from fairrec_core.labels import CROSS
 from fairrec_core.metrics.calibration import category_mix
 from fairrec_core.policy import POPULARITY, CalibrationTerm, Policy
-from fairrec_core.policy.terms import CROSS, FixedBands
+from fairrec_core.policy.terms import FixedBands
 from fairrec_core.remedies.calibration import tier_edges
 
 TIERS = ("tail", "middle", "head")

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from fairrec_core.data.segments import CROSS
 from fairrec_core.evidence.estimate import Basis
 from fairrec_core.gate import Check, Rule, RuleResult, Verdict
+from fairrec_core.labels import CROSS
 from fairrec_core.repair.levers import Lever, can_repair
 from fairrec_core.repair.solver import Point, solve
 from fairrec_core.repair.trials import Trials

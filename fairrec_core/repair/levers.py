@@ -8,9 +8,10 @@ import numpy as np
 
 from fairrec_core.cold_start.candidate_floor import floor_lifts
 from fairrec_core.data import Catalogue
-from fairrec_core.data.segments import CROSS, is_unknown
+from fairrec_core.data.segments import is_unknown
 from fairrec_core.evaluation import EvalSpec
 from fairrec_core.gate import Rule, RuleResult
+from fairrec_core.labels import CROSS
 from fairrec_core.metrics import ItemMetric, metric_named
 from fairrec_core.policy import Batch
 

@@ -6,9 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from fairrec_core.data.segments import CROSS, is_unknown
+from fairrec_core.data.segments import is_unknown
 from fairrec_core.gate import Check, Rule, RuleResult
 from fairrec_core.gate.explain import number, percent
+from fairrec_core.labels import CROSS
 from fairrec_core.metrics import metric_named
 from fairrec_core.metrics.shares import ShareMetric
 from fairrec_core.repair.aims import Place, Solution, worst_check

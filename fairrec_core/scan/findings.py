@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from fairrec_core.data import Slicing
-from fairrec_core.data.segments import CROSS
+from fairrec_core.labels import CROSS
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from fairrec_core.data.bands import column_of
-from fairrec_core.data.segments import CROSS
 from fairrec_core.evidence.withholding import Place, Published
+from fairrec_core.labels import CROSS
 from fairrec_core.scan.findings import Finding, Scan
 
 

@@ -4,9 +4,9 @@ from itertools import product
 import numpy as np
 import pytest
 
-from fairrec_core.data.segments import CROSS
 from fairrec_core.evidence import MetricRow
 from fairrec_core.evidence.withholding import publish
+from fairrec_core.labels import CROSS
 
 SLICINGS = [(), (0,), (1,), (2,), (0, 1), (1, 2)]
 NAMES = ("item.size", "user.age", "user.plan")

@@ -14,17 +14,12 @@ from upath import UPath
 from fairrec.audit.loading import Loaded
 from fairrec_core.evidence import CANDIDATE
 from fairrec_core.gate import Rule
+from fairrec_core.gate.doubts import OUTPUT_OF
 from fairrec_core.gate.next_steps import Circumstances
 from fairrec_core.metrics import metric_named
 from fairrec_core.repair import can_repair
 
 REPAIR = "Run `fairrec repair`, which finds the reordering that meets the rules at the least cost in accuracy."
-OUTPUT_FOR = {
-    "lists": "recommendations",
-    "cold_lists": "recommendations",
-    "pairs": "pairs",
-    "predictions": "predictions",
-}
 SHARED_FOR = {"truth": "truth", "cold_truth": "truth", "history": "history", "activity": "history"}
 ITEM_COLUMNS = {"categories": "categories", "new_items": "cold", "creators": "creator_id"}
 
@@ -108,7 +103,7 @@ def _listed(names: list[str]) -> str:
 
 def missing_files(loaded: Loaded, rule: Rule, role: str | None, command: str) -> str | None:
     needs = metric_named(rule.measured).needs
-    wanted = [(role or CANDIDATE, OUTPUT_FOR[need]) for need in needs if need in OUTPUT_FOR]
+    wanted = [(role or CANDIDATE, OUTPUT_OF[need]) for need in needs if need in OUTPUT_OF]
     wanted += [(None, SHARED_FOR[need]) for need in needs if need in SHARED_FOR]  # type: ignore[misc]
     lacking = list(dict.fromkeys(_flag(*name) for name in wanted if loaded.handed.get(name) is None))
     items = loaded.shared.get("items")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairrec.decision.repaired import POLICY, Cost
+from fairrec.decision.repaired import Cost
 from fairrec.report.record import UNREPAIRED, StageRow
 from fairrec_core.evaluation import GroundTruth
 from fairrec_core.evidence import CANDIDATE, Evidence, read
@@ -13,6 +13,7 @@ from fairrec_core.evidence.relative import RelativeDrop
 from fairrec_core.gate.explain import number, percent
 from fairrec_core.metrics import Lists, metric_named
 from fairrec_core.policy import Policy
+from fairrec_core.policy.document import POLICY
 from fairrec_core.remedies.policies import disclosure
 from fairrec_core.repair import Obstacle
 

@@ -44,7 +44,7 @@ def repair(
 
     from fairrec.cli.output import show
     from fairrec.decision import REPORT
-    from fairrec.decision.repaired import POLICY
+    from fairrec_core.policy.document import POLICY
 
     files.require_usable(out)
     with files.naming_flags():

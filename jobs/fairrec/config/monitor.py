@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fairrec_core.evaluation.traffic import needs_log, reads_log
+from fairrec_core.evidence import CONTROL
 from fairrec_core.gate import Rule
 from fairrec_core.settings import Settings
 
-CONTROL = "control"
 ANY_OWNER = "default"  # is told of the rules whose owner has no address
 EMAIL = re.compile(r"[^\s@,;:<>/]+@[A-Za-z0-9.-]+", re.ASCII)
 VARIABLE = re.compile(r"\$([A-Za-z_]\w*)", re.ASCII)

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from fairrec.config.airflow import Airflow
-from fairrec.config.monitor import ANY_OWNER, CONTROL, Experiment, Monitor, fits_a_log, with_log_rules_moved
+from fairrec.config.monitor import ANY_OWNER, Experiment, Monitor, fits_a_log, with_log_rules_moved
 from fairrec.config.night import Evaluation, Pairing, Split, Training
 from fairrec.config.operations import Mlflow, Report, Retention
 from fairrec.config.sources import EVENT_COLUMNS, Quality, Sources
@@ -23,7 +23,7 @@ from fairrec_core.data.entities import CREATOR
 from fairrec_core.data.profiles import BUILT_IN_ATTRIBUTES
 from fairrec_core.data.segments import require_one_cut
 from fairrec_core.errors import InputError, suggest
-from fairrec_core.evidence import Measure, standard_measures
+from fairrec_core.evidence import CONTROL, Measure, standard_measures
 from fairrec_core.gate import Gate, Rule
 from fairrec_core.metrics import metric_named
 from fairrec_core.models.auto import Auto

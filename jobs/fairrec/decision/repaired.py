@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 
 from fairrec.decision.record import Decision
 from fairrec_core.policy import Policy
-from fairrec_core.policy.document import to_json
+from fairrec_core.policy.document import POLICY, to_json
 from fairrec_core.repair import Obstacle
-
-POLICY = "policy.json"
 
 
 class Cost(NamedTuple):

@@ -18,6 +18,8 @@ REQUEST = "request.json"
 PAIRS = "pairs"
 LISTS = "lists"
 COLD_LISTS = "cold_lists"
+SHOWN = ["user_id", "request_id", "item_id"]  # the ids of a row in the answer on pairs
+LISTED = ["user_id", "item_id"]  # and of one in a list
 
 
 class Request(BaseModel, frozen=True):

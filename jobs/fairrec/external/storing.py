@@ -6,12 +6,12 @@ from typing import Any
 from fairrec.external.statements import ArtifactStatement
 from fairrec.registry.artifacts import Artifact, is_readable
 from fairrec.registry.ledger import Ledger
-from fairrec.registry.models import POLICY, ExternalModel, Manifest, Origin, StoredModel, open_model, save_files
+from fairrec.registry.models import ExternalModel, Manifest, Origin, StoredModel, open_model, save_files
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import TrainingCoverage
 from fairrec_core.errors import BusyError, InputError
 from fairrec_core.policy import Policy
-from fairrec_core.policy.document import to_json
+from fairrec_core.policy.document import POLICY, to_json
 from fairrec_core.remedies.policies import disclosure
 
 SCORES_RECIPE = {"model": {"kind": "scores"}, "remedies": []}

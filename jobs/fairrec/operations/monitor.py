@@ -7,7 +7,6 @@ from functools import partial
 import pyarrow.dataset as ds
 
 from fairrec.config import Config
-from fairrec.config.monitor import CONTROL
 from fairrec.operations.monitoring.alerts import Breach, breaches_of, notify
 from fairrec.operations.monitoring.champion import judge_champion
 from fairrec.operations.monitoring.experiments import Arms, judge_arms, promote_passed
@@ -24,6 +23,7 @@ from fairrec.registry.successors import usable
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.surfaces import Events, shows_what_was_served
 from fairrec_core.errors import InputError, NotYetError
+from fairrec_core.evidence import CONTROL
 from fairrec_core.gate import Rule
 from fairrec_core.metrics import metric_named
 

@@ -8,19 +8,11 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
-from fairrec.registry.models import (
-    HISTORY,
-    POLICY,
-    ExternalModel,
-    StoredModel,
-    save_files,
-    save_model,
-    save_private_model,
-)
+from fairrec.registry.models import HISTORY, ExternalModel, StoredModel, save_files, save_model, save_private_model
 from fairrec.registry.successors import supersede, usable
 from fairrec.warehouse.store import Warehouse
 from fairrec_core.data import Vocabulary
-from fairrec_core.policy.document import to_json
+from fairrec_core.policy.document import POLICY, to_json
 from fairrec_core.scoring import Model
 
 TABLE = "forgotten"

@@ -26,7 +26,7 @@ from fairrec.warehouse.store import Warehouse
 from fairrec_core.data import Catalogue, Vocabulary
 from fairrec_core.errors import InputError
 from fairrec_core.policy import Policy
-from fairrec_core.policy.document import from_json
+from fairrec_core.policy.document import POLICY, from_json
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.scoring.parts import pack, unpack
 from fairrec_core.tuning.recipe import Choice
@@ -43,7 +43,6 @@ PARTS = ("scorer", "encoder", "reranker")
 STATED = ("predicts_ratings", "facts", "disclosures")  # the fields of a model that its manifest holds as they are
 PERSONAL = "personal"
 USER_ARRAYS = "users.safetensors"
-POLICY = "policy.json"
 INDEX = "index.json"
 
 

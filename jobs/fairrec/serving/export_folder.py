@@ -9,9 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fairrec.registry.models import POLICY
 from fairrec.warehouse import Warehouse
 from fairrec_core.errors import InputError
+from fairrec_core.policy.document import POLICY
 
 KIND = "fairrec export"
 MANIFEST = "manifest.json"

@@ -13,7 +13,7 @@ from upath import UPath
 from fairrec.config import Config
 from fairrec.io.files import digest_of, write_json, write_whole
 from fairrec.io.store_errors import accessing
-from fairrec.registry.models import POLICY, ExternalModel, ScorableModel, open_model
+from fairrec.registry.models import ExternalModel, ScorableModel, open_model
 from fairrec.serving.audience import Audience
 from fairrec.serving.champion import PLACES_AT_ONCE, champion_id, padded_history
 from fairrec.serving.export_folder import KIND, MANIFEST, PERSONAL, replacing, target_folder
@@ -23,7 +23,7 @@ from fairrec.warehouse.tables import columns
 from fairrec_core.data import Users, Vocabulary
 from fairrec_core.errors import InputError
 from fairrec_core.policy import Policy
-from fairrec_core.policy.document import to_json
+from fairrec_core.policy.document import POLICY, to_json
 from fairrec_core.remedies.calibration import CalibratedReranker
 from fairrec_core.remedies.folding import as_policy
 from fairrec_core.scoring.topk import blocks

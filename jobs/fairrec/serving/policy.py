@@ -6,9 +6,7 @@ from pathlib import Path
 
 from fairrec_core.errors import InputError
 from fairrec_core.policy import Policy
-from fairrec_core.policy.document import from_json
-
-POLICY = "policy.json"  # as in a stored model, whose module needs more than NumPy
+from fairrec_core.policy.document import POLICY, from_json
 
 
 def load_policy(path: str | PathLike[str]) -> Policy:

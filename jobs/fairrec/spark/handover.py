@@ -6,15 +6,13 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from fairrec.external.handover import LISTED, SHOWN
 from fairrec.spark.datasets import is_training
 from fairrec.spark.scoring import SCORED_PAIR
 from fairrec.spark.splitting import REQUEST
 from fairrec.warehouse.boundaries import SplitBoundaries
 from fairrec_core.data import Role
 from fairrec_core.errors import InputError
-
-SHOWN = [*REQUEST, "item_id"]
-LISTED = ["user_id", "item_id"]
 
 
 def training_events(events: DataFrame) -> DataFrame:

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pyspark.sql import functions as F
 
 from fairrec.config import Config
-from fairrec.config.monitor import CONTROL, Experiment
+from fairrec.config.monitor import Experiment
 from fairrec.decision import Decision
 from fairrec.operations.monitoring.runs import decided, digest, lineage_of
 from fairrec.pipeline.context import RunContext
@@ -25,7 +25,7 @@ from fairrec.spark.impressions import ARM, arm_days
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
 from fairrec_core.errors import InputError
-from fairrec_core.evidence import CANDIDATE, Measure
+from fairrec_core.evidence import CANDIDATE, CONTROL, Measure
 from fairrec_core.gate.experiment import MAX_ARMS, Comparison, Design, compare_arms
 from fairrec_core.gate.next_steps import Circumstances
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 from upath import UPath
 
-from fairrec.external.handover import COLD_LISTS, LISTS, PAIRS, Handover
+from fairrec.external.handover import COLD_LISTS, LISTED, LISTS, PAIRS, SHOWN, Handover
 from fairrec.io.files import digest_of, parquet_dataset
 from fairrec.io.readers.tables import reading
 from fairrec.pipeline.context import RunContext
@@ -18,9 +18,6 @@ from fairrec_core.errors import InputError, NotYetError, suggest
 from fairrec_core.evaluation import GroundTruth, ModelOutput
 from fairrec_core.metrics import Lists, ScoredPairs, tables
 from fairrec_core.remedies.tuned_policy import MOST_CANDIDATES
-
-LISTED = ["user_id", "item_id"]
-SHOWN = ["user_id", "request_id", "item_id"]
 
 
 def answer_columns(path: UPath, ids: list[str]) -> pa.Schema:
