@@ -57,6 +57,15 @@ def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def printable(text: object) -> str:
+    r"""Text from a user's files on one line, with nothing that a terminal would obey.
+
+    >>> printable("a\nb\x1b[2J")
+    'a b [2J'
+    """
+    return "".join(character if character.isprintable() else " " for character in str(text))
+
+
 def groups_of(slicing: Slicing) -> str:
     """
     >>> groups_of(Slicing(item=("creator_size",), user=("age", "plan")))

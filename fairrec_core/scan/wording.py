@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from fairrec_core.data.bands import column_of
-from fairrec_core.gate.explain import number
+from fairrec_core.gate.explain import capitalized, number
 from fairrec_core.metrics import wording_of
 from fairrec_core.scan.findings import Finding, Scan, Searched
 
@@ -20,7 +20,7 @@ def group_of(finding: Finding) -> str:
         band = f" ({_range(finding.ranges[attribute])})" if attribute in finding.ranges else ""
         sides.setdefault(side, []).append(f"{name} {label}{band}")
     text = ", for ".join(f"{side}s with {' and '.join(sides[side])}" for side in sorted(sides))
-    return text[0].upper() + text[1:]
+    return capitalized(text)
 
 
 def _range(ends: tuple[float, float]) -> str:

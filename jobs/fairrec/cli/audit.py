@@ -54,7 +54,7 @@ def audit(
     from fairrec.audit import audit as run_audit
     from fairrec.cli.output import show, write_examples_beside
     from fairrec.decision import REPORT
-    from fairrec.report.wording import printable
+    from fairrec_core.gate.explain import printable
 
     if out:
         files.require_usable(out)

@@ -61,7 +61,7 @@ def show_record(record: "PeriodRecord", *, as_json: bool) -> None:
 
 
 def _list_latest(title: str, items: list[Iterator[str]]) -> None:
-    from fairrec.report.wording import printable
+    from fairrec_core.gate.explain import printable
 
     if len(items) > HISTORY_SHOWN:
         title += f", the last {HISTORY_SHOWN} of {len(items):,} (--json has all)"

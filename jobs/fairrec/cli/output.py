@@ -17,10 +17,10 @@ from fairrec.io.files import exists
 from fairrec.report.experiment import likely, main_differences, signed
 from fairrec.report.groups import all_before_and_after
 from fairrec.report.shown import Shown
-from fairrec.report.wording import headline, interval, printable, role_name, rule_texts
+from fairrec.report.wording import headline, interval, role_name, rule_texts
 from fairrec_core.evidence import CANDIDATE
 from fairrec_core.gate import Rule
-from fairrec_core.gate.explain import number, percent
+from fairrec_core.gate.explain import number, percent, printable
 
 if TYPE_CHECKING:
     from fairrec.decision import Decision

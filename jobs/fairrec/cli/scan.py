@@ -66,7 +66,7 @@ def _show(found: "Scan", *, as_json: bool) -> None:
     from rich.padding import Padding
     from rich.text import Text
 
-    from fairrec.report.wording import printable
+    from fairrec_core.gate.explain import printable
     from fairrec_core.scan import wording
 
     console = Console(stderr=as_json, markup=False, highlight=False, emoji=False)

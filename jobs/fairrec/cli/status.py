@@ -15,7 +15,7 @@ from fairrec_core.errors import InputError
 def status(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """Show the champion and the latest verdict, and exit with that verdict's code."""
     from fairrec.cli.output import show
-    from fairrec.report.wording import printable
+    from fairrec_core.gate.explain import printable
 
     settings = fairrec.load_config(config)
     entry, decision, waiting = operations.status.status(settings)
@@ -68,7 +68,7 @@ def recommend(
     as_json: AsJson = False,
 ) -> None:
     """Print the champion's list for a user."""
-    from fairrec.report.wording import printable
+    from fairrec_core.gate.explain import printable
 
     settings = fairrec.load_config(config)
     champion = fairrec.load_champion(settings.warehouse, settings.name)

@@ -18,7 +18,7 @@ def monitor(config: ConfigFile = DEFAULT_CONFIG, day: Day = None) -> None:
     from fairrec.pipeline.context import StepResult
     from fairrec.pipeline.outputs import MonitorOutput
     from fairrec.pipeline.runner import recorded, result_path
-    from fairrec.report.wording import printable
+    from fairrec_core.gate.explain import printable
 
     settings = fairrec.load_config(config)
     last_day = day and day.date()

@@ -14,6 +14,7 @@ from fairrec.config.loading import ConfigResolver
 from fairrec.config.night import Evaluation
 from fairrec_core.errors import InputError
 from fairrec_core.gate import Outcome, Rule
+from fairrec_core.gate.explain import counted, printable
 from fairrec_core.scan.suggestions import Suggested, Suggestion
 
 HEADER = "# Suggested by `fairrec scan`."
@@ -54,7 +55,7 @@ def write_suggestion(path: Path, suggestion: Suggestion, evaluation: Evaluation)
     count = len(suggestion.rules)
     if not count:
         return [f"The evidence allows no rule. {path} says why, and only observes."]
-    wrote = f"{path} holds {count} rule{'s' * (count > 1)} that this model passes. {_of_foils(suggestion)}"
+    wrote = f"{path} holds {counted(count, 'rule')} that this model passes. {_of_foils(suggestion)}"
     return [f"{wrote.strip()} Give it to `fairrec audit` as -c, or copy it into a config."]
 
 
@@ -75,7 +76,7 @@ def _lines(suggestion: Suggestion, evaluation: Evaluation) -> Iterator[str]:
         yield f"    - {_written(one.rule)}"
     if to_compare := list(dict.fromkeys(filter(None, (map(_against_the_champion, suggestion.rules))))):
         yield from _comment("In a night, or with the champion's files, these hold a model to the one served:", "    # ")
-        yield from (f"    # - {_printable(line)}" for line in to_compare)
+        yield from (f"    # - {printable(line)}" for line in to_compare)
     for why in dict.fromkeys(why for _, why in suggestion.left_out):
         yield from _comment(f"No bound on these, as {why}:")
         for (what, own), segments in suggestion.left_out.items():
@@ -159,9 +160,5 @@ def _flow(content: dict[str, Any]) -> str:
 
 
 def _comment(text: str, lead: str = "# ") -> list[str]:
-    return wrap(_printable(text), WIDTH, initial_indent=lead, subsequent_indent=lead, break_on_hyphens=False)
-
-
-def _printable(text: str) -> str:
     """A label with a line break in it would end the comment."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return wrap(printable(text), WIDTH, initial_indent=lead, subsequent_indent=lead, break_on_hyphens=False)

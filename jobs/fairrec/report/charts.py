@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairrec.report.record import UNREPAIRED
-from fairrec.report.wording import printable
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, CONTROL, RELEASE
+from fairrec_core.gate.explain import printable
 
 INK = "#1c2430"
 MUTED = "#5b6675"

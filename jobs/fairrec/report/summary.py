@@ -5,8 +5,8 @@ import re
 from fairrec.report.groups import all_before_and_after
 from fairrec.report.record import Record
 from fairrec.report.shown import Shown
-from fairrec.report.wording import RuleText, headline, printable, role_name, rule_texts
-from fairrec_core.gate.explain import number
+from fairrec.report.wording import RuleText, headline, role_name, rule_texts
+from fairrec_core.gate.explain import number, printable
 
 
 def escape(text: object) -> str:

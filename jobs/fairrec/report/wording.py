@@ -175,15 +175,6 @@ def interval(row: MetricRow | Check) -> str:
     return "" if row.low is None or row.high is None else f"{number(row.low)} to {number(row.high)}"
 
 
-def printable(text: object) -> str:
-    r"""Text from a user's files on one line, with nothing that a terminal would obey.
-
-    >>> printable("a\nb\x1b[2J")
-    'a b [2J'
-    """
-    return "".join(character if character.isprintable() else " " for character in str(text))
-
-
 def quantity(rule: Rule) -> str:
     """What a rule's bound applies to."""
     noun = QUANTITIES.get(next(iter(rule.bounds)), "value of")
