@@ -38,7 +38,7 @@ def audit(
     config: Annotated[str | None, typer.Option("--config", "-c", metavar="FILE", help=CONFIG_HELP)] = None,
     by: files.By = None,
     k: files.CutOffs = None,
-    metric: Annotated[list[str] | None, files.many("NAME", "Compute only this, and what the rules need.")] = None,
+    metric: files.Metrics = None,
     mdg_k: files.MdgK = None,
     engagement_levels: files.EngagementLevels = None,
     observational: files.Observational = False,
@@ -67,8 +67,8 @@ def audit(
             history=history,
             items=items,
             users=users,
-            champion=_output(champion_pairs, champion_recommendations, champion_predictions),
-            baseline=_output(baseline_pairs, baseline_recommendations, baseline_predictions),
+            champion=files.output_of(champion_pairs, champion_recommendations, champion_predictions),
+            baseline=files.output_of(baseline_pairs, baseline_recommendations, baseline_predictions),
             by=by or (),
             k=k or None,
             gate=config,
@@ -110,7 +110,3 @@ def _shares(split: str | None) -> dict[str, float] | None:
         return {arm.strip(): float(share.strip().removesuffix("%")) for arm, share in pairs}
     except ValueError:
         raise InputError(f"--split is {split!r}. Give each arm's label and share, as in --split a=90,b=10.") from None
-
-
-def _output(pairs: str | None, recommendations: str | None, predictions: str | None) -> dict[str, str | None]:
-    return {"pairs": pairs, "recommendations": recommendations, "predictions": predictions}

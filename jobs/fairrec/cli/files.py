@@ -45,6 +45,7 @@ Items = Annotated[str | None, file_option(DATA, "item_id and attributes; optiona
 Users = Annotated[str | None, file_option(DATA, "user_id and attributes.")]
 By = Annotated[list[str] | None, many("ATTRIBUTE", "Such as item.gender; a comma crosses two.")]
 CutOffs = Annotated[list[int] | None, many("K", "A cut-off, by default the config's or 10.", "--k")]
+Metrics = Annotated[list[str] | None, many("NAME", "Compute only this, and what the rules need.")]
 MdgK = Annotated[int | None, typer.Option(help="The last rank that counts for MDG, by default 100.")]
 EngagementLevels = Annotated[
     int | None, typer.Option(help="How many quantiles the pairs' engagement is cut into, by default 4.")
@@ -62,6 +63,11 @@ def columns_of(entries: list[str] | None) -> dict[str, Any]:
 
 def read_of(entries: list[str] | None) -> dict[str, Any]:
     return {key: _read_value(key, text) for key, text in _settings("--read", entries).items()}
+
+
+def output_of(pairs: str | None, recommendations: str | None, predictions: str | None) -> dict[str, str | None]:
+    """A reference model's files, as the argument `champion` or `baseline`."""
+    return {"pairs": pairs, "recommendations": recommendations, "predictions": predictions}
 
 
 def require_usable(out: str) -> None:
