@@ -1,50 +1,24 @@
 """The verdict. Missing or broken evidence is inconclusive, and never a pass."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from fairrec_core.data import Slicing
-from fairrec_core.data.segments import is_unknown
-from fairrec_core.evidence import CANDIDATE, CONTROL, Evidence
+from fairrec_core.evidence import CANDIDATE, Evidence
 from fairrec_core.evidence.logs import log_warnings
-from fairrec_core.evidence.readings import levels_of, segments_of
-from fairrec_core.evidence.store import Cell
-from fairrec_core.evidence.withholding import MIN_USERS
+from fairrec_core.evidence.readings import levels_of
 from fairrec_core.gate.breaches import hidden_breach
-from fairrec_core.gate.checks import ROUNDING, Readings, run_checks
-from fairrec_core.gate.coverage import cells_of, coverage, evidence_shares, may_name
-from fairrec_core.gate.doubts import CANNOT_PASS, Scrutiny, is_no_floor, most_unknown
-from fairrec_core.gate.explain import MODEL_NAMES, counted, explain, explain_coverage, lead, place
+from fairrec_core.gate.checks import run_checks
+from fairrec_core.gate.coverage import coverage, may_name
+from fairrec_core.gate.doubts import CANNOT_PASS, Scrutiny, is_no_floor
+from fairrec_core.gate.explain import explain, explain_coverage, lead
 from fairrec_core.gate.growth import MAX_SEGMENTS
 from fairrec_core.gate.naming import unreal_name
 from fairrec_core.gate.outcomes import Check, Outcome, RuleResult, Verdict, overall_outcome
-from fairrec_core.gate.randomization import ALARM, sample_ratio_p
 from fairrec_core.gate.references import read_for, shares_behind
 from fairrec_core.gate.rules import Gate, Rule
 from fairrec_core.gate.stand_in import reference_model
-from fairrec_core.metrics import Metric, metric_named
-from fairrec_core.metrics.exposure_ratio import CLICK_SHARE
-from fairrec_core.metrics.privacy import Fact
-
-NEEDS = {
-    "pairs": "randomized pairs",
-    "lists": "recommendation lists",
-    "truth": "held-out clicks",
-    "gains": "their gains",
-    "creators": "the items' creator_id",
-    "activity": "user histories",
-    "history": "user histories",
-    "categories": "item categories",
-    "cold_lists": "a ranking of new items",
-    "cold_truth": "clicks on new items",
-    "new_items": "new items",
-    "predictions": "predicted ratings",
-    "impressions": "logged impressions",
-    "positions": "their positions",
-    "engagement": "their engagement",
-    "popularity": "user histories",
-}
+from fairrec_core.gate.sufficiency import broken_evidence, lacking, too_thin, uses_pairs
+from fairrec_core.metrics import metric_named
 
 
 def decide(
@@ -71,7 +45,7 @@ def decide(
     results = [_judge(rule, gate, evidence, refused or {}, attempt) for rule in gate.rules]
     if observational:
         label = " The pairs are observational, so what users were shown biases them."
-        results = [replace(r, reason=r.reason + label) if _uses_pairs(r.metric) else r for r in results]
+        results = [replace(r, reason=r.reason + label) if uses_pairs(r.metric) else r for r in results]
     warnings = (*warnings_on(gate), *_without_floor(gate, results), *log_warnings(evidence))
     return Verdict(overall_outcome(results), tuple(results), gate.mode == "enforce", warnings)
 
@@ -83,10 +57,6 @@ def _without_floor(gate: Gate, results: Sequence[RuleResult]) -> list[str]:
     if guards and all(one.checks and all(is_no_floor(rule, check) for check in one.checks) for rule, one in guards):
         return ["No blocking rule is a floor under accuracy, as max_drop is above the reference model's whole value."]
     return []
-
-
-def _uses_pairs(metric: str) -> bool:
-    return "pairs" in metric_named(metric).needs
 
 
 def warnings_on(gate: Gate) -> tuple[str, ...]:
@@ -115,7 +85,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
     allowed = gate.max_unknown if rule.max_unknown is None else rule.max_unknown
     models = [CANDIDATE, against] if against else [CANDIDATE]
     for model in models:
-        if problem := refused.get(model) or _broken_evidence(rule, allowed, metric, evidence, model):
+        if problem := refused.get(model) or broken_evidence(rule, allowed, metric, evidence, model):
             cause = Scrutiny(rule, metric, evidence, against, allowed, covered, ()).first_flaw()
             return result(f"{rule.metric} cannot be judged: {problem}." + (f" Also, {cause}." if cause else ""))
     misnamed = unreal_name(rule, metric, evidence)
@@ -133,7 +103,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
     levels: Sequence[int | None] = levels_of(evidence, CANDIDATE, metric, attribute) if rule.per_level else []
     cells = [(segment, level) for segment in covered for level in levels or [None]]
     readings = [{cell: read_for(rule, evidence, model, *cell) for cell in cells} for model in models]
-    thin = {cell: why for cell in cells for own in readings if (why := _too_thin(rule, metric, evidence, own, cell))}
+    thin = {cell: why for cell in cells for own in readings if (why := too_thin(rule, metric, evidence, own, cell))}
     solid = [{cell: reading for cell, reading in own.items() if cell not in thin} for own in readings]
     checks = run_checks(rule, solid[0], solid[-1], gate.confidence, attempt)
     if rule.reference:
@@ -144,7 +114,7 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
     # Neither a segment that cannot be judged nor a doubt excuses one that clearly fails.
     if not any(check.outcome == Outcome.FAIL for check in checks):
         if thin and not misnamed:
-            return result(f"{_lacking(rule, thin)}." + (f" Also, {doubt}." if doubt else ""), checks)
+            return result(f"{lacking(rule, thin)}." + (f" Also, {doubt}." if doubt else ""), checks)
         if not doubt and all(check.outcome == Outcome.PASS for check in checks):
             doubt = hidden_breach(rule, metric, evidence, models, covered, gate.confidence)
         is_undefined = any(check.value is None and check.outcome != Outcome.PASS for check in checks)
@@ -155,78 +125,3 @@ def _judge(rule: Rule, gate: Gate, evidence: Evidence, refused: Mapping[str, str
     return result(
         explain(rule, decisive, against, len(checks)) + (f" Also, {doubt}." if doubt else ""), checks, decisive
     )
-
-
-def _lacking(rule: Rule, thin: Mapping[tuple[str | None, int | None], str]) -> str:
-    """Every segment that the rule names is named, and the others are counted."""
-    first, *rest = sorted(thin, key=lambda cell: cell[0] not in rule.named_segments)
-    others = list(dict.fromkeys(segment for segment, _ in rest if segment != first[0]))
-    parts = [str(segment) for segment in others if segment in rule.named_segments]
-    if unnamed := len(others) - len(parts):
-        parts.append(counted(unnamed, "more segment"))
-    return thin[first] + (f", and evidence is lacking for {' and '.join(parts)}" if parts else "")
-
-
-def _broken_evidence(rule: Rule, allowed: float, metric: Metric, evidence: Evidence, model: str) -> str | None:
-    attribute = rule.slicing.name
-    lacks_clicks = rule.reference == "clicks" and not evidence.segments(model, CLICK_SHARE, attribute)
-    if lacks_clicks or not segments_of(evidence, model, metric, attribute):
-        needs = " and ".join(NEEDS.get(need, need) for need in metric.needs) or "a model that states it"
-        whose = f" for {MODEL_NAMES[model]}" if model in MODEL_NAMES else ""
-        return f"there is no evidence{whose}, as it needs {needs}"
-    if isinstance(metric, Fact):
-        return None
-    rows_are_held_out = metric.is_accuracy or not {"pairs", "cold_truth"}.isdisjoint(metric.needs)
-    cells = cells_of(evidence, model, metric, attribute)
-    if (
-        rows_are_held_out
-        and model != CONTROL
-        and _row_counts(cells) != _row_counts(cells_of(evidence, CANDIDATE, metric, attribute))
-    ):
-        return f"the candidate and {MODEL_NAMES[model]} were not measured on the same held-out data"
-    share = sum(share for segment, share in evidence_shares(cells, metric).items() if is_unknown(segment))
-    if share > (most := most_unknown(rule, allowed)) + ROUNDING:
-        sides = [kind for kind, names in (("items", rule.slicing.item), ("users", rule.slicing.user)) if names]
-        tables = " and ".join(evidence.sources.get((None, kind), f"the {kind}") for kind in sides)
-        return (
-            f"{attribute} is missing for {share:.0%} of the evidence, above max_unknown ({most:.0%}). "
-            f"Fill it in, in {tables}, with ids that are spelled as in the other inputs"
-        )
-    left_out, used = (sum(getattr(c, name).sum() for c in cells.values()) for name in ("left_out", "raw_count"))
-    if left_out > allowed * (left_out + used):
-        share = left_out / (left_out + used)
-        return f"it had to leave out {share:.0%} of the evidence, above max_unknown ({allowed:.0%})"
-    if _uses_pairs(rule.metric):
-        by_item = Slicing(rule.slicing.item).name
-        p = sample_ratio_p(evidence, by_item)
-        if p is not None and p < ALARM:
-            return f"the randomization is broken, as an item's slot depends on {by_item} (sample-ratio p = {p:.1g})"
-    return None
-
-
-def _row_counts(cells: Mapping[str | None, Cell]) -> dict[str | None, list[float]]:
-    """Where a metric's rows come from the held-out data alone, every model must have as many."""
-    return {segment: cell.raw_count.tolist() for segment, cell in cells.items()}
-
-
-def _too_thin(
-    rule: Rule, metric: Metric, evidence: Evidence, readings: Readings, cell: tuple[str | None, int | None]
-) -> str | None:
-    reading = readings[cell]
-    where = place(rule, *cell)
-    if not isinstance(metric, Fact) and reading.users < MIN_USERS:
-        found = f"only {counted(reading.users, 'user')}" if reading.users else "no evidence"
-        if rule.slicing.user:
-            found = "too few users" if reading.users else "no user"
-        if not may_name(rule, metric, evidence, cell[0]):
-            where = f" in a segment of {rule.slicing.name}"
-        return f"{rule.metric} has {found}{where}, and at least {MIN_USERS} users are needed"
-    if not math.isfinite(reading.estimate.value):
-        why = ", as an engagement level has no pairs" if _uses_pairs(rule.metric) else ""
-        if metric.level_name == "position":
-            why = ", as it was never shown at one of the positions"
-        if rule.reference:
-            lacks = "relative_to states no share for it" if isinstance(rule.reference, dict) else None
-            why = f", as {lacks or f'it has no share of the {rule.reference}'}. If it is owed nothing, `exclude` it"
-        return f"{rule.metric} is undefined{where}{why}"
-    return None

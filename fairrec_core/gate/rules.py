@@ -2,74 +2,21 @@
 
 import hashlib
 import json
-import math
-import re
-from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, field_validator, model_validator
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from fairrec_core.data import Slicing
-from fairrec_core.errors import suggest
 from fairrec_core.evidence import Measure
 from fairrec_core.evidence.collect import can_slice
+from fairrec_core.gate.rule_values import Reference, as_written, bound_values, parse_bound, parse_label
 from fairrec_core.labels import CROSS
 from fairrec_core.metrics import metric_named
 from fairrec_core.metrics.exposure_ratio import ExposureRatio
 from fairrec_core.settings import Settings
 
 BOUNDS = ("min", "max", "max_gap", "min_ratio", "max_drop", "max_gap_growth")
-REFERENCES = ("clicks", "catalogue")
-SUM_TOLERANCE = 0.0101  # so that thirds can be written as 0.33
-PERCENTAGE = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)) ?%")
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-
-
-def _label(given: Any) -> str:
-    """YAML reads a label such as 3 or true as a number or a truth value."""
-    return str(given).lower() if isinstance(given, bool) else str(given)
-
-
-def _bound(given: Any, key: str) -> Any:
-    if isinstance(given, bool):
-        raise ValueError(f"a bound is a number in the metric's own units, and not {str(given).lower()}.")
-    if found := PERCENTAGE.fullmatch(str(given).strip()):
-        if key != "max_drop":
-            raise ValueError(f"only max_drop can be a percentage. Write {given} as {float(found[1]) / 100:g}.")
-        return f"{float(found[1]):.10f}".rstrip("0").rstrip(".") + "%"
-    with suppress(ValueError, TypeError):
-        if math.isfinite(float(given)):
-            return float(given)
-    raise ValueError(f"found {given!r}, but a bound is a finite number such as 0.01, or for max_drop also 2%.")
-
-
-def _reference(given: Any) -> Any:
-    if not isinstance(given, dict):
-        if given not in REFERENCES:
-            raise ValueError(
-                f"found {given!r}, but it takes clicks, catalogue or shares such as {{short: 0.3, long: 0.7}}. "
-                f"{suggest(str(given), REFERENCES)}"
-            )
-        return given
-    shares = {_label(segment): _bound(share, "relative_to") for segment, share in given.items()}
-    if owed_nothing := [segment for segment, share in shares.items() if share <= 0]:
-        raise ValueError(f"the share of {owed_nothing[0]} must be above 0. If it is owed nothing, `exclude` it.")
-    if abs(sum(shares.values()) - 1) > SUM_TOLERANCE:
-        raise ValueError(f"the shares sum to {sum(shares.values()):g}. State one for each segment, summing to 1.")
-    return shares
-
-
-Reference = Annotated[Literal["clicks", "catalogue"] | dict[str, float], BeforeValidator(_reference)]
-
-
-def _values(bound: float | dict[str, float] | None) -> list[float]:
-    return list(bound.values()) if isinstance(bound, dict) else [] if bound is None else [bound]
-
-
-def _written(given: Any) -> str:
-    if isinstance(given, dict):
-        return "{" + ", ".join(f"{segment}: {value:g}" for segment, value in given.items()) + "}"
-    return given if isinstance(given, str) else f"{given:g}"
 
 
 class Rule(Settings):
@@ -104,19 +51,19 @@ class Rule(Settings):
         many = (given,) if isinstance(given, str | int | float) else given
         if not isinstance(many, list | tuple):
             return many
-        return [_label(one) if isinstance(one, bool) else one for one in many]
+        return [parse_label(one) if isinstance(one, bool) else one for one in many]
 
     @field_validator(*BOUNDS, mode="before")
     @classmethod
     def _number_or_percentage(cls, given: Any, info: ValidationInfo) -> Any:
         key = str(info.field_name)
         if not isinstance(given, dict):
-            return None if given is None else _bound(given, key)
+            return None if given is None else parse_bound(given, key)
         if key not in ("min", "max"):
             raise ValueError(f"only min and max can have a bound for each segment. Give {key} one number.")
         if not given:
             raise ValueError(f"{key} names no segment. Write it as {{short: 0.15}}, or give one number for all.")
-        return {_label(segment): _bound(bound, key) for segment, bound in given.items()}
+        return {parse_label(segment): parse_bound(bound, key) for segment, bound in given.items()}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -137,8 +84,8 @@ class Rule(Settings):
             self.max_gap is not None and self.max_gap >= span,
             not self.is_relative and self.max_drop is not None and drop >= span,
             self.max_gap_growth is not None and self.max_gap_growth >= span,
-            self.min is None and any(bound > highest for bound in _values(self.max)),
-            self.max is None and any(bound < lowest for bound in _values(self.min)),
+            self.min is None and any(bound > highest for bound in bound_values(self.max)),
+            self.max is None and any(bound < lowest for bound in bound_values(self.min)),
         ]
         names_segments = self.named_segments or self.exclude
         ranges = [(self.bound_for("min", one), self.bound_for("max", one)) for one in (None, *self.named_segments)]
@@ -188,7 +135,7 @@ class Rule(Settings):
             if isinstance(stated, str):
                 bounds[kind] = float(stated[:-1]) / 100
             elif stated is not None:
-                bounds[kind] = (min if kind == "min" else max)(_values(stated))
+                bounds[kind] = (min if kind == "min" else max)(bound_values(stated))
         return bounds
 
     def bound_for(self, kind: str, segment: str | None) -> float | None:
@@ -277,8 +224,8 @@ class Rule(Settings):
         """
         by = f" by {self.slicing.name}" if self.by else ""
         by += f" without {', '.join(self.exclude)}" if self.exclude else ""
-        by += f" relative to {_written(self.reference)}" if self.reference else ""
-        bounds = ", ".join(f"{kind} {_written(getattr(self, kind))}" for kind in self.bounds)
+        by += f" relative to {as_written(self.reference)}" if self.reference else ""
+        bounds = ", ".join(f"{kind} {as_written(getattr(self, kind))}" for kind in self.bounds)
         against = f" against {self.against}" if self.against else ""
         return f"{self.metric}{by}: {bounds}{against}{' per level' if self.per_level else ''}"
 
@@ -292,7 +239,9 @@ class Rule(Settings):
         metric = metric_named(self.metric)
         lowest, highest = metric.value_range
         floors, worst = (self.min, lowest) if metric.better == "higher" else (self.max, highest)
-        return metric.is_accuracy and (self.max_drop is not None or any(floor != worst for floor in _values(floors)))
+        return metric.is_accuracy and (
+            self.max_drop is not None or any(floor != worst for floor in bound_values(floors))
+        )
 
 
 class Gate(Settings):

@@ -10,7 +10,8 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from scipy import sparse
 
 from fairrec_core.data import Catalogue, Pairs, Segments
-from fairrec_core.gate.rules import Reference, Rule
+from fairrec_core.gate.rule_values import Reference
+from fairrec_core.gate.rules import Rule
 from fairrec_core.metrics import metric_named
 from fairrec_core.metrics.base import MAX_CUT_OFF
 from fairrec_core.remedies.base import Stage
