@@ -18,11 +18,12 @@ from benchmarks.harness import Results, peer_python, research_data
 from benchmarks.timing import CLOCKS, best_time, run_peer
 from fairrec_core.data import Catalogue, Slicing, Users, incidence
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
+from fairrec_core.evaluation.subsets import of_users
 from fairrec_core.evidence import CANDIDATE, Measure, collect, read
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import Lists, metric_named
 from fairrec_core.policy import Batch, Policy
-from fairrec_core.repair import of_users, output_under, search, split_users
+from fairrec_core.repair import output_under, search, split_users
 
 K = 10
 TIERS = ("head", "middle", "tail")

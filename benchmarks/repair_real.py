@@ -16,11 +16,12 @@ from fairrec.audit.loading import load_tables
 from fairrec.decision.repaired import RepairedDecision
 from fairrec_core.data import Slicing
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
+from fairrec_core.evaluation.subsets import of_users
 from fairrec_core.evidence import CANDIDATE
 from fairrec_core.metrics import Lists
 from fairrec_core.metrics.accuracy import discount
 from fairrec_core.policy import Batch
-from fairrec_core.repair import of_users, split_users
+from fairrec_core.repair import split_users
 
 K = 10
 CASES = [

@@ -11,11 +11,12 @@ import numpy as np
 from scipy import sparse
 
 from fairrec_core.data import Segments
+from fairrec_core.evaluation.subsets import of_users
 from fairrec_core.evidence import BUCKETS
 from fairrec_core.evidence.sums import USER_CAP
 from fairrec_core.metrics import Metric, Observations
 from fairrec_core.scan.groups import SearchSpace
-from fairrec_core.scan.halves import HALF, of_users
+from fairrec_core.scan.halves import HALF
 
 CELLS_AT_ONCE = 2_000_000
 MAX_CELLS = 20_000_000  # users × item groups. Past it, a sample of the users ranks those groups

@@ -14,6 +14,7 @@ from fairrec.audit.notes import notes_on
 from fairrec.decision.repaired import RepairedDecision
 from fairrec.report.record import UNREPAIRED
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
+from fairrec_core.evaluation.subsets import of_users
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, Evidence, Measure, census, collect
 from fairrec_core.evidence.joins import tally
 from fairrec_core.gate import Gate, Outcome, Rule, decide
@@ -21,7 +22,7 @@ from fairrec_core.gate.next_steps import Circumstances
 from fairrec_core.metrics import Observations
 from fairrec_core.policy import Policy
 from fairrec_core.policy.document import to_json
-from fairrec_core.repair import Repair, of_users, output_under, search, split_users
+from fairrec_core.repair import Repair, output_under, search, split_users
 from fairrec_core.repair.levelling import without_levelling_down
 from fairrec_core.repair.search import passes, scales_of
 

@@ -14,9 +14,9 @@ from fairrec_core.data import incidence
 from fairrec_core.data.records import highest_gains
 from fairrec_core.errors import InputError
 from fairrec_core.evaluation import GroundTruth, ModelOutput, observe
+from fairrec_core.evaluation.subsets import of_users
 from fairrec_core.evidence import CANDIDATE
 from fairrec_core.metrics import Observations, tables
-from fairrec_core.scan.halves import of_users
 
 
 def observe_night(night: RunContext) -> Observations:

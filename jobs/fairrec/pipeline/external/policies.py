@@ -15,12 +15,13 @@ from fairrec.pipeline.run_tables import list_lengths
 from fairrec.registry.models import ExternalModel
 from fairrec_core.data import Events, incidence
 from fairrec_core.evaluation import GroundTruth, ModelOutput
+from fairrec_core.evaluation.subsets import of_users
 from fairrec_core.evidence import BASELINE, CHAMPION
 from fairrec_core.metrics import Lists, ScoredPairs, metric_named
 from fairrec_core.models.popular import Popular
 from fairrec_core.policy.scales import POINTWISE
 from fairrec_core.remedies import Remedy
-from fairrec_core.repair import Repair, of_users, output_under, search
+from fairrec_core.repair import Repair, output_under, search
 from fairrec_core.repair.levers import Kind, Lever
 from fairrec_core.repair.search import scales_of
 from fairrec_core.scoring import Model
