@@ -112,6 +112,7 @@ def bound_of(rule: Rule, kind: str, segment: str | None) -> float:
 
 
 def outcome_of(rule: Rule, kind: str, basis: AnyBasis, levels: Levels, segment: str | None = None) -> Outcome:
+    """Whether `basis` meets the rule's bound under the key `kind` for `segment`, at the confidence `levels`."""
     bound = bound_of(rule, kind, segment)
     at_least = kind in LOWER_BOUNDS
     passing = failing = (basis.value, basis.value)

@@ -123,6 +123,7 @@ def _in_units(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def item_offsets(levers: Sequence[Lever], amounts: np.ndarray, items: int) -> np.ndarray:
+    """What the `levers`, each at its one of `amounts`, add to the score of each of so many `items`."""
     offsets = np.zeros(items)
     for lever, amount in zip(levers, amounts, strict=True):
         if amount and lever.direction is not None:

@@ -23,6 +23,7 @@ def examples_wanted(given: int | None, gate: Rules) -> int:
 
 
 def examples_of(observed: Mapping[str, Observations], gate: Gate, count: int) -> list[Example]:
+    """Up to `count` users' lists from each model in `observed`, which is by role. The `gate` names the groups."""
     seen = observed[CANDIDATE]
     if not count or seen.lists is None:
         return []

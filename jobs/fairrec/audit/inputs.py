@@ -188,6 +188,7 @@ def _by_file(settings: Mapping[str, Setting]) -> dict[str, dict[str, Setting]]:
 
 
 def checked_path(given: str | PathLike[str] | UPath, label: str) -> str:
+    """The path as text, unless it is an address that holds a secret. An error calls it `label`."""
     try:
         if "://" in str(given):
             refuse_secrets(str(given))

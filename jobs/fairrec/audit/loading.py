@@ -100,6 +100,7 @@ def _load_outputs(loader: Loader, given: Mapping[str, Mapping[str, Table]]) -> d
 def load_shared(
     loader: Loader, given: Mapping[str, Table], slicings: Sequence[Slicing], every: bool
 ) -> dict[str, Input]:
+    """The tables that belong to no model, by kind. The arguments are as for `load_tables`."""
     attributes = {"items": [a for by in slicings for a in by.item], "users": [a for by in slicings for a in by.user]}
     present = {kind: table for kind, table in given.items() if table is not None}
     return {

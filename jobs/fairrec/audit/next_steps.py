@@ -102,6 +102,7 @@ def _listed(names: list[str]) -> str:
 
 
 def missing_files(loaded: Loaded, rule: Rule, role: str | None, command: str) -> str | None:
+    """A next step that names the flags which `rule` lacks for the model of `role`, before `command` is run again."""
     needs = metric_named(rule.measured).needs
     wanted = [(role or CANDIDATE, OUTPUT_OF[need]) for need in needs if need in OUTPUT_OF]
     wanted += [(None, SHARED_FOR[need]) for need in needs if need in SHARED_FOR]  # type: ignore[misc]

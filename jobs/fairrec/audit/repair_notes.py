@@ -21,6 +21,7 @@ NOTICEABLE = 0.01  # of the slots
 
 
 def cost_of(evidence: Evidence, k: int, confidence: float) -> Cost | None:
+    """In ndcg@`k` or else in pairwise accuracy. None if the unrepaired model has neither."""
     for name in (f"ndcg@{k}", "pairwise_accuracy"):
         after, before = (read(evidence, role, metric_named(name)).estimate for role in (CANDIDATE, UNREPAIRED))
         if before.value > 0:

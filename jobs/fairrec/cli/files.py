@@ -21,6 +21,7 @@ def file_option(panel: str, help: str) -> Any:
 
 
 def many(metavar: str, help: str, *names: str, panel: str | None = None) -> Any:
+    """An option that may be given several times. Without `names`, its flag is the parameter's name."""
     return typer.Option(*names, metavar=metavar, help=f"{help} It repeats.", rich_help_panel=panel)
 
 
@@ -58,10 +59,12 @@ Out = Annotated[str | None, typer.Option(metavar="FOLDER", help="Keep the report
 
 
 def columns_of(entries: list[str] | None) -> dict[str, Any]:
+    """The argument `columns`, from the NAME=VALUE `entries` of --column."""
     return {key: _column_value(text) for key, text in _settings("--column", entries).items()}
 
 
 def read_of(entries: list[str] | None) -> dict[str, Any]:
+    """The argument `read`, from the NAME=VALUE `entries` of --read."""
     return {key: _read_value(key, text) for key, text in _settings("--read", entries).items()}
 
 

@@ -36,6 +36,7 @@ class PeriodRecord:
 
 
 def write_period(folder: UPath, period: Period) -> PeriodRecord:
+    """Write the record of `period` into `folder`, which must hold no other record or decision, and verify it."""
     from fairrec.report.period_files import render_page, render_tables
 
     if is_file(folder / MANIFEST):
@@ -57,6 +58,7 @@ def holds_period(folder: UPath) -> bool:
 
 
 def verify_period(folder: UPath) -> PeriodRecord:
+    """The record in `folder`. It raises InputError if a file is missing or was changed."""
     sums = _content(folder / SUMS)
     pinned = dict(line.partition("  ")[::-2] for line in sums.decode(errors="replace").splitlines())
     data = _content(folder / DATA)

@@ -26,6 +26,7 @@ def load_policy(path: str | PathLike[str]) -> Policy:
 
 
 def read_policy(path: str | PathLike[str]) -> Policy:
+    """As `load_policy`, without the warning."""
     try:
         content = _remote(str(path)) if "://" in str(path) else _local(Path(path))
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:

@@ -62,11 +62,13 @@ def arm_code(arms: Sequence[Sequence[str]]) -> Column:
 
 
 def impression_rows(events: DataFrame, arm: Column | None = None) -> DataFrame:
+    """The `events` with the columns of `ROW`. Given an `arm` from `arm_code`, rows in no arm are left out."""
     rows = events.withColumn("kind", F.lit(0) if arm is None else arm).filter(F.col("kind").isNotNull())
     return rows.select(*ROW.names)
 
 
 def history_rows(clicks: DataFrame, recent_from: date) -> DataFrame:
+    """The `clicks` as the users' histories. Those from the day `recent_from` on are marked as recent."""
     kind = F.when(F.col("day") >= recent_from, RECENT_CLICK).otherwise(OLD_CLICK)
     return clicks.select("user_id", "item_id", kind.alias("kind"), "clicked")
 

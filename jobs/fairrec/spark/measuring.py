@@ -57,6 +57,8 @@ def by_shard(parts: Sequence[DataFrame], shards: int) -> GroupedData:
 
 
 def evidence(parts: Sequence[DataFrame], aggregator: Aggregator) -> DataFrame:
+    """The `aggregator`'s sums, merged over its shards. `parts` have columns of `ROW`."""
+
     def sums(key, rows):  # type: ignore[no-untyped-def]  # Spark reads annotations as a request for another mode
         return aggregator.sums(key, rows)
 

@@ -88,6 +88,7 @@ def _write_verdicts(night: RunContext, decision: Decision) -> None:
 
 
 def lineage_of(night: RunContext, first: date) -> dict[str, str]:
+    """What a report says of the inputs of a run that judges the impressions from the day `first` on."""
     run = night.run
     versions = {table: run.row[f"{table}_version"] for table in INPUTS}
     days = f"of {run.day}" if first == run.day else f"from {first} to {run.day}"
