@@ -123,7 +123,9 @@ def test_the_audit_and_monitor_alert_on_a_champion_that_breaks_a_rule_and_is_too
     a_day_old = Entry("demo", copied.blocked.run.day, "override", copied.blocked.models["candidate"])
     Ledger(copied.warehouse, "demo").append(lambda _: a_day_old)
     copied.edit(monitor={"max_age_days": 0})
-    airflow, day, page = Airflow(copied.folder), copied.promoted.run.day, copied.folder / "page.json"
+    airflow = Airflow(copied.folder)
+    day = copied.promoted.run.day
+    page = copied.folder / "page.json"
     write_audit_dag(airflow, copied, page)
     run = airflow.test("demo_audit", day=day)
     assert (run.state, run.tries) == ("failed", {"monitor": 1})
@@ -151,7 +153,9 @@ def test_a_serving_bug_that_hides_a_group_is_caught_on_its_first_day_and_rolled_
     config = yaml.safe_load(copied.path.read_text())
     config["sources"]["impressions"] = [config["sources"]["impressions"], {"path": "next.parquet"}]
     config["gate"]["rules"][0]["owner"] = "creators"
-    airflow, day, page = Airflow(copied.folder), promotion.day + timedelta(1), copied.folder / "page.json"
+    airflow = Airflow(copied.folder)
+    day = promotion.day + timedelta(1)
+    page = copied.folder / "page.json"
     write_audit_dag(airflow, copied, page)
 
     with hook() as creators:
