@@ -24,7 +24,12 @@ pytestmark = pytest.mark.spark
 NAME = "daily"
 TRAIN_DAYS = 3
 EXPOSURE = {"metric": "exposure_share@10", "by": "item.creator_size", "min": 0.001, "evidence": "point"}
-RULES = [EXPOSURE, {"metric": "ndcg@10", "against": "champion", "max_drop": 0.05, "severity": "warn"}]
+WARNS = {"against": "champion", "severity": "warn"}
+RULES = [
+    EXPOSURE,
+    {"metric": "ndcg@10", "max_drop": 0.05} | WARNS,
+    {"metric": "recall@10", "by": "item.creator_size", "max_gap_growth": 0.05} | WARNS,
+]
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +84,9 @@ def test_last_nights_release_is_judged_tonight_and_replaced_by_one_that_has_seen
     assert [(result.fit, result.against) for result in decision.verdict.results] == [
         ("release", None),
         ("judged", "baseline"),
+        ("judged", "champion"),
     ]
+    assert decision.verdict.results[2].decisive.value == pytest.approx(0)  # its gaps are the champion's own
     assert (decision.attempt, decision.trials) == (1, ())
     assert "ndcg@10" not in {row.metric for row in decision.metrics if row.model == "release"}
 
@@ -167,5 +174,6 @@ def test_after_a_promoting_night_monitor_judges_the_champion_that_served_by_ever
     assert [result.metric for result in Decision.verify(champion.folder).verdict.results] == [
         "exposure_share@10",
         "ndcg@10",
+        "recall@10",
     ]
     assert all(row["value"] is not None for row in champion.rules)
