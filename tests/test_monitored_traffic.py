@@ -4,6 +4,7 @@ import shutil
 from datetime import date, datetime, time, timedelta
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -50,14 +51,22 @@ def log_of(day, items, users):
 LOGS = [log_of(DAYS[0], np.arange(50), 570), log_of(DAYS[1], np.flatnonzero(np.arange(62) % 3), 600)]
 
 
+def as_events(log):
+    """Each click has a row of its own, just after its view, and the engagement."""
+    frame = log.to_pandas()
+    views = frame.assign(event="view", engagement=frame.engagement.mask(frame.clicked))
+    clicks = frame[frame.clicked].assign(event="click", time=lambda rows: rows.time + timedelta(milliseconds=500))
+    return pa.Table.from_pandas(pd.concat([views, clicks]).drop(columns="clicked"), preserve_index=False)
+
+
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     """Both days are monitored, the second twice. On it, serving hides the small items."""
     life = Finished(tmp_path_factory.mktemp("service"))
-    for name, table in {"items": ITEMS, "users": USERS, "log": pa.concat_tables(LOGS)}.items():
+    for name, table in {"items": ITEMS, "users": USERS, "log": as_events(pa.concat_tables(LOGS))}.items():
         pq.write_table(table, life.folder / f"{name}.parquet")
     sources = {
-        "impressions": {"path": "log.parquet"},
+        "impressions": {"path": "log.parquet", "clicked_when": {"event": ["click"]}},
         "items": {"path": "items.parquet", "attributes": ["size"]},
         "users": {"path": "users.parquet", "attributes": ["plan"]},
     }

@@ -7,18 +7,17 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from fairrec.ingest.attributes import attributes_of
+from fairrec.spark.requests import daily_request
 
 _EVENT = ("day", "request_id", "user_id", "item_id", "time")
 
 
 def as_events(rows: DataFrame) -> DataFrame:
-    """Fills in what a log leaves out. Without request ids, a user's day is one request for each kind of traffic."""
+    """Fills in what a log leaves out."""
     randomized = F.coalesce("randomized", F.lit(False))
-    traffic = F.when(randomized, "randomized").otherwise("ordinary")
-    request = F.concat_ws("/", F.col("day").cast("string"), traffic, "user_id")
     return rows.withColumns(
         {
-            "request_id": F.coalesce("request_id", request),
+            "request_id": F.coalesce("request_id", daily_request(randomized)),
             "clicked": F.coalesce("clicked", F.lit(False)),
             "randomized": randomized,
         }

@@ -120,6 +120,7 @@ class LoggedTraffic:
             knows_new_items=knows_new_items,
             arms=[labels[0] for labels in arms],
             first_position=0 if self._log.has(window & (ds.field("position") == 0)) else 1,
+            joins_clicks=any(source.clicked_when for source in night.config.sources.impressions),
         )
         shown = self.events.filter(F.col("day") >= self.first)
         if without:

@@ -6,7 +6,7 @@ Rows cross the shuffle packed as Arrow batches, so the JVM neither serialises no
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from scipy import sparse
 
+from fairrec.audit.events import Rows, join_clicks
+from fairrec.spark.requests import daily_request
 from fairrec.spark.sharding import merge_sums, user_shard
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.datasets import Dataset
@@ -43,6 +45,8 @@ ROW = pa.schema(
         "engagement": pa.float64(),
     }
 )
+# For a log whose clicks may have rows of their own: a hash of the request, and the microseconds since 1970.
+ROW_TO_JOIN = pa.schema([*ROW, ("request", pa.int64()), ("micros", pa.int64())])
 
 
 def item_stats(events: DataFrame) -> DataFrame:
@@ -62,9 +66,11 @@ def arm_code(arms: Sequence[Sequence[str]]) -> Column:
 
 
 def impression_rows(events: DataFrame, arm: Column | None = None) -> DataFrame:
-    """The `events` with the columns of `ROW`. Given an `arm` from `arm_code`, rows in no arm are left out."""
+    """The `events` with the columns of `ROW_TO_JOIN`. Given an `arm` from `arm_code`, rows in none are left out."""
     rows = events.withColumn("kind", F.lit(0) if arm is None else arm).filter(F.col("kind").isNotNull())
-    return rows.select(*ROW.names)
+    is_logged = F.col("request_id") != daily_request(F.col("randomized"))
+    request = F.when(is_logged, F.shiftrightunsigned(F.xxhash64("request_id"), 1))
+    return rows.select(*ROW.names, request.alias("request"), F.unix_micros("time").alias("micros"))
 
 
 def history_rows(clicks: DataFrame, recent_from: date) -> DataFrame:
@@ -93,6 +99,11 @@ class TrafficAggregator:
     knows_new_items: bool = True  # False if the data set's cold items only stand in for new ones
     arms: Sequence[str] = ()
     first_position: int = 1  # what the log calls the top of a page
+    joins_clicks: bool = False  # to their views, as `audit` does in a table of events
+
+    @property
+    def schema(self) -> pa.Schema:
+        return ROW_TO_JOIN if self.joins_clicks else ROW
 
     @property
     def items(self) -> Catalogue:
@@ -100,8 +111,10 @@ class TrafficAggregator:
         return items if self.knows_new_items else Catalogue(items.table.drop_columns("role"))
 
     def sums(self, packed: pa.Table) -> pa.Table:
-        batches = (pa.ipc.read_record_batch(blob.as_buffer(), ROW) for blob in packed["rows"])
-        rows = pa.Table.from_batches(batches, ROW)
+        batches = (pa.ipc.read_record_batch(blob.as_buffer(), self.schema) for blob in packed["rows"])
+        rows = pa.Table.from_batches(batches, self.schema)
+        if self.joins_clicks:
+            rows = _with_clicks_joined(rows)
         coded = rows["user_id"].combine_chunks().dictionary_encode()
         users, strangers = self._users(coded.dictionary)
         items = self.items
@@ -146,6 +159,23 @@ class TrafficAggregator:
         return complete_traffic(evidence, self.spec, self.items, users, self.measures, has_users=True)
 
 
+def _with_clicks_joined(rows: pa.Table) -> pa.Table:
+    shown = rows.filter(pc.field("kind") >= 0)
+    columns = {name: shown[name].combine_chunks().dictionary_encode().indices for name in ("user_id", "item_id")}
+    columns |= {
+        "clicked": shown["clicked"].fill_null(False),
+        "engagement": shown["engagement"],
+        "request_id": shown["request"].fill_null(0),
+        "time": shown["micros"].cast(pa.timestamp("us")),
+    }
+    log = Rows({name: np.array(column) for name, column in columns.items()} | {"row": np.arange(len(shown))})
+    join_clicks(log)
+    joined = shown.take(log.columns["row"])
+    for name in ("clicked", "engagement"):
+        joined = joined.set_column(ROW.get_field_index(name), name, pa.array(log.columns[name]))
+    return pa.concat_tables([joined, rows.filter(pc.field("kind") < 0)])
+
+
 def _with_strangers(users: Users, ids: pa.Array) -> Users:
     """They have no attributes and no history."""
     if not len(ids):
@@ -156,11 +186,11 @@ def _with_strangers(users: Users, ids: pa.Array) -> Users:
     return Users(pa.concat_tables([users.table, pa.table(strangers)], promote_options="permissive"))
 
 
-def _packed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _packed(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """A row for each batch and shard."""
     for batch in batches:
         shard = batch["shard"].to_numpy().astype(np.uint8)
-        rows = batch.select(ROW.names).cast(ROW).take(np.argsort(shard, kind="stable"))
+        rows = batch.select(schema.names).cast(schema).take(np.argsort(shard, kind="stable"))
         sizes = np.bincount(shard)
         starts = np.cumsum(sizes) - sizes
         found = np.flatnonzero(sizes)
@@ -169,7 +199,7 @@ def _packed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def evidence(rows: DataFrame, aggregator: TrafficAggregator) -> Evidence:
-    """`rows` has the columns of `ROW`."""
+    """`rows` has the columns of `ROW_TO_JOIN`."""
     conf = rows.sparkSession.conf
     limit = conf.get(BATCH_BYTES)
     conf.set(BATCH_BYTES, UNLIMITED)
@@ -180,7 +210,8 @@ def evidence(rows: DataFrame, aggregator: TrafficAggregator) -> Evidence:
 
 
 def _sums(rows: DataFrame, aggregator: TrafficAggregator) -> DataFrame:
-    packed = rows.withColumn("shard", user_shard(aggregator.shards)).mapInArrow(_packed, "shard int, rows binary")
+    rows = rows.select(*aggregator.schema.names, user_shard(aggregator.shards).alias("shard"))
+    packed = rows.mapInArrow(partial(_packed, aggregator.schema), "shard int, rows binary")
 
     def sums(packed):  # type: ignore[no-untyped-def]  # Spark reads annotations as a request for another mode
         return aggregator.sums(packed)
