@@ -87,6 +87,7 @@ python:
   - load_policy().rerank_with_scores(user_id, item_ids, scores, k=10)
   - load_policy().with_items(items)
   - load_policy().verdict
+  - load_policy().depth
   - rerank(policy, recommendations, *, items=None, k=10, columns=None, read=None)
   - rerank_in_spark(policy, candidates, k=10)
   - Handover(folder)

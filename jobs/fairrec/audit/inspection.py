@@ -140,7 +140,8 @@ class Inspection:
                 first, second = (
                     f"the {kind}" if role is None else f"the {role}'s {kind}" for role, kind in (name, other)
                 )
-                sentence = f"{first} ({one.source}) and {second} ({two.source}) hold the same rows. Give each its own"
+                both = f"{first} ({one.source}) and {second} ({two.source})"
+                sentence = f"{both} hold the same rows. Give each its own file"
                 if len(kinds) == 1 and CANDIDATE not in (name[0], other[0]):
                     sentence += " or, if the champion is the most-popular model, give the baseline alone"
                     yield from (Flaw((own,), sentence) for own in (name, other))

@@ -12,7 +12,7 @@ from fairrec_core.errors import InputError
 MODEL = "The model's output"
 LIVE = "What was served, in place of a model's output"
 DATA = "The data"
-REFERENCES = "Reference models, for max_drop"
+REFERENCES = "Reference models, for rules with `against`"
 READING = "Reading the files"
 
 
