@@ -3,6 +3,7 @@
 Rows cross the shuffle packed as Arrow batches, so the JVM neither serialises nor sorts them one by one.
 """
 
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -47,6 +48,7 @@ ROW = pa.schema(
 )
 # For a log whose clicks may have rows of their own: a hash of the request, and the microseconds since 1970.
 ROW_TO_JOIN = pa.schema([*ROW, ("request", pa.int64()), ("micros", pa.int64())])
+PACKED = pa.schema({"shard": pa.int32(), "rows": pa.binary()})
 
 
 def item_stats(events: DataFrame) -> DataFrame:
@@ -195,7 +197,17 @@ def _packed(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa
         starts = np.cumsum(sizes) - sizes
         found = np.flatnonzero(sizes)
         blobs = [rows.slice(starts[one], sizes[one]).serialize().to_pybytes() for one in found]
-        yield pa.record_batch({"shard": found.astype(np.int32), "rows": pa.array(blobs, pa.binary())})
+        yield pa.record_batch([found.astype(np.int32), pa.array(blobs, pa.binary())], schema=PACKED)
+
+
+def _spooled(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """`_packed`, once all input is read: gigabytes in both directions at once can stall a worker's socket for good."""
+    with tempfile.TemporaryFile() as spool:
+        with pa.ipc.new_stream(spool, PACKED) as writer:
+            for batch in _packed(schema, batches):
+                writer.write_batch(batch)
+        spool.seek(0)
+        yield from pa.ipc.open_stream(spool)
 
 
 def evidence(rows: DataFrame, aggregator: TrafficAggregator) -> Evidence:
@@ -211,7 +223,7 @@ def evidence(rows: DataFrame, aggregator: TrafficAggregator) -> Evidence:
 
 def _sums(rows: DataFrame, aggregator: TrafficAggregator) -> DataFrame:
     rows = rows.select(*aggregator.schema.names, user_shard(aggregator.shards).alias("shard"))
-    packed = rows.mapInArrow(partial(_packed, aggregator.schema), "shard int, rows binary")
+    packed = rows.mapInArrow(partial(_spooled, aggregator.schema), from_arrow_schema(PACKED))
 
     def sums(packed):  # type: ignore[no-untyped-def]  # Spark reads annotations as a request for another mode
         return aggregator.sums(packed)
