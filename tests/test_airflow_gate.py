@@ -173,13 +173,18 @@ def gates(finished, folder, copies):
 def test_a_block_pages_the_team_and_deploys_nothing(gates, folder, copies):
     blocked = copies["undecided"].blocked
     assert states(gates, "plain.gate", "plain.report", "deploy_plain") == ["failed", "success", "upstream_failed"]
+    verdict = Decision.read(blocked.decision_folder).verdict
     assert json.loads((folder / "page.json").read_text()) == {
         "name": "demo",
         "day": str(blocked.run.day),
         "verdict": "fail",
-        "reasons": Decision.read(blocked.decision_folder).verdict.reasons,
+        "reasons": verdict.reasons,
         "run_id": blocked.run.run_id,
         "report": str(blocked.decision_folder / "report.html"),
+        "next_steps": [verdict.results[0].next_step],
+        "waiting": False,
+        "owners": {},
+        "rolled_back_to": None,
     }
 
 
