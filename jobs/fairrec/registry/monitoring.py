@@ -19,15 +19,15 @@ from fairrec_core.gate import Gate, Rule, RuleResult
 from fairrec_core.gate.outcomes import Outcome
 
 MONITOR = "fairrec monitor"  # the ledger's `who` of what it does by itself
-Subject = Literal["served", "champion", "experiment"]
-PURPOSES: dict[Subject, Purpose] = {"served": "served", "champion": "monitor", "experiment": "abtest"}
+Watched = Literal["served", "champion", "experiment"]
+PURPOSES: dict[Watched, Purpose] = {"served": "served", "champion": "monitor", "experiment": "abtest"}
 
 
 @dataclass(frozen=True)
 class MonitoredDay:
     """One of a day's decisions: on the logged traffic, on the champion's own scores, or on one arm of an experiment."""
 
-    subject: Subject
+    subject: Watched
     run: Run
     folder: UPath
     decision: Decision
@@ -62,7 +62,7 @@ def monitored_days(
     name: str,
     first: date = date.min,
     last: date = date.max,
-    subjects: Sequence[Subject] = tuple(PURPOSES),
+    subjects: Sequence[Watched] = tuple(PURPOSES),
 ) -> list[MonitoredDay]:
     """Oldest first. Of a day that was judged again, as on late logs, the last decision counts.
 

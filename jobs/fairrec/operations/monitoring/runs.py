@@ -15,7 +15,7 @@ from fairrec.io.files import remove
 from fairrec.pipeline.context import RunContext
 from fairrec.pipeline.run_tables import replace_run
 from fairrec.registry.ledger import Entry
-from fairrec.registry.monitoring import PURPOSES, MonitoredDay, Subject
+from fairrec.registry.monitoring import PURPOSES, MonitoredDay, Watched
 from fairrec.report.record import rule_row
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.runs import Run
@@ -27,7 +27,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
 
 
-def draft_run(config: Config, subject: Subject, day: date, serving: Entry | None) -> Run:
+def draft_run(config: Config, subject: Watched, day: date, serving: Entry | None) -> Run:
     """On the tables as they are now. It is not stored yet, and its id covers only what every such run depends on."""
     warehouse = Warehouse(config.warehouse)
     with warehouse.lock("ingest"):
@@ -57,7 +57,7 @@ def draft_run(config: Config, subject: Subject, day: date, serving: Entry | None
     )
 
 
-def decided(night: RunContext, subject: Subject, judge: Callable[[], Decision]) -> MonitoredDay:
+def decided(night: RunContext, subject: Watched, judge: Callable[[], Decision]) -> MonitoredDay:
     """The run's decision, which `judge` gives unless it is stored already. It writes `metrics` and `verdicts` too."""
     warehouse = night.warehouse
     run = night.run
