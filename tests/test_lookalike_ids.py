@@ -68,8 +68,9 @@ def test_a_whole_night_keeps_them_apart(tmp_path):
     folder = warehouse.decision_folder("feed", decision.day, decision.run_id)
     sheet = list(csv.DictReader((folder / "metrics.csv").read_text("utf-8-sig").splitlines()))
     for attribute in ("item.maker", "user.zone"):
-        assert values("metrics", "segment", attribute=attribute) == set(ALIKE)
-        assert {row["segment"] for row in sheet if row["attribute"] == attribute} == set(ALIKE)
+        for rows in (warehouse.rows("metrics"), sheet):
+            by_group = [row for row in rows if row["attribute"] == attribute and row["metric"] != "ndkl@10"]
+            assert {row["segment"] for row in by_group} == set(ALIKE)  # ndkl has one value for all groups
     assert all(f">{label}<" in (folder / "report.html").read_text() for label in ALIKE)
     assert not values("metrics", "segment", attribute="user.email")
     assert not any("@a.org" in path.read_text() for path in folder.iterdir())
