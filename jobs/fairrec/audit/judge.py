@@ -11,6 +11,7 @@ from fairrec.audit.loading import Table, load_tables
 from fairrec.audit.next_steps import circumstances_of
 from fairrec.audit.notes import notes_on
 from fairrec.audit.outputs import OutputReader
+from fairrec.audit.references import refusals
 from fairrec.decision import Decision
 from fairrec_core.errors import InputError
 from fairrec_core.evaluation import EvalSpec, ModelOutput, observe
@@ -144,10 +145,7 @@ def audit(
     inspection = loaded.inspection
     evidence |= inspection.evidence(rules.measures) | tally(observed, rules.measures, inspection.strays)
 
-    # The baseline may stand in for a champion who is absent, but never for one whose files gave no evidence.
-    refused = {}
-    if CHAMPION not in evidence.models and (CHAMPION in outputs or BASELINE not in outputs):
-        refused[CHAMPION] = "the champion's output for it was not given"
+    refused = refusals(evidence, outputs)
     lineage = loaded.lineage
     lineage["cut-offs"] = f"k {', '.join(map(str, cut_offs))}; MDG {spec.mdg_k}"
     settings: dict[str, Any] = {

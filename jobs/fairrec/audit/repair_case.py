@@ -11,11 +11,12 @@ from fairrec.audit import repair_notes
 from fairrec.audit.loading import Loaded
 from fairrec.audit.next_steps import missing_files
 from fairrec.audit.notes import notes_on
+from fairrec.audit.references import refusals
 from fairrec.decision.repaired import RepairedDecision
 from fairrec.report.record import UNREPAIRED
 from fairrec_core.evaluation import EvalSpec, GroundTruth, ModelOutput, observe
 from fairrec_core.evaluation.subsets import of_users
-from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, Evidence, Measure, census, collect
+from fairrec_core.evidence import CANDIDATE, CHAMPION, Evidence, Measure, census, collect
 from fairrec_core.evidence.joins import tally
 from fairrec_core.gate import Gate, Outcome, Rule, decide
 from fairrec_core.gate.next_steps import Circumstances
@@ -77,12 +78,6 @@ class RepairCase:
         flaws = (flaw for flaw in evidence.flaws if set(flaw.inputs) not in twice or "same rows" not in flaw.sentence)
         return replace(evidence, flaws=tuple(flaws))
 
-    def refused(self, evidence: Evidence) -> dict[str, str]:
-        """The baseline may stand in for a champion who is absent, but never for one whose files gave no evidence."""
-        if CHAMPION not in evidence.models and (CHAMPION in self.outputs or BASELINE not in self.outputs):
-            return {CHAMPION: "the champion's output for it was not given"}
-        return {}
-
     def _searched(self, refused: Mapping[str, str]) -> tuple[Repair, "RepairCase", int]:
         """What was found, the users who are to judge it, and how many others the search saw."""
         present = self.present
@@ -111,7 +106,7 @@ class RepairCase:
 
     def repaired(self, measures: Sequence[Measure], **description: Any) -> RepairedDecision:
         as_it_is = self.evidence(self.observed(Policy(), self.gate.measures), self.gate.measures)
-        refused = self.refused(as_it_is)
+        refused = refusals(as_it_is, self.outputs)
         is_passing = passes(decide(self.gate, as_it_is, refused=refused))
         found, judges, tuning_users = (Repair(Policy()), self, 0) if is_passing else self._searched(refused)
         judged_users = int(np.count_nonzero(judges.present))
