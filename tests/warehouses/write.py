@@ -46,6 +46,14 @@ def contents(warehouse):
     }
 
 
+def pack(warehouse, stem):
+    (FOLDER / EXPECTED).write_text(json.dumps(contents(warehouse), indent=1))
+    with tarfile.open(Path(__file__).with_name(f"{stem}.tar.xz"), "x:xz") as archive, chdir(FOLDER):
+        for name in ("warehouse", "fairrec.yaml", EXPECTED):
+            archive.add(name)
+    shutil.rmtree(FOLDER)
+
+
 def main():
     from fairrec import load_config, run_night
     from fairrec.demo import write_demo
@@ -80,11 +88,7 @@ def main():
         save_model(warehouse, fitted, Origin(recipe=recipe.model_dump(mode="json"), seen=night.seen))
     add_forgotten(warehouse, ["nobody"])
     override(config, run_id, "Forty users settle no rule.")
-    (FOLDER / EXPECTED).write_text(json.dumps(contents(warehouse), indent=1))
-    with tarfile.open(Path(__file__).with_name(f"v{FORMAT}.tar.xz"), "x:xz") as archive, chdir(FOLDER):
-        for name in ("warehouse", "fairrec.yaml", EXPECTED):
-            archive.add(name)
-    shutil.rmtree(FOLDER)
+    pack(warehouse, f"v{FORMAT}")
 
 
 if __name__ == "__main__":

@@ -4,17 +4,13 @@ It has nights that promote their release, a monitored day, a rollback, and a cha
 Like `write`, run it once for each new format, and never again for a released one.
 """
 
-import json
-import shutil
-import tarfile
-from contextlib import chdir, suppress
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from tests.warehouses.write import BY, EXPECTED, FOLDER, SIMULATION, contents
+from tests.warehouses.write import BY, FOLDER, SIMULATION, pack
 
 RULES = [
     {"metric": "exposure_share@10", "by": BY, "min": 0.001, "evidence": "point"},
@@ -67,11 +63,7 @@ def main():
     answer_as(open_model(warehouse, decision.release_id).model, handover)
     assert run_night(external).verdict.promotes
 
-    (FOLDER / EXPECTED).write_text(json.dumps(contents(warehouse), indent=1))
-    with tarfile.open(Path(__file__).with_name(f"v{FORMAT}-nights.tar.xz"), "x:xz") as archive, chdir(FOLDER):
-        for name in ("warehouse", "fairrec.yaml", EXPECTED):
-            archive.add(name)
-    shutil.rmtree(FOLDER)
+    pack(warehouse, f"v{FORMAT}-nights")
 
 
 if __name__ == "__main__":
