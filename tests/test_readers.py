@@ -189,3 +189,12 @@ def test_a_small_plain_file_reads_as_it_would_through_duckdb(tmp_path_factory, r
     assume(plain is not None)
     with open_text(path, "csv", ReadOptions(), ["id"], None, {"day": "1"}) as batches:
         assert plain == batches.read_all()
+
+
+def test_a_slow_read_under_python_c_prints_no_progress_bar():
+    program = """
+from fairrec.io.duck import quiet_duckdb
+with quiet_duckdb() as db:
+    print(db.sql("SELECT current_setting('enable_progress_bar')").fetchall())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[(False,)]\n"

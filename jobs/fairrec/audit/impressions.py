@@ -176,9 +176,9 @@ class _PartReader:
 
 def _hashes(ids: pa.DictionaryArray) -> np.ndarray:
     """A log has too many requests to keep their ids. 0 stands for none."""
-    import duckdb
+    from fairrec.io.duck import quiet_duckdb
 
-    with duckdb.connect() as database, database.cursor() as db:  # a cursor prints no progress bar
+    with quiet_duckdb() as db:
         hashed = db.from_arrow(pa.table({"id": ids.dictionary})).select("if(id IS NULL, 0::UBIGINT, hash(id))")
         return hashed.to_arrow_table()[0].take(ids.indices).fill_null(0).to_numpy()
 

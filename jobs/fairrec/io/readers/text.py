@@ -14,6 +14,7 @@ import pyarrow as pa
 from upath import UPath
 
 from fairrec.io.columns import fold
+from fairrec.io.duck import quiet_duckdb
 from fairrec.io.layout import Partition
 from fairrec.io.locations import to_path
 from fairrec.io.read_options import Format, ReadOptions
@@ -30,11 +31,6 @@ _DIALECT = (
     "or set `skip`, `header`, `delimiter`, `quote` or `encoding`."
 )
 _BATCH_ROWS = 250_000
-_SETTINGS: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "temp_directory": "",  # the rows stream, and what DuckDB spilled would outlive a process that is killed
-}
 
 
 @contextmanager
@@ -56,8 +52,7 @@ def open_text(
     with plain_copy(path, chunks) as plain:
         selection = None
         try:
-            # Under `python -c` the connection itself, unlike a cursor, prints a progress bar into our JSON.
-            with accessing(path), duckdb.connect(config=_SETTINGS) as database, database.cursor() as db:
+            with accessing(path), quiet_duckdb() as db:
                 if format == "csv" and options.skip is None and not (options.header or options.header_file):
                     options = options.model_copy(update={"skip": _lines_above(plain, own)})
                 found = _VIEWS[format](db, plain, path, options)
