@@ -1,6 +1,7 @@
 """What a remedy provides."""
 
 from abc import ABC
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Annotated, ClassVar, Literal
 
@@ -70,6 +71,17 @@ class Remedy(Settings, ABC):
     def slicing(self) -> Slicing:
         """The attributes that it reads."""
         return Slicing()
+
+    @property
+    def ladder_without_rule(self) -> tuple[float, ...]:
+        """The strengths that `auto` may try where only `max_loss` stops it."""
+        return self.ladder
+
+    def loss_against(
+        self, before: Model, data: TrainingData, tuning: HeldOut, k: int, seed: int
+    ) -> Callable[[Model], float] | None:
+        """What estimates the share of accuracy that a model loses against `before`. None trusts the tuning data."""
+        return None
 
     def check(self, model: ModelSettings) -> None:
         """Raise ValueError, when the config is read, if it cannot work on `model`."""

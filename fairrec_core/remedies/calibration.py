@@ -112,6 +112,10 @@ class Calibration(Remedy):
         return FINE_LADDER if self.objective == LIFT else LADDER
 
     @property
+    def ladder_without_rule(self) -> tuple[float, ...]:
+        return FINE_LADDER  # the cost rises so steeply that coarse rungs would leave much of `max_loss` unspent
+
+    @property
     def repairs(self) -> tuple[str, ...]:  # type: ignore[override]
         return ("miscalibration",) if self.over == "categories" else ("popularity_", "coverage", "gini")
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from fairrec_core.cold_start.cost import NewItemCost
 from fairrec_core.cold_start.floor import with_floor
 from fairrec_core.cold_start.noise import with_noise
 from fairrec_core.cold_start.scale import with_scale
@@ -31,6 +32,9 @@ class NewItemRemedy(Remedy):
                 f"the {self.kind} remedy needs a model that scores new items from their content, and {model.kind} "
                 "does not. Use a model such as heater, or bpr with `new_items: content`."
             )
+
+    def loss_against(self, before: Model, data: TrainingData, tuning: HeldOut, k: int, seed: int) -> NewItemCost:
+        return NewItemCost(before, data, tuning, k, seed, forecast=self.has_forecast)
 
     def apply(self, model: Model, data: TrainingData, tuning: HeldOut, strength: float, context: Context) -> Model:
         return with_share(self._reorder(model, data, strength, context), data, self.min_share, context)

@@ -10,14 +10,11 @@ from itertools import count
 
 from pydantic import Field
 
-from fairrec_core.cold_start.cost import NewItemCost
 from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence.readings import defined
 from fairrec_core.gate import Gate
 from fairrec_core.models.auto import Auto
 from fairrec_core.remedies import Remedy, Stage
-from fairrec_core.remedies.calibration import FINE_LADDER, Calibration
-from fairrec_core.remedies.cold_start import NewItemRemedy
 from fairrec_core.scoring import Model
 from fairrec_core.settings import Settings
 from fairrec_core.training import Context, HeldOut, TrainingData
@@ -139,7 +136,7 @@ def search(
     for dimension in dimensions:
         if (goal := goals.get(dimension.index)) and not math.isnan(chosen.unfairness[dimension.index]):
             remedy = remedies[dimension.index]
-            loss_of = _loss_on_new_items(remedy, model_cache, chosen, spec.k)
+            loss_of = _estimated_loss(remedy, model_cache, chosen, spec.k)
             first_rung = earlier[dimension.index]
             chosen = searcher.fairest(chosen, dimension, first_rung, goal.accuracy, remedy.max_loss, loss_of)
 
@@ -149,13 +146,12 @@ def search(
     return Search(model_cache.model(chosen.setting), tuple(trials), choice, tuple(notes))
 
 
-def _loss_on_new_items(
+def _estimated_loss(
     remedy: Remedy, models: ModelCache, start: TrialResult, k: int
 ) -> Callable[[Setting], float] | None:
-    if not isinstance(remedy, NewItemRemedy):
+    cost = remedy.loss_against(models.model(start.setting), models.data, models.held_out, k, models.context.seed)
+    if cost is None:
         return None
-    before = models.model(start.setting)
-    cost = NewItemCost(before, models.data, models.held_out, k, models.context.seed, forecast=remedy.has_forecast)
     return cache(lambda setting: 0.0 if setting == start.setting else cost(models.model(setting)))
 
 
@@ -172,8 +168,7 @@ def _last_strength(recipe: Recipe, index: int, previous: Sequence[float] | None)
 def _dimension(recipe: Recipe, index: int, gate: Gate, previous: Sequence[float] | None) -> SearchDimension:
     remedy = recipe.remedies[index]
     rules = [number for number, rule in enumerate(gate.rules) if acts_on(remedy, rule)]
-    # Calibration's cost rises so steeply that coarse rungs would leave much of `max_loss` unspent.
-    ladder = FINE_LADDER if isinstance(remedy, Calibration) and not rules else remedy.ladder
+    ladder = remedy.ladder if rules else remedy.ladder_without_rule
     rungs = sorted({0.0, *ladder, _last_strength(recipe, index, previous)})
     return SearchDimension(index, rungs, rules, remedy.stage == Stage.LOSS)
 
