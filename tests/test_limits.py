@@ -148,3 +148,29 @@ def test_parts_may_hold_more_categories_together_than_the_codes_of_one_can(tmp_p
         audit(recommendations=one, truth=lists[::3], columns=columns) for one in (tmp_path, lists)
     )
     assert from_files.metrics == from_frame.metrics
+
+
+@pytest.mark.spark
+def test_spark_with_too_small_a_heap_ends_the_step_and_names_the_setting(tmp_path):
+    """The results take twice the heap."""
+    before = f"""
+import fairrec.cli
+from upath import UPath
+from fairrec.config.spark import Spark
+from fairrec.pipeline.runner import recorded
+from fairrec.spark.session import start_session
+from fairrec_core.errors import InputError
+
+def step():
+    spark = start_session(Spark(memory="512m", small_data=True))
+    try:
+        spark.sparkContext.range(0, 100, 1, 100).map(lambda _: bytes(10_000_000)).collect()
+    except Exception as error:
+        raise InputError("as a reader might call it") from error
+
+fairrec.cli.app = lambda prog_name: recorded(UPath({str(tmp_path / "result.json")!r}), step)
+"""
+    done = run(before, [])
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith("Error: Spark ran out of memory. Raise spark.memory")
+    assert not (tmp_path / "result.json").exists()  # which would tell a retry that the input is bad

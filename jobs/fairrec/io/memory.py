@@ -5,6 +5,7 @@ import re
 import sys
 from contextlib import suppress
 from pathlib import Path
+from subprocess import Popen
 
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_GROUPS = Path("/proc/self/cgroup")
@@ -16,10 +17,25 @@ _NATIVE = re.compile(
     r"^Out of Memory Error|bad_alloc|Cannot allocate memory|can't start new thread|Failed to launch worker thread"
     r"|failed to map segment"
 )
+END_WHEN_FULL = "-XX:+ExitOnOutOfMemoryError"  # or only the thread that ran out ends, and Spark waits for it for ever
+_HEAP_WAS_FULL = 3  # the exit code that this option gives
+_jvm: Popen[bytes] | None = None
+
+
+def watch_jvm(process: Popen[bytes]) -> None:
+    """Its end reaches Python only as a lost connection, so the cause is read from its exit code."""
+    global _jvm
+    _jvm = process
+
+
+def _jvm_ran_out() -> bool:
+    return _jvm is not None and _jvm.poll() == _HEAP_WAS_FULL
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
     """Whether that lies behind `error`, whatever it has been called since."""
+    if _jvm_ran_out():
+        return True
     while error is not None:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
             return True
@@ -59,6 +75,8 @@ def _number_in(file: Path) -> int | None:
 
 
 def ran_out() -> str:
+    if _jvm_ran_out():
+        return "Spark ran out of memory. Raise spark.memory in the config, or slice by fewer groups, and run again."
     caps = {"`ulimit -v`": address_limit(), "its container": container_limit()}
     stated = "".join(
         f", of which {name} allows {round(limit / 2**30, 2):g} GB" for name, limit in caps.items() if limit

@@ -13,6 +13,7 @@ from fairrec.config.federation import Federation
 from fairrec.decision import Decision
 from fairrec.ingest.binding import require_own_sources
 from fairrec.io.files import remove, write_json
+from fairrec.io.memory import is_out_of_memory, ran_out
 from fairrec.pipeline import graph
 from fairrec.pipeline.context import Progress, RunContext, StepResult, spark_for
 from fairrec.pipeline.external.changed_files import require_same_input
@@ -86,8 +87,11 @@ def recorded(path: UPath, attempt: Callable[[], StepResult[OutputT]]) -> StepRes
     remove(path)  # or a crash would look like the last attempt's end
     try:
         result = attempt()
-    except InputError as error:
-        write_json(path, StepResult(status="bad_input", notes=[str(error)]))
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise MemoryError(ran_out()) from error
+        if isinstance(error, InputError):
+            write_json(path, StepResult(status="bad_input", notes=[str(error)]))
         raise
     write_json(path, result)
     return result

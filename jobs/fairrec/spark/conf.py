@@ -10,6 +10,7 @@ from platformdirs import user_cache_path
 from fairrec.config.spark import Spark
 from fairrec.config.stored import lacks_secrets
 from fairrec.io.environment import stand_in_name, writable_folder
+from fairrec.io.memory import END_WHEN_FULL
 from fairrec.spark.connectors import connector_properties
 from fairrec.spark.installation import installed_build
 from fairrec.spark.jars import find_jars, needed_jars
@@ -18,6 +19,7 @@ from fairrec_core.errors import InputError
 Properties = Mapping[str, object]
 CLASS_PATH = "spark.driver.extraClassPath"
 PACKAGES = "spark.jars.packages"
+DRIVER_OPTIONS = "SPARK_SUBMIT_OPTS"  # a variable, whose Java options join those of the properties
 LISTS = {"spark.jars": ",", PACKAGES: ",", "spark.sql.extensions": ",", CLASS_PATH: os.pathsep}  # with their separators
 DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 DELTA_CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
@@ -125,7 +127,9 @@ def require_secrets(settings: Spark) -> None:
 def spark_variables() -> dict[str, str]:
     """For the environment of spark-submit."""
     name = stand_in_name()
-    return {"SPARK_USER": os.environ.get("SPARK_USER", name)} if name else {}
+    user = {"SPARK_USER": os.environ.get("SPARK_USER", name)} if name else {}
+    # A site's own options can hold secrets, so they are left where they are and not copied beside ours.
+    return user if DRIVER_OPTIONS in os.environ else user | {DRIVER_OPTIONS: END_WHEN_FULL}
 
 
 def of_flags(jars: str | None, driver_class_path: str | None, packages: str | None = None) -> dict[str, str]:

@@ -14,6 +14,7 @@ from pyspark.sql import SparkSession
 
 from fairrec.config.spark import Spark
 from fairrec.io.environment import stand_in_name, variables, writable_folder
+from fairrec.io.memory import watch_jvm
 from fairrec.spark.conf import of_flags, spark_conf, spark_variables
 from fairrec.spark.jars import find_java
 from fairrec.spark.site import site_properties
@@ -40,6 +41,7 @@ def _start_jvm(settings: Spark, locations: Collection[str]) -> None:
         (writable_folder(user_log_path) / "spark.log").open("a") as log,
     ):
         gateway = launch_gateway(conf, {"stdout": log, "stderr": log})
+    watch_jvm(gateway.proc)
     SparkContext(conf=conf, gateway=_logged_in(gateway))
 
 
