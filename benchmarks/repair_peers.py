@@ -31,6 +31,7 @@ PER_TIER = 33  # candidates. No method reaches deeper into a tier than K, so the
 KNOWN = 0.2  # the share of the fully observed likes that the model learns from
 SCALES = ("raw", "range", "rank")
 BOUNDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+SEEDS = (0, 1, 2)  # of the likes that the model learns from
 RACE_USERS = 10_000
 # P-MMF solves a quadratic program for each user, and would take minutes. Its time is scaled up from a sample.
 TIMED_ON = {"DetConstSort": RACE_USERS, "CPFair": RACE_USERS, "P-MMF": 200}
@@ -70,13 +71,13 @@ class Sample:
 
 
 @cache
-def kuairec() -> Sample:
+def kuairec(seed: int) -> Sample:
     """implicit's ALS learns from ordinary traffic and a fifth of the fully observed likes. The rest are the truth."""
     folder = research_data("kuairec")
     observed = pd.read_parquet(folder / "small_matrix_likes.parquet")
     users, videos = (pd.Index(np.unique(observed[name])) for name in ("user_id", "video_id"))
     likes = observed[observed.like == 1]
-    known = np.random.default_rng(0).random(len(likes)) < KNOWN
+    known = np.random.default_rng(seed).random(len(likes)) < KNOWN
     traffic = pd.concat([pd.read_parquet(folder / "big_matrix_likes.parquet"), likes[known]])
     traffic = traffic.drop_duplicates(["user_id", "video_id"])
     cells = {"user": traffic.user_id.to_numpy(), "item": traffic.video_id.to_numpy()}
@@ -134,11 +135,24 @@ def _along(curve: list[Point], ratio: float) -> np.ndarray:
     return (below + 1 - place) * curve[below].ndcg + (place - below) * curve[below + 1].ndcg
 
 
+def _halves(seed: int) -> tuple[Sample, ...]:
+    whole = kuairec(seed)
+    return tuple(map(whole.of, split_users(whole.truth.users, np.ones(len(whole.truth.users), bool))))
+
+
+def _our_curve(tuning: Sample, judged: Sample) -> list[Point]:
+    """The first point is the unrepaired model's."""
+    return [judged.point(judged.lists(policy)) for policy in (Policy(), *map(tuning.policy, BOUNDS))]
+
+
 def curves(results: Results) -> None:
-    whole = kuairec()
-    tuning, judged = map(whole.of, split_users(whole.truth.users, np.ones(len(whole.truth.users), bool)))
-    unrepaired = judged.point(judged.lists(Policy()))
-    ours = [unrepaired, *(judged.point(judged.lists(tuning.policy(bound))) for bound in BOUNDS)]
+    """The peers run on the first seed."""
+    by_seed = [_our_curve(*_halves(seed)) for seed in SEEDS]
+    costs = [1 - _along(curve, 0.8).mean() / curve[0].ndcg.mean() for curve in by_seed]
+    results.report("KuaiRec, fairrec: cost of a ratio of 0.8, over seeds", f"{min(costs):.1%} to {max(costs):.1%}")
+    tuning, judged = _halves(SEEDS[0])
+    ours = by_seed[0]
+    unrepaired = ours[0]
     results.report("KuaiRec, unrepaired: exposure ratio", unrepaired.ratio)
     results.report("KuaiRec, unrepaired: ndcg@10", unrepaired.ndcg.mean())
     results.report("KuaiRec, fairrec: highest ratio", max(point.ratio for point in ours))
@@ -163,7 +177,7 @@ def curves(results: Results) -> None:
 
 def _many_users() -> tuple[Sample, Sample]:
     """KuaiRec's users, drawn with replacement, and the half of them that tunes."""
-    whole = kuairec()
+    whole = kuairec(SEEDS[0])
     drawn = whole.of(np.sort(np.random.default_rng(0).integers(len(whole.truth.users), size=RACE_USERS)))
     users = Users(pa.table({"user_id": list(map(str, range(RACE_USERS)))}))
     sample = replace(drawn, truth=replace(drawn.truth, users=users))
