@@ -21,9 +21,12 @@ from fairrec_core.federated.network import BIAS_PENALTY
 from fairrec_core.federated.protocol import OneByOne
 from fairrec_core.federated.session import Session
 from fairrec_core.federated.settings import FairnessScaling, Federated
+from fairrec_core.gate import Gate
 from fairrec_core.models.biases import fit_biases
 from fairrec_core.simulator.ratings import simulate_ratings
-from fairrec_core.training import Context, TrainingData
+from fairrec_core.training import Context, HeldOut, TrainingData
+from fairrec_core.tuning.recipe import Recipe
+from fairrec_core.tuning.search import Tuning, search
 
 SEEDS = range(5)
 CENTRAL_BUDGETS = (1, 4, 8)
@@ -106,6 +109,13 @@ def scaled(by: str, beta: float, **options: object) -> Federated:
     return FairnessScaling(by=f"user.{by}", **options).adjust(Federated(), beta) if beta else Federated()
 
 
+def tuned(by: str, data: TrainingData, tuning: HeldOut, test: Events, seed: int) -> tuple[float, np.ndarray]:
+    """The strength that the remedy's defaults choose on `tuning`, and the squared errors on `test`."""
+    recipe = Recipe(model=Federated(), remedies=[FairnessScaling(by=f"user.{by}")])
+    found = search(recipe, data, tuning, Gate(mode="observe"), Tuning(), Context(seed), references={})
+    return found.chosen.strengths[0], (found.model.scorer.score_pairs(test.user, test.item) - test.rating) ** 2
+
+
 def bias_errors(data: TrainingData, part: Events, within: str | None = None) -> np.ndarray:
     """Squared errors of plain user and item biases, or of such a model for each group of the attribute `within`."""
     train = data.shards[0]()
@@ -166,12 +176,19 @@ def planted(results: Results) -> None:
 def groups(results: Results) -> None:
     """Each group's error beside that of plain biases."""
     split = movielens_100k()
-    models = {"plain biases": bias_errors(split.data, split.test)[None], "the defaults": split.errors(Federated())}
-    for by, label in (("gender", "F"), ("gender", "M"), ("activity", "light"), ("activity", "heavy")):
-        among = in_segment(split.data, by, label, split.test)
-        baseline, own = (rmse(errors[:, among]) for errors in models.values())
-        results.report(f"6. 100K, {label}: plain biases; the defaults", f"{baseline[0]:.4f}; {over_seeds(own)}")
-        results.check(f"6. 100K, {label}: the defaults' gain on plain biases", baseline[0] - own.mean(), ">", 0)
+    biases = bias_errors(split.data, split.test)
+    plain = split.errors(Federated())
+    for by, labels in (("gender", ("F", "M")), ("activity", ("light", "heavy"))):
+        runs = [tuned(by, split.data, HeldOut(split.validation), split.test, seed) for seed in SEEDS]
+        results.report(f"6. 100K, by {by}: strengths of auto", ", ".join(f"{beta:g}" for beta, _ in runs))
+        for label in labels:
+            among = in_segment(split.data, by, label, split.test)
+            baseline = rmse(biases[among])
+            results.report(f"6. 100K, {label}: plain biases", baseline)
+            for name, errors in (("no remedy", plain), ("auto", np.array([errors for _, errors in runs]))):
+                own = rmse(errors[:, among])
+                results.report(f"6. 100K, {label}, {name}", f"{over_seeds(own)}, {own.min():.4f} to {own.max():.4f}")
+                results.check(f"6. 100K, {label}, {name}: gain on plain biases", baseline - own.mean(), ">", 0)
     for agreement in (0, 0.5):
         figures: dict[str, list[list[float]]] = defaultdict(list)
         for seed in SEEDS:
@@ -179,9 +196,9 @@ def groups(results: Results) -> None:
             test = world.test.events
             minority = in_segment(world.data, "group", "minority", test)
             errors = {"plain biases": bias_errors(world.data, test)}
-            errors |= {
-                f"β = {beta}": squared_errors(scaled("group", beta), world.data, seed, test)[0] for beta in (0, 0.5)
-            }
+            errors["no remedy"] = squared_errors(Federated(), world.data, seed, test)[0]
+            beta, errors["auto"] = tuned("group", world.data, world.tuning, test, seed)
+            results.report(f"6. planted, agreement {agreement}, seed {seed}: strength of auto", beta)
             errors["biases within each group"] = bias_errors(world.data, test, "group")
             for name, own in errors.items():
                 figures[name].append([rmse(own[~minority]), rmse(own[minority])])

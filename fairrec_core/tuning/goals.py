@@ -42,6 +42,8 @@ class Goal:
         by = remedy.slicing.attributes
         metric = metric_named(name)
         bounds = {"max_gap": 0} if by else {"min": 1} if metric.better == "higher" else {"min": 0, "max": 0}
+        if name == "rmse":
+            bounds = {"max": 0}  # of the worst group, because a gap in errors also closes when all of them grow
         stated = {"metric": name, "by": by, "evidence": "point", **bounds}
         if name == "popularity_lift" and not by and users >= USERS_FOR_TASTE:
             # The worst group decides. A mean hides niche users, and a gap also closes when the others fare worse.

@@ -121,6 +121,23 @@ def test_auto_finds_a_strength_that_meets_a_rule():
     assert found.chosen.strengths[0] > 0
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_without_a_rule_auto_does_not_narrow_a_gap_at_the_cost_of_the_worst_group(seed):
+    """The groups agree, and the minority's tuning ratings are only noisier, which no weights can mend."""
+    world = simulate_ratings(seed, users=600, items=60, agreement=1)
+    events = world.tuning.events
+    noisy = world.data.users.segments("group").codes[events.user] == 1
+    ratings = events.rating + noisy * np.random.default_rng(seed).normal(size=len(events)).astype(np.float32)
+    tuning = replace(world.tuning, events=replace(events, rating=ratings))
+    recipe = Recipe(model=QUICK, remedies=[FairnessScaling(by="user.group", max_loss=0.2)])
+    found = search(recipe, world.data, tuning, Gate(mode="observe"), Tuning(), Context(), references={})
+    plain, chosen = (
+        np.mean((model.scorer.score_pairs(events.user, events.item) - ratings)[noisy] ** 2)
+        for model in (QUICK.fit(world.data, Context()), found.model)
+    )
+    assert len(found.trials) > 1 and chosen <= plain
+
+
 def test_groups_that_agree_have_no_gap():
     world = simulate_ratings(7, agreement=1)
     assert abs(rmse_and_gap(predict(QUICK.fit(world.data, Context()), world), world)[1]) < 0.04
