@@ -57,6 +57,7 @@ def test_a_pass_is_promoted_and_the_warehouse_holds_nothing_of_a_user(tmp_path, 
     assert not any(map(warehouse.table, ("events", "users", "predictions", "recommendations")))
     assert {row["user_id"] for row in warehouse.rows("served")} == {None}
     assert not load_champion(str(warehouse), "films").knows("u1")
+    assert not list(warehouse.path.rglob("checkpoints/*"))  # which would hold the exact sums by item
 
     rated = pd.read_csv(tmp_path / "b/ratings.csv")
     own = personal_model(tmp_path / "b/node.yaml", str(warehouse), decision.release_id)

@@ -20,7 +20,7 @@ from fairrec_core.federated.task import Question, Request
 from fairrec_core.metrics import Observations, Predictions
 from fairrec_core.models.biases import fit_biases
 from fairrec_core.training import Context
-from tests.federation_support import WORLD, PlainSum, simulated, write_federation
+from tests.federation_support import LONER, WORLD, PlainSum, simulated, write_federation
 
 CENTRAL = {"mode": "central", "epsilon": 8}
 
@@ -78,6 +78,18 @@ def test_a_node_that_was_not_in_the_last_sum_takes_nothing_out_of_it(tmp_path):
     nodes = PlainSum(tmp_path, task, lambda number, kind: "abc" if number == 1 else "abcd")
     assert Coordinator(task, nodes, Context()).train().fewest_nodes == 3
     assert [one.question.announced_by for one in nodes.requests] == [(), tuple("abc"), tuple("abcd")]
+
+
+def test_the_model_keeps_no_embedding_of_an_items_few_raters(tmp_path):
+    config = write_federation(tmp_path)
+    rare = [f"rare{number}" for number in range(5)]  # several, as the gate holds some ratings out
+    with (tmp_path / "server" / "items.csv").open("a") as items:
+        items.writelines(f"{item}\n" for item in rare)
+    with (tmp_path / LONER / "ratings.csv").open("a") as ratings:
+        ratings.writelines(f"{WORLD.users.ids.ids[0]},{item},5\n" for item in rare)
+    task = task_of(load_config(config))
+    model = Coordinator(task, PlainSum(tmp_path, task), Context()).train().model
+    assert {item for item, row in zip(task.items, model.neighbours, strict=True) if not row.any()} == set(rare)
 
 
 def test_a_restarted_server_ends_with_the_same_weights(tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 
 from fairrec_core.errors import InputError, NotYetError
 from fairrec_core.evidence import BASELINE, Evidence
+from fairrec_core.evidence.withholding import MIN_USERS
 from fairrec_core.federated.budget import Plan, plan_of
 from fairrec_core.federated.clients import centre_and_unit
 from fairrec_core.federated.server import Server
@@ -68,9 +69,8 @@ class Coordinator:
             self.context.progress(f"round {server.done} of {plan.rounds}")
         if not server.done:
             raise InputError("the privacy budget was spent on rounds that all failed. Look at the nodes' logs.")
-        by_item = self._state["by_item"]
         layout = Layout(model=task.model, items=task.items)
-        model = SharedModel(layout, server.state["weights"], by_item[:, :-1] / np.maximum(by_item[:, -1:], 1))
+        model = SharedModel(layout, server.state["weights"], _means_of_enough(self._state["by_item"]))
         return Training(model, plan, server.done, int(self._state["fewest"][0]))
 
     def _census(self) -> float:
@@ -138,6 +138,12 @@ class Coordinator:
         self._state = self._state | changes
         if self.context.checkpoints:
             self.context.checkpoints.save(self._name, self._state)
+
+
+def _means_of_enough(by_item: np.ndarray) -> np.ndarray:
+    """The model is stored and handed on, and the mean embedding of a few raters would be nearly their own."""
+    raters = by_item[:, -1:].round()
+    return np.where(raters >= MIN_USERS, by_item[:, :-1] / np.maximum(raters, 1), 0)
 
 
 def _encoded(names: tuple[str, ...]) -> np.ndarray:

@@ -43,7 +43,11 @@ def of_a_federation(settings: Federated, plan: Plan, finished: int) -> list[str]
             "For an item with one rater, that is this user's own."
         )
     if plan.epsilon is None:
-        return [*said, f"{NOT_PRIVATE} The sums are exact, and can give away an item's only rating or a tiny group."]
+        return [
+            *said,
+            f"{NOT_PRIVATE} The sums are exact, and can give away an item's only rating or a tiny group. "
+            "Two sums that differ by one node, as after a drop-out, show that node's part.",
+        ]
     said += [
         _epsilon(settings, plan, "every node adds its share of the noise and keeps it from the server"),
         "Outside the ε are the gate's exact sums and so all metrics, which nodes took part, the catalogue and the "

@@ -18,7 +18,7 @@ from fairrec_core.scoring import Model, VectorScorer
 class SharedModel:
     layout: Layout
     weights: np.ndarray  # flat
-    neighbours: np.ndarray  # for each item the mean embedding of its raters. Without expansion it has no columns
+    neighbours: np.ndarray  # each item's raters' mean embedding, or 0 if they are few. No columns without expansion
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:

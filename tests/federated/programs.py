@@ -101,7 +101,7 @@ def node(fault, number, path):
         return vector * np.nan
 
     node.Silo.answer = faulty
-    if fault == "sends_nan":  # as a node that lacks the check would
+    if fault == "sends_nan":  # a changed node, whose NaN reaches the sum's last place too
         node.sealed = lambda vector, bound: np.append(vector, 0 * vector.sum())
     sys.argv[1:] = [path]
     __main__.main()

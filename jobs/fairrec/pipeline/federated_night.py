@@ -13,6 +13,7 @@ from fairrec.config.federation import Federation
 from fairrec.config.stored import without_secrets
 from fairrec.federation.files import read_catalogue
 from fairrec.federation.models import open_shared, save_shared
+from fairrec.io.files import remove
 from fairrec.io.installation import FLOWER, naming_extras
 from fairrec.pipeline.context import Progress, RunContext, StepResult
 from fairrec.pipeline.outputs import EvaluateOutput, TrainOutput
@@ -21,7 +22,7 @@ from fairrec.registry.models import Origin, open_model
 from fairrec.registry.successors import usable
 from fairrec.warehouse import Warehouse
 from fairrec.warehouse.boundaries import TrainingCoverage
-from fairrec.warehouse.checkpoints import FolderCheckpoints
+from fairrec.warehouse.checkpoints import CHECKPOINTS, FolderCheckpoints
 from fairrec.warehouse.runs import Run, id_of
 from fairrec.warehouse.tables import TABLES
 from fairrec_core.data import Slicing
@@ -112,7 +113,7 @@ def coordinating(night: RunContext, settings: Federation, task: Task) -> Iterato
         from fairrec.federation.grid import open_grid
         from fairrec.federation.secure_sum import FlowerSum
 
-    context = Context(checkpoints=FolderCheckpoints(night.folder / "checkpoints"), progress=night.progress)
+    context = Context(checkpoints=FolderCheckpoints(night.folder / CHECKPOINTS), progress=night.progress)
     with open_grid(settings) as grid:
         yield Coordinator(task, FlowerSum(grid, settings, task, night.progress), context)
 
@@ -168,6 +169,12 @@ def evaluate(night: RunContext, coordinator: Coordinator) -> StepResult[Evaluate
             f"Held-out ratings that were left out, as `sources.items` does not list their items: {unlisted:,}."
         )
     return StepResult(notes=[*notes, *[ONLY_USER_BIASES] * config.model.is_private], facts=EvaluateOutput())
+
+
+def forget_exact_sums(night: RunContext) -> None:
+    """A private night's checkpoint has none, and stays as the count of what was spent."""
+    if not night.config.model.is_private:
+        remove(night.folder / CHECKPOINTS)
 
 
 def _require_each_group(task: Task, evidence: Evidence, nodes: int) -> None:

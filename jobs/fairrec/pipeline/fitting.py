@@ -11,13 +11,11 @@ from fairrec.pipeline.private_training import save_private, with_unlisted_items
 from fairrec.registry.models import Origin, ScorableModel, save_model
 from fairrec.spark.devices import resolve_device
 from fairrec.warehouse.boundaries import Fit, TrainingCoverage
-from fairrec.warehouse.checkpoints import FolderCheckpoints
+from fairrec.warehouse.checkpoints import CHECKPOINTS, FolderCheckpoints
 from fairrec_core.scoring import Model
 from fairrec_core.training import Context, TrainingData
 from fairrec_core.tuning.model_cache import Labelled
 from fairrec_core.tuning.recipe import Choice, Recipe
-
-CHECKPOINTS = "checkpoints"
 
 
 def fit_settings(config: Config) -> dict[str, Any]:

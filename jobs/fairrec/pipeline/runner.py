@@ -143,6 +143,7 @@ def _measure_on_nodes(config: Config, federation: Federation, day: date | None, 
                 for name in left:
                     attempt = partial(steps[name], night, coordinator)
                     watch(listener, name, partial(recorded, night.result_path(name), attempt))
+        federated_night.forget_exact_sums(night)
     return night
 
 

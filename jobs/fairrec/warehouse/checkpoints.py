@@ -9,6 +9,8 @@ from upath import UPath
 
 from fairrec.io.files import exists, write_whole
 
+CHECKPOINTS = "checkpoints"  # in a run's folder
+
 
 @dataclass(frozen=True)
 class FolderCheckpoints:

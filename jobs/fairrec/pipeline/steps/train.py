@@ -12,7 +12,7 @@ from fairrec.pipeline.context import RunContext, StepResult
 from fairrec.pipeline.distributed import train_distributed
 from fairrec.pipeline.external.candidate import ImportedModel, take_in
 from fairrec.pipeline.external.policies import PolicyTuning
-from fairrec.pipeline.fitting import CHECKPOINTS, context_for, data_for, fit_and_save, has_same_recipe, origin_of, save
+from fairrec.pipeline.fitting import context_for, data_for, fit_and_save, has_same_recipe, origin_of, save
 from fairrec.pipeline.outputs import TrainOutput
 from fairrec.pipeline.private_training import unlisted_notes
 from fairrec.pipeline.reference_models import comparable_champion, knows_cold_items, save_baseline
@@ -20,6 +20,7 @@ from fairrec.pipeline.stand_ins import champion_reference
 from fairrec.registry.models import ScorableModel, StoredModel
 from fairrec.spark.devices import resolve_device
 from fairrec.warehouse.boundaries import Fit
+from fairrec.warehouse.checkpoints import CHECKPOINTS
 from fairrec_core.evidence import BASELINE, CANDIDATE, CHAMPION, RELEASE
 from fairrec_core.models.popular import Popular
 from fairrec_core.remedies.folding import folded
