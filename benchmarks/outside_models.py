@@ -100,31 +100,31 @@ def best_unseen(users: np.ndarray, items: np.ndarray, history: sparse.csr_array)
     return np.vstack([best for best, _ in parts]), np.vstack([scores for _, scores in parts])
 
 
-def _svd(history: sparse.csr_array) -> Scored:
-    items = randomized_svd(history, FACTORS, random_state=0)[2].T
+def _svd(history: sparse.csr_array, seed: int) -> Scored:
+    items = randomized_svd(history, FACTORS, random_state=seed)[2].T
     return best_unseen(history @ items, items, history)
 
 
-def svd(logs: Logs) -> Scored:
+def svd(logs: Logs, seed: int) -> Scored:
     """A truncated SVD of the clicks. Its scores grow with a user's activity."""
-    return _svd(logs.matrix(0, 1))
+    return _svd(logs.matrix(0, 1), seed)
 
 
-def als(logs: Logs) -> Scored:
+def als(logs: Logs, seed: int) -> Scored:
     """implicit's ALS."""
     history = logs.matrix(0, 1)
     user, item = history.nonzero()
     given = {"user": user, "item": item, "shape": history.shape, "factors": FACTORS, "regularization": 10, "alpha": 5}
-    fitted = run_peer(peer_python("implicit", "implicit"), "implicit_als", given)
+    fitted = run_peer(peer_python("implicit", "implicit"), "implicit_als", given | {"seed": seed})
     return best_unseen(fitted["users"], fitted["items"], history)
 
 
-def trees(logs: Logs) -> Scored:
+def trees(logs: Logs, seed: int) -> Scored:
     """Boosted trees give the SVD's candidates a probability of a click. They learn from the history's last part."""
     attribute = pd.factorize(logs.items[logs.by])[0]
 
     def retrieved(history: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-        items, scores = _svd(history)
+        items, scores = _svd(history, seed)
         popularity = history.sum(axis=0) / history.nnz
         activity = history.sum(axis=1)[:, None] / history.nnz
         rank = np.argsort(np.argsort(-scores, axis=1), axis=1)
@@ -135,25 +135,25 @@ def trees(logs: Logs) -> Scored:
     later = logs.matrix(1)
     active = np.flatnonzero(np.diff(later.indptr))
     clicked = later[active.repeat(DEPTH), items[active].ravel()]
-    ranker = HistGradientBoostingClassifier(max_iter=40, max_leaf_nodes=15, min_samples_leaf=500, random_state=0)
+    ranker = HistGradientBoostingClassifier(max_iter=40, max_leaf_nodes=15, min_samples_leaf=500, random_state=seed)
     ranker.fit(features[active].reshape(len(clicked), -1), clicked)
     items, features = retrieved(logs.matrix(0, 1))
     return items, ranker.predict_proba(features.reshape(items.size, -1))[:, 1].reshape(items.shape)
 
 
 DATA: dict[str, Callable[[], Logs]] = {"kuairand": kuairand, "movielens-1m": movielens}
-MODELS: dict[str, Callable[[Logs], Scored]] = {"svd": svd, "als": als, "trees": trees}
+MODELS: dict[str, Callable[[Logs, int], Scored]] = {"svd": svd, "als": als, "trees": trees}
 BY = {"kuairand": "item.length", "movielens-1m": "item.era"}
 
 
-def files(data: str, model: str) -> dict[str, Path]:
+def files(data: str, model: str, seed: int = 0) -> dict[str, Path]:
     """The keyword arguments of `audit`. Every user with a click has candidates, with a score and no rank."""
     folder = BUILD / "outside-models" / data
     paths = {kind: folder / f"{kind}.parquet" for kind in ("truth", "history", "items", "users")}
-    paths["recommendations"] = folder / f"{model}.parquet"
+    paths["recommendations"] = folder / f"{model}-{seed}.parquet"
     if not paths["recommendations"].exists():
         logs = DATA[data]()
-        items, scores = MODELS[model](logs)
+        items, scores = MODELS[model](logs, seed)
         served = np.unique(logs.clicks.user_id)
         columns = {"user_id": served.repeat(DEPTH), "item_id": items[served].ravel(), "score": scores[served].ravel()}
         tables = {

@@ -24,6 +24,7 @@ from fairrec_core.policy import Batch
 from fairrec_core.repair import split_users
 
 K = 10
+SEEDS = (0, 1, 2)  # of the models
 CASES = [
     *(("kuairand", model, "upload_type") for model in MODELS),
     ("kuairand", "trees", "length"),  # the other two meet the bound by length
@@ -98,9 +99,9 @@ def lead_of_hindsight(paths: dict[str, Path], attribute: str, decision: Repaired
 
 
 def real_models(results: Results) -> None:
-    for data, model, attribute in CASES:
-        name = f"{data}, {model}, by {attribute}"
-        paths = files(data, model)
+    for (data, model, attribute), seed in product(CASES, SEEDS):
+        name = f"{data}, {model}, by {attribute}, seed {seed}"
+        paths = files(data, model, seed)
         gate = {"rules": [{"metric": f"exposure_ratio@{K}", "by": f"item.{attribute}", "min": 0.8}]}
         before = audit(**paths, gate=gate, metrics=[]).verdict
         start = time.process_time()
