@@ -57,8 +57,8 @@ def test_the_light_wheel_works_on_files_and_says_what_the_rest_needs(light, tmp_
     check_the_refusals(light, tmp_path / "refused")
 
 
-def test_the_tutorial_works_as_written_on_the_light_wheel(light, tmp_path):
-    follow_the_tutorial(light, tmp_path)
-    assert {path.parent.name for path in tmp_path.glob("*/decision.json")} == {"blocked", "repaired", "live"}
-    suggested, kept = (bounds_in(tmp_path / name) for name in ("suggested.yaml", "rules.yaml"))
+def test_the_tutorial_works_as_written(tmp_path):
+    folder = follow_the_tutorial(tmp_path / "clone")
+    assert {path.parent.name for path in folder.glob("*/decision.json")} == {"blocked", "repaired", "live"}
+    suggested, kept = (bounds_in(folder / name) for name in ("suggested.yaml", "rules.yaml"))
     assert [bound in suggested for bound in kept] == [True, True, True, False]
