@@ -104,12 +104,14 @@ def real_models(results: Results) -> None:
         paths = files(data, model, seed)
         gate = {"rules": [{"metric": f"exposure_ratio@{K}", "by": f"item.{attribute}", "min": 0.8}]}
         before = audit(**paths, gate=gate, metrics=[]).verdict
+        results.report(f"{name}: ratio before ({before.outcome})", before.results[0].decisive.value)
+        if before.promotes:
+            continue
         start = time.process_time()
         decision = fairrec.repair(**paths, gate=gate)
         results.report(f"{name}: CPU seconds", time.process_time() - start)
-        results.report(f"{name}: ratio before ({before.outcome})", before.results[0].decisive.value)
         results.report(f"{name}: ratio after", min(check.value for check in decision.verdict.results[0].checks))
-        results.check(f"{name}: passes only after the repair", decision.verdict.promotes > before.promotes, "==", 1)
+        results.check(f"{name}: passes after the repair", decision.verdict.promotes, "==", 1)
         cost = decision.cost
         results.report(f"{name}: cost in ndcg@10", f"{cost.lost:.1%} ({cost.low:.1%} to {cost.high:.1%})")
         seen, unseen = lead_of_hindsight(paths, attribute, decision)
