@@ -173,11 +173,11 @@ def test_open_bandit_goes_in_with_a_config_alone(read, research_data, tmp_path):
     assert rows.agg(F.count("*"), F.count_if("clicked"), F.count_if("randomized")).first() == (60_000, 287, 30_000)
 
 
-def test_the_kuairec_preset_maps_the_files_of_likes(research_data, tmp_path):
-    """Its 5.5 million rows are too many for a test, so this tries the mapping on the first of them."""
+def test_the_kuairec_preset_maps_the_file_of_likes(research_data, tmp_path):
+    """Its 4.7 million rows are too many for a test, so this tries the mapping on the first of them."""
     config = load_config(write_config(tmp_path, "kuairec", str(research_data("kuairec"))))
     feeds = [feed for feed in discover(config.sources, [], None).feeds if feed.files]
-    assert [check_mapping(feed.files[0], feed.source, needs_outcome=True) for feed in feeds] == [[], [], []]
+    assert [check_mapping(feed.files[0], feed.source, needs_outcome=True) for feed in feeds] == [[], []]
 
 
 def test_the_kuairec_preset_reads_the_publishers_files_with_the_items_that_it_offers(read, tmp_path):

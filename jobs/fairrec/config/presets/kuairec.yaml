@@ -13,9 +13,7 @@ sources:
       clicked_from_rating: 2.000001
       randomized: true
       optional: true
-    - path: "$data/big_matrix_likes.parquet"     # or the same as Parquet. This file lists only likes
-      columns: {item_id: video_id}
-      optional: true
+    # Or the small matrix as Parquet. Add no file of likes alone: the ranker would learn that its users like everything.
     - path: "$data/small_matrix_likes.parquet"
       columns: {item_id: video_id, clicked: like}
       randomized: true
