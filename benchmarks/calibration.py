@@ -235,6 +235,10 @@ def report_ranges(results: Results, runs: Sequence[tuple[Mapping[str, float], Ma
         results.report(name, f"{span(before, '.3f')}; {span(after, '.3f')}; {span(after / before - 1, '+.1%')}")
 
 
+def shipped_reranker(results: Results) -> None:
+    report_ranges(results, [run_shipped(results, seed) for seed in SEEDS])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--reranker-only", action="store_true", help="leave out the table of the models")
@@ -242,7 +246,7 @@ def main() -> None:
     results = Results("calibration")
     if not options.reranker_only:
         report_models(results, *splits(SEEDS[0]))
-    report_ranges(results, [run_shipped(results, seed) for seed in SEEDS])
+    shipped_reranker(results)
     results.report("CPU seconds in all", time.process_time())
     results.finish()
 

@@ -150,6 +150,16 @@ def random_ranking(split: Split) -> dict[str, float]:
     return split.on_test_items(split.model_of(rng.normal(size=(len(split.data.users), 64)), directions))
 
 
+def above_chance(split: Split) -> Targets:
+    return {NDCG: (">", random_ranking(split)[NDCG])}
+
+
+def own_model(results: Results, name: str) -> None:
+    split = Split.load(research_data("cold-start-ml1m"))
+    models = [MODELS[name]().fit(split.data, Context(seed=seed)) for seed in SEEDS]
+    add_remedies(results, split, f"our {name}", models, above_chance(split))
+
+
 def floor_at_scale() -> dict[str, float]:
     """Synthetic vectors of 64 factors, with as many warm items as new ones and ten clicks a user."""
     rng = np.random.default_rng(0)
@@ -195,13 +205,10 @@ def main() -> None:
             figures = pool.submit(floor_at_scale).result()
         add(results, "floor, 1M users × 10,000 new items", [figures], {"peak GB": ("<=", MAX_GIGABYTES)})
         model = split.model_of(np.load(folder / "user_vectors.npy"), np.load(folder / "item_vectors.npy"))
-        chance = random_ranking(split)
-        add(results, "random ranking", [chance], {})
-        above_chance = {NDCG: (">", chance[NDCG])}
-        add_remedies(results, split, "Heater's vectors", [model] * len(SEEDS), above_chance, published=True)
+        add(results, "random ranking", [random_ranking(split)], {})
+        add_remedies(results, split, "Heater's vectors", [model] * len(SEEDS), above_chance(split), published=True)
         for name in OWN_MODELS:
-            models = [MODELS[name]().fit(split.data, Context(seed=seed)) for seed in SEEDS]
-            add_remedies(results, split, f"our {name}", models, above_chance)
+            own_model(results, name)
     results.finish()
 
 

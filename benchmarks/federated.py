@@ -189,6 +189,9 @@ def groups(results: Results) -> None:
                 own = rmse(errors[:, among])
                 results.report(f"6. 100K, {label}, {name}", f"{over_seeds(own)}, {own.min():.4f} to {own.max():.4f}")
                 results.check(f"6. 100K, {label}, {name}: gain on plain biases", baseline - own.mean(), ">", 0)
+
+
+def planted_groups(results: Results) -> None:
     for agreement in (0, 0.5):
         figures: dict[str, list[list[float]]] = defaultdict(list)
         for seed in SEEDS:
@@ -276,7 +279,7 @@ def speed(results: Results) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, strengths, planted, privacy, speed, groups)}
+    parts = {part.__name__: part for part in (accuracy, strengths, planted, privacy, speed, groups, planted_groups)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     results = Results("federated")
