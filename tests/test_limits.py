@@ -12,6 +12,7 @@ import pytest
 from fairrec.audit import audit
 from fairrec.io import memory
 from fairrec.io.readers import read_table
+from fairrec.spark.jars import find_java
 from fairrec_core.errors import InputError
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -151,8 +152,13 @@ def test_parts_may_hold_more_categories_together_than_the_codes_of_one_can(tmp_p
 
 
 @pytest.mark.spark
-def test_spark_with_too_small_a_heap_ends_the_step_and_names_the_setting(tmp_path):
-    """The results take twice the heap."""
+def test_spark_with_too_small_a_heap_ends_the_step_and_names_the_setting(tmp_path, monkeypatch):
+    """The results take twice the heap. As on a busy machine, the exit code comes later than the lost connection."""
+    java = tmp_path / "bin" / "java"
+    java.parent.mkdir()
+    java.write_text(f'#!/bin/sh\n"{find_java()}" "$@" || {{ code=$?; sleep 2; exit $code; }}\n')
+    java.chmod(0o755)
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
     before = f"""
 import fairrec.cli
 from upath import UPath

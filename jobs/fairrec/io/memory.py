@@ -3,9 +3,9 @@
 import errno
 import re
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from subprocess import Popen
 
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_GROUPS = Path("/proc/self/cgroup")
@@ -19,17 +19,17 @@ _NATIVE = re.compile(
 )
 END_WHEN_FULL = "-XX:+ExitOnOutOfMemoryError"  # or only the thread that ran out ends, and Spark waits for it for ever
 _HEAP_WAS_FULL = 3  # the exit code that this option gives
-_jvm: Popen[bytes] | None = None
+_jvm_exit_code: Callable[[], int | None] | None = None
 
 
-def watch_jvm(process: Popen[bytes]) -> None:
+def watch_jvm(exit_code: Callable[[], int | None]) -> None:
     """Its end reaches Python only as a lost connection, so the cause is read from its exit code."""
-    global _jvm
-    _jvm = process
+    global _jvm_exit_code
+    _jvm_exit_code = exit_code
 
 
 def _jvm_ran_out() -> bool:
-    return _jvm is not None and _jvm.poll() == _HEAP_WAS_FULL
+    return _jvm_exit_code is not None and _jvm_exit_code() == _HEAP_WAS_FULL
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:

@@ -5,9 +5,13 @@ import shlex
 import sys
 from argparse import ArgumentParser
 from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+from subprocess import TimeoutExpired
 
 from platformdirs import user_log_path
 from py4j.java_gateway import JavaGateway
+from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
@@ -20,6 +24,7 @@ from fairrec.spark.jars import find_java
 from fairrec.spark.site import site_properties
 
 SUBMIT_ARGUMENTS = "PYSPARK_SUBMIT_ARGS"
+SECONDS_TO_EXIT = 10
 
 
 def launch(settings: Spark, locations: Collection[str]) -> SparkSession:
@@ -41,8 +46,19 @@ def _start_jvm(settings: Spark, locations: Collection[str]) -> None:
         (writable_folder(user_log_path) / "spark.log").open("a") as log,
     ):
         gateway = launch_gateway(conf, {"stdout": log, "stderr": log})
-    watch_jvm(gateway.proc)
+    watch_jvm(partial(_exit_code, gateway))
     SparkContext(conf=conf, gateway=_logged_in(gateway))
+
+
+def _exit_code(gateway: JavaGateway) -> int | None:
+    """None while the JVM runs. Its sockets close before its exit code is there, so a silent one is waited for."""
+    try:
+        if gateway.proc.poll() is None:
+            gateway.jvm.java.lang.System.nanoTime()
+    except (Py4JError, OSError):
+        with suppress(TimeoutExpired):
+            gateway.proc.wait(SECONDS_TO_EXIT)
+    return gateway.proc.returncode
 
 
 def _logged_in(gateway: JavaGateway) -> JavaGateway:
