@@ -21,6 +21,7 @@ import pandas as pd
 import pyarrow as pa
 
 from benchmarks.harness import Results, research_data
+from fairrec_core.cold_start.cost import MeasuredNdcg
 from fairrec_core.data import Catalogue, Events, Role, Users
 from fairrec_core.errors import InputError
 from fairrec_core.evaluation import EvalSpec
@@ -45,11 +46,11 @@ GEN_IN_THE_PAPER = 0.0073
 TARGETS = {
     "floor": {NDCG: 0.525, "mdg_min10": 0.0200},
     "gen": {NDCG: 0.515, "mdg_all": 0.067, "mdg_min10": GEN_IN_THE_PAPER},
-    "scale": {NDCG: 0.505, "mdg_all": 0.070, "mdg_min10": 0.0015},
+    "scale": {},
     "noise": {},
 }
 # For the comparison with the paper alone: the loss that scale's target allows, and the one that noise has there.
-BASELINE_SETTINGS = {"scale": {"max_loss": 0.053}, "noise": {"max_loss": 0.23}}
+BASELINES = {"scale": (0.053, {NDCG: 0.505, "mdg_all": 0.070, "mdg_min10": 0.0015}), "noise": (0.23, {})}
 COST = "share of ndcg lost"
 SPEC = EvalSpec(k=K, mdg_k=MDG_K)
 SEEDS = (0, 1, 2)
@@ -108,6 +109,16 @@ class Split:
         found = search(*given, references={}, spec=SPEC)
         return {"strength": found.chosen.strengths[0]} | self.on_test_items(found.model)
 
+    def strongest_within(self, loss: float, model: Model, remedy: Remedy, seed: int) -> dict[str, float]:
+        """The last rung that loses at most `loss` on the validation items, with no allowance for unseen ones."""
+        ndcg = MeasuredNdcg(self.data, self.validation, K)
+        least = (1 - loss) * ndcg(model)[0]
+        for strength in reversed(remedy.ladder):
+            repaired = remedy.apply(model, self.data, self.validation, strength, Context(seed=seed))
+            if ndcg(repaired)[0] >= least:
+                return {"strength": strength} | self.on_test_items(repaired)
+        return {"strength": 0} | self.on_test_items(model)
+
 
 def numbered(column: str, count: int) -> dict[str, pa.Array]:
     return {column: pa.array(np.arange(count)).cast(pa.string())}
@@ -133,14 +144,22 @@ def add_remedies(
     plain = [split.on_test_items(model) for model in models]
     add(results, name, plain, {m: ("==", v) for m, v in PUBLISHED.items()} if published else targets)
     for kind in TARGETS:
-        remedy = REMEDIES[kind](**(BASELINE_SETTINGS.get(kind, {}) if published else {}))
+        remedy = REMEDIES[kind]()
         runs = [split.repair(model, remedy, seed) for model, seed in zip(models, SEEDS, strict=True)]
         for run, before in zip(runs, plain, strict=True):
             run[COST] = 1 - run[NDCG] / before[NDCG]
         own = {m: (">=", v) for m, v in TARGETS[kind].items() if published}
+        if targets:
+            own[COST] = ("<=", remedy.max_loss)
         if targets and kind in ("floor", "gen"):
-            own = {"mdg_min10": (">=", GEN_IN_THE_PAPER), COST: ("<=", remedy.max_loss)} | own
+            own.setdefault("mdg_min10", (">=", GEN_IN_THE_PAPER))
         add(results, f"{name} + {kind}", runs, targets | own)
+
+
+def add_baselines(results: Results, split: Split, model: Model) -> None:
+    for kind, (loss, least) in BASELINES.items():
+        runs = [split.strongest_within(loss, model, REMEDIES[kind](), seed) for seed in SEEDS]
+        add(results, f"Heater's vectors + {kind}, losing {loss:.1%}", runs, {m: (">=", v) for m, v in least.items()})
 
 
 def random_ranking(split: Split) -> dict[str, float]:
@@ -207,6 +226,7 @@ def main() -> None:
         model = split.model_of(np.load(folder / "user_vectors.npy"), np.load(folder / "item_vectors.npy"))
         add(results, "random ranking", [random_ranking(split)], {})
         add_remedies(results, split, "Heater's vectors", [model] * len(SEEDS), above_chance(split), published=True)
+        add_baselines(results, split, model)
         for name in OWN_MODELS:
             own_model(results, name)
     results.finish()

@@ -21,23 +21,19 @@ STANDARD_ERRORS = 3  # many, as the errors have a long tail and the search picks
 
 
 class NewItemCost:
-    """The share of cold_ndcg@`k` that a model loses against `before`. Without a `forecast`, it is the measured one."""
+    """The share of cold_ndcg@`k` that a model loses against `before`."""
 
-    def __init__(
-        self, before: Model, data: TrainingData, tuning: HeldOut, k: int, seed: int, *, forecast: bool = True
-    ) -> None:
+    def __init__(self, before: Model, data: TrainingData, tuning: HeldOut, k: int, seed: int) -> None:
         self.measured = MeasuredNdcg(data, tuning, k)
-        self.forecast = ForecastNdcg(before, data, k, seed) if forecast else None
+        self.forecast = ForecastNdcg(before, data, k, seed)
         self.measured_before = self.measured(before)
-        self.forecast_before = self.forecast(before) if self.forecast else np.nan
+        self.forecast_before = self.forecast(before)
 
     def __call__(self, model: Model) -> float:
         with np.errstate(divide="ignore", invalid="ignore"):
             losses = 1 - self.measured(model) / self.measured_before
             error = np.sqrt((len(losses) - 2) * losses[1:].var())
         measured = losses[0] if self.measured_before[0] else 0.0
-        if self.forecast is None:
-            return float(measured)
         forecast = 1 - self.forecast(model) / self.forecast_before
         # Where one item has all the hits, the error is NaN and sets no limit.
         return float(max(measured, np.fmin(forecast, measured + STANDARD_ERRORS * error)))

@@ -1,7 +1,6 @@
 """Remedies for new items. Each leaves the scores of warm items as they are, and reaches items added later too."""
 
 from abc import abstractmethod
-from typing import ClassVar
 
 from pydantic import Field
 
@@ -23,8 +22,6 @@ class NewItemRemedy(Remedy):
     reads_tuning_events = False
     stage = Stage.TRANSFORM
     repairs = ("mdg_",)
-    # Whether the base model can forecast its loss. It would overstate that of `scale` several times.
-    has_forecast: ClassVar[bool] = False
 
     def check(self, model: ModelSettings) -> None:
         if not model.encodes_items:
@@ -34,7 +31,7 @@ class NewItemRemedy(Remedy):
             )
 
     def loss_against(self, before: Model, data: TrainingData, tuning: HeldOut, k: int, seed: int) -> NewItemCost:
-        return NewItemCost(before, data, tuning, k, seed, forecast=self.has_forecast)
+        return NewItemCost(before, data, tuning, k, seed)
 
     def apply(self, model: Model, data: TrainingData, tuning: HeldOut, strength: float, context: Context) -> Model:
         return with_share(self._reorder(model, data, strength, context), data, self.min_share, context)
@@ -52,7 +49,6 @@ class Floor(NewItemRemedy):
     k: int | None = Field(None, ge=1, le=MAX_CUT_OFF)  # MDG's cut-off; None is the one that the model is measured at
 
     stage = Stage.OFFSET
-    has_forecast = True
     ladder = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
     def _reorder(self, model: Model, data: TrainingData, strength: float, context: Context) -> Model:
@@ -75,7 +71,6 @@ class Gen(NewItemRemedy):
 
     kind: str = "gen"
 
-    has_forecast = True
     ladder = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0)
 
     def _reorder(self, model: Model, data: TrainingData, strength: float, context: Context) -> Model:

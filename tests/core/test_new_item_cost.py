@@ -14,7 +14,7 @@ from fairrec_core.evidence import CANDIDATE, Measure, read
 from fairrec_core.gate import Gate
 from fairrec_core.metrics import metric_named
 from fairrec_core.models import ModelSettings
-from fairrec_core.remedies.cold_start import Floor
+from fairrec_core.remedies.cold_start import Floor, Noise, Scale
 from fairrec_core.scoring import Model, VectorScorer
 from fairrec_core.training import Context, HeldOut, TrainingData
 from fairrec_core.tuning.measure import measure
@@ -86,17 +86,18 @@ def test_the_forecast_of_a_true_model_is_near_its_loss_on_unseen_items():
     assert 1 - forecast(model) / forecast(MODEL) == pytest.approx(loss(model, TEST), rel=0.3)
 
 
-def test_lucky_tuning_items_do_not_buy_a_floor_that_costs_more_on_unseen_ones(monkeypatch):
+@pytest.mark.parametrize(("remedy", "least"), [(Floor, 0.01), (Scale, 0.001), (Noise, 0)])
+def test_lucky_tuning_items_do_not_buy_a_strength_that_costs_more_on_unseen_ones(monkeypatch, remedy, least):
     # The tuning items that the model expects least of happen to do better.
     lucky = held_out("cold_tune", -0.5 * TRAITS[:, 0])
 
     def loss_on_test_items():
-        recipe = Recipe(model=Given(), remedies=[Floor(max_loss=0.04)])
+        recipe = Recipe(model=Given(), remedies=[remedy(max_loss=0.04)])
         found = search(recipe, DATA, lucky, Gate(mode="observe"), Tuning(), Context(), references={}, spec=SPEC)
         return loss(found.model, TEST)
 
-    assert 0.01 < loss_on_test_items() <= 0.04
-    monkeypatch.setattr(Floor, "has_forecast", False)
+    assert least <= loss_on_test_items() <= 0.04
+    monkeypatch.setattr("fairrec_core.cold_start.cost.STANDARD_ERRORS", 0)
     assert loss_on_test_items() > 0.04
 
 
