@@ -86,7 +86,8 @@ def test_the_forecast_of_a_true_model_is_near_its_loss_on_unseen_items():
     assert 1 - forecast(model) / forecast(MODEL) == pytest.approx(loss(model, TEST), rel=0.3)
 
 
-@pytest.mark.parametrize(("remedy", "least"), [(Floor, 0.01), (Scale, 0.001), (Noise, 0)])
+# The search leaves noise off here, so its loss is 0.
+@pytest.mark.parametrize(("remedy", "least"), [(Floor, 0.01), (Scale, 0.001), (Noise, -1e-12)])
 def test_lucky_tuning_items_do_not_buy_a_strength_that_costs_more_on_unseen_ones(monkeypatch, remedy, least):
     # The tuning items that the model expects least of happen to do better.
     lucky = held_out("cold_tune", -0.5 * TRAITS[:, 0])
@@ -96,7 +97,7 @@ def test_lucky_tuning_items_do_not_buy_a_strength_that_costs_more_on_unseen_ones
         found = search(recipe, DATA, lucky, Gate(mode="observe"), Tuning(), Context(), references={}, spec=SPEC)
         return loss(found.model, TEST)
 
-    assert least <= loss_on_test_items() <= 0.04
+    assert least < loss_on_test_items() <= 0.04
     monkeypatch.setattr("fairrec_core.cold_start.cost.STANDARD_ERRORS", 0)
     assert loss_on_test_items() > 0.04
 
