@@ -58,6 +58,11 @@ def start_store(services: Services) -> dict[str, str]:
     services.wait_until("the store", lambda: not socket.create_connection((HOST, ports["s3.port"])).close())
     fs = S3FileSystem(key=key, secret=secret, endpoint_url=endpoint)
     services.wait_until("the bucket", lambda: fs.makedirs(BUCKET, exist_ok=True) or fs.exists(BUCKET))
+    # SeaweedFS 4.18 holds puts for 15 s once its first volume is made. A client that times out sends its put again,
+    # and the first try can land after a later delete. Asking for a file id makes that volume, and writes nothing.
+    file_id = f"http://{HOST}:{ports['master.port']}/dir/assign?collection={BUCKET}"
+    services.wait_until("the store's first volume", lambda: ask(file_id))
+    services.wait_until("the store to take writes", lambda: ask(file_id))
     variables = {
         "AWS_ENDPOINT_URL": endpoint,
         "AWS_ACCESS_KEY_ID": key,

@@ -48,7 +48,7 @@ def aws_variables(variables):
 
 @cache
 def shared_store(pytestconfig):
-    """The variables that reach one server for all tests, as a new one takes few writes in its first 15 s."""
+    """The variables that reach one server for all tests, as a new one needs over 15 s to start."""
     stack = ExitStack()
     pytestconfig.add_cleanup(stack.close)
     return start_store(stack.enter_context(Services()))

@@ -23,10 +23,8 @@ from fairrec_core.evaluation import EvalSpec
 from fairrec_core.evidence import estimate
 from fairrec_core.gate import Gate, Rule
 from fairrec_core.tuning.search import Trial
-from infra.processes import Services
-from infra.services import BUCKET, start_store
 from tests.decision_support import FLOOR, GAP, audit_plans, rewrite_manifest, unpack
-from tests.s3_support import aws_variables
+from tests.s3_support import aws_variables, new_location, shared_store
 
 LARGE = {"free": (400, 300), "paid": (200, 100)}
 
@@ -210,12 +208,12 @@ def plain_pages(monkeypatch):
 
 
 @pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.system)])
-def out(request, tmp_path):
+def out(request, tmp_path, pytestconfig):
     if request.param == "disk":
         yield UPath(tmp_path / "out")
     else:
-        with Services() as services, aws_variables(start_store(services)):
-            yield UPath(f"s3://{BUCKET}/{uuid.uuid4().hex}")
+        with aws_variables(shared_store(pytestconfig)):
+            yield UPath(new_location())
 
 
 def test_of_several_writers_at_once_one_wins(decision, out, plain_pages):
